@@ -1,0 +1,34 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="tercet",
+    version="0.1.0",
+    description="The seq2seq Transformer, BERT and GPT from one block, for the Hugging Face stack",
+    long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="Apache-2.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["tercet", "tercet.*"]),
+    package_data={"tercet": ["py.typed"]},
+    install_requires=[
+        "torch>=2.11,<3",
+        "transformers>=5.17,<6",
+        "tokenizers>=0.23,<0.24",  # 1.0 breaks transformers
+        "accelerate>=1.15,<2",
+        "datasets>=5,<6",
+        "evaluate>=0.4.6,<0.5",
+        "huggingface_hub>=1.33,<3",
+        "numpy>=2,<3",
+        "psutil>=5.9",
+        "pyyaml>=6,<7",
+        "rjieba>=0.2,<0.3",
+        "sacrebleu>=2.5,<3",
+        "safetensors>=0.6,<1",
+        "seqeval>=1.2,<2",
+        "tqdm>=4.66,<5",
+    ],
+    extras_require={"dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"]},
+    entry_points={"console_scripts": ["tercet = tercet.cli.main:main"]},
+)

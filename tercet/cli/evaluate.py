@@ -1,0 +1,23 @@
+"""Score a model on a file, and print its task's metrics as one JSON object."""
+
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+from ..errors import TercetError
+from ..training.scoring import score_model
+from .parser import add_model, add_training_options, given
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser)
+    files = ["validation_file", "validation_target_file", "columns"]
+    add_training_options(parser, [*files, "summarization", "whole_word_mask"])
+
+
+def run(model: str, validation_file: str | None, validation_target_file: str | None, **settings: Any) -> None:
+    if validation_file is None:
+        raise TercetError("--validation_file is required.")
+    print(
+        json.dumps(score_model(model, validation_file, validation_target_file, **given(**settings)), ensure_ascii=False)
+    )

@@ -1,0 +1,46 @@
+"""The `tercet` command."""
+
+import argparse
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+import transformers
+
+from ..errors import TercetError
+from ..notices import notify
+from . import convert, demo, evaluate, fill_mask, generate, predict, tokenizer, train, translate
+from .parser import Parser
+
+COMMANDS = (demo, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert)
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = Parser(prog="tercet", description="Train and use a translator, a BERT or a GPT on your own text.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2].replace("_", "-")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    options = vars(build_parser().parse_args(arguments))
+    transformers.logging.disable_progress_bar()
+    if hasattr(sys.stdout, "reconfigure"):  # results are UTF-8, like the input, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8")
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *place, **more: notify(f"Warning: {message}")
+            options.pop("run")(**options)
+    except TercetError as error:
+        print(f"tercet: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except BrokenPipeError:  # the reader has seen enough, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)

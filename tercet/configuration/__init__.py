@@ -1,0 +1,1 @@
+"""Three configs over one base, and their presets."""

@@ -1,0 +1,139 @@
+"""What the three families share: the size of the block and the names of its parts."""
+
+from typing import Any, ClassVar, Self
+
+from huggingface_hub.dataclasses import strict
+from transformers import PreTrainedConfig
+
+from ..errors import TercetError, check_choice
+from .presets import preset_fields
+
+FORMAT_VERSION = 1
+
+CHOICES = {
+    "position_encoding": ("sinusoidal", "learned", "rotary", "none"),
+    "norm_placement": ("pre", "post"),
+    "norm_type": ("layernorm", "rmsnorm"),
+    "feed_forward": ("plain", "gated"),
+    "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
+    "attention_pattern": ("full", "window"),
+}
+
+
+@strict
+class TercetConfig(PreTrainedConfig):
+    """The base of the three configs. `docs/models.md` describes every field."""
+
+    family: ClassVar[str] = ""
+    keys_to_ignore_at_inference = ["cache", "past_key_values"]
+
+    format_version: int = FORMAT_VERSION
+
+    vocab_size: int = 32000
+    hidden_size: int = 512
+    num_attention_heads: int = 8
+    num_key_value_heads: int | None = None
+    intermediate_size: int | None = None
+    max_position_embeddings: int = 512
+    trained_length: int | None = None
+
+    position_encoding: str = "sinusoidal"
+    position_offset: int = 0
+    rope_parameters: dict | None = None
+
+    attention_pattern: str = "full"
+    sliding_window: int | None = None
+    window_layers: list[int] | None = None
+    window_rope_theta: float | int | None = None
+    qk_norm: bool = False
+    attention_bias: bool = True
+
+    feed_forward: str = "plain"
+    hidden_act: str = "relu"
+    mlp_bias: bool = True
+
+    norm_placement: str = "post"
+    norm_type: str = "layernorm"
+    norm_eps: float = 1e-5
+    norm_bias: bool = True
+
+    embedding_norm: bool = False
+    scale_embedding: bool = False
+    tie_word_embeddings: bool = True
+    lm_head_bias: bool = False
+
+    dropout: float | int = 0.1
+    embedding_dropout: float | int | None = None
+    attention_dropout: float | int = 0.0
+    activation_dropout: float | int = 0.0
+
+    initializer_range: float = 0.02
+    scale_residual_init: bool = False
+
+    use_cache: bool = True
+    pad_token_id: int | None = None
+    bos_token_id: int | None = None
+    eos_token_id: int | list[int] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.intermediate_size is None:
+            self.intermediate_size = 4 * self.hidden_size
+        if self.num_key_value_heads is None:
+            self.num_key_value_heads = self.num_attention_heads
+        super().__post_init__(**kwargs)
+        self.check()
+
+    @classmethod
+    def from_preset(cls, name: str, **overrides: Any) -> Self:
+        """The config of a size (`tiny` to `large`) or of a published model (`bert-base`, `gpt2-xl` …)."""
+        return cls(**(preset_fields(cls.family, name) | overrides))
+
+    @property
+    def head_dim(self) -> int:
+        return self.hidden_size // self.num_attention_heads
+
+    @property
+    def input_length(self) -> int:
+        """The longest input that the model is known to read well."""
+        return self.trained_length or self.max_position_embeddings
+
+    @property
+    def layer_types(self) -> list[str]:
+        """Tells transformers' caches which layers may forget. Without it they would obey any `sliding_window`."""
+        depth = getattr(self, "decoder_layers", None) or self.num_hidden_layers
+        return ["sliding_attention" if self.window_of(layer) else "full_attention" for layer in range(depth)]
+
+    def window_of(self, layer: int) -> int | None:
+        """The window of a layer's self-attention, or None where it sees everything."""
+        windowed = self.attention_pattern == "window" and (self.window_layers is None or layer in self.window_layers)
+        return self.sliding_window if windowed else None
+
+    def check(self) -> None:
+        """Refuse what cannot be built. Models call it again, since `from_pretrained` overrides fields afterwards."""
+        if self.format_version > FORMAT_VERSION:
+            raise TercetError(
+                f"This model has format_version {self.format_version}, and this tercet reads up to {FORMAT_VERSION}. "
+                "Upgrade tercet."
+            )
+        for name, choices in CHOICES.items():
+            check_choice(name, getattr(self, name), choices)
+        for name, value in vars(self).items():
+            is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and name != "type_vocab_size"
+            if is_size and type(value) is int and value < 1:
+                raise TercetError(f"{name} must be at least 1, not {value}.")
+            if name.endswith("dropout") and value is not None and not 0 <= value < 1:
+                raise TercetError(f"{name} must be at least 0 and below 1, not {value}.")
+        for whole, part in (("hidden_size", "num_attention_heads"), ("num_attention_heads", "num_key_value_heads")):
+            if getattr(self, whole) % getattr(self, part):
+                raise TercetError(
+                    f"{whole} ({getattr(self, whole)}) is not a multiple of {part} ({getattr(self, part)})."
+                )
+        if self.attention_pattern == "window" and (self.sliding_window or 0) < 2:
+            raise TercetError(f"attention_pattern 'window' needs sliding_window ≥ 2, not {self.sliding_window}.")
+        if self.position_encoding == "rotary":
+            check_choice("rope_type", (self.rope_parameters or {}).get("rope_type", "default"), ("default",))
+            if self.head_dim % 2:
+                raise TercetError(
+                    f"Rotary positions need heads of even width, but hidden_size ({self.hidden_size}) over "
+                    f"num_attention_heads ({self.num_attention_heads}) is {self.head_dim}."
+                )

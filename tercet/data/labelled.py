@@ -1,0 +1,87 @@
+"""Reads texts with labels, for classification and regression."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ..errors import TercetError
+from ..notices import Tally, notify
+from .lines import extension
+from .rows import TABLE_EXTENSIONS, Row, first_and_all, read_rows
+
+_LABELS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
+_TEXT_PAIRS = (
+    ("text", "text_pair"),
+    ("text_a", "text_b"),
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("text1", "text2"),
+)
+_TEXTS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")
+COLUMN_NAMES = ("id", *_LABELS, *_TEXTS, *(name for pair in _TEXT_PAIRS for name in pair))
+
+
+class Labelled(NamedTuple):
+    texts: tuple[str, ...]  # one, or a pair
+    label: str | tuple[str, ...]  # as written; several where the file gives a list
+    where: str
+
+
+def read_labelled(path: str, columns: Sequence[str], tally: Tally) -> list[Labelled]:
+    """`columns` are the text, or the two texts, and then the label."""
+    rows = list(first_and_all(read_rows(path, (*COLUMN_NAMES, *columns)), path)[1])
+    if extension(path) not in TABLE_EXTENSIONS and len(rows[0].cells) == 1:
+        rows = [_label_then_text(row) for row in rows]
+    *texts, label = rows[0].choose(columns) if columns else _default_columns(rows, path)
+    if len(texts) not in (1, 2):
+        raise TercetError(f"{path}: name one or two text columns, and then the label's, with --columns.")
+    notify(f"{path}: the text is in column {' and '.join(texts)}, and the label in column {label}.")
+    records = []
+    for row in rows:
+        if len(row.cells) > len(rows[0].cells) and "1" in row.cells:
+            raise TercetError(f"{row.where}: {len(row.cells)} columns, but the first row has {len(rows[0].cells)}.")
+        record = Labelled(tuple(row.text(name).strip() for name in texts), _label(row, label), row.where)
+        if record.label == "" or not any(record.texts):
+            tally.skipped["rows without text or without a label"] += 1
+        else:
+            records.append(record)
+    return records
+
+
+def text_columns(row: Row) -> list[str]:
+    """The columns whose names say that they hold the text, or the two texts."""
+    pairs = [list(pair) for pair in _TEXT_PAIRS if set(pair) <= set(row.cells)]
+    return pairs[0] if pairs else [name for name in _TEXTS if name in row.cells][:1]
+
+
+def as_number(label: object) -> float | None:
+    try:
+        number = float(label)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _label(row: Row, column: str) -> str | tuple[str, ...]:
+    value = row.get(column)
+    if isinstance(value, list):
+        return tuple(map(str, value))
+    return str(value).lower() if isinstance(value, bool) else row.text(column).strip()
+
+
+def _label_then_text(row: Row) -> Row:
+    """A line of a plain file: the label, a space, the text."""
+    label, _, text = "\t".join(row.cells.values()).strip().partition(" ")
+    return Row(row.where, {"label": label.removeprefix("__label__"), "text": text})
+
+
+def _default_columns(rows: list[Row], path: str) -> list[str]:
+    names = list(rows[0].cells)
+    label = rows[0].find(_LABELS)
+    if label is None:  # the first or the last column, whichever has fewer different values, or else shorter ones
+        values = {name: [str(row.cells.get(name)) for row in rows] for name in (names[0], names[-1])}
+        label = min(values, key=lambda name: (len(set(values[name])), sum(map(len, values[name]))))
+    others = [name for name in names if name not in (label, "id", "idx", "index", "qid", "")]
+    return [*(text_columns(rows[0]) or others), label]

@@ -1,0 +1,81 @@
+"""Reads questions about a context: the SQuAD layout, or its rows as JSON Lines."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from ..errors import TercetError
+from ..notices import Tally
+from .rows import Row, json_row, read_json
+
+
+class Question(NamedTuple):
+    question: str
+    context: str
+    answers: tuple[str, ...]  # all that count as right; none if the context does not answer it
+    span: tuple[int, int] | None  # the characters of the one that is learnt
+
+
+def read_questions(path: str, tally: Tally) -> list[Question]:
+    questions = []
+    for row in question_rows(path):
+        question, context = row.text("question").strip(), row.text("context")
+        answers = [] if row.cells.get("is_impossible") else _answers(row)
+        span = _locate(answers, context, tally)
+        if not question or not context.strip():
+            tally.skipped["questions without text or without a context"] += 1
+        elif answers and span is None:
+            tally.skipped["questions whose answer is not in their context"] += 1
+        else:
+            questions.append(Question(question, context, tuple(text for text, _ in answers), span))
+    return questions
+
+
+def question_rows(path: str) -> Iterator[Row]:
+    """One row for each question, with its context, however deep the file nests them."""
+    for where, value in read_json(path):
+        yield from _flatten(json_row(where, value))
+
+
+def _flatten(row: Row) -> Iterator[Row]:
+    if (key := row.find(("data", "paragraphs", "qas"))) is None:
+        yield row
+        return
+    if not isinstance(row.cells[key], list):
+        raise TercetError(f"{row.where}: {key!r} must be a list.")
+    for index, value in enumerate(row.cells[key]):
+        child = json_row(f"{row.where}, {key}[{index}]", value)
+        if "context" in row.cells:
+            child.cells.setdefault("context", row.cells["context"])
+        yield from _flatten(child)
+
+
+def _answers(row: Row) -> list[tuple[str, Any]]:
+    """(text, answer_start), from SQuAD's list of objects, the Hub's object of lists, or plain strings."""
+    answers = row.get(row.find(("answers", "answer")) or "answers") or []
+    try:
+        if isinstance(answers, dict):
+            texts = answers["text"] if isinstance(answers["text"], list) else [answers["text"]]
+            starts = answers.get("answer_start")
+            pairs = list(zip(texts, starts if isinstance(starts, list) else [starts] * len(texts), strict=True))
+        else:
+            answers = answers if isinstance(answers, list) else [answers]
+            pairs = [
+                (one["text"], one.get("answer_start")) if isinstance(one, dict) else (one, None) for one in answers
+            ]
+    except (KeyError, ValueError) as error:
+        raise TercetError(f"{row.where}: each answer needs a `text` and an `answer_start`.") from error
+    return [(str(text), start) for text, start in pairs if str(text).strip()]
+
+
+def _locate(answers: list[tuple[str, Any]], context: str, tally: Tally) -> tuple[int, int] | None:
+    """The first answer that is in the context, at the occurrence nearest to its stated start."""
+    for text, stated in answers:
+        core = text.strip()
+        expected = stated + text.index(core) if isinstance(stated, int) else 0
+        if places := [match.start() for match in re.finditer(f"(?={re.escape(core)})", context)]:
+            start = min(places, key=lambda place: abs(place - expected))
+            if stated is not None and start != expected:
+                tally.repaired["answers whose answer_start was wrong"] += 1
+            return start, start + len(core)
+    return None

@@ -1,0 +1,121 @@
+"""Loads a pretrained model, ours or a stock one, strictly into one of the three families."""
+
+import copy
+from dataclasses import dataclass
+from typing import Self
+
+import torch
+import transformers
+from torch import Tensor
+from transformers import AutoConfig, GenerationConfig, PreTrainedModel
+
+from ..configuration.base_config import TercetConfig
+from ..configuration.family_configs import CONFIGS
+from ..errors import TercetError
+from ..notices import notify
+from ..portable import AUTO_CLASSES
+from .checkpoint import read_settings, read_weights
+from .stock_configs import CONVERTERS
+from .stock_weights import convert_weights
+
+_OURS = {config.model_type: config for config in CONFIGS.values()}
+_STOCK_HEADS = {"GPT2LMHeadModel": "ForCausalLM", "MarianMTModel": "ForConditionalGeneration"}
+_HEAD_WEIGHTS = ("model.pooler.", "head_transform.", "lm_head.", "nsp_head.", "classifier.", "score.")
+_LABEL_WEIGHTS = ("classifier.", "score.")
+
+
+@dataclass
+class Source:
+    """A checkpoint in our terms, before it is known which head it is to carry."""
+
+    name: str
+    config: TercetConfig
+    weights: dict[str, Tensor]
+    head: str  # the end of its class's name, such as ForMaskedLM; Model where it has none
+
+    @classmethod
+    def open(cls, name: str) -> Self:
+        if (settings := read_settings(name, "config.json")) is None:
+            raise TercetError(f"{name} holds no model: it has no config.json.")
+        kind = settings.get("model_type")
+        if kind in _OURS:
+            config, weights = _OURS[kind].from_dict(settings), read_weights(name)
+        elif kind in CONVERTERS:
+            config = CONVERTERS[kind](AutoConfig.for_model(**settings))
+            weights = convert_weights(kind, read_weights(name))
+        else:
+            raise TercetError(f"tercet cannot represent {name}, a {kind} model. It takes: {', '.join(CONVERTERS)}.")
+        if config.family == "seq2seq" and config.lm_head_bias:  # optional in BART's and Marian's files
+            weights.setdefault("lm_head.bias", torch.zeros(config.vocab_size))
+        architecture = (settings.get("architectures") or ["Model"])[0]
+        head = _STOCK_HEADS.get(architecture) or "".join(architecture.partition("For")[1:]) or "Model"
+        if head == "ForMaskedLM" and "nsp_head.weight" in weights:  # BERT's files hold more than they declare
+            head = "ForPreTraining"
+        return cls(name, config, weights, head)
+
+    def model_class(self, head: str | None = None) -> type[PreTrainedModel]:
+        """Our class with `head`, or with the checkpoint's own."""
+        for auto in AUTO_CLASSES[self.config.model_type].keys() - {"AutoConfig"}:
+            kind = getattr(transformers, auto)._model_mapping[type(self.config)]
+            if kind.__name__.endswith(head or self.head):
+                return kind
+        raise TercetError(
+            f"{self.name} is a {self.config.family} model, and that family has no head {head or self.head}."
+        )
+
+    def build(
+        self, kind: type[PreTrainedModel], config: TercetConfig | None = None, new_head: bool = False
+    ) -> PreTrainedModel:
+        """Every weight must fit. With `new_head`, the parts of the head that the checkpoint lacks start at random."""
+        config = copy.deepcopy(config or self.config)
+        config.dtype = None
+        weights = dict(self.weights)
+        same_task = kind.__name__.endswith(self.head) and config.id2label == self.config.id2label
+        if not same_task:  # another task's labels mean something else, even where there are as many
+            weights = {name: tensor for name, tensor in weights.items() if not name.startswith(_LABEL_WEIGHTS)}
+        with torch.device("meta"):
+            skeleton = kind(config)
+        if skeleton.base_model is skeleton:
+            weights = {name.removeprefix("model."): tensor for name, tensor in weights.items()}
+        for target, origin in skeleton.all_tied_weights_keys.items():
+            if target in weights and not torch.equal(weights.setdefault(origin, weights[target]), weights.pop(target)):
+                raise TercetError(f"{self.name} says that its embeddings are tied, but its output layer differs.")
+        expected = {name: t for name, t in skeleton.state_dict().items() if name not in skeleton.all_tied_weights_keys}
+        self._check(kind, expected, weights, new_head)
+
+        fitting = {name: tensor.contiguous() for name, tensor in weights.items() if name in expected}
+        verbosity = transformers.logging.get_verbosity()
+        transformers.logging.set_verbosity_error()  # its report would repeat `_check`, in a table
+        try:
+            model = kind.from_pretrained(None, config=config, state_dict=fitting, dtype=torch.float32)
+        finally:
+            transformers.logging.set_verbosity(verbosity)
+        if model.can_generate():
+            model.generation_config = self._generation_config()
+        return model
+
+    def _check(self, kind: type, expected: dict[str, Tensor], weights: dict[str, Tensor], new_head: bool) -> None:
+        def may_differ(name: str) -> bool:
+            return name.startswith(_HEAD_WEIGHTS) or name.startswith("pooler.")
+
+        missing, extra = sorted(expected.keys() - weights.keys()), sorted(weights.keys() - expected.keys())
+        if lacking := [name for name in missing if not (new_head and may_differ(name))]:
+            raise TercetError(f"{self.name} lacks weights that a {kind.__name__} needs: {_listed(lacking)}.")
+        if foreign := [name for name in extra if not may_differ(name)]:
+            raise TercetError(f"{self.name} has weights that a {kind.__name__} has no place for: {_listed(foreign)}.")
+        for name in expected.keys() & weights.keys():
+            if (wanted := tuple(expected[name].shape)) != (found := tuple(weights[name].shape)):
+                raise TercetError(f"In {self.name}, {name} has the shape {found}, but the config asks for {wanted}.")
+        if missing:
+            notify(f"New, and yet to be trained: {_listed(missing)}.")
+
+    def _generation_config(self) -> GenerationConfig:
+        """Old checkpoints keep these settings in config.json."""
+        settings = read_settings(self.name, "generation_config.json") or read_settings(self.name, "config.json") or {}
+        known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
+        tokens = {name: getattr(self.config, name, None) for name in known if name.endswith("_token_id")}
+        return GenerationConfig(**tokens | {name: value for name, value in settings.items() if name in known})
+
+
+def _listed(names: list[str]) -> str:
+    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")

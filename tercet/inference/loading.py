@@ -1,0 +1,46 @@
+"""Opens a model for use."""
+
+import os
+from typing import Any
+
+import torch
+import transformers
+from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
+
+from ..errors import TercetError
+from ..hub.checkpoint import load_tokenizer
+from ..hub.importing import Source
+from ..pipelines.question_answering import QuestionAnsweringPipeline
+from ..pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+
+# task: its pipeline, and the head that it needs
+_OUR_PIPELINES = {
+    "translation": (TranslationPipeline, "ForConditionalGeneration"),
+    "summarization": (SummarizationPipeline, "ForConditionalGeneration"),
+    "question-answering": (QuestionAnsweringPipeline, "ForQuestionAnswering"),
+}
+
+
+def load(name: str, head: str | None = None) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """A folder or Hub model, ours or one that we can import, on the best device. `head` ends its class's name."""
+    source = Source.open(name)
+    model = source.build(source.model_class(head))
+    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
+    return model.to(device), load_tokenizer(name)
+
+
+def pipeline(task: str, model: str | os.PathLike[str] | PreTrainedModel, **options: Any) -> Pipeline:
+    """`transformers.pipeline`, with `translation`, `summarization` and `question-answering` as well."""
+    model = os.fspath(model) if isinstance(model, os.PathLike) else model
+    name = "translation" if task.startswith("translation_") else task  # as in translation_en_to_zh
+    if name not in _OUR_PIPELINES:
+        return transformers.pipeline(task, model, **options)
+    kind, head = _OUR_PIPELINES[name]
+    if isinstance(model, str):
+        model, tokenizer = load(model, head)
+        options.setdefault("tokenizer", tokenizer)
+    if "tokenizer" not in options:
+        raise TercetError("With a model object, pass its tokenizer too.")
+    if isinstance(options["tokenizer"], str):
+        options["tokenizer"] = load_tokenizer(options["tokenizer"])
+    return kind(model=model, task=task, **{"device": model.device, **options})

@@ -1,0 +1,1 @@
+"""One block, and the three families that are built from it."""

@@ -1,0 +1,48 @@
+"""What makes our models `PreTrainedModel`s: how their weights start, and how they are saved."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+from transformers import initialization as init
+
+from ..configuration.base_config import TercetConfig
+from ..portable import describe_code, write_code
+from .positions import SinusoidalPositions, sinusoids
+
+
+class TercetPreTrainedModel(PreTrainedModel):
+    config: TercetConfig
+    base_model_prefix = "model"
+    supports_gradient_checkpointing = True
+    _no_split_modules = ["Block"]
+    _supports_sdpa = True
+
+    def __init__(self, config: TercetConfig) -> None:
+        config.check()
+        super().__init__(config)
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Linear | nn.Embedding):
+            # A module carries its own `init_std`, since this method never sees a parent without parameters.
+            init.normal_(module.weight, std=getattr(module, "init_std", self.config.initializer_range))
+        elif isinstance(module, nn.LayerNorm | nn.RMSNorm):
+            init.ones_(module.weight)
+        elif isinstance(module, SinusoidalPositions):
+            init.copy_(module.table, sinusoids(*module.table.shape))
+        if isinstance(bias := getattr(module, "bias", None), Tensor):
+            init.zeros_(bias)
+
+    @staticmethod
+    def create_masks_for_generate(attention_mask: Tensor | None, **kwargs: Any) -> Tensor | None:
+        """Keeps `generate()` from expanding the padding mask for a preallocated cache: `Visibility` does that."""
+        return attention_mask
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
+        """Save the weights and the config, and beside them the code that loads them without tercet."""
+        describe_code(self.config, type(self).__name__)
+        super().save_pretrained(save_directory, *args, **kwargs)
+        if kwargs.get("is_main_process", True):
+            write_code(Path(save_directory))

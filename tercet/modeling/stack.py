@@ -1,0 +1,135 @@
+"""A stack of blocks. It maps vectors to vectors, and knows no vocabulary."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache
+
+from ..configuration.base_config import TercetConfig
+from ..errors import TercetError
+from .attention import CrossAttention, SelfAttention
+from .block import Block
+from .context import Context
+from .dropout import Dropout
+from .feed_forward import FEED_FORWARDS
+from .norms import make_norm
+from .positions import POSITION_TABLES, rotation
+from .pretrained import TercetPreTrainedModel
+from .visibility import Visibility
+
+
+@dataclass
+class StackOutput:
+    last_hidden_state: Tensor
+    hidden_states: tuple[Tensor, ...] | None
+    attentions: tuple[Tensor, ...] | None
+    cross_attentions: tuple[Tensor, ...] | None
+
+
+class Stack(TercetPreTrainedModel):
+    """Positions, `depth` blocks and, under pre-norm, a last norm."""
+
+    def __init__(self, config: TercetConfig, depth: int, causal: bool = False, cross_attention: bool = False) -> None:
+        super().__init__(config)
+        self.causal = causal
+        table = POSITION_TABLES.get(config.position_encoding)
+        self.embed_positions = table(config) if table else None
+        self.embed_norm = make_norm(config) if config.embedding_norm else nn.Identity()
+        self.embed_dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
+        self.layers = nn.ModuleList(
+            Block(
+                config,
+                self_attn=SelfAttention(config, layer),
+                cross_attn=CrossAttention(config, layer) if cross_attention else None,
+                mlp=FEED_FORWARDS[config.feed_forward](config),
+                input_is_normed=config.embedding_norm and layer == 0,
+            )
+            for layer in range(depth)
+        )
+        self.norm = make_norm(config) if config.norm_placement == "pre" else nn.Identity()
+        if config.scale_residual_init:  # GPT-2's 0.02/√(2N), for what writes to the residual stream
+            for name, module in self.layers.named_modules():
+                if name.endswith(("o_proj", "down_proj")):
+                    module.init_std = config.initializer_range / math.sqrt(2 * depth)
+
+    def transform(
+        self,
+        vectors: Tensor,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        cache: Cache | None = None,
+        memory: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        **unused: Any,
+    ) -> StackOutput:
+        """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens."""
+        need_weights = self.config.output_attentions if output_attentions is None else output_attentions
+        need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        past = 0 if cache is None else int(cache.get_seq_length())
+        positions = self._positions(vectors, attention_mask, position_ids, past)
+        context = Context(
+            Visibility(self.causal, _padding(attention_mask)),
+            memory_visibility=Visibility(padding=_padding(memory_mask)),
+            cache=cache,
+            past=past,
+            need_weights=need_weights,
+        )
+        windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
+        contexts = {window: self._layer_context(context, positions, window) for window in set(windows)}
+
+        if self.embed_positions is not None:
+            vectors = vectors + self.embed_positions(positions).to(vectors.dtype)
+        hidden = self.embed_dropout(self.embed_norm(vectors))
+        states, attentions, cross_attentions = [], [], []
+        for block, window in zip(self.layers, windows, strict=True):
+            if need_states:
+                states.append(hidden)
+            hidden, self_weights, cross_weights = block(hidden, memory, contexts[window])
+            if need_weights:
+                attentions.append(self_weights)
+                cross_attentions.append(cross_weights)
+        hidden = self.norm(hidden)
+        return StackOutput(
+            last_hidden_state=hidden,
+            hidden_states=(*states, hidden) if need_states else None,
+            attentions=tuple(attentions) if need_weights else None,
+            cross_attentions=tuple(cross_attentions) if need_weights and memory is not None else None,
+        )
+
+    def _positions(self, vectors: Tensor, mask: Tensor | None, position_ids: Tensor | None, past: int) -> Tensor:
+        """The position of each vector, (batch or 1, length). They count real tokens, so left padding moves nothing."""
+        length = vectors.shape[1]
+        if position_ids is not None:
+            positions = position_ids
+        elif mask is not None and mask.ndim == 2:
+            positions = (mask.long().cumsum(-1) - 1).clamp(min=0)[:, -length:]
+        else:
+            positions = torch.arange(past, past + length, device=vectors.device)[None]
+        limit = self.config.max_position_embeddings
+        # Reading a maximum waits for the device, so it is done only where the answer can be too large.
+        suspect = self.embed_positions is not None and (past + length > limit or position_ids is not None)
+        if suspect and (needed := int(positions.max()) + 1) > limit:
+            raise TercetError(
+                f"The input has {needed} tokens, but the position table holds {limit} (max_position_embeddings). "
+                "Split the input, or use a model with a longer table or rotary positions."
+            )
+        return positions
+
+    def _layer_context(self, context: Context, positions: Tensor, window: int | None) -> Context:
+        context = replace(context, visibility=replace(context.visibility, window=window))
+        if self.config.position_encoding == "rotary":
+            assert self.config.rope_parameters is not None
+            theta = (window and self.config.window_rope_theta) or self.config.rope_parameters["rope_theta"]
+            context.rotation = rotation(positions, self.config.head_dim, theta)
+        return context
+
+
+def _padding(mask: Tensor | None) -> Tensor | None:
+    if mask is not None and mask.ndim != 2:
+        raise TercetError(f"An attention mask must have the shape (batch, length), not {tuple(mask.shape)}.")
+    return None if mask is None else mask.bool()

@@ -1,0 +1,1 @@
+"""Tokenizer classes, their training, and word and sentence boundaries."""

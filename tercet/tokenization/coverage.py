@@ -1,0 +1,45 @@
+"""What a pretrained vocabulary does not know of a corpus, and how to teach it."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tokenizers import AddedToken
+from transformers import PreTrainedTokenizerBase
+
+from .boundaries import has_han
+
+
+@dataclass
+class Unknowns:
+    share: float  # of all tokens
+    causes: Counter[str]  # the text behind each `[UNK]`
+
+
+def find_unknowns(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Unknowns:
+    causes: Counter[str] = Counter()
+    tokens = 0
+    for start in range(0, len(texts) if tokenizer.is_fast else 0, 1000):  # only fast tokenizers give offsets
+        chunk = list(texts[start : start + 1000])
+        encoded = tokenizer(
+            chunk, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
+        )
+        for text, ids, offsets in zip(chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True):
+            tokens += len(ids)
+            unknown = tokenizer.unk_token_id
+            causes.update(text[a:b] for index, (a, b) in zip(ids, offsets, strict=True) if index == unknown)
+    return Unknowns(causes.total() / max(1, tokens), causes)
+
+
+def add_tokens(tokenizer: PreTrainedTokenizerBase, words: Iterable[str]) -> int:
+    """Add whole words to the vocabulary, and return how many were new. `CT` is not found inside `ACTOR`."""
+    known = tokenizer.get_vocab()
+    # BERT's normalizer puts spaces around Chinese characters, so there a word stands alone in Chinese text too.
+    spaced = hasattr(getattr(getattr(tokenizer, "backend_tokenizer", None), "normalizer", None), "handle_chinese_chars")
+    return tokenizer.add_tokens(
+        [
+            AddedToken(word, single_word=spaced and word.isalnum() and not has_han(word), normalized=not has_han(word))
+            for word in words
+            if word not in known
+        ]
+    )

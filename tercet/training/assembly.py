@@ -1,0 +1,117 @@
+"""Puts together the tokenizer and the model of a run: new ones, or pretrained ones with the task's head."""
+
+from collections.abc import Sequence
+from dataclasses import fields
+from typing import Any
+
+from huggingface_hub.errors import StrictDataclassError
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..configuration.base_config import TercetConfig
+from ..configuration.family_configs import CONFIGS
+from ..configuration.presets import preset_fields
+from ..errors import TercetError
+from ..hub.checkpoint import load_tokenizer
+from ..hub.importing import Source
+from ..notices import notify
+from ..tokenization.coverage import add_tokens, find_unknowns
+from ..tokenization.framing import frame_for_family
+from ..tokenization.vocabulary import train_tokenizer
+from . import recipes
+from .options import TrainingOptions, refuse_unknown
+from .tasks.task import Task
+
+_SAMPLE_TEXTS = 20_000
+
+
+def make_tokenizer(options: TrainingOptions, family: str, texts: Sequence[str]) -> PreTrainedTokenizerBase:
+    if name := options.tokenizer_name or options.model_name_or_path:
+        tokenizer = load_tokenizer(name, options.lowercase)
+    else:
+        options.fill(tokenizer_type="wordpiece" if family == "bert" else "bpe")
+        tokenizer = train_tokenizer(texts, options.tokenizer_type or "", options.vocab_size, options.lowercase)
+    if not options.model_name_or_path:
+        frame_for_family(tokenizer, family)
+    elif tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+
+    sample = texts[:: 1 + len(texts) // _SAMPLE_TEXTS]
+    if words := options.add_tokens:
+        recurring = [word for word, count in find_unknowns(tokenizer, sample).causes.most_common() if count > 1]
+        added = add_tokens(tokenizer, [new for word in words for new in (recurring if word == "auto" else [word])])
+        notify(f"Added {added:,} tokens to the vocabulary.")
+    if name and (unknowns := find_unknowns(tokenizer, sample)).causes:
+        commonest = ", ".join(f"{word[:30]} ({count})" for word, count in unknowns.causes.most_common(10))
+        notify(
+            f"{unknowns.share:.2%} of the tokens become {tokenizer.unk_token}, most often: {commonest}.\n"
+            "To keep them, pass --add_tokens auto or --add_tokens WORD,WORD; or --lowercase, if capitals are the cause."
+        )
+    return tokenizer
+
+
+def new_model(task: Task, family: str, work: recipes.Workload, task_fields: dict[str, Any]) -> PreTrainedModel:
+    """In rising precedence: the published architecture, the recipe, the preset, the user's overrides."""
+    options, tokenizer = task.options, task.tokenizer
+    options.fill(preset=recipes.choose_preset(family, work))
+    overrides = _overrides(options, CONFIGS[family], tokenizer)
+    shape = preset_fields(family, options.preset or "") | overrides
+    options.fill(max_seq_length=shape.get("max_position_embeddings", task.default_length(shape["hidden_size"])))
+    shape.setdefault("max_position_embeddings", options.max_seq_length)
+    from_tokenizer = {
+        "vocab_size": len(tokenizer),
+        "pad_token_id": tokenizer.pad_token_id,
+        # GPT, like GPT-2, opens a text with the token that ended the one before.
+        "bos_token_id": tokenizer.eos_token_id if family == "gpt" else tokenizer.bos_token_id,
+        "eos_token_id": tokenizer.eos_token_id,
+        **({"decoder_start_token_id": tokenizer.bos_token_id} if family == "seq2seq" else {}),
+    }
+    parts = recipes.fast_architecture(family, from_tokenizer | shape, options, work) if options.recipe == "fast" else {}
+    if options.recipe == "fast":  # recorded in full, so that run.yaml pins the recipe
+        options.config_overrides = parts | task.architecture() | shape
+    config = _config(CONFIGS[family], from_tokenizer | parts | task.architecture() | task_fields | shape)
+    _settle_length(options, config)
+    return task.model_class(family)(config)
+
+
+def pretrained_model(task: Task, source: Source, task_fields: dict[str, Any]) -> PreTrainedModel:
+    options, tokenizer, family = task.options, task.tokenizer, source.config.family
+    settled = source.config.to_dict() | {"pad_token_id": tokenizer.pad_token_id}
+    config = _config(CONFIGS[family], settled | task_fields | _overrides(options, CONFIGS[family], tokenizer))
+    options.fill(max_seq_length=min(task.default_length(config.hidden_size), config.max_position_embeddings))
+    _settle_length(options, config)
+    model = source.build(task.model_class(family), config, new_head=True)
+    if len(tokenizer) > config.vocab_size:
+        model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+        _start_at_mean(model, source.config.vocab_size)
+    return model
+
+
+def _start_at_mean(model: PreTrainedModel, known: int) -> None:
+    """New tokens start around the average token, so that they do not disturb what the model predicts."""
+    tables = [table for table in (model.get_input_embeddings(), model.get_output_embeddings()) if table is not None]
+    for weight in {parameter for table in tables for parameter in table.parameters()}:
+        weight.data[known:] += weight.data[:known].mean(0)
+
+
+def _overrides(
+    options: TrainingOptions, kind: type[TercetConfig], tokenizer: PreTrainedTokenizerBase
+) -> dict[str, Any]:
+    overrides = options.config_overrides or {}
+    refuse_unknown("field in --config_overrides", overrides, [spec.name for spec in fields(kind)])
+    if overrides.get("vocab_size", len(tokenizer)) < len(tokenizer):
+        raise TercetError(f"The tokenizer has {len(tokenizer)} tokens. To change that, use --vocab_size.")
+    return overrides
+
+
+def _config(kind: type[TercetConfig], values: dict[str, Any]) -> TercetConfig:
+    try:
+        return kind(**values)
+    except StrictDataclassError as error:
+        raise TercetError(f"In --config_overrides: {' '.join(str(error).split())}") from error
+
+
+def _settle_length(options: TrainingOptions, config: TercetConfig) -> None:
+    length, table = options.max_seq_length or 0, config.max_position_embeddings
+    if length > table and config.position_encoding in ("learned", "sinusoidal"):
+        raise TercetError(f"--max_seq_length {length} exceeds the model's position table of {table}.")
+    config.max_position_embeddings, config.trained_length = max(length, table), length

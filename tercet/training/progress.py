@@ -1,0 +1,62 @@
+"""The progress bar, and log.jsonl."""
+
+import json
+import math
+import time
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ..notices import notify
+from .loop import Step
+
+_STEPS_TO_ESTIMATE = 5
+
+
+class Progress:
+    def __init__(self, log: Path, logging_steps: int, may_end_early: bool) -> None:
+        self.log = log
+        self.log.write_text("")
+        self.logging_steps = logging_steps
+        self.may_end_early = may_end_early
+        self.started = self.since = time.monotonic()
+        self.pending: list[Step] = []
+        layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
+        self.bar = tqdm(total=1.0, bar_format=layout, mininterval=0.5, smoothing=0, dynamic_ncols=True)
+        if not self.bar.fp.isatty():
+            self.bar.mininterval = self.bar.maxinterval = 15  # a log file keeps every redrawing
+
+    def record(self, step: Step, validation: dict[str, Any] | None = None) -> None:
+        now = time.monotonic()
+        self.pending.append(step)
+        if step.number == _STEPS_TO_ESTIMATE and self.may_end_early:
+            longest = tqdm.format_interval((now - self.started) / step.progress)
+            notify(f"Training ends when validation stops improving, and after about {longest} at the latest.")
+        if math.isnan(step.loss):
+            notify(f"Step {step.number} was skipped: its gradient was not finite.")
+        if validation or step.is_last or step.number == 1 or step.number % self.logging_steps == 0:
+            self._write(step, now, validation or {})
+        self.bar.update(step.progress - self.bar.n)
+
+    def _write(self, step: Step, now: float, validation: dict[str, Any]) -> None:
+        losses = [pending.loss for pending in self.pending if not math.isnan(pending.loss)]
+        loss = sum(losses) / len(losses) if losses else None
+        speed = sum(pending.tokens for pending in self.pending) / (now - self.since)
+        line = {
+            "step": step.number,
+            "epoch": round(step.epochs, 4),
+            "seconds": round(now - self.started, 2),
+            "loss": loss,
+            "learning_rate": step.learning_rate,
+            "tokens_per_second": round(speed),
+            **{f"eval_{name}": value for name, value in validation.items()},
+        }
+        with self.log.open("a", encoding="utf-8") as log:
+            log.write(json.dumps(line) + "\n")
+        shown = math.nan if loss is None else loss
+        self.bar.set_postfix_str(f"step {step.number}, loss {shown:.3f}, {speed:,.0f} tokens/s", refresh=False)
+        self.pending, self.since = [], now
+
+    def close(self) -> None:
+        self.bar.close()

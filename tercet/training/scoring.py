@@ -1,0 +1,41 @@
+"""Scores a saved model on a file, as its training run scored it on the validation split."""
+
+from typing import Any
+
+import torch
+
+from ..data.ids import token_lengths
+from ..errors import TercetError
+from ..inference.loading import load
+from .options import TrainingOptions
+from .tasks import TASKS
+
+
+@torch.no_grad()
+def score_model(name: str, path: str, target_path: str | None = None, **settings: Any) -> dict[str, Any]:
+    model, tokenizer = load(name)
+    family = model.config.family
+    tasks = {task: kind for task, kind in TASKS.items() if kind.scores(model)}
+    if not tasks:
+        raise TercetError(f"{name} is a {type(model).__name__}, which no task scores.")
+    task_name, kind = tasks.popitem()
+    options = TrainingOptions(validation_file=path, validation_target_file=target_path, **settings)
+    options.check_for(task_name)
+    options.fill(max_seq_length=model.config.input_length)
+    if family == "seq2seq":  # trained_length is the longest source seen, but longer ones are scored too
+        options.max_seq_length = model.config.max_position_embeddings
+    task = kind.for_file(options, path)
+    task.config = model.config
+    task.use_tokenizer(tokenizer)
+    records = task.read_some(path, target_path)
+    table = task.encode(records, validation=True)(0)
+    task.tally.report()
+    if not len(token_lengths(table)):
+        raise TercetError(f"No example of {path} fits into the model's {options.max_seq_length} positions.")
+    metrics = task.validate(model, records, table)
+    return {
+        "examples": len(records),
+        **metrics,
+        **task.final_metrics(model, records, table, metrics),
+        **task.tally.counts(),
+    }

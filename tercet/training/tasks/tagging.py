@@ -1,0 +1,78 @@
+"""Finding entities: a tag for each token."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ...data.ids import Ragged, Table
+from ...data.tagged import Tagged, read_tagged
+from ...evaluation.scores import entity_scores
+from ...inference.tagging import find_entities, tagger_windows
+from ...modeling.bert_task_heads import TercetBertForTokenClassification
+from ...modeling.losses import IGNORE
+from .task import Corpus, Task, label_fields, shortened
+
+
+class Tagging(Task[Tagged]):
+    model_classes = {"bert": TercetBertForTokenClassification}
+    criterion = "f1"
+
+    def read(self, path: str, target_path: str | None) -> list[Tagged]:
+        return read_tagged(path, self.columns)
+
+    def texts(self, record: Tagged) -> Sequence[str]:
+        return [record.text]
+
+    def config_fields(self, records: Sequence[Tagged]) -> dict[str, Any]:
+        """Only `B-` and `I-`, whatever the file's scheme: the stock pipeline groups no other tags."""
+        kinds = sorted({tag[2:] for record in records for tag in record.tags if tag != "O"})
+        return label_fields(["O", *(f"{role}-{kind}" for kind in kinds for role in "BI")])
+
+    def encode(self, records: Sequence[Tagged], validation: bool = False) -> Corpus:
+        """Every piece of a word is tagged, so that a Chinese word's characters are all found. Nothing is cut."""
+        numbers = {tag: index for index, tag in self.config.id2label.items()}
+        inputs, targets = [], []
+        for record in records:
+            encoded, windows = tagger_windows(self.tokenizer, record.text, self.length)
+            tags = [numbers.get(tag, IGNORE) for tag in _tags_at(record, encoded["offset_mapping"])]
+            for start, end, ids in windows:
+                inputs.append(ids)
+                targets.append([IGNORE, *tags[start:end], IGNORE])
+        table: Table = {"input_ids": Ragged.from_rows(inputs), "labels": Ragged.from_rows(targets)}
+        return lambda epoch: table
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> dict[str, Any]:
+        """Scores what `tercet predict` would say, brought back to the file's own tokens."""
+        found = find_entities(model, self.tokenizer, [record.text for record in records])
+        predicted = [_tags_of(record, entities) for record, entities in zip(records, found, strict=True)]
+        return super().validate(model, records, table) | entity_scores(predicted, [record.tags for record in records])
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Tagged]) -> list[str]:
+        found = find_entities(model, self.tokenizer, [record.text for record in records])
+        listed = [", ".join(f"{entity['word']}/{entity['entity_group']}" for entity in entities) for entities in found]
+        return [f"{shortened(record.text)} → {shortened(text)}" for record, text in zip(records, listed, strict=True)]
+
+
+def _tags_at(record: Tagged, offsets: Sequence[tuple[int, int]]) -> list[str]:
+    """The tag of each of the model's tokens: that of the word where it starts. Only a word's first piece is `B-`."""
+    ends = [end for _, end in record.spans]
+    tags, previous = [], None
+    for start, _ in offsets:
+        word = min(bisect_right(ends, start), len(ends) - 1)
+        tag = record.tags[word]
+        tags.append("I-" + tag[2:] if word == previous and tag != "O" else tag)
+        previous = word
+    return tags
+
+
+def _tags_of(record: Tagged, entities: Sequence[dict[str, Any]]) -> list[str]:
+    """A word belongs to the entity that covers its first character."""
+    tags = ["O"] * len(record.spans)
+    starts = [start for start, _ in record.spans]
+    for entity in entities:
+        words = range(bisect_right(starts, entity["start"] - 1), bisect_right(starts, entity["end"] - 1))
+        for word in words:
+            tags[word] = f"{'B' if word == words[0] else 'I'}-{entity['entity_group']}"
+    return tags

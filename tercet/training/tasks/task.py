@@ -1,0 +1,154 @@
+"""What the loop needs to know of a task: its reader, encoding, collator, model class and metrics."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...configuration.base_config import TercetConfig
+from ...data.batching import gather, plan_batches, to_tensors
+from ...data.ids import Table, token_lengths
+from ...data.splitting import hold_out
+from ...errors import TercetError
+from ...modeling.losses import count_targets
+from ...notices import Tally
+from ..options import TrainingOptions
+
+Record = TypeVar("Record")
+Corpus = Callable[[int], Table]  # the examples of each epoch
+
+_VALIDATION_BATCH_TOKENS = 2048
+_TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_positions", "end_positions")
+
+
+class Task(ABC, Generic[Record]):
+    model_classes: ClassVar[dict[str, type[PreTrainedModel]]]  # by family; the first is the default
+    criterion = ""  # the metric that picks the best model; without one, the loss does
+    most_epochs = 20.0  # of a new model, in a run that has no limit
+    validation_share = 0.05
+
+    tokenizer: PreTrainedTokenizerBase
+    config: TercetConfig
+
+    def __init__(self, options: TrainingOptions) -> None:
+        self.options = options
+        self.columns = options.columns or []
+        self.tally = Tally()
+
+    @classmethod
+    def for_file(cls, options: TrainingOptions, path: str) -> "Task[Any]":
+        """A task may hand over to a variant that suits the file."""
+        return cls(options)
+
+    @classmethod
+    def scores(cls, model: PreTrainedModel) -> bool:
+        return type(model) in cls.model_classes.values()
+
+    # Reading
+
+    @abstractmethod
+    def read(self, path: str, target_path: str | None) -> list[Record]: ...
+
+    @abstractmethod
+    def texts(self, record: Record) -> Sequence[str]:
+        """What a new tokenizer learns from."""
+
+    def split_key(self, record: Record) -> Hashable:
+        """Records with the same key are never divided between training and validation."""
+        return self.texts(record)[0]
+
+    def split(self, records: list[Record]) -> tuple[list[Record], list[Record]]:
+        return hold_out(records, [self.split_key(record) for record in records], self.validation_share)
+
+    def read_some(self, path: str, target_path: str | None) -> list[Record]:
+        if not (records := self.read(path, target_path)):
+            self.tally.report()
+            raise TercetError(f"{path} holds no usable examples.")
+        return records
+
+    def read_splits(self) -> tuple[list[Record], list[Record]]:
+        options = self.options
+        records = self.read_some(options.train_file, options.train_target_file)
+        if options.validation_file is None:
+            return self.split(records)
+        return records, self.read_some(options.validation_file, options.validation_target_file)
+
+    # The model
+
+    def model_class(self, family: str) -> type[PreTrainedModel]:
+        if family not in self.model_classes:
+            raise TercetError(f"This task needs a {' or '.join(self.model_classes)} model, not a {family} model.")
+        return self.model_classes[family]
+
+    def use_tokenizer(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self.tokenizer = tokenizer
+
+    def default_length(self, width: int) -> int:
+        return 256
+
+    def architecture(self) -> dict[str, Any]:
+        """What the task asks of a new model's architecture, whatever the recipe."""
+        return {}
+
+    def config_fields(self, records: Sequence[Record]) -> dict[str, Any]:
+        """What the config must keep of the data, such as the names of the labels."""
+        return {}
+
+    def configure(self, model: PreTrainedModel, table: Table) -> None:
+        """Set the model's defaults for later use, from the encoded training data."""
+
+    # Batches
+
+    @property
+    def length(self) -> int:
+        assert self.options.max_seq_length is not None
+        return self.options.max_seq_length
+
+    @abstractmethod
+    def encode(self, records: Sequence[Record], validation: bool = False) -> Corpus: ...
+
+    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+        return gather(table, rows, self.tokenizer.pad_token_id or 0)
+
+    def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """For each term of the loss, how many targets the batch has. The loop needs this before the forward pass."""
+        return {name.removeprefix("shift_"): count_targets(batch[name]) for name in _TARGET_ARGUMENTS if name in batch}
+
+    def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
+        """The same batches at every evaluation, whatever the run's seed."""
+        for rows in plan_batches(token_lengths(table), _VALIDATION_BATCH_TOKENS):
+            yield rows, to_tensors(self.collate(table, rows, seed=0, epoch=0), model.device)
+
+    # Scoring
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Record], table: Table) -> dict[str, Any]:
+        """The figures that are taken at every evaluation. The loss has no label smoothing."""
+        totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for _, batch in self.batches(model, table):
+            for name, term in model(**batch, loss_only=True).terms.items():
+                totals[name] += term.total.item(), term.targets.item()
+        return {"loss": float(sum(total / max(1, targets) for total, targets in totals.values()))}
+
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Record], table: Table, validation: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The figures that are taken once, of the delivered model."""
+        return {}
+
+    @abstractmethod
+    def samples(self, model: PreTrainedModel, records: Sequence[Record]) -> list[str]:
+        """What the model makes of a few records, one line each."""
+
+
+def shortened(text: str, length: int = 80) -> str:
+    """For one line of a terminal."""
+    line = "".join(char if char.isprintable() else "⏎" if char == "\n" else " " for char in text[:length])
+    return line + "…" * (len(text) > length)
+
+
+def label_fields(names: Sequence[str]) -> dict[str, Any]:
+    return {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}

@@ -1,0 +1,77 @@
+"""Text to text: translation and summarization."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from transformers import PreTrainedModel
+
+from ...data.ids import Table, encode_texts, token_lengths
+from ...data.pairs import Pair, read_pairs
+from ...evaluation.scores import text_scores
+from ...modeling.seq2seq import TercetSeq2SeqForConditionalGeneration
+from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+from .task import Corpus, Task, shortened
+
+
+class Translation(Task[Pair]):
+    model_classes = {"seq2seq": TercetSeq2SeqForConditionalGeneration}
+    most_epochs = 40.0
+
+    def read(self, path: str, target_path: str | None) -> list[Pair]:
+        return read_pairs(path, target_path, self.columns, self.tally)
+
+    def texts(self, record: Pair) -> Sequence[str]:
+        return record
+
+    def default_length(self, width: int) -> int:
+        return 512 if self.options.summarization else 256
+
+    def config_fields(self, records: Sequence[Pair]) -> dict[str, Any]:
+        return {"summarization": self.options.summarization}
+
+    @property
+    def summarizes(self) -> bool:
+        return self.options.summarization or getattr(self.config, "summarization", False)
+
+    def encode(self, records: Sequence[Pair], validation: bool = False) -> Corpus:
+        """Half a sentence is no translation of a whole one, so long pairs are skipped. A source to summarize is cut."""
+        texts = [pair.source for pair in records]
+        sources = encode_texts(self.tokenizer, texts)
+        targets = encode_texts(self.tokenizer, [pair.target for pair in records], side="text_target")
+        if self.summarizes and (cut := int((sources.lengths > self.length).sum())):
+            self.tally.cut[f"sources longer than {self.length} tokens (--max_seq_length)"] += cut
+            sources = encode_texts(self.tokenizer, texts, truncation=True, max_length=self.length)
+        fits = np.maximum(sources.lengths, targets.lengths) <= self.length
+        what = "validation pairs, for the loss only," if validation else "pairs"
+        self.tally.skipped[f"{what} longer than {self.length} tokens (--max_seq_length)"] += int((~fits).sum())
+        table: Table = {"input_ids": sources.select(fits), "labels": targets.select(fits)}
+        return lambda epoch: table
+
+    def configure(self, model: PreTrainedModel, table: Table) -> None:
+        longest_source, longest_target = token_lengths(table).max(axis=0).tolist()
+        settings, positions = model.generation_config, model.config.max_position_embeddings
+        limit = min(positions, longest_target + longest_target // 2 + 8)
+        if self.options.model_name_or_path:
+            # A least length suits the data that the model was trained on before, and would override what it learns now.
+            settings.min_length, settings.max_length = None, max(limit, settings.max_length or 0)
+        else:
+            model.config.trained_length = longest_source
+            settings.num_beams, settings.max_length = 4, limit
+
+    def write(self, model: PreTrainedModel, sources: Sequence[str], **options: Any) -> list[str]:
+        kind = SummarizationPipeline if self.summarizes else TranslationPipeline
+        pipeline = kind(model=model, tokenizer=self.tokenizer, device=model.device)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a young model often fails to stop
+            return [result[kind.result_key] for result in pipeline(list(sources), **options)]
+
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Pair], table: Table, validation: dict[str, Any]
+    ) -> dict[str, Any]:
+        outputs = self.write(model, [pair.source for pair in records], batch_size=64)
+        return text_scores(outputs, [pair.target for pair in records], rouge=self.summarizes)
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Pair]) -> list[str]:
+        outputs = self.write(model, [pair.source for pair in records], num_beams=1)
+        return [f"{shortened(pair.source)} → {shortened(text)}" for pair, text in zip(records, outputs, strict=True)]
