@@ -1,10 +1,10 @@
 """The `tercet` command."""
 
-import argparse
 import os
 import sys
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import transformers
 
@@ -16,7 +16,7 @@ from .parser import Parser
 COMMANDS = (demo, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert)
 
 
-def build_parser() -> argparse.ArgumentParser:
+def parse(arguments: Sequence[str]) -> dict[str, Any]:
     parser = Parser(prog="tercet", description="Train and use a translator, a BERT or a GPT on your own text.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
@@ -24,11 +24,13 @@ def build_parser() -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
         module.add_arguments(command)
         command.set_defaults(run=module.run)
-    return parser
+        if arguments and arguments[0] == name:  # only a command's own parser lets a prompt follow the flags
+            return vars(command.parse_intermixed_args(arguments[1:]))
+    return vars(parser.parse_args(arguments))
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = vars(build_parser().parse_args(arguments))
+    options = parse(sys.argv[1:] if arguments is None else arguments)
     transformers.logging.disable_progress_bar()
     if hasattr(sys.stdout, "reconfigure"):  # results are UTF-8, like the input, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")

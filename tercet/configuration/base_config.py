@@ -99,9 +99,12 @@ class TercetConfig(PreTrainedConfig):
 
     @property
     def layer_types(self) -> list[str]:
-        """Tells transformers' caches which layers may forget. Without it they would obey any `sliding_window`."""
-        depth = getattr(self, "decoder_layers", None) or self.num_hidden_layers
-        return ["sliding_attention" if self.window_of(layer) else "full_attention" for layer in range(depth)]
+        """Tells transformers' caches which layers may forget. Without it they would obey any `sliding_window`.
+
+        In an encoder-decoder none may: `generate()` builds the cache of cross attention from the same list.
+        """
+        forgets = (self.window_of(layer) and not self.is_encoder_decoder for layer in range(self.num_hidden_layers))
+        return ["sliding_attention" if sliding else "full_attention" for sliding in forgets]
 
     def window_of(self, layer: int) -> int | None:
         """The window of a layer's self-attention, or None where it sees everything."""

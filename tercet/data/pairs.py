@@ -42,8 +42,8 @@ def _aligned(path: str, target_path: str) -> Iterator[tuple[str, str]]:
 
 
 def _columns(path: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]:
-    rows = map(_unnested, read_rows(path, (*_SOURCES, *_TARGETS, *_LANGUAGES, *columns)))
-    first, rows = first_and_all(rows, path)
+    names = (*_SOURCES, *_TARGETS, *_LANGUAGES, *columns)
+    first, rows = first_and_all(map(_unnested, read_rows(path, names)), path)
     source, target = first.choose(columns) if len(columns) == 2 else _default_columns(first, columns)
     notify(f"{path}: column {source} is the source and column {target} the target.")
     return ((row.text(source), row.text(target)) for row in rows)

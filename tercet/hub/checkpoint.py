@@ -41,7 +41,7 @@ def read_weights(name: str) -> dict[str, Tensor]:
         if path := find_file(name, filename):
             return _read_shard(path)
         if index := read_settings(name, filename + ".index.json"):
-            weights = {}
+            weights: dict[str, Tensor] = {}
             for shard in sorted(set(index["weight_map"].values())):
                 if (path := find_file(name, shard)) is None:
                     raise TercetError(f"{name} lacks {shard}, which holds part of its weights.")

@@ -15,7 +15,7 @@ from ..tokenization.boundaries import has_han, overlapping_windows
 def tagger_windows(
     tokenizer: PreTrainedTokenizerBase, text: str, length: int
 ) -> tuple[BatchEncoding, list[tuple[int, int, list[int]]]]:
-    """The tokens of `text`, and the overlapping windows that cover them: start, end, and ids with `[CLS]` and `[SEP]`."""
+    """The tokens of `text`, and the windows that cover them: start, end, and ids with `[CLS]` and `[SEP]`."""
     encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
     ids = encoded["input_ids"]
     return encoded, [

@@ -4,12 +4,12 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers.activations import ACT2FN
 from transformers.modeling_outputs import BaseModelOutputWithPooling, MaskedLMOutput, NextSentencePredictorOutput
 from transformers.models.bert.modeling_bert import BertForPreTrainingOutput
 from transformers.utils import can_return_tuple
 
 from ..configuration.family_configs import TercetBertConfig
+from .activations import ACTIVATIONS
 from .losses import IGNORE, LossOutput, Term, cross_entropy, projected_cross_entropy
 from .norms import make_norm
 from .pretrained import TercetPreTrainedModel
@@ -59,7 +59,7 @@ class HeadTransform(nn.Module):
     def __init__(self, config: TercetBertConfig) -> None:
         super().__init__()
         self.dense = nn.Linear(config.hidden_size, config.hidden_size, bias=config.transform_bias)
-        self.act = ACT2FN[config.hidden_act]
+        self.act = ACTIVATIONS[config.hidden_act]()
         self.norm = make_norm(config)
 
     def forward(self, hidden: Tensor) -> Tensor:

@@ -1,9 +1,9 @@
 """The position-wise feed-forward sublayers."""
 
 from torch import Tensor, nn
-from transformers.activations import ACT2FN
 
 from ..configuration.base_config import TercetConfig
+from .activations import ACTIVATIONS
 from .dropout import Dropout
 
 
@@ -15,8 +15,7 @@ class FeedForward(nn.Module):
         assert config.intermediate_size is not None
         self.up_proj = nn.Linear(config.hidden_size, config.intermediate_size, bias=config.mlp_bias)
         self.down_proj = nn.Linear(config.intermediate_size, config.hidden_size, bias=config.mlp_bias)
-        # torch's tanh form is GPT-2's `gelu_new` in one kernel.
-        self.act = nn.GELU("tanh") if config.hidden_act == "gelu_new" else ACT2FN[config.hidden_act]
+        self.act = ACTIVATIONS[config.hidden_act]()
         self.dropout = Dropout(config.activation_dropout)
 
     def forward(self, hidden: Tensor) -> Tensor:

@@ -102,12 +102,13 @@ class Stack(TercetPreTrainedModel):
         )
 
     def _positions(self, vectors: Tensor, mask: Tensor | None, position_ids: Tensor | None, past: int) -> Tensor:
-        """The position of each vector, (batch or 1, length). They count real tokens, so left padding moves nothing."""
+        """The position of each vector, (batch or 1, length). They start at a row's first real token."""
         length = vectors.shape[1]
         if position_ids is not None:
             positions = position_ids
         elif mask is not None and mask.ndim == 2:
-            positions = (mask.long().cumsum(-1) - 1).clamp(min=0)[:, -length:]
+            left_padding = mask.long().argmax(-1, keepdim=True)
+            positions = (torch.arange(past, past + length, device=vectors.device) - left_padding).clamp(min=0)
         else:
             positions = torch.arange(past, past + length, device=vectors.device)[None]
         limit = self.config.max_position_embeddings

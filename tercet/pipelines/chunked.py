@@ -1,4 +1,4 @@
-"""A pipeline that takes its inputs a chunk at a time, so that it can batch them by length and still keep their order."""
+"""A pipeline that takes its inputs a chunk at a time, to batch them by length and still keep their order."""
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice

@@ -1,7 +1,7 @@
 """Extractive question answering."""
 
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -50,18 +50,18 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
 
     def __call__(
         self,
-        inputs: Mapping[str, str] | Iterable[Mapping[str, str]] | str | None = None,
+        inputs: Any = None,
         context: str | list[str] | None = None,
         question: str | list[str] | None = None,
         **options: Any,
     ) -> Any:
         if context is not None:
-            asked: Any = inputs if question is None else question
+            asked = inputs if question is None else question
             if isinstance(asked, list):
                 contexts = [context] * len(asked) if isinstance(context, str) else context
                 inputs = [{"question": one, "context": text} for one, text in zip(asked, contexts, strict=True)]
             else:
-                inputs = {"question": asked, "context": context}  # type: ignore[dict-item]
+                inputs = {"question": asked, "context": context}
         if inputs is None or isinstance(inputs, Mapping | str):
             return self.run_all([inputs], **options)[0]
         return self.run_all(inputs, **options)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import pairwise
 
 HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
 _HAN = re.compile(f"[{HAN}]")
@@ -11,7 +12,7 @@ _CLOSERS = "\"'”’」』）)】》\\]»"
 _ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "vs", "etc", "Nr", "No", "[A-Za-z]")
 _FULL_STOP = "".join(rf"(?<!\b{word})" for word in _ABBREVIATIONS) + r"\."
 _SENTENCE_END = re.compile(
-    rf"(?:[。！？]+|[!?]+(?=[\s{HAN}{_CLOSERS}])|{_FULL_STOP}(?=[{_CLOSERS}]*\s))[{_CLOSERS}]*\s*"
+    rf"(?:[。！？]+|(?<=[{HAN}])[!?]+|[!?]+(?=[\s{HAN}{_CLOSERS}])|{_FULL_STOP}(?=[{_CLOSERS}]*\s))[{_CLOSERS}]*\s*"
 )
 _PAUSE = re.compile(r"[，；：、]|[,;:]\s")
 _SPACE = re.compile(r"\s")
@@ -38,7 +39,7 @@ def space_between(left: str, right: str) -> str:
 def split_sentences(text: str) -> list[str]:
     """Split after Chinese and Western sentence punctuation. The parts add up to `text`."""
     cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
-    return [text[start:end] for start, end in zip(cuts, cuts[1:], strict=False) if start < end]
+    return [text[start:end] for start, end in pairwise(cuts) if start < end]
 
 
 def halve(text: str) -> list[str]:

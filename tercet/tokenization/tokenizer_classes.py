@@ -1,4 +1,4 @@
-"""The tokenizer classes. None has an `__init__`: with one, transformers would rebuild it instead of reading its file."""
+"""The tokenizer classes. None has an `__init__`: with one, transformers would rebuild it, not read its file."""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
@@ -46,7 +46,7 @@ class TercetWholeWordTokenizer(TercetWordPieceTokenizer):
         self.init_kwargs["user_dictionary"] = sorted(
             {*self.dictionary, *([words] if isinstance(words, str) else words)}
         )
-        vars(self).pop("_word_finder", None)
+        self.__dict__.pop("_word_finder", None)
 
     def whole_word_ids(self, text: str | Sequence[int]) -> list[int | None]:
         """The number of each token's word, for a text or for its ids. `[CLS]`, `[SEP]` and padding have None."""

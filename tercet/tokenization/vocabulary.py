@@ -86,8 +86,14 @@ def _lossless(texts: list[str], kind: str, vocab_size: int | None, lowercase: bo
         pieces, merges = alphabet, []
         if kind == "bpe":
             # With the alphabet given, the trainer has no tie between rare characters to break at random.
-            limits = {"initial_alphabet": alphabet, "limit_alphabet": len(alphabet), "min_frequency": 2}
-            tokenizer.train_from_iterator(texts, trainers.BpeTrainer(vocab_size=room, show_progress=False, **limits))
+            trainer = trainers.BpeTrainer(
+                vocab_size=room,
+                min_frequency=2,
+                initial_alphabet=alphabet,
+                limit_alphabet=len(alphabet),
+                show_progress=False,
+            )
+            tokenizer.train_from_iterator(texts, trainer)
             model = json.loads(tokenizer.to_str())["model"]
             pieces, merges = sorted(model["vocab"], key=model["vocab"].get), [tuple(pair) for pair in model["merges"]]
         tokenizer.model = models.BPE(_numbered(reserved + pieces), merges, unk_token="<unk>", byte_fallback=True)
@@ -136,7 +142,7 @@ def _wordpiece(texts: list[str], vocab_size: int | None, lowercase: bool) -> Tok
         scratch = Tokenizer.from_str(tokenizer.to_str())
         scratch.train_from_iterator(texts, trainer)
         vocab = scratch.get_vocab(with_added_tokens=False)
-        pieces = sorted(vocab, key=vocab.get)
+        pieces = sorted(vocab, key=vocab.__getitem__)
     tokenizer.model = models.WordPiece(_numbered([*_BERT_SPECIALS.values(), *pieces]), unk_token="[UNK]")
     tokenizer.add_special_tokens(list(_BERT_SPECIALS.values()))
     return tokenizer

@@ -55,6 +55,7 @@ def new_model(task: Task, family: str, work: recipes.Workload, task_fields: dict
     options.fill(preset=recipes.choose_preset(family, work))
     overrides = _overrides(options, CONFIGS[family], tokenizer)
     shape = preset_fields(family, options.preset or "") | overrides
+    _config(CONFIGS[family], shape)  # refuses a bad shape before anything is derived from it
     options.fill(max_seq_length=shape.get("max_position_embeddings", task.default_length(shape["hidden_size"])))
     shape.setdefault("max_position_embeddings", options.max_seq_length)
     from_tokenizer = {

@@ -78,7 +78,7 @@ def _accumulate_gradients(
         with accelerator.no_sync(model) if number < len(update.passes) else nullcontext():
             with autocast(accelerator.device, options.precision):
                 terms = model(**batch, loss_only=True, smoothing=options.label_smoothing_factor).terms
-            loss = update.weight * sum(term.mean(targets[name]) for name, term in terms.items())
+            loss = update.weight * torch.stack([term.mean(targets[name]) for name, term in terms.items()]).sum()
             accelerator.backward(loss * accelerator.num_processes)  # their gradients are averaged
         total += loss.detach()
     return accelerator.reduce(total, "sum")

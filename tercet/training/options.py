@@ -18,7 +18,7 @@ _PROBLEMS = ("single_label_classification", "multi_label_classification", "regre
 
 
 def option(help: str, default: Any = None, **rules: Any) -> Any:
-    """Rules: `choices`; `least` and `below` for numbers, which are otherwise positive; `tasks` that it is limited to."""
+    """Rules: `choices`; `least` and `below` for numbers, which are otherwise positive; `tasks` that it is for."""
     return field(default=default, metadata={"help": help, **rules})
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ class Progress:
         if not self.bar.fp.isatty():
             self.bar.mininterval = self.bar.maxinterval = 15  # a log file keeps every redrawing
 
-    def record(self, step: Step, validation: dict[str, Any] | None = None) -> None:
+    def record(self, step: Step, evaluate: Callable[[int], dict[str, Any]] | None = None) -> None:
+        """The time that `evaluate` takes does not count against the training speed."""
         now = time.monotonic()
         self.pending.append(step)
         if step.number == _STEPS_TO_ESTIMATE and self.may_end_early:
@@ -35,8 +37,8 @@ class Progress:
             notify(f"Training ends when validation stops improving, and after about {longest} at the latest.")
         if math.isnan(step.loss):
             notify(f"Step {step.number} was skipped: its gradient was not finite.")
-        if validation or step.is_last or step.number == 1 or step.number % self.logging_steps == 0:
-            self._write(step, now, validation or {})
+        if evaluate or step.is_last or step.number == 1 or step.number % self.logging_steps == 0:
+            self._write(step, now, evaluate(step.number) if evaluate else {})
         self.bar.update(step.progress - self.bar.n)
 
     def _write(self, step: Step, now: float, validation: dict[str, Any]) -> None:
@@ -56,7 +58,7 @@ class Progress:
             log.write(json.dumps(line) + "\n")
         shown = math.nan if loss is None else loss
         self.bar.set_postfix_str(f"step {step.number}, loss {shown:.3f}, {speed:,.0f} tokens/s", refresh=False)
-        self.pending, self.since = [], now
+        self.pending, self.since = [], time.monotonic()
 
     def close(self) -> None:
         self.bar.close()

@@ -146,7 +146,7 @@ def _fit(
         for step in train_steps(model, stream_updates(task, corpus, accelerator), schedule, options, accelerator):
             due = step.is_last or step.number % (options.eval_steps or 1) == 0
             if progress:
-                progress.record(step, validator.evaluate(step.number) if due else None)
+                progress.record(step, validator.evaluate if due else None)
             if due and options.patience:
                 (without_gain,) = broadcast_object_list([validator.evaluations_without_gain])
                 if without_gain >= options.patience:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
+import torch
 from accelerate import Accelerator
 from torch import Tensor
 
@@ -37,5 +38,5 @@ def stream_updates(task: Task, corpus: Corpus, accelerator: Accelerator) -> Iter
             passes = [to_tensors(batch, accelerator.device) for batch in arrays]
             counts = [task.count_targets(batch) for batch in passes]
             weight = int(len(share) > 0)
-            targets = {name: weight * sum(part[name] for part in counts) for name in counts[0]}
+            targets = {name: weight * torch.stack([part[name] for part in counts]).sum() for name in counts[0]}
             yield Update(passes, targets, int(lengths[rows].sum()), epoch + done / len(plan), weight)

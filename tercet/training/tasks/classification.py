@@ -30,8 +30,7 @@ class Classification(Task[Labelled]):
         return record.texts
 
     def config_fields(self, records: Sequence[Labelled]) -> dict[str, Any]:
-        self.options.fill(problem_type=_problem(records))
-        problem = self.options.problem_type
+        problem = self.options.problem_type = self.options.problem_type or _problem(records)
         kind = {"problem_type": problem, "text_pairs": len(records[0].texts) == 2}
         if problem == REGRESSION:
             notify("The labels are numbers to regress on. If they are classes, pass --problem_type " + SINGLE + ".")

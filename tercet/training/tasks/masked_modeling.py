@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...data.batching import to_tensors
 from ...data.ids import Ragged, Table, encode_texts
 from ...data.masking import Masker, addressed_draws
-from ...data.sentence_pairs import Spans, draw_pairs, sentences_of, why_no_pairs
+from ...data.sentence_pairs import Span, Spans, draw_pairs, sentences_of, why_no_pairs
 from ...data.splitting import hold_out
 from ...data.texts import Paragraph, read_paragraphs
 from ...data.word_starts import given_word_starts, read_terms
@@ -93,7 +93,7 @@ class MaskedModeling(Task[Paragraph]):
             ids.values, self._word_starts(texts, ids), self.tokenizer.cls_token_id, self.tokenizer.sep_token_id
         )
         size = (self.length - 3) // 2 if pairs else self.length - 2
-        by_document = defaultdict(list)
+        by_document: dict[int, list[Span]] = defaultdict(list)
         for unit, start, end in zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True):
             by_document[unit.document] += corpus.divide(start, end, size)
         documents = [spans for spans in by_document.values() if spans]

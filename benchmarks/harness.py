@@ -1,0 +1,55 @@
+"""What the benchmarks share: running the `tercet` command as a user would, and reporting against a target."""
+
+import argparse
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, Any]
+
+
+@dataclass
+class Places:
+    data: Path  # the corpora, a folder each
+    model: Path  # for this run's model
+
+
+def tercet(*arguments: object) -> str:
+    """Run a command in a process of its own, and return its standard output."""
+    command = [sys.executable, "-m", "tercet", *map(str, arguments)]
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
+
+
+def train(task: str, places: Places, **options: object) -> Figures:
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    started = time.monotonic()
+    metrics = json.loads(tercet("train", task, "--output_dir", places.model, "--overwrite_output_dir", *flags))
+    return metrics | {"wall_seconds": round(time.monotonic() - started, 1)}
+
+
+def evaluate(places: Places, path: Path, *more: object) -> Figures:
+    return json.loads(tercet("evaluate", places.model, "--validation_file", path, *more))
+
+
+def main(description: str | None, runs: dict[str, Callable[[Places], Figures]]) -> None:
+    """Each run prints one JSON object. Where it has a target, `met` says how it went, and so does the exit status."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("runs", nargs="+", choices=[*runs, "all"])
+    parser.add_argument("--data", type=Path, default=os.environ.get("TERCET_DATA", "../shared/data"))
+    parser.add_argument("--output", type=Path, default="runs/benchmarks")
+    arguments = parser.parse_args()
+    missed = False
+    for name in runs if "all" in arguments.runs else arguments.runs:
+        arguments.output.mkdir(parents=True, exist_ok=True)
+        figures = runs[name](Places(arguments.data, arguments.output / name))
+        machine = f"{os.cpu_count()} × {platform.machine()}"
+        print(json.dumps({"run": name, "machine": machine, **figures}, ensure_ascii=False), flush=True)
+        missed |= not figures.get("met", True)
+    sys.exit(missed)

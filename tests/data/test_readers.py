@@ -1,0 +1,164 @@
+import gzip
+import json
+
+import pytest
+from helpers import corpus, corpus_text, write_lines
+
+import tercet
+from tercet.data.dates import SHOWN_DAY, date_corpus, in_chinese
+from tercet.data.labelled import read_labelled
+from tercet.data.pairs import read_pairs
+from tercet.data.questions import read_questions
+from tercet.data.tagged import read_tagged
+from tercet.data.texts import read_paragraphs, read_passages
+from tercet.notices import Tally
+
+PAIRS = [('"Hi, you', "你好"), ("None", "007"), ("a\u2028b\x85c\rd", "NaN")]
+TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
+SPELLINGS = {
+    "plain.tsv": TSV.encode(),
+    "lone.txt": TSV.encode(),
+    "PACKED.TSV.GZ": gzip.compress(TSV.encode()),
+    "windows.tsv": TSV.replace("\n", "\r\n").encode("utf-8-sig"),
+    "unicode.txt": TSV.replace("\n", "\r\n").encode("utf-16"),
+    "header.tsv": ("Source\tTarget\n\n" + TSV.rstrip()).encode(),
+    "extra.tsv": TSV.replace("\n", "\tCC-BY\n").encode(),
+    "quoted.csv": 'en,zh\n"""Hi, you",你好\nNone,007\n"a\u2028b\x85c\rd",NaN\n'.encode(),
+    "semicolons.csv": '"""Hi, you";你好\nNone;007\n"a\u2028b\x85c\rd";NaN\n'.encode(),
+    "named.jsonl": "\n".join(json.dumps({"id": "1", "target": b, "source": a}) for a, b in PAIRS).encode(),
+    "hub.jsonl": "\n".join(
+        json.dumps({"translation": {"en": a, "zh": b}}, ensure_ascii=False) for a, b in PAIRS
+    ).encode(),
+    "array.json": json.dumps([{"question": a, "reply": b} for a, b in PAIRS], indent=1).encode(),
+}
+
+
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_every_spelling_gives_the_same_pairs(name, tmp_path):
+    (tmp_path / name).write_bytes(SPELLINGS[name])
+    assert read_pairs(str(tmp_path / name), None, [], Tally()) == PAIRS
+
+
+def test_columns_choose_the_direction(tmp_path):
+    path = write_lines(tmp_path / "pairs.tsv", ["en\tzh", "cat\t猫"])
+    for columns in (["zh", "en"], ["2", "1"]):
+        assert read_pairs(path, None, columns, Tally()) == [("猫", "cat")]
+
+
+def test_aligned_files_keep_their_alignment_and_count_half_empty_pairs(tmp_path):
+    sources = write_lines(tmp_path / "a.en", ["one\ttab", "", "odd\u2028\rbreaks", "alone"])
+    targets = write_lines(tmp_path / "a.de", ["eins", "", "zwei", " "])
+    tally = Tally()
+    assert read_pairs(sources, targets, [], tally) == [("one\ttab", "eins"), ("odd\u2028\rbreaks", "zwei")]
+    assert tally.skipped == {"pairs with one side empty": 1}
+    with pytest.raises(tercet.TercetError, match=r"a\.en has 4 and .*b\.de has 1"):
+        read_pairs(sources, write_lines(tmp_path / "b.de", ["eins"]), [], tally)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("gbk.tsv", "a\tb\nhello\t你好\n".encode("gbk"), "line 2: this is not UTF-8"),
+        ("cut.tsv.gz", gzip.compress(TSV.encode() * 99)[:-20], "damaged or cut off"),
+        ("short.tsv", b"a\tb\nc\n", "line 2: there is no column '2'"),
+        ("one.txt", b"just text\n", "line 1: expected a source and a target"),
+        ("broken.jsonl", b'{"source": "a", "target": "b"}\n{"source": \n', "line 2: invalid JSON"),
+        ("list.jsonl", b'{"source": ["a"], "target": "b"}\n', "line 1: 'source' must be text"),
+        ("half.jsonl", b'{"source": "\\ud83d", "target": "b"}\n', "line 1: unreadable JSON"),
+        ("ragged.csv", b"a,b\nc,d,e\n", "line 2: 3 columns"),
+        ("empty.tsv", b"\n", "holds no examples"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_place(name, content, message, tmp_path):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(tercet.TercetError, match=f"{name}.*{message}"):
+        read_pairs(str(tmp_path / name), None, [], Tally())
+
+
+def test_documents_end_at_blank_lines_and_at_rows(tmp_path):
+    plain = write_lines(tmp_path / "text.txt", ["one", "two", " ", "three"])
+    rows = write_lines(tmp_path / "text.jsonl", [{"id": "a", "text": "one\ntwo"}, {"id": "b", "text": "three"}])
+    for path in (plain, rows):
+        assert read_paragraphs(path, [], Tally()) == [("one", 0), ("two", 0), ("three", 1)]
+    assert read_passages(rows, [], Tally()) == [("one\ntwo", True), ("three", True)]
+
+
+@pytest.mark.parametrize(
+    ("name", "lines", "expected"),
+    [
+        ("plain.txt", ["pos so good", "__label__neg bad"], [(("so good",), "pos"), (("bad",), "neg")]),
+        ("last.tsv", ["so good\t1", "bad\t0"], [(("so good",), "1"), (("bad",), "0")]),
+        ("pair.tsv", ["Label\tsentence1\tsentence2", "yes\ta\tb"], [(("a", "b"), "yes")]),
+        (
+            "many.jsonl",
+            [{"text": "a", "labels": ["x", "y"]}, {"text": "b", "labels": []}],
+            [(("a",), ("x", "y")), (("b",), ())],
+        ),
+        ("zero.jsonl", [{"text": "a", "label": 0}], [(("a",), "0")]),
+    ],
+)
+def test_labelled_texts(name, lines, expected, tmp_path):
+    assert [record[:2] for record in read_labelled(write_lines(tmp_path / name, lines), [], Tally())] == expected
+
+
+@pytest.mark.parametrize(
+    "tags",
+    [
+        "B-PER I-PER I-PER B-PER O B-LOC",
+        "B-PER I-PER E-PER S-PER O S-LOC",
+        "B-PER M-PER E-PER S-PER O S-LOC",
+        "I-PER I-PER I-PER B-PER O I-LOC",
+    ],
+)
+def test_every_scheme_becomes_iob2(tags, tmp_path):
+    columns = write_lines(tmp_path / "a.txt", map(" ".join, zip("王小明李在京", tags.split(), strict=True)))
+    rows = write_lines(tmp_path / "a.jsonl", [{"text": "王小明李在京", "tags": tags.split()}])
+    for path in (columns, rows):
+        (record,) = read_tagged(path, [])
+        assert (record.text, record.tags) == ("王小明李在京", ["B-PER", "I-PER", "I-PER", "B-PER", "O", "B-LOC"])
+
+
+def test_a_tag_of_no_scheme_is_refused(tmp_path):
+    with pytest.raises(tercet.TercetError, match="line 2: 'NOUN'"):
+        read_tagged(write_lines(tmp_path / "a.conll", ["the O", "cat NOUN"]), [])
+
+
+def test_a_wrong_answer_start_is_repaired_to_the_nearest_occurrence_and_counted(tmp_path):
+    answers = [[{"text": "cat", "answer_start": start}] for start in (2, 16)] + [
+        [{"text": "cow", "answer_start": 0}],
+        [],
+    ]
+    paragraph = {"context": "a cat, a dog, a  cat", "qas": [{"question": "what?", "answers": one} for one in answers]}
+    tally = Tally()
+    questions = read_questions(write_lines(tmp_path / "a.json", [{"data": [{"paragraphs": [paragraph]}]}]), tally)
+    assert [question.span for question in questions] == [(2, 5), (17, 20), None]
+    assert (tally.repaired.total(), tally.skipped.total()) == (1, 1)
+
+
+def test_the_real_corpora_are_read_whole():
+    tally = Tally()
+    assert len(read_pairs(corpus("multi30k/train.en.gz"), corpus("multi30k/train.de.gz"), [], tally)) == 29_000
+    tatoeba = read_pairs(corpus("tatoeba_cmn_eng/cmn.txt.gz"), None, [], tally)
+    assert (len(tatoeba), tatoeba[0]) == (29_155, ("Hi.", "嗨。"))
+    passages = read_passages(corpus("tinyshakespeare/input.txt.gz"), [], tally)
+    assert "".join(passage.text for passage in passages) == corpus_text("tinyshakespeare/input.txt.gz")
+    assert len(read_labelled(corpus("chnsenticorp/train.tsv.gz"), [], tally)) == 9600
+    assert len(read_labelled(corpus("sst2/train.txt.gz"), [], tally)) == 6920
+    wnut = read_tagged(corpus("wnut17/train.conll.gz"), [])
+    lines = [line for line in corpus_text("wnut17/train.conll.gz").split("\n") if line.strip()]
+    assert (len(wnut), sum(len(record.tags) for record in wnut)) == (3394, len(lines))
+    uner = read_tagged(corpus("uner_zh/dev.iob2.gz"), [])
+    assert (len(uner), uner[0].text[:8]) == (500, "同样，施力的大小")
+    assert len(read_questions(corpus("xquad/en.json.gz"), tally)) == 1190
+    assert not tally.skipped
+    for question in read_questions(corpus("cmrc2018/dev.json.gz"), tally):
+        assert question.context[slice(*question.span)] in map(str.strip, question.answers)
+    assert tally.repaired
+
+
+def test_dates():
+    assert in_chinese(SHOWN_DAY) == "二〇二六年六月十二日"
+    assert in_chinese(SHOWN_DAY.replace(1950, 10, 20)) == "一九五〇年十月二十日"
+    training, test = date_corpus((3000, 500), seed=0)
+    assert not {pair.target for pair in training} & {in_chinese(SHOWN_DAY), *(pair.target for pair in test)}
+    assert {len(pair.source) for pair in training} == {6, 7, 8, 9, 10}

@@ -1,0 +1,153 @@
+"""With the same weights, our families give the logits and the loss of the stock models."""
+
+import pytest
+import torch
+import transformers as hf
+from helpers import close, padded_batch, randomize
+from safetensors.torch import load_file, save_file
+
+import tercet
+from tercet.hub.importing import Source
+
+TOKENS = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "max_position_embeddings": 40}
+SINGLE = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, **TOKENS}
+DOUBLE = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "decoder_start_token_id": 1, **TOKENS}
+DOUBLE |= {
+    f"{side}_{size}": n for side in ("encoder", "decoder") for size, n in (("attention_heads", 4), ("ffn_dim", 48))
+}
+SHAPES = {
+    "bert": {**SINGLE, "intermediate_size": 48},
+    "modernbert": {**SINGLE, "intermediate_size": 48, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2},
+    "gpt2": SINGLE,
+    "llama": {**SINGLE, "intermediate_size": 48, "num_key_value_heads": 2},
+    "marian": {**DOUBLE, "scale_embedding": True, "activation_function": "swish", "forced_eos_token_id": 2},
+    "bart": DOUBLE,
+}
+PER_TOKEN = "per token"
+CASES = [
+    ("BertForMaskedLM", {}, {"labels": PER_TOKEN}),
+    ("BertForPreTraining", {}, {"labels": PER_TOKEN, "next_sentence_label": [0, 1, 1]}),
+    ("BertForNextSentencePrediction", {}, {"labels": [0, 1, 1]}),
+    ("BertForSequenceClassification", {"num_labels": 3}, {"labels": [0, 2, 1]}),
+    ("BertForSequenceClassification", {"num_labels": 1}, {"labels": [0.5, -100.0, 1.0]}),
+    ("BertForSequenceClassification", {}, {"labels": [[1.0, 0.0], [1.0, 1.0], [0.0, 0.0]]}),
+    ("BertForTokenClassification", {"num_labels": 50}, {"labels": PER_TOKEN}),
+    ("BertForQuestionAnswering", {}, {"start_positions": [1, 2, 0], "end_positions": [3, 2, 0]}),
+    ("BertModel", {}, {}),
+    ("ModernBertForMaskedLM", {}, {"labels": PER_TOKEN}),
+    ("ModernBertForSequenceClassification", {"classifier_pooling": "mean"}, {"labels": [0, 1, 1]}),
+    ("ModernBertForTokenClassification", {"num_labels": 50}, {"labels": PER_TOKEN}),
+    ("GPT2LMHeadModel", {}, {"labels": PER_TOKEN}),
+    ("GPT2ForSequenceClassification", {}, {"labels": [0, 1, 1]}),
+    ("GPT2Model", {}, {}),
+    ("LlamaForCausalLM", {}, {"labels": PER_TOKEN}),
+    ("LlamaForCausalLM", {"tie_word_embeddings": True}, {"labels": PER_TOKEN}),
+    ("MarianMTModel", {}, {"labels": PER_TOKEN}),
+    ("BartForConditionalGeneration", {}, {"labels": PER_TOKEN}),
+]
+
+
+def stock_model(name, **fields):
+    kind = getattr(hf, name)
+    model = randomize(kind(kind.config_class(**SHAPES[kind.config_class.model_type] | fields)))
+    if hasattr(model, "final_logits_bias"):
+        model.final_logits_bias.normal_()
+    return model
+
+
+def imported(folder):
+    source = Source.open(str(folder))
+    return source.build(source.model_class())
+
+
+@pytest.mark.parametrize(("name", "fields", "targets"), CASES, ids=[case[0] for case in CASES])
+def test_outputs_equal_stock(name, fields, targets, tmp_path):
+    stock = stock_model(name, **fields)
+    stock.save_pretrained(tmp_path)
+    ours, batch = imported(tmp_path), padded_batch("bert")
+    real = batch["attention_mask"] == 1
+    if name.startswith("Bert"):
+        batch["token_type_ids"] = (torch.arange(9) > 2).long().expand(3, 9)
+    for key, values in targets.items():
+        batch[key] = batch["input_ids"].masked_fill(~real, -100) if values is PER_TOKEN else torch.tensor(values)
+
+    found, expected = ours(**batch), stock(**batch)
+    compared = {key: value for key, value in expected.items() if isinstance(value, torch.Tensor)}
+    assert ("loss" in compared) == bool(targets)
+    for key, value in compared.items():
+        keep = real if value.shape[:2] == real.shape else ...
+        close(found[key][keep], value[keep])
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+@pytest.mark.parametrize(
+    "name", ["GPT2LMHeadModel", "LlamaForCausalLM", "MarianMTModel", "BartForConditionalGeneration"]
+)
+def test_generation_equals_stock(name, beams, tmp_path):
+    stock = stock_model(name)
+    stock.save_pretrained(tmp_path)
+    batch = padded_batch("gpt")
+    batch = batch if stock.config.is_encoder_decoder else {key: values.flip(1) for key, values in batch.items()}
+    close(*(model.generate(**batch, num_beams=beams, max_new_tokens=10) for model in (imported(tmp_path), stock)))
+
+
+@pytest.mark.parametrize(
+    ("name", "fields", "message"),
+    [
+        ("BertForMaskedLM", {"position_embedding_type": "relative_key"}, "position_embedding_type='relative_key'"),
+        ("BertForMaskedLM", {"hidden_act": "mish"}, "hidden_act='mish'"),
+        ("BertForMultipleChoice", {}, "no head ForMultipleChoice"),
+        ("GPT2LMHeadModel", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx=True"),
+        ("GPT2LMHeadModel", {"scale_attn_weights": False}, "scale_attn_weights=False"),
+        ("LlamaForCausalLM", {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, "rope_type='linear'"),
+        ("LlamaForCausalLM", {"head_dim": 16}, "head_dim=16"),
+        ("MarianMTModel", {"share_encoder_decoder_embeddings": False}, "share_encoder_decoder_embeddings=False"),
+        ("BartForConditionalGeneration", {"decoder_ffn_dim": 64}, "decoder_ffn_dim=64"),
+    ],
+)
+def test_what_cannot_be_represented_is_refused_by_name(name, fields, message, tmp_path):
+    stock_model(name, **fields).save_pretrained(tmp_path)
+    with pytest.raises(tercet.TercetError, match=message):
+        imported(tmp_path)
+
+
+def test_another_architecture_is_refused_by_name(tmp_path):
+    hf.T5Config().save_pretrained(tmp_path)
+    with pytest.raises(tercet.TercetError, match="a t5 model"):
+        imported(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda weights: weights.pop("transformer.h.1.ln_2.bias"), r"lacks.*layers\.1\.mlp_norm\.bias"),
+        (lambda weights: weights.update({"transformer.h.0.gate": torch.ones(1)}), r"no place for.*layers\.0\.gate"),
+        (lambda weights: weights.update({"transformer.ln_f.bias": torch.ones(3)}), r"norm\.bias has the shape \(3,\)"),
+        (lambda weights: weights.update({"lm_head.weight": torch.ones(50, 32)}), "tied, but its output layer differs"),
+    ],
+)
+def test_loading_is_strict(change, message, tmp_path):
+    stock_model("GPT2LMHeadModel").save_pretrained(tmp_path)
+    weights = {name: tensor.clone() for name, tensor in load_file(tmp_path / "model.safetensors").items()}
+    change(weights)
+    save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(tercet.TercetError, match=message):
+        imported(tmp_path)
+
+
+def test_shards_and_bin_files_load_but_no_pickled_code_runs(tmp_path):
+    class Payload:
+        def __reduce__(self):
+            return (tmp_path / "ran").touch, ()
+
+    stock, ids = stock_model("GPT2LMHeadModel"), padded_batch("gpt")["input_ids"]
+    stock.save_pretrained(tmp_path / "shards", max_shard_size="20KB")
+    stock.config.save_pretrained(tmp_path / "bin")
+    torch.save(stock.state_dict(), tmp_path / "bin/pytorch_model.bin")
+    for folder in ("shards", "bin"):
+        close(imported(tmp_path / folder)(ids).logits, stock(ids).logits)
+
+    torch.save({"weight": Payload()}, tmp_path / "bin/pytorch_model.bin")
+    with pytest.raises(tercet.TercetError, match="other than plain weights"):
+        imported(tmp_path / "bin")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,73 @@
+import pytest
+import torch
+from helpers import close
+
+import tercet
+from tercet.training import recipes
+from tercet.training.muon import Muon
+from tercet.training.options import TrainingOptions
+from tercet.training.schedule import Schedule
+
+WORK = recipes.Workload(tokens=10**6, examples=10**4, operations=None)
+
+
+def resolved(config, **given):
+    options = TrainingOptions(**given)
+    recipes.fill_optimization(options, config, WORK, most_epochs=10)
+    return options
+
+
+def rates(options):
+    schedule = Schedule(options)
+    return [schedule.rate(step, schedule.progress(step, 0, 0)) for step in range(options.max_steps)]
+
+
+def test_batched_muon_follows_torchs():
+    torch.manual_seed(0)
+    ours = [torch.randn(shape) for shape in [(16, 16), (16, 16), (48, 16), (16, 48)]]
+    start, theirs = ([weight.clone() for weight in ours] for _ in range(2))
+    settings = {"lr": 0.01, "weight_decay": 0.1}
+    optimizers = Muon(ours, **settings), torch.optim.Muon(theirs, adjust_lr_fn="match_rms_adamw", **settings)
+    for _ in range(3):
+        for one, other in zip(ours, theirs, strict=True):
+            one.grad = torch.randn_like(one)
+            other.grad = one.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    for one, other, before in zip(ours, theirs, start, strict=True):
+        assert (one - other).norm() < 0.05 * (other - before).norm()  # torch's runs in bf16
+
+
+def test_the_paper_recipe_is_vaswanis():
+    options = resolved(tercet.TercetSeq2SeqConfig(), recipe="paper", max_steps=20_000)
+    expected = [512**-0.5 * min(step**-0.5, step * 4000**-1.5) for step in range(1, 20_001)]
+    close(torch.tensor(rates(options)) * 1e4, torch.tensor(expected) * 1e4)
+    assert (options.optimizer, options.weight_decay, options.label_smoothing_factor) == ("adamw", 0, 0.1)
+    assert (options.adam_beta1, options.adam_beta2, options.adam_epsilon) == (0.9, 0.98, 1e-9)
+
+
+@pytest.mark.parametrize("steps", [30, 3000])
+def test_the_schedule_is_fitted_to_the_limit(steps):
+    options = resolved(tercet.TercetGPTConfig(), max_steps=steps)
+    found = rates(options)
+    peak = found.index(options.learning_rate)
+    assert 0 < peak <= steps / 10
+    assert found[peak:] == sorted(found[peak:], reverse=True)
+    assert 0 < found[-1] < 2 * options.learning_rate / steps
+
+
+def test_a_users_warm_up_is_not_shortened():
+    options = resolved(tercet.TercetGPTConfig(), max_steps=30, warmup_steps=20)
+    assert rates(options).index(options.learning_rate) == 19
+
+
+def test_the_nearest_limit_decides():
+    schedule = Schedule(TrainingOptions(max_steps=100, num_train_epochs=2), seconds=60)
+    assert [schedule.progress(*done) for done in [(50, 0.5, 6), (10, 1.5, 6), (10, 0.5, 90)]] == [0.5, 0.75, 1]
+
+
+def test_the_default_size_follows_the_corpus_and_the_time():
+    def size(tokens, operations=None):
+        return recipes.choose_preset("gpt", recipes.Workload(tokens, 1000, operations))
+
+    assert [size(10**5), size(10**7), size(10**9), size(10**9, operations=1e13)] == ["tiny", "small", "base", "tiny"]
