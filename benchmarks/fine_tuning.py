@@ -41,7 +41,7 @@ def without_scores(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def sst2(places: Places) -> Figures:
     data = places.data / "sst2"
-    run = fine_tune("classify", places, "google-bert/bert-base-uncased", data / "train.txt.gz", data / "dev.txt.gz", 10)
+    run = fine_tune("classify", places, "google-bert/bert-base-uncased", data / "train.txt.gz", data / "dev.txt.gz", 18)
     return run | {"met": run["accuracy"] >= 0.90}
 
 
@@ -59,7 +59,7 @@ def wnut17(places: Places) -> Figures:
 
 def uner_zh(places: Places) -> Figures:
     data = places.data / "uner_zh"
-    run = fine_tune("tag", places, CHINESE, data / "train.iob2.gz", data / "dev.iob2.gz", 4)
+    run = fine_tune("tag", places, CHINESE, data / "train.iob2.gz", data / "dev.iob2.gz", 3)
     ours, tokenizer = load(str(places.model))
     texts = [record.text for record in read_tagged(str(data / "dev.iob2.gz"), [])[:COMPARED]]
     found, expected = (
@@ -74,7 +74,7 @@ def cmrc2018(places: Places) -> Figures:
     data, sample = places.data / "cmrc2018", places.model.with_suffix(".json")
     articles = json.loads(gzip.decompress((data / "dev.json.gz").read_bytes()))["data"]
     sample.write_text(json.dumps({"data": articles[::20]}), encoding="utf-8")
-    run = fine_tune("qa", places, CHINESE, data / "trial.json.gz", sample, 6)
+    run = fine_tune("qa", places, CHINESE, data / "trial.json.gz", sample, 5)
     ours, tokenizer = load(str(places.model))
     questions = [record._asdict() for record in read_questions(str(sample), Tally())[: COMPARED // 2]]
     found, expected = (

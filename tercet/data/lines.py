@@ -29,12 +29,10 @@ def read_lines(path: str, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
     number = 0
     try:
         with _open(path) as stream:
-            for number, line in enumerate(_decode(stream), start=1):
+            for number, line in enumerate(_with_old_mac_ends(_decode(stream)), start=1):
                 _check_is_text(path, number, line)
                 if line.endswith("\n"):
                     line = line[:-1].removesuffix("\r") + ("\n" if keep_ends else "")
-                elif number == 1 and "\r" in line.rstrip("\r"):
-                    raise TercetError(f"{path}: its lines end with carriage returns alone. Save it with line feeds.")
                 yield number, line
     except UnicodeError as error:
         raise TercetError(f"{path}, line {number + 1}: this is not UTF-8. Save the file as UTF-8.") from error
@@ -57,6 +55,15 @@ def _decode(source: IO[bytes]) -> Iterator[str]:
         return
     for index, line in enumerate(stream):  # line by line, so that an error names the right one
         yield line.decode("utf-8" if index else "utf-8-sig")
+
+
+def _with_old_mac_ends(lines: Iterator[str]) -> Iterator[str]:
+    """In a file without any line feed, carriage returns end the lines."""
+    for index, line in enumerate(lines):
+        if index == 0 and not line.endswith("\n"):
+            yield from io.StringIO(line, newline=None)
+        else:
+            yield line
 
 
 def _check_is_text(path: str, number: int, line: str) -> None:

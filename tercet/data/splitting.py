@@ -30,9 +30,10 @@ def hold_out(
     wanted = min(_MOST_HELD_OUT, share * len(records))
     held: set[Hashable] = set()
     for group in groups[:-fewest_groups]:
-        if wanted <= 0 and len(held) >= fewest_groups:
-            break
-        held.add(group)
-        wanted -= sizes[group]
+        if sizes[group] <= wanted:
+            held.add(group)
+            wanted -= sizes[group]
+    if len(held) < fewest_groups:
+        held = set(sorted(groups, key=sizes.__getitem__)[:fewest_groups])
     keyed = list(zip(records, keys, strict=True))
     return [record for record, key in keyed if key not in held], [record for record, key in keyed if key in held]

@@ -10,6 +10,7 @@ from ..tokenization.boundaries import space_between
 from .lines import extension, read_lines
 from .rows import JSON_EXTENSIONS, read_rows
 
+CONLL_EXTENSIONS = (".conll", ".iob2", ".iob", ".bio", ".bioes", ".bmes")
 _TAG = re.compile(r"O|([BIEMSLU])(?:[-_](.+))?")
 _TOKENS = ("tokens", "words", "chars", "text", "sentence")
 _TAGS = ("ner_tags", "tags", "labels", "ner", "label")
@@ -29,7 +30,11 @@ def read_tagged(path: str, columns: Sequence[str]) -> list[Tagged]:
         raise TercetError(f"--columns must name the tokens and the tags, not {','.join(columns)}.")
     sentences = list(_json(path, columns) if extension(path) in JSON_EXTENSIONS else _conll(path, columns))
     by_character = all(len(token) == 1 for sentence in sentences for token, _, _ in sentence)
-    return [_join(sentence, by_character) for sentence in sentences if sentence]
+    return [
+        Tagged(*join_tokens([token for token, _, _ in sentence], by_character), to_iob2(sentence))
+        for sentence in sentences
+        if sentence
+    ]
 
 
 def to_iob2(sentence: Sentence) -> list[str]:
@@ -44,12 +49,13 @@ def to_iob2(sentence: Sentence) -> list[str]:
     return tags
 
 
-def _join(sentence: Sentence, by_character: bool) -> Tagged:
+def join_tokens(tokens: Sequence[str], by_character: bool) -> tuple[str, list[tuple[int, int]]]:
+    """The running text, and where each token is in it."""
     text, spans = "", []
-    for token, _, _ in sentence:
+    for token in tokens:
         text += ("" if by_character else space_between(text, token)) + token
         spans.append((len(text) - len(token), len(text)))
-    return Tagged(text, spans, to_iob2(sentence))
+    return text, spans
 
 
 def _json(path: str, columns: Sequence[str]) -> Iterator[Sentence]:

@@ -1,5 +1,6 @@
 """Reads new data, and gives one result for each input, by whatever head the model has."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
@@ -9,7 +10,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..data.labelled import COLUMN_NAMES, text_columns
 from ..data.lines import extension, read_lines
 from ..data.questions import question_rows
-from ..data.rows import TABLE_EXTENSIONS, read_rows
+from ..data.rows import TABLE_EXTENSIONS, Row, json_row, parse_json, read_rows
+from ..data.tagged import CONLL_EXTENSIONS, join_tokens, read_tagged
 from ..errors import TercetError
 from ..modeling.bert_task_heads import TercetBertForQuestionAnswering, TercetBertForTokenClassification
 from ..notices import Tally
@@ -18,6 +20,7 @@ from .classifying import classify
 from .tagging import find_entities
 
 _CHUNK = 512
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 
 
 def predict(
@@ -44,11 +47,25 @@ def predict(
 
 def _inputs(path: str, columns: Sequence[str], pairs: bool) -> Iterator[list[str]]:
     """From a table, its text columns. From a plain file, each line; a TAB divides it if the model reads pairs."""
-    if not columns and extension(path) not in TABLE_EXTENSIONS:
-        yield from (line.split("\t", 1) if pairs else [line] for _, line in read_lines(path))
-        return
-    for row in read_rows(path, (*COLUMN_NAMES, *columns)):
-        names = row.choose(columns) or text_columns(row) or list(row.cells)
-        if len(names) > 1 + pairs and not (len(names) == 2 and text_columns(row) == names):
-            raise TercetError(f"{row.where}: which of the columns {', '.join(names)} is the text? Say with --columns.")
-        yield [row.text(name) for name in names]
+    if extension(path) in CONLL_EXTENSIONS:
+        yield from ([record.text] for record in read_tagged(path, columns))
+    elif extension(path) in TABLE_EXTENSIONS:
+        yield from (_texts(row, columns, pairs) for row in read_rows(path, (*COLUMN_NAMES, *columns)))
+    else:
+        for number, line in read_lines(path):
+            where = f"{path}, line {number}"
+            if _JSON_OBJECT.fullmatch(line):  # standard input has no extension to tell JSON Lines by
+                yield _texts(json_row(where, parse_json(line, path, number)), columns, pairs)
+            elif columns:
+                yield _texts(Row(where, {str(n): cell for n, cell in enumerate(line.split("\t"), 1)}), columns, pairs)
+            else:
+                yield line.split("\t", 1) if pairs else [line]
+
+
+def _texts(row: Row, columns: Sequence[str], pairs: bool) -> list[str]:
+    names = row.choose(columns) or text_columns(row)
+    if not names and isinstance(tokens := row.cells.get("tokens"), list):
+        return [join_tokens(list(map(str, tokens)), all(len(str(token)) == 1 for token in tokens))[0]]
+    if len(names or row.cells) > (2 if names or pairs else 1) or not row.cells:
+        raise TercetError(f"{row.where}: which of the columns {', '.join(row.cells)} is the text? Say with --columns.")
+    return [row.text(name) for name in names or row.cells]

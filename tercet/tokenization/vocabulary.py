@@ -10,7 +10,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from transformers import TokenizersBackend
 
 from ..errors import TercetError, check_choice
-from .boundaries import bounded_pieces
+from .boundaries import bounded_pieces, has_han
 from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
 
 TOKENIZER_TYPES = ("bpe", "unigram", "wordpiece", "char")
@@ -36,15 +36,22 @@ def train_tokenizer(
 ) -> TokenizersBackend:
     """`vocab_size` is an upper bound. Where the characters alone exceed it, the rarest are left out."""
     check_choice("tokenizer_type", kind, TOKENIZER_TYPES)
-    pieces = _sample(texts)
+    pieces, vocab_size = _sample(texts), vocab_size or default_vocab_size(texts, kind)
     if kind == "wordpiece":
         return TercetWordPieceTokenizer(tokenizer_object=_wordpiece(pieces, vocab_size, lowercase), **_BERT_SPECIALS)
     return TercetTokenizer(tokenizer_object=_lossless(pieces, kind, vocab_size, lowercase), **_SPECIALS)
 
 
-def default_vocab_size(characters: int, alphabet: int) -> int:
-    """A piece is learnt only if it is seen often, so their number grows with the root of the corpus (Heaps' law)."""
-    return min(LARGEST_DEFAULT, alphabet + round(2.5 * math.sqrt(characters)))
+def default_vocab_size(texts: Sequence[str], kind: str) -> int:
+    """The characters, and longer pieces that grow with the root of the corpus, as its words do (Heaps' law)."""
+    counts: Counter[str] = Counter()
+    for text in _sample(texts):
+        counts.update(text)
+    alphabet, spelled = len(counts), counts.total() * max(1, sum(map(len, texts)) / SAMPLE_CHARACTERS)
+    if kind == "wordpiece":  # a Chinese character is a whole word; every other needs its `##` form too
+        letters = {char: count for char, count in counts.items() if not has_han(char)}
+        alphabet, spelled = alphabet + len(letters), spelled * sum(letters.values()) / max(1, counts.total())
+    return min(LARGEST_DEFAULT, len(_SPECIALS) + len(_BYTES) + alphabet + round(2.5 * math.sqrt(spelled)))
 
 
 def _sample(texts: Sequence[str]) -> list[str]:
@@ -53,11 +60,11 @@ def _sample(texts: Sequence[str]) -> list[str]:
     return [piece for text in texts for piece in bounded_pieces(text, 4096) if generator.random() < share]
 
 
-def _budget(counts: Counter[str], reserved: int, characters: int, vocab_size: int | None) -> tuple[list[str], int]:
+def _budget(counts: Counter[str], reserved: int, vocab_size: int) -> tuple[list[str], int]:
     """The single characters to keep, and the room for all pieces but the reserved ones."""
     if not counts:
         raise TercetError("There is no text to train a tokenizer on.")
-    room = (vocab_size or default_vocab_size(characters, reserved + len(counts))) - reserved
+    room = vocab_size - reserved
     if room < 1:
         raise TercetError(f"vocab_size {vocab_size} is too small: this tokenizer reserves {reserved} entries.")
     return sorted(sorted(counts, key=lambda piece: (-counts[piece], piece))[:room]), room
@@ -67,7 +74,7 @@ def _numbered(pieces: Sequence[str]) -> dict[str, int]:
     return {piece: index for index, piece in enumerate(pieces)}
 
 
-def _lossless(texts: list[str], kind: str, vocab_size: int | None, lowercase: bool) -> Tokenizer:
+def _lossless(texts: list[str], kind: str, vocab_size: int, lowercase: bool) -> Tokenizer:
     tokenizer = Tokenizer(models.Unigram() if kind == "unigram" else models.BPE())
     tokenizer.pre_tokenizer = pre_tokenizers.Split(Regex(_RUNS), "isolated")
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
@@ -77,7 +84,7 @@ def _lossless(texts: list[str], kind: str, vocab_size: int | None, lowercase: bo
     for text in texts:
         counts.update(text.lower() if lowercase else text)
     reserved = [*_SPECIALS.values(), *_BYTES]
-    alphabet, room = _budget(counts, len(reserved), counts.total(), vocab_size)
+    alphabet, room = _budget(counts, len(reserved), vocab_size)
 
     if kind == "unigram":
         scores = _unigram_scores(tokenizer, texts, alphabet, room)
@@ -115,7 +122,7 @@ def _unigram_scores(tokenizer: Tokenizer, texts: list[str], alphabet: list[str],
     return sorted(scores.items(), key=lambda item: (-item[1], item[0]))
 
 
-def _wordpiece(texts: list[str], vocab_size: int | None, lowercase: bool) -> Tokenizer:
+def _wordpiece(texts: list[str], vocab_size: int, lowercase: bool) -> Tokenizer:
     tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=False)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
@@ -129,9 +136,7 @@ def _wordpiece(texts: list[str], vocab_size: int | None, lowercase: bool) -> Tok
     for word, count in words.items():
         for piece in (*word, *("##" + char for char in word[1:])):
             counts[piece] += count
-    # A Chinese character is a whole word here, so only longer words call for more pieces.
-    spelled = sum((len(word) + 1) * count for word, count in words.items() if len(word) > 1)
-    alphabet, room = _budget(counts, len(_BERT_SPECIALS), spelled, vocab_size)
+    alphabet, room = _budget(counts, len(_BERT_SPECIALS), vocab_size)
 
     pieces = alphabet
     if room > len(alphabet):

@@ -16,7 +16,7 @@ from ..hub.importing import Source
 from ..notices import notify
 from ..tokenization.coverage import add_tokens, find_unknowns
 from ..tokenization.framing import frame_for_family
-from ..tokenization.vocabulary import train_tokenizer
+from ..tokenization.vocabulary import default_vocab_size, train_tokenizer
 from . import recipes
 from .options import TrainingOptions, refuse_unknown
 from .tasks.task import Task
@@ -29,7 +29,9 @@ def make_tokenizer(options: TrainingOptions, family: str, texts: Sequence[str]) 
         tokenizer = load_tokenizer(name, options.lowercase)
     else:
         options.fill(tokenizer_type="wordpiece" if family == "bert" else "bpe")
-        tokenizer = train_tokenizer(texts, options.tokenizer_type or "", options.vocab_size, options.lowercase)
+        kind = options.tokenizer_type or ""
+        options.vocab_size = options.vocab_size or default_vocab_size(texts, kind)
+        tokenizer = train_tokenizer(texts, kind, options.vocab_size, options.lowercase)
     if not options.model_name_or_path:
         frame_for_family(tokenizer, family)
     elif tokenizer.pad_token is None:
@@ -54,7 +56,8 @@ def new_model(task: Task, family: str, work: recipes.Workload, task_fields: dict
     options, tokenizer = task.options, task.tokenizer
     options.fill(preset=recipes.choose_preset(family, work))
     overrides = _overrides(options, CONFIGS[family], tokenizer)
-    shape = preset_fields(family, options.preset or "") | overrides
+    preset = preset_fields(family, options.preset or "")
+    shape = preset | overrides
     _config(CONFIGS[family], shape)  # refuses a bad shape before anything is derived from it
     options.fill(max_seq_length=shape.get("max_position_embeddings", task.default_length(shape["hidden_size"])))
     shape.setdefault("max_position_embeddings", options.max_seq_length)
@@ -68,7 +71,9 @@ def new_model(task: Task, family: str, work: recipes.Workload, task_fields: dict
     }
     parts = recipes.fast_architecture(family, from_tokenizer | shape, options, work) if options.recipe == "fast" else {}
     if options.recipe == "fast":  # recorded in full, so that run.yaml pins the recipe
-        options.config_overrides = parts | task.architecture() | shape
+        options.config_overrides = (
+            {name: parts[name] for name in parts if name not in preset} | task.architecture() | overrides
+        )
     config = _config(CONFIGS[family], from_tokenizer | parts | task.architecture() | task_fields | shape)
     _settle_length(options, config)
     return task.model_class(family)(config)
@@ -115,4 +120,6 @@ def _settle_length(options: TrainingOptions, config: TercetConfig) -> None:
     length, table = options.max_seq_length or 0, config.max_position_embeddings
     if length > table and config.position_encoding in ("learned", "sinusoidal"):
         raise TercetError(f"--max_seq_length {length} exceeds the model's position table of {table}.")
-    config.max_position_embeddings, config.trained_length = max(length, table), length
+    config.max_position_embeddings = max(length, table)
+    if config.family != "seq2seq":  # whose examples are whole sentences, usually far shorter than the limit
+        config.trained_length = length

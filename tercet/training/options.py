@@ -51,7 +51,7 @@ class TrainingOptions:
     user_dictionary: str | None = option("a file of terms to keep whole, one a line", tasks=("bert",))
     presegmented: bool = option("the Chinese text has spaces between its words", False, tasks=("bert",))
     next_sentence: bool | None = option("also predict the next sentence; on under paper", tasks=("bert",))
-    summarization: bool = option("cut long sources instead of skipping them; score ROUGE", False, tasks=("seq2seq",))
+    summarization: bool | None = option("cut long sources, score ROUGE; on for a `summary` column", tasks=("seq2seq",))
     problem_type: str | None = option("by default it follows the labels", choices=_PROBLEMS, tasks=("classify",))
 
     max_steps: int | None = option("stop after this many updates")

@@ -128,9 +128,7 @@ def fill_optimization(options: TrainingOptions, config: TercetConfig, work: Work
 
     if pretrained:
         # The smaller a model, the larger the rate that it takes: 5e-5 at width 768.
-        options.fill(
-            learning_rate=5e-5 * max(1, 768 / width), batch_tokens=min(4096, 16 * work.tokens // work.examples)
-        )
+        options.fill(learning_rate=5e-5 * max(1, 768 / width), batch_tokens=_fine_tuning_batch(config, work))
         options.fill(**_FINE_TUNING)
     elif options.recipe == "paper":
         options.fill(optimizer="adamw", **_PAPER_OPTIMIZERS[config.family])
@@ -157,6 +155,13 @@ def fill_optimization(options: TrainingOptions, config: TercetConfig, work: Work
 def _batch_tokens(width: int, work: Workload) -> int:
     """Wider models take larger batches, but a small corpus should still give some dozens of updates an epoch."""
     return max(512, min(16 * width, work.tokens // 50))
+
+
+def _fine_tuning_batch(config: TercetConfig, work: Workload) -> int:
+    """16 examples; or as few as 4, where a time limit would otherwise leave fewer than 200 updates."""
+    example = work.tokens / work.examples
+    affordable = (work.operations or math.inf) / (6 * _block_parameters(config.to_dict())) / 200
+    return round(min(4096, 16 * example, max(256, 4 * example, affordable)))
 
 
 def _block_parameters(shape: dict[str, Any]) -> int:

@@ -37,7 +37,8 @@ def train_task(
     accelerator = _accelerator(options)
     task = TASKS[name].for_file(options, options.train_file)
     records, held_out = task.read_splits()
-    model = _prepare_model(task, records, accelerator)
+    operations = _affordable_operations(options, accelerator)
+    model = _prepare_model(task, records, operations).to(accelerator.device)
 
     corpus = task.encode(records)
     lengths = token_lengths(corpus(0)).max(axis=1)
@@ -46,7 +47,7 @@ def train_task(
     if not len(lengths) or not len(token_lengths(validator.table)):
         raise TercetError(f"No {'validation' if len(lengths) else 'training'} example fits. Raise --max_seq_length.")
     task.configure(model, corpus(0))
-    work = recipes.Workload(int(lengths.sum()), len(lengths), None)
+    work = recipes.Workload(int(lengths.sum()), len(lengths), operations)
     recipes.fill_optimization(options, model.config, work, task.most_epochs)
     options.fill(eval_steps=_eval_steps(options, work, validator))
     notify(
@@ -91,7 +92,7 @@ def _accelerator(options: TrainingOptions) -> Accelerator:
     return accelerator
 
 
-def _prepare_model(task: Task, records: Sequence[Any], accelerator: Accelerator) -> PreTrainedModel:
+def _prepare_model(task: Task, records: Sequence[Any], operations: float | None) -> PreTrainedModel:
     options = task.options
     source = Source.open(options.model_name_or_path) if options.model_name_or_path else None
     family = source.config.family if source else options.family or next(iter(task.model_classes))
@@ -104,23 +105,27 @@ def _prepare_model(task: Task, records: Sequence[Any], accelerator: Accelerator)
     if source:
         model = assembly.pretrained_model(task, source, task_fields)
     else:
-        model = assembly.new_model(task, family, _estimate_work(task, records, accelerator), task_fields)
+        work = recipes.Workload(_estimate_tokens(task, records), len(records), operations)
+        model = assembly.new_model(task, family, work, task_fields)
         task.tokenizer.model_max_length = model.config.max_position_embeddings
     task.config = model.config
     set_seed(options.seed, device_specific=True)  # the same weights everywhere, but not the same dropout
-    return model.to(accelerator.device)
+    return model
 
 
-def _estimate_work(task: Task, records: Sequence[Any], accelerator: Accelerator) -> recipes.Workload:
-    """The size of the corpus from a sample, and under a time limit the speed of the machine."""
+def _estimate_tokens(task: Task, records: Sequence[Any]) -> int:
+    """From a sample, since the model's size must be chosen before the corpus can be encoded for it."""
     sample = records[:: 1 + len(records) // 2000]
     longest = [max(task.texts(record), key=len) for record in sample]
-    tokens = len(encode_texts(task.tokenizer, longest).values) * len(records) // len(sample)
-    operations = None
-    if minutes := task.options.max_minutes:
-        speed = hardware.operations_a_second(accelerator.device, task.options.precision)
-        (operations,) = broadcast_object_list([60 * minutes * speed * accelerator.num_processes])
-    return recipes.Workload(max(1, tokens), len(records), operations)
+    return max(1, len(encode_texts(task.tokenizer, longest).values) * len(records) // len(sample))
+
+
+def _affordable_operations(options: TrainingOptions, accelerator: Accelerator) -> float | None:
+    """The machine's speed is measured only under a time limit. Otherwise no default depends on it."""
+    if not options.max_minutes:
+        return None
+    speed = hardware.operations_a_second(accelerator.device, options.precision)
+    return broadcast_object_list([60 * options.max_minutes * speed * accelerator.num_processes])[0]
 
 
 def _eval_steps(options: TrainingOptions, work: recipes.Workload, validator: Validator) -> int:

@@ -28,7 +28,7 @@ class Validator:
     def evaluate(self, step: int) -> dict[str, Any]:
         self.model.eval()
         device = self.model.device
-        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+        with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
             torch.manual_seed(0)
             metrics = self.task.validate(self.model, self.records, self.table)
             if self.watcher:

@@ -44,6 +44,11 @@ def test_a_split_loses_nothing_and_shares_no_key(keys):
     assert not set(training) & set(validation)
 
 
+def test_a_text_that_makes_up_most_of_a_corpus_is_not_the_one_held_out():
+    for keys in (["a"] * 98 + ["b", "c"], ["b"] + ["a"] * 98 + ["c"], ["b", "c"] + ["a"] * 98):
+        assert "a" not in hold_out(keys, keys, 0.05)[1]
+
+
 def test_one_example_cannot_be_split():
     with pytest.raises(tercet.TercetError, match="--validation_file"):
         hold_out(["a", "a"], ["a", "a"], 0.1)

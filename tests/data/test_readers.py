@@ -22,6 +22,9 @@ SPELLINGS = {
     "windows.tsv": TSV.replace("\n", "\r\n").encode("utf-8-sig"),
     "unicode.txt": TSV.replace("\n", "\r\n").encode("utf-16"),
     "header.tsv": ("Source\tTarget\n\n" + TSV.rstrip()).encode(),
+    "title.tsv": ("Greetings\t\n\nsource\ttarget\n" + TSV).encode(),
+    "excel.csv": 'sep=;\n"""Hi, you";你好\n  \nNone;007\n"a\u2028b\x85c\rd";NaN\n'.encode(),
+    "all_quoted.tsv": '"""Hi, you"\t"你好"\n"None"\t"007"\n"a\u2028b\x85c\rd"\t"NaN"\n'.encode(),
     "extra.tsv": TSV.replace("\n", "\tCC-BY\n").encode(),
     "quoted.csv": 'en,zh\n"""Hi, you",你好\nNone,007\n"a\u2028b\x85c\rd",NaN\n'.encode(),
     "semicolons.csv": '"""Hi, you";你好\nNone;007\n"a\u2028b\x85c\rd";NaN\n'.encode(),
@@ -37,6 +40,16 @@ SPELLINGS = {
 def test_every_spelling_gives_the_same_pairs(name, tmp_path):
     (tmp_path / name).write_bytes(SPELLINGS[name])
     assert read_pairs(str(tmp_path / name), None, [], Tally()) == PAIRS
+
+
+def test_carriage_returns_end_lines_in_a_file_without_line_feeds(tmp_path):
+    (tmp_path / "mac.tsv").write_bytes(b"a\tb\rc\td\r")
+    assert read_pairs(str(tmp_path / "mac.tsv"), None, [], Tally()) == [("a", "b"), ("c", "d")]
+
+
+def test_with_numbered_columns_no_data_is_taken_for_a_header(tmp_path):
+    path = write_lines(tmp_path / "words.tsv", ["1\t2", "English\t英文"])
+    assert read_pairs(path, None, ["1", "2"], Tally()) == [("1", "2"), ("English", "英文")]
 
 
 def test_columns_choose_the_direction(tmp_path):
@@ -66,6 +79,7 @@ def test_aligned_files_keep_their_alignment_and_count_half_empty_pairs(tmp_path)
         ("list.jsonl", b'{"source": ["a"], "target": "b"}\n', "line 1: 'source' must be text"),
         ("half.jsonl", b'{"source": "\\ud83d", "target": "b"}\n', "line 1: unreadable JSON"),
         ("ragged.csv", b"a,b\nc,d,e\n", "line 2: 3 columns"),
+        ("two_headers.tsv", b"from\tinto\nsource\ttarget\na\tb\n", "line 2: this looks like a header"),
         ("empty.tsv", b"\n", "holds no examples"),
     ],
 )

@@ -40,3 +40,8 @@ def test_the_stock_pipelines_take_our_folders(bert, gpt):
     assert {result["token_str"] for result in filled} == {"cat", "dog", "bird"}
     (written,) = transformers.pipeline("text-generation", gpt.folder)("red cat runs", max_new_tokens=2, do_sample=False)
     assert written["generated_text"] in [f"red cat runs {word}." for word in WORDS[9:]]
+
+
+def test_the_stock_pipeline_stays_within_a_small_position_table_by_default(gpt):
+    writer = transformers.pipeline("text-generation", gpt.folder)
+    assert len(writer("red cat", return_tensors=True)[0]["generated_token_ids"]) == 32

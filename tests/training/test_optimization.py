@@ -71,3 +71,12 @@ def test_the_default_size_follows_the_corpus_and_the_time():
         return recipes.choose_preset("gpt", recipes.Workload(tokens, 1000, operations))
 
     assert [size(10**5), size(10**7), size(10**9), size(10**9, operations=1e13)] == ["tiny", "small", "base", "tiny"]
+
+
+def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
+    def batch(operations):
+        options = TrainingOptions(model_name_or_path="a-model")
+        recipes.fill_optimization(options, tercet.TercetBertConfig(), recipes.Workload(10**6, 10**4, operations), 10)
+        return options.batch_tokens
+
+    assert batch(None) == batch(1e18) == 1600 > batch(1e14) > batch(1e12) == 400

@@ -74,6 +74,11 @@ def test_tagging_reads_long_texts_to_their_end_and_agrees_with_the_stock_pipelin
     found = [result["entities"] for result in predictions(cli, tmp_path, stdin=f"{short}\n\n{long}\n")]
     spans = [[(entity["entity_group"], entity["start"], entity["end"]) for entity in entities] for entities in found]
     assert spans == [[("PER", 0, 3), ("LOC", 4, 6), ("LOC", 6, 8)], [], [("LOC", 120, 122)]]
+    as_json = json.dumps({"text": short}) + "\n" + json.dumps({"tokens": ["Tom", "去", "北京", "上海"]})
+    assert [
+        [entity["word"] for entity in result["entities"]] for result in predictions(cli, tmp_path, stdin=as_json)
+    ] == [["Tom", "北京", "上海"]] * 2
+    assert len(predictions(cli, tmp_path, "--input", tmp_path / "data.conll")) == 400
     stock = transformers.pipeline("token-classification", str(tmp_path / "model"), aggregation_strategy="simple")
     assert [(entity["entity_group"], entity["start"], entity["end"]) for entity in stock(short)] == spans[0]
 
@@ -103,7 +108,7 @@ def test_summarization(tmp_path):
     rows = [{"text": "。".join(map(text, document)), "summary": text(document[0][:2])} for document in documents]
     shape = "hidden_size=64,encoder_layers=1,decoder_layers=1,dropout=0"
     options = {"config_overrides": shape, "tokenizer_type": "char", "max_seq_length": 12, "max_steps": 200}
-    metrics = train("seq2seq", tmp_path, rows, summarization=True, **options)
+    metrics = train("seq2seq", tmp_path, rows, **options)
     assert min(metrics["rouge1"], metrics["rouge2"], metrics["rougeL"]) > 0.9
     assert metrics["cut"] == {"sources longer than 12 tokens (--max_seq_length)": 600}
     with pytest.warns(UserWarning, match="15 tokens was cut to the 12"):

@@ -8,6 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...data.dialogues import Dialogue, encode_dialogue, holds_dialogues, read_dialogues
 from ...data.ids import Ragged, Table, encode_texts
+from ...data.splitting import hold_out
 from ...data.texts import Passage, read_passages
 from ...errors import TercetError
 from ...evaluation.scores import likelihood_scores
@@ -16,11 +17,19 @@ from ...modeling.gpt import TercetGPTForCausalLM
 from ...modeling.losses import IGNORE
 from ...tokenization.framing import CHAT_TEMPLATE
 from ..options import TrainingOptions
-from .task import Corpus, Task, shortened
+from .task import Corpus, Record, Task, shortened
 
 
-class LanguageModeling(Task[Passage]):
+class NextToken(Task[Record]):
     model_classes = {"gpt": TercetGPTForCausalLM}
+
+    def configure(self, model: PreTrainedModel, table: Table) -> None:
+        """The stock pipeline would otherwise write 256 tokens, past what a small model has been trained on."""
+        if not self.options.model_name_or_path:
+            model.generation_config.max_length = self.length
+
+
+class LanguageModeling(NextToken[Passage]):
     validation_share = 0.02
 
     @classmethod
@@ -32,6 +41,10 @@ class LanguageModeling(Task[Passage]):
 
     def texts(self, record: Passage) -> Sequence[str]:
         return [record.text]
+
+    def split(self, records: list[Passage]) -> tuple[list[Passage], list[Passage]]:
+        """Passages are cut at arbitrary places, so it means nothing if two are equal."""
+        return hold_out(records, range(len(records)), self.validation_share)
 
     def default_length(self, width: int) -> int:
         return min(1024, max(128, width))
@@ -66,9 +79,7 @@ class LanguageModeling(Task[Passage]):
         return [shortened(prompt + continue_text(model, self.tokenizer, prompt, 48, do_sample=True, top_k=20), 160)]
 
 
-class Conversation(Task[Dialogue]):
-    model_classes = {"gpt": TercetGPTForCausalLM}
-
+class Conversation(NextToken[Dialogue]):
     def read(self, path: str, target_path: str | None) -> list[Dialogue]:
         return read_dialogues(path, self.tally)
 

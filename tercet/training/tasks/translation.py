@@ -8,16 +8,23 @@ import numpy as np
 from transformers import PreTrainedModel
 
 from ...data.ids import Table, encode_texts, token_lengths
-from ...data.pairs import Pair, read_pairs
+from ...data.pairs import Pair, holds_summaries, read_pairs
 from ...evaluation.scores import text_scores
 from ...modeling.seq2seq import TercetSeq2SeqForConditionalGeneration
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+from ..options import TrainingOptions
 from .task import Corpus, Task, shortened
 
 
 class Translation(Task[Pair]):
     model_classes = {"seq2seq": TercetSeq2SeqForConditionalGeneration}
     most_epochs = 40.0
+
+    @classmethod
+    def for_file(cls, options: TrainingOptions, path: str) -> Task[Any]:
+        if not (options.train_target_file or options.validation_target_file) and holds_summaries(path, options.columns):
+            options.fill(summarization=True)
+        return cls(options)
 
     def read(self, path: str, target_path: str | None) -> list[Pair]:
         return read_pairs(path, target_path, self.columns, self.tally)
@@ -29,11 +36,12 @@ class Translation(Task[Pair]):
         return 512 if self.options.summarization else 256
 
     def config_fields(self, records: Sequence[Pair]) -> dict[str, Any]:
-        return {"summarization": self.options.summarization}
+        return {} if self.options.summarization is None else {"summarization": self.options.summarization}
 
     @property
     def summarizes(self) -> bool:
-        return self.options.summarization or getattr(self.config, "summarization", False)
+        asked = self.options.summarization
+        return getattr(self.config, "summarization", False) if asked is None else asked
 
     def encode(self, records: Sequence[Pair], validation: bool = False) -> Corpus:
         """Half a sentence is no translation of a whole one, so long pairs are skipped. A source to summarize is cut."""
@@ -56,6 +64,8 @@ class Translation(Task[Pair]):
         if self.options.model_name_or_path:
             # A least length suits the data that the model was trained on before, and would override what it learns now.
             settings.min_length, settings.max_length = None, max(limit, settings.max_length or 0)
+            if model.config.trained_length:
+                model.config.trained_length = max(model.config.trained_length, longest_source)
         else:
             model.config.trained_length = longest_source
             settings.num_beams, settings.max_length = 4, limit
