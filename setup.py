@@ -29,6 +29,6 @@ setup(
         "seqeval>=1.2,<2",
         "tqdm>=4.66,<5",
     ],
-    extras_require={"dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "types-PyYAML"]},
+    extras_require={"dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "sentencepiece", "types-PyYAML"]},
     entry_points={"console_scripts": ["tercet = tercet.cli.main:main"]},
 )

@@ -114,7 +114,13 @@ class Source:
         settings = read_settings(self.name, "generation_config.json") or read_settings(self.name, "config.json") or {}
         known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
         tokens = {name: getattr(self.config, name, None) for name in known if name.endswith("_token_id")}
-        return GenerationConfig(**tokens | {name: value for name, value in settings.items() if name in known})
+        try:
+            generation = GenerationConfig(**tokens | {name: value for name, value in settings.items() if name in known})
+            generation.validate(strict=True)  # as saving will, when a whole run would be lost to it
+        except ValueError:
+            notify(f"The generation settings of {self.name} contradict each other, so only its token ids are kept.")
+            return GenerationConfig(**tokens)
+        return generation
 
 
 def _listed(names: list[str]) -> str:

@@ -3,6 +3,8 @@
 from tokenizers import AddedToken, processors
 from transformers import TokenizersBackend
 
+from ..errors import TercetError
+
 # A turn is its role, a colon, a line break and its text. The end token closes it, so a model learns to stop.
 CHAT_TEMPLATE = (
     "{% for message in messages %}{{ message['role'] + ':\\n' + message['content'] + eos_token }}{% endfor %}"
@@ -31,6 +33,8 @@ _FRAMES = {
 
 def frame_for_family(tokenizer: TokenizersBackend, family: str) -> None:
     """Let any tokenizer serve a new model of `family`: give it the special tokens it lacks, and their template."""
+    if not tokenizer.is_fast:
+        raise TercetError(f"A {type(tokenizer).__name__} serves only its own model. A new one needs a tokenizer.json.")
     roles, single, pair = _FRAMES[family]
     for role in roles:
         stand_in, new_token = _ROLES[role]

@@ -18,7 +18,7 @@ from ..tokenization.coverage import add_tokens, find_unknowns
 from ..tokenization.framing import frame_for_family
 from ..tokenization.vocabulary import default_vocab_size, train_tokenizer
 from . import recipes
-from .options import TrainingOptions, refuse_unknown
+from .options import SHORTEST_INPUT, TrainingOptions, refuse_unknown
 from .tasks.task import Task
 
 _SAMPLE_TEXTS = 20_000
@@ -42,7 +42,8 @@ def make_tokenizer(options: TrainingOptions, family: str, texts: Sequence[str]) 
         recurring = [word for word, count in find_unknowns(tokenizer, sample).causes.most_common() if count > 1]
         added = add_tokens(tokenizer, [new for word in words for new in (recurring if word == "auto" else [word])])
         notify(f"Added {added:,} tokens to the vocabulary.")
-    if name and (unknowns := find_unknowns(tokenizer, sample)).causes:
+    may_lack_words = name or options.tokenizer_type == "wordpiece"  # our other kinds fall back on bytes
+    if may_lack_words and (unknowns := find_unknowns(tokenizer, sample)).causes:
         commonest = ", ".join(f"{word[:30]} ({count})" for word, count in unknowns.causes.most_common(10))
         notify(
             f"{unknowns.share:.2%} of the tokens become {tokenizer.unk_token}, most often: {commonest}.\n"
@@ -118,6 +119,8 @@ def _config(kind: type[TercetConfig], values: dict[str, Any]) -> TercetConfig:
 
 def _settle_length(options: TrainingOptions, config: TercetConfig) -> None:
     length, table = options.max_seq_length or 0, config.max_position_embeddings
+    if length < SHORTEST_INPUT:
+        raise TercetError(f"max_position_embeddings must be at least {SHORTEST_INPUT} for training, not {table}.")
     if length > table and config.position_encoding in ("learned", "sinusoidal"):
         raise TercetError(f"--max_seq_length {length} exceeds the model's position table of {table}.")
     config.max_position_embeddings = max(length, table)

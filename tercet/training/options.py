@@ -13,6 +13,8 @@ import yaml
 from ..errors import TercetError, check_choice
 from ..tokenization.vocabulary import TOKENIZER_TYPES
 
+SHORTEST_INPUT = 8  # tokens: room for the special ones, and some text
+
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PROBLEMS = ("single_label_classification", "multi_label_classification", "regression")
 
@@ -39,7 +41,7 @@ class TrainingOptions:
     preset: str | None = option("the size: tiny, small, base, large, or a named one such as transformer-base")
     family: str | None = option("the family of a new classifier", choices=("bert", "gpt"), tasks=("classify",))
     config_overrides: dict[str, Any] | None = option("fields of the config, as a=1,b=2")
-    max_seq_length: int | None = option("tokens in one input", least=8)
+    max_seq_length: int | None = option("tokens in one input", least=SHORTEST_INPUT)
 
     tokenizer_name: str | None = option("use this tokenizer instead of training one")
     tokenizer_type: str | None = option("the tokenizer to train", choices=TOKENIZER_TYPES)

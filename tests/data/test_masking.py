@@ -4,8 +4,10 @@ from itertools import groupby
 import numpy as np
 import pytest
 import torch
-from helpers import corpus_text
+from accelerate.state import AcceleratorState
+from helpers import corpus_text, small_model
 from torch.utils.data import DataLoader
+from transformers import Trainer, TrainingArguments
 
 import tercet
 from tercet.data.masking import Masker, addressed_draws
@@ -105,3 +107,16 @@ def test_addressed_draws_are_uniform_and_unrelated():
     draws = addressed_draws(0, 0, np.arange(500), 100).reshape(4, -1)
     assert np.histogram(draws, 10, (0, 1))[0] / draws.size == pytest.approx([0.1] * 10, abs=0.003)
     assert np.corrcoef(draws) == pytest.approx(np.eye(4), abs=0.02)
+
+
+def test_the_collator_serves_the_stock_trainer(chinese_tokenizer, examples, tmp_path):
+    model = small_model("bert", vocab_size=len(chinese_tokenizer), max_position_embeddings=128)
+    settings = TrainingArguments(
+        tmp_path, max_steps=20, learning_rate=0.02, logging_steps=5, save_strategy="no", use_cpu=True
+    )
+    collator = tercet.MaskingCollator(chinese_tokenizer, whole_word_mask=True)
+    trainer = Trainer(model, settings, data_collator=collator, train_dataset=examples)
+    trainer.train()
+    AcceleratorState._reset_state(reset_partial_state=True)  # which Trainer has set for the whole process
+    losses = [line["loss"] for line in trainer.state.log_history if "loss" in line]
+    assert losses[-1] < losses[0] - 2

@@ -151,3 +151,11 @@ def test_shards_and_bin_files_load_but_no_pickled_code_runs(tmp_path):
     with pytest.raises(tercet.TercetError, match="other than plain weights"):
         imported(tmp_path / "bin")
     assert not (tmp_path / "ran").exists()
+
+
+def test_generation_settings_that_cannot_be_saved_do_not_stop_the_model_from_being_saved(tmp_path, capsys):
+    stock_model("GPT2LMHeadModel").save_pretrained(tmp_path / "stock")
+    (tmp_path / "stock/generation_config.json").write_text('{"do_sample": false, "temperature": 0.6}')
+    imported(tmp_path / "stock").save_pretrained(tmp_path / "ours")
+    assert "contradict each other" in capsys.readouterr().err
+    assert hf.GenerationConfig.from_pretrained(tmp_path / "ours").eos_token_id == 2

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from torch import Tensor
+from tqdm import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
@@ -120,7 +121,8 @@ class Task(ABC, Generic[Record]):
 
     def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
         """The same batches at every evaluation, whatever the run's seed."""
-        for rows in plan_batches(token_lengths(table), _VALIDATION_BATCH_TOKENS):
+        plan = plan_batches(token_lengths(table), _VALIDATION_BATCH_TOKENS)
+        for rows in tqdm(plan, "Scoring", leave=False, delay=5, disable=None):  # if it is slow, and on a terminal
             yield rows, to_tensors(self.collate(table, rows, seed=0, epoch=0), model.device)
 
     # Scoring
