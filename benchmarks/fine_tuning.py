@@ -21,7 +21,7 @@ COMPARED = 40  # examples on which the stock class must predict the same
 
 
 def fine_tune(task: str, places: Places, base: str, training: Path, validation: Path, minutes: float) -> Figures:
-    """The published development set is the validation file. A run this short evaluates once, at its end."""
+    """The published development set is the validation file."""
     files = {"train_file": training, "validation_file": validation}
     return train(task, places, model_name_or_path=base, max_minutes=minutes, **files)
 
