@@ -24,7 +24,7 @@ def read_lines(path: str, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
     """Numbered lines of a file, gzipped or not: UTF-8, or UTF-16 with its byte order mark.
 
     Only a line feed ends a line, with or without a carriage return before it. So U+2028 or a stray carriage return
-    cannot shift one of two aligned files against the other.
+    cannot shift one of two aligned files against the other. The exception is a file without any line feed.
     """
     number = 0
     try:

@@ -65,9 +65,8 @@ def addressed_draws(seed: int, epoch: int, examples: np.ndarray, length: int) ->
     """Draws for `Masker` that depend on the seed, the epoch, the example and the position, but not on the batch."""
     key = np.random.SeedSequence([seed, epoch]).generate_state(1, np.uint64)
     counters = np.arange(length * DRAWS, dtype=np.uint64).reshape(length, 1, DRAWS).T
-    bits: np.ndarray = key + ((examples.astype(np.uint64)[:, None] << np.uint64(28)) + counters) * np.uint64(
-        0x9E3779B97F4A7C15
-    )
+    addresses = (examples.astype(np.uint64)[:, None] << np.uint64(28)) + counters
+    bits: np.ndarray = key + addresses * np.uint64(0x9E3779B97F4A7C15)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1)):  # SplitMix64
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)
     return (bits >> np.uint64(11)) * 2.0**-53
