@@ -47,7 +47,7 @@ def sst2(places: Places) -> Figures:
 
 def chnsenticorp(places: Places) -> Figures:
     data = places.data / "chnsenticorp"
-    run = fine_tune("classify", places, CHINESE, data / "train.tsv.gz", data / "dev.tsv.gz", 16)
+    run = fine_tune("classify", places, CHINESE, data / "train.tsv.gz", data / "dev.tsv.gz", 22)
     return run | {"met": run["train_examples"] == 9600 and run["accuracy"] >= 0.91}
 
 
@@ -74,7 +74,7 @@ def cmrc2018(places: Places) -> Figures:
     data, sample = places.data / "cmrc2018", places.model.with_suffix(".json")
     articles = json.loads(gzip.decompress((data / "dev.json.gz").read_bytes()))["data"]
     sample.write_text(json.dumps({"data": articles[::20]}), encoding="utf-8")
-    run = fine_tune("qa", places, CHINESE, data / "trial.json.gz", sample, 5)
+    run = fine_tune("qa", places, CHINESE, data / "trial.json.gz", sample, 10)
     ours, tokenizer = load(str(places.model))
     questions = [record._asdict() for record in read_questions(str(sample), Tally())[: COMPARED // 2]]
     found, expected = (

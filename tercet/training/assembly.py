@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any
 
 from huggingface_hub.errors import StrictDataclassError
+from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.base_config import TercetConfig
@@ -13,6 +14,7 @@ from ..configuration.presets import preset_fields
 from ..errors import TercetError
 from ..hub.checkpoint import load_tokenizer
 from ..hub.importing import Source
+from ..modeling.attention import MultiHeadAttention
 from ..notices import notify
 from ..tokenization.coverage import add_tokens, find_unknowns
 from ..tokenization.framing import frame_for_family
@@ -91,6 +93,24 @@ def pretrained_model(task: Task, source: Source, task_fields: dict[str, Any]) ->
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
         _start_at_mean(model, source.config.vocab_size)
     return model
+
+
+def freeze(model: PreTrainedModel, options: TrainingOptions) -> None:
+    """The backward pass then ends above the frozen layers, unless added tokens still need their embeddings."""
+    stack, count = model.base_model, options.frozen_layers
+    if not count:
+        return
+    if count > len(stack.layers):
+        raise TercetError(f"--frozen_layers is {count}, but the model has {len(stack.layers)} layers.")
+    notify(f"The lowest {count} of {len(stack.layers)} layers stay as they are (--frozen_layers).")
+    embeddings = [module for name, module in stack.named_children() if name.startswith("embed_")]
+    frozen = nn.ModuleList([*embeddings, *stack.layers[:count]]).requires_grad_(False)
+    stack.embed_tokens.requires_grad_(bool(options.add_tokens))
+    for module in frozen.modules():  # what learns nothing needs no regularizing
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+        elif isinstance(module, MultiHeadAttention):
+            module.dropout = 0.0
 
 
 def _start_at_mean(model: PreTrainedModel, known: int) -> None:

@@ -14,6 +14,8 @@ def make_optimizers(model: nn.Module, options: TrainingOptions) -> list[torch.op
     assert rate and epsilon and decay is not None and beta1 is not None and beta2 is not None
     hidden, matrices, vectors = [], [], []
     for name, parameter in model.named_parameters():
+        if not parameter.requires_grad:
+            continue
         if parameter.ndim < 2:
             vectors.append(parameter)
         elif options.optimizer == "muon" and ".layers." in name:

@@ -76,6 +76,9 @@ class TrainingOptions:
     weight_decay: float | None = option("decoupled decay of the matrices", least=0)
     max_grad_norm: float = option("clip the gradient to this norm; 0 does not clip", 1.0, least=0)
     label_smoothing_factor: float | None = option("the share of probability spread over all classes", least=0, below=1)
+    frozen_layers: int | None = option(
+        "leave the embeddings and this many lower layers as they are", least=0, tasks=("classify", "tag", "qa")
+    )
     precision: str | None = option("by default bf16 where the hardware is fast at it", choices=("bf16", "fp32"))
 
     eval_steps: int | None = option("updates between evaluations")
@@ -100,12 +103,15 @@ class TrainingOptions:
             if (value := getattr(self, spec.name)) is not None:
                 setattr(self, spec.name, _checked(spec.name, value, option_type(spec.type), spec.metadata))
 
+    def applies(self, name: str, task: str) -> bool:
+        return task in self.__dataclass_fields__[name].metadata.get("tasks", (task,))
+
     def check_for(self, task: str) -> None:
         """Refuse options that would have no effect."""
         given = {spec.name: spec for spec in fields(self) if getattr(self, spec.name) != spec.default}
         for name, spec in given.items():
-            if task not in (tasks := spec.metadata.get("tasks", (task,))):
-                raise TercetError(f"--{name} applies to {' and '.join(tasks)}, not to {task}.")
+            if not self.applies(name, task):
+                raise TercetError(f"--{name} applies to {' and '.join(spec.metadata['tasks'])}, not to {task}.")
         for name, excluded in (
             ("model_name_or_path", ("preset", "family", "tokenizer_type", "vocab_size")),
             ("tokenizer_name", ("tokenizer_type", "vocab_size")),
@@ -115,10 +121,11 @@ class TrainingOptions:
                 raise TercetError(f"--{clash[0]} cannot be combined with --{name}, which already settles it.")
         for name, needed in (
             ("validation_target_file", "validation_file"),
+            ("frozen_layers", "model_name_or_path"),
             ("user_dictionary", "whole_word_mask"),
             ("presegmented", "whole_word_mask"),
         ):
-            if name in given and needed not in given:
+            if getattr(self, name) and needed not in given:
                 raise TercetError(f"--{name} needs --{needed}.")
 
     def fill(self, **defaults: Any) -> None:

@@ -128,7 +128,8 @@ def fill_optimization(options: TrainingOptions, config: TercetConfig, work: Work
 
     if pretrained:
         # The smaller a model, the larger the rate that it takes: 5e-5 at width 768.
-        options.fill(learning_rate=5e-5 * max(1, 768 / width), batch_tokens=_fine_tuning_batch(config, work))
+        batch_tokens = _fine_tuning_batch(config, work, options.frozen_layers or 0)
+        options.fill(learning_rate=5e-5 * max(1, 768 / width), batch_tokens=batch_tokens)
         options.fill(**_FINE_TUNING)
     elif options.recipe == "paper":
         options.fill(optimizer="adamw", **_PAPER_OPTIMIZERS[config.family])
@@ -157,10 +158,21 @@ def _batch_tokens(width: int, work: Workload) -> int:
     return max(512, min(16 * width, work.tokens // 50))
 
 
-def _fine_tuning_batch(config: TercetConfig, work: Workload) -> int:
+def layers_to_freeze(config: TercetConfig, work: Workload) -> int:
+    """The lower half, if the time limit pays for under half an epoch: new examples teach more than those layers."""
+    return config.num_hidden_layers // 2 if _affordable_tokens(config, work, 0) < work.tokens / 2 else 0
+
+
+def _affordable_tokens(config: TercetConfig, work: Workload, frozen_layers: int) -> float:
+    """A parameter costs 6 operations a token, of which 4 are for the backward pass."""
+    cost = 6 - 4 * frozen_layers / config.num_hidden_layers
+    return (work.operations or math.inf) / (cost * _block_parameters(config.to_dict()))
+
+
+def _fine_tuning_batch(config: TercetConfig, work: Workload, frozen_layers: int) -> int:
     """16 examples; or as few as 4, where a time limit would otherwise leave fewer than 200 updates."""
     example = work.tokens / work.examples
-    affordable = (work.operations or math.inf) / (6 * _block_parameters(config.to_dict())) / 200
+    affordable = _affordable_tokens(config, work, frozen_layers) / 200
     return round(min(4096, 16 * example, max(256, 4 * example, affordable)))
 
 

@@ -48,6 +48,9 @@ def train_task(
         raise TercetError(f"No {'validation' if len(lengths) else 'training'} example fits. Raise --max_seq_length.")
     task.configure(model, corpus(0))
     work = recipes.Workload(int(lengths.sum()), len(lengths), operations)
+    if options.model_name_or_path and options.applies("frozen_layers", name):
+        options.fill(frozen_layers=recipes.layers_to_freeze(model.config, work))
+        assembly.freeze(model, options)
     recipes.fill_optimization(options, model.config, work, task.most_epochs)
     options.fill(eval_steps=_eval_steps(options, work, validator))
     notify(

@@ -80,3 +80,12 @@ def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
         return options.batch_tokens
 
     assert batch(None) == batch(1e18) == 1600 > batch(1e14) > batch(1e12) == 400
+
+
+def test_the_lower_half_is_frozen_only_where_time_is_short_of_half_an_epoch():
+    epoch = 6 * 85e6 * 10**6  # BERT-base on a million tokens
+    frozen = [
+        recipes.layers_to_freeze(tercet.TercetBertConfig(), recipes.Workload(10**6, 10**4, operations))
+        for operations in (None, 0.6 * epoch, 0.4 * epoch)
+    ]
+    assert frozen == [0, 0, 6]

@@ -6,6 +6,7 @@ import random
 import pytest
 import transformers
 from helpers import CHINESE, SMALL, WORDS, corpus, sentences, write_lines
+from safetensors.torch import load_file
 
 import tercet
 
@@ -51,6 +52,19 @@ def test_regression(cli, tmp_path):
     rows = [{"text": " ".join(words), "score": COLOURS.index(words[0]) / 2} for words in sentences(400)]
     assert train("classify", tmp_path, rows)["mse"] < 0.01
     assert predictions(cli, tmp_path, stdin="green cat runs here\n") == [{"score": pytest.approx(0.5, abs=0.1)}]
+
+
+@pytest.mark.parametrize("add_tokens", [None, ["zebra"]])
+def test_frozen_layers_stay_as_they_are_but_added_tokens_learn(add_tokens, bert, tmp_path):
+    rows = [{"text": " ".join(words), "label": words[0]} for words in sentences(100)]
+    options = {"model_name_or_path": bert.folder, "config_overrides": None, "max_steps": 3, "add_tokens": add_tokens}
+    train("classify", tmp_path, rows, frozen_layers=1, **options)
+    before, after = (load_file(f"{folder}/model.safetensors") for folder in (bert.folder, tmp_path / "model"))
+    same = {name for name in after if name in before and after[name][: len(before[name])].equal(before[name])}
+    lowest = {name for name in after if name.startswith(("model.layers.0.", "model.embed_"))}
+    assert same == lowest - ({"model.embed_tokens.weight"} if add_tokens else set())
+    with pytest.raises(tercet.TercetError, match="--frozen_layers is 99"):
+        train("classify", tmp_path, rows, frozen_layers=99, overwrite_output_dir=True, **options)
 
 
 def test_a_trained_encoder_is_fine_tuned_and_cut_texts_are_counted(bert, tmp_path):
