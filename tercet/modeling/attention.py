@@ -62,8 +62,9 @@ class SelfAttention(MultiHeadAttention):
         value = self.heads(self.v_proj(hidden))
         if context.cache is not None:
             cache = getattr(context.cache, "self_attention_cache", context.cache)
-            filled = context.past + hidden.shape[1]  # a preallocated cache returns its empty part too
-            key, value = (states[:, :, :filled] for states in cache.update(key, value, self.layer))
+            key, value = cache.update(key, value, self.layer)
+            if key.shape[2] > (filled := context.past + hidden.shape[1]):  # a static cache returns its empty part too
+                key, value = key[:, :, :filled], value[:, :, :filled]
         return self.attend(query, key, value, context.visibility, context.need_weights)
 
 
@@ -80,5 +81,7 @@ class CrossAttention(MultiHeadAttention):
             if cache is not None:
                 cache.cross_attention_cache.update(key, value, self.layer)
                 cache.is_updated[self.layer] = True
-        query = self.heads(self.q_proj(hidden), self.q_norm)
-        return self.attend(query, key, value, context.memory_visibility or Visibility(), context.need_weights)
+        # Beams that share a source are just more queries to it.
+        query = self.heads(self.q_proj(hidden).view(len(key), -1, hidden.shape[-1]), self.q_norm)
+        output, weights = self.attend(query, key, value, context.memory_visibility, context.need_weights)
+        return output.view_as(hidden), weights

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers import Cache, GenerationMixin
+from transformers import Cache
 from transformers.modeling_outputs import (
     BaseModelOutputWithPast,
     CausalLMOutputWithPast,
@@ -15,6 +15,7 @@ from transformers.utils import can_return_tuple
 
 from ..configuration.family_configs import TercetGPTConfig
 from .caching import CACHE_FIELD, cache_for, cache_output
+from .decoding import TercetGenerationMixin
 from .losses import IGNORE, LossOutput, classification_loss, cross_entropy, projected_cross_entropy
 from .pretrained import TercetPreTrainedModel
 from .token_stack import TokenStack
@@ -53,7 +54,7 @@ def _passed_on(out: BaseModelOutputWithPast) -> dict[str, Any]:
     return {name: out.get(name) for name in (CACHE_FIELD, "hidden_states", "attentions")}
 
 
-class TercetGPTForCausalLM(TercetPreTrainedModel, GenerationMixin):
+class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
     config: TercetGPTConfig
     _tied_weights_keys = {"lm_head.weight": "model.embed_tokens.weight"}
 

@@ -4,12 +4,13 @@ from typing import Any
 
 import torch.nn.functional as F
 from torch import Tensor, nn
-from transformers import Cache, GenerationMixin
+from transformers import Cache
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput, Seq2SeqModelOutput
 from transformers.utils import can_return_tuple
 
 from ..configuration.family_configs import TercetSeq2SeqConfig
 from .caching import cache_for, cache_output
+from .decoding import TercetGenerationMixin
 from .losses import IGNORE, LossOutput, cross_entropy, projected_cross_entropy
 from .pretrained import TercetPreTrainedModel
 from .stack import Stack, StackOutput
@@ -109,7 +110,7 @@ class TercetSeq2SeqModel(TercetPreTrainedModel):
         )
 
 
-class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, GenerationMixin):
+class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerationMixin):
     config: TercetSeq2SeqConfig
     _tied_weights_keys = {"lm_head.weight": "model.encoder.embed_tokens.weight"}
 

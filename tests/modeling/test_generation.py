@@ -1,6 +1,9 @@
 import pytest
 import torch
 from helpers import VARIANTS, close, padded_batch, small_model
+from transformers import GenerationMixin, LogitsProcessorList
+
+import tercet
 
 decoders = pytest.mark.parametrize("family", ["gpt", "seq2seq"])
 every_variant = pytest.mark.parametrize("parts", VARIANTS.values(), ids=VARIANTS)
@@ -69,3 +72,64 @@ def test_the_cache_is_taken_under_both_names(name):
 def test_training_makes_no_cache(family):
     out = small_model(family).train()(**padded_batch(family))
     assert list(out) == ["logits"] + ["encoder_last_hidden_state"] * (family == "seq2seq")
+
+
+SEARCHES = {
+    "greedy": {},
+    "penalty by row": {"repetition_penalty": 1.5},
+    "bans": {"bad_words_ids": [[7], [8, 9]], "no_repeat_ngram_size": 2, "min_new_tokens": 3},
+    "beams": {"num_beams": 4},
+    "short beams": {"num_beams": 3, "length_penalty": -0.5, "num_return_sequences": 3, "pad_token_id": 1},
+    "early beams": {"num_beams": 2, "early_stopping": True, "forced_bos_token_id": 9, "forced_eos_token_id": 3},
+    "thorough beams": {"num_beams": 3, "early_stopping": "never", "length_penalty": 2.0, "no_repeat_ngram_size": 2},
+}
+
+
+def batch_sizes(model):
+    sizes = []
+    model.lm_head.register_forward_hook(lambda head, inputs, output: sizes.append(len(output)))
+    return sizes
+
+
+@decoders
+@pytest.mark.parametrize("parts", ["published", "rotary"])
+@pytest.mark.parametrize("search", SEARCHES.values(), ids=SEARCHES)
+def test_our_search_equals_the_stock_loop_without_a_cache(family, parts, search):
+    model = small_model(family, **VARIANTS[parts] | {"tie_word_embeddings": False})
+    batch = padded_batch("gpt", lengths=(9, 5, 7, 2, 8, 3, 9, 4))
+    batch = {name: values.flip(1) if family == "gpt" else values for name, values in batch.items()}
+    for ends in ([3], list(range(3, 50, 6))):
+        options = {"max_new_tokens": 12, "eos_token_id": ends, **batch, **search}
+        close(model.generate(**options), GenerationMixin.generate(model, use_cache=False, **options))
+
+
+@pytest.mark.parametrize("beams", [1, 3])
+def test_finished_rows_are_dropped(translator, beams):
+    translate = tercet.pipeline("translation", translator.folder, num_beams=beams)
+    sizes = batch_sizes(translate.model)
+    found = translate(["dog.", "red cat runs today."])
+    assert [result["translation_text"] for result in found] == ["狗。", "红猫跑今。"]
+    assert (sizes[0], sizes[-1]) == (2, beams)
+
+
+@decoders
+def test_our_sampling_draws_what_the_stock_loop_draws(family):
+    model, samples = small_model(family, eos_token_id=None), []
+    for generate in (type(model).generate, GenerationMixin.generate):
+        torch.manual_seed(0)
+        samples.append(generate(model, **prompts(family), do_sample=True, top_p=0.9, max_new_tokens=10))
+    close(*samples)
+
+
+def test_the_preallocated_cache_grows():
+    model = small_model("gpt", position_encoding="rotary", max_position_embeddings=200, tie_word_embeddings=False)
+    options = {"max_new_tokens": 120, "num_beams": 2, **prompts("gpt")}
+    close(model.generate(**options), GenerationMixin.generate(model, **options))
+
+
+def test_a_users_own_processor_always_sees_every_row():
+    model, seen = small_model("gpt"), set()
+    first = model.generate(**prompts("gpt"), max_new_tokens=1)[0, -1].item()
+    watch = LogitsProcessorList([lambda ids, scores: seen.add(len(ids)) or scores])
+    assert model.generate(**prompts("gpt"), max_new_tokens=5, eos_token_id=first, logits_processor=watch).shape[1] > 10
+    assert seen == {3}
