@@ -44,6 +44,8 @@ def gather(table: Table, rows: np.ndarray, pad_id: int) -> dict[str, np.ndarray]
 
 
 def to_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
-    return {
-        name: torch.from_numpy(array).to(device, non_blocking=device.type == "cuda") for name, array in batch.items()
-    }
+    """From pinned memory, a copy to a GPU is queued behind its work, and the host goes on without waiting."""
+    tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
+    if device.type == "cuda":
+        return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}
+    return {name: tensor.to(device) for name, tensor in tensors.items()}

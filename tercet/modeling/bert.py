@@ -18,6 +18,7 @@ from .token_stack import TokenStack
 
 class TercetBertModel(TokenStack):
     config: TercetBertConfig
+    _keys_to_ignore_on_load_unexpected = [r"^(head_transform|lm_head|nsp_head)\."]  # of a pretraining checkpoint
 
     def __init__(self, config: TercetBertConfig, add_pooling_layer: bool = True) -> None:
         super().__init__(config, config.num_hidden_layers)
@@ -89,10 +90,9 @@ class BertWithMaskedLMHead(BertWithHead):
         self.head_transform = HeadTransform(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
 
-    def masked_loss(self, hidden: Tensor, labels: Tensor, smoothing: float) -> Term:
-        """Runs the head at the chosen positions only."""
-        chosen = labels != IGNORE
-        return projected_cross_entropy(self.head_transform(hidden[chosen]), self.lm_head, labels[chosen], smoothing)
+    def masked_loss(self, chosen: Tensor, labels: Tensor, smoothing: float) -> Term:
+        """Of the vectors (count, width) at the positions that have a label."""
+        return projected_cross_entropy(self.head_transform(chosen), self.lm_head, labels[labels != IGNORE], smoothing)
 
 
 class TercetBertForMaskedLM(BertWithMaskedLMHead):
@@ -113,7 +113,8 @@ class TercetBertForMaskedLM(BertWithMaskedLMHead):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> MaskedLMOutput | LossOutput:
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        wanted = labels != IGNORE if loss_only and labels is not None else None
+        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, wanted=wanted, **kwargs)
         count = kwargs.get("num_items_in_batch")
         if loss_only and labels is not None:
             term = self.masked_loss(out.last_hidden_state, labels, smoothing)
@@ -177,7 +178,7 @@ class TercetBertForPreTraining(BertWithMaskedLMHead):
         logits = None if loss_only else self.lm_head(self.head_transform(out.last_hidden_state))
         terms = {}
         if labels is not None and logits is None:
-            terms["labels"] = self.masked_loss(out.last_hidden_state, labels, smoothing)
+            terms["labels"] = self.masked_loss(out.last_hidden_state[labels != IGNORE], labels, smoothing)
         elif labels is not None and logits is not None:
             terms["labels"] = cross_entropy(logits, labels, smoothing)
         if next_sentence_label is not None:

@@ -47,7 +47,8 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> SequenceClassifierOutput | LossOutput:
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        first = (slice(None), slice(1)) if loss_only and self.config.classifier_pooling != "mean" else None
+        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, wanted=first, **kwargs)
         logits = self.classify(out.pooler_output)
         if labels is None:
             return SequenceClassifierOutput(logits=logits, **passed_on)

@@ -46,6 +46,8 @@ class Block(GradientCheckpointingLayer):
             update, cross_weights = self.cross_attn(self.enter(hidden, self.cross_attn_norm), memory, context)
             hidden = self.leave(hidden, update, self.cross_attn_norm)
 
+        if context.wanted is not None:  # from here on, no position depends on another
+            hidden = hidden[context.wanted]
         update = self.mlp(self.enter(hidden, self.mlp_norm))
         return self.leave(hidden, update, self.mlp_norm), self_weights, cross_weights
 

@@ -12,7 +12,7 @@ from ..configuration.base_config import TercetConfig
 from ..errors import TercetError
 from .attention import CrossAttention, SelfAttention
 from .block import Block
-from .context import Context
+from .context import Context, Positions
 from .dropout import Dropout
 from .feed_forward import FEED_FORWARDS
 from .norms import make_norm
@@ -65,9 +65,13 @@ class Stack(TercetPreTrainedModel):
         memory_mask: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
+        wanted: Positions | None = None,
         **unused: Any,
     ) -> StackOutput:
-        """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens."""
+        """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
+
+        With `wanted`, the result is `hidden[wanted]`, and the last block spares itself the other positions.
+        """
         need_weights = self.config.output_attentions if output_attentions is None else output_attentions
         need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
         past = 0 if cache is None else int(cache.get_seq_length())
@@ -80,16 +84,19 @@ class Stack(TercetPreTrainedModel):
             need_weights=need_weights,
         )
         windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
-        contexts = {window: self._layer_context(context, positions, window) for window in set(windows)}
+        by_window = {window: self._layer_context(context, positions, window) for window in set(windows)}
+        contexts = [by_window[window] for window in windows]
+        if wanted is not None:
+            contexts[-1] = replace(contexts[-1], wanted=wanted)
 
         if self.embed_positions is not None:
             vectors = vectors + self.embed_positions(positions).to(vectors.dtype)
         hidden = self.embed_dropout(self.embed_norm(vectors))
         states, attentions, cross_attentions = [], [], []
-        for block, window in zip(self.layers, windows, strict=True):
+        for block, context in zip(self.layers, contexts, strict=True):
             if need_states:
                 states.append(hidden)
-            hidden, self_weights, cross_weights = block(hidden, memory, contexts[window])
+            hidden, self_weights, cross_weights = block(hidden, memory, context)
             if need_weights:
                 attentions.append(self_weights)
                 cross_attentions.append(cross_weights)

@@ -22,15 +22,20 @@ def autocast(device: torch.device, precision: str | None) -> AbstractContextMana
 
 
 def operations_a_second(device: torch.device, precision: str | None) -> float:
-    """What training can expect here, from the best of a few matrix products."""
+    """What training can expect here."""
+    return _STEP_EFFICIENCY * matrix_product_rate(device, precision)
+
+
+def matrix_product_rate(device: torch.device, precision: str | None) -> float:
+    """Operations a second, in the best of a few products."""
     size = 512 if device.type == "cpu" else 4096
     matrix = torch.ones(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
     seconds = []
-    for _ in range(12):
+    for _ in range(40):
         start = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         seconds.append(time.perf_counter() - start)
-    return _STEP_EFFICIENCY * 2 * size**3 / min(seconds)
+    return 2 * size**3 / min(seconds)
 
 
 def keep_freed_memory() -> None:

@@ -6,14 +6,24 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor
 
+# Each is the odd quintic that takes what the one before left nearest to 1, as in Polar Express (Amsel et al. 2025).
+# Together they take [0.01, 1] into [0.72, 1.28], about as near as the five equal steps of the original come.
+_QUINTICS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
 
-def orthogonalize(matrices: Tensor, steps: int = 5) -> Tensor:
-    """Bring the singular values of each of `matrices` (count, rows, columns ≥ rows) near 1, by Newton-Schulz."""
-    a, b, c = 3.4445, -4.7750, 2.0315
-    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    for _ in range(steps):
-        gram = x @ x.mT
-        x = torch.baddbmm(x, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Bring the singular values of each of `matrices` (count, rows, columns) near 1, by Newton-Schulz."""
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    tall = x.shape[1] > x.shape[2]
+    for step, (a, b, c) in enumerate(_QUINTICS):
+        gram = x.mT @ x if tall else x @ x.mT
+        # ‖XXᵀ‖ bounds the largest singular value more tightly than ‖X‖ did. The margin is for bf16's rounding.
+        excess = 1.02 * gram.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12) if step == 0 else None
+        gram = gram if excess is None else gram / excess
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(dim1=1, dim2=2).add_(a)
+        factor = factor if excess is None else factor * excess.rsqrt()
+        x = x @ factor if tall else factor @ x
     return x
 
 
@@ -40,20 +50,17 @@ class Muon(torch.optim.Optimizer):
             by_shape = defaultdict(list)
             for weight in group["params"]:
                 if weight.grad is not None:
-                    by_shape[min(weight.shape), max(weight.shape)].append(weight)
-            for (_, columns), weights in by_shape.items():
-                directions = [_wide(self._nesterov(weight, group["momentum"])) for weight in weights]
-                updates = orthogonalize(torch.stack(directions).to(self.dtype))
-                for weight, update in zip(weights, updates, strict=True):
+                    by_shape[weight.shape].append(weight)
+            for shape, weights in by_shape.items():
+                directions = weights[0].new_empty(len(weights), *shape)
+                for weight, direction in zip(weights, directions, strict=True):
+                    self._nesterov(weight, group["momentum"], direction)
+                for weight, update in zip(weights, orthogonalize(directions.to(self.dtype)), strict=True):
                     weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    _wide(weight).add_(update, alpha=-0.2 * columns**0.5 * group["lr"])
+                    weight.add_(update, alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
 
-    def _nesterov(self, weight: Tensor, momentum: float) -> Tensor:
+    def _nesterov(self, weight: Tensor, momentum: float, direction: Tensor) -> None:
         assert weight.grad is not None
         if not (state := self.state[weight]):
             state["momentum"] = torch.zeros_like(weight)
-        return weight.grad.lerp(state["momentum"].lerp_(weight.grad, 1 - momentum), momentum)
-
-
-def _wide(matrix: Tensor) -> Tensor:
-    return matrix.T if matrix.shape[0] > matrix.shape[1] else matrix
+        torch.lerp(weight.grad, state["momentum"].lerp_(weight.grad, 1 - momentum), momentum, out=direction)

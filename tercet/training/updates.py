@@ -1,6 +1,7 @@
 """The stream of batches that the loop trains on. Their order depends on the seed and the epoch alone."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import count
 
@@ -24,6 +25,20 @@ class Update:
 
 
 def stream_updates(task: Task, corpus: Corpus, accelerator: Accelerator) -> Iterator[Update]:
+    """Beside an accelerator the host has time to collate the next update. On a CPU that would only take a core."""
+    updates = _updates(task, corpus, accelerator)
+    return prefetched(updates) if accelerator.device.type == "cuda" else updates
+
+
+def prefetched(updates: Iterator[Update]) -> Iterator[Update]:
+    with ThreadPoolExecutor(1) as worker:
+        coming = worker.submit(next, updates, None)
+        while (update := coming.result()) is not None:
+            coming = worker.submit(next, updates, None)
+            yield update
+
+
+def _updates(task: Task, corpus: Corpus, accelerator: Accelerator) -> Iterator[Update]:
     """Processes and accumulation only split a batch, so neither changes what is learnt."""
     options = task.options
     assert options.batch_tokens and options.gradient_accumulation_steps

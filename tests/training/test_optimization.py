@@ -1,10 +1,11 @@
 import pytest
 import torch
 from helpers import close
+from torch.optim._muon import _zeropower_via_newtonschulz
 
 import tercet
 from tercet.training import recipes
-from tercet.training.muon import Muon
+from tercet.training.muon import Muon, orthogonalize
 from tercet.training.options import TrainingOptions
 from tercet.training.schedule import Schedule
 
@@ -22,7 +23,23 @@ def rates(options):
     return [schedule.rate(step, schedule.progress(step, 0, 0)) for step in range(options.max_steps)]
 
 
-def test_batched_muon_follows_torchs():
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("shape", [(16, 16), (48, 16), (16, 48)])
+def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape, dtype):
+    torch.manual_seed(0)
+    u, _, vt = torch.linalg.svd(torch.randn(3, *shape), full_matrices=False)
+    values = torch.logspace(-1.5, 0, 16) * torch.tensor([1e-6, 1, 1e3])[:, None]
+    found = u.mT @ orthogonalize((u @ values.diag_embed() @ vt).to(dtype)).float() @ vt.mT
+    close(found.diagonal(dim1=1, dim2=2), torch.ones(3, 16), 0.16)
+    close(found, found.diagonal(dim1=1, dim2=2).diag_embed(), 1e-4 if dtype == torch.float32 else 0.2)
+    assert not orthogonalize(torch.zeros(1, *shape, dtype=dtype)).any()
+
+
+def test_batched_muon_follows_torchs(monkeypatch):
+    """Given torch's polynomial. Ours reaches the same band in fewer steps, but another point within it."""
+    monkeypatch.setattr("tercet.training.muon.orthogonalize", lambda matrices: torch.stack(
+        [_zeropower_via_newtonschulz(matrix, (3.4445, -4.775, 2.0315), 5, 1e-7) for matrix in matrices]
+    ))  # fmt: skip
     torch.manual_seed(0)
     ours = [torch.randn(shape) for shape in [(16, 16), (16, 16), (48, 16), (16, 48)]]
     start, theirs = ([weight.clone() for weight in ours] for _ in range(2))
@@ -35,7 +52,7 @@ def test_batched_muon_follows_torchs():
         for optimizer in optimizers:
             optimizer.step()
     for one, other, before in zip(ours, theirs, start, strict=True):
-        assert (one - other).norm() < 0.05 * (other - before).norm()  # torch's runs in bf16
+        assert (one - other).norm() < 0.001 * (other - before).norm()
 
 
 def test_the_paper_recipe_is_vaswanis():
