@@ -2,6 +2,13 @@ from pathlib import Path
 
 from setuptools import find_packages, setup
 
+EXTRAS = {
+    "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "onnx": ["onnx>=1.20,<2", "onnxruntime>=1.24,<2", "onnxscript>=0.6,<1"],
+}
+FOR_TESTS = ["hypothesis", "peft", "pytest", "sacremoses", "sentence-transformers", "sentencepiece", "tensorboard"]
+FOR_LINT = ["import-linter", "mypy", "ruff", "types-PyYAML"]
+
 setup(
     name="tercet",
     version="0.1.0",
@@ -11,6 +18,7 @@ setup(
     license="Apache-2.0",
     python_requires=">=3.11",
     packages=find_packages(include=["tercet", "tercet.*"]),
+    py_modules=["tercet_command"],
     package_data={"tercet": ["py.typed"]},
     install_requires=[
         "torch>=2.11,<3",
@@ -29,6 +37,6 @@ setup(
         "seqeval>=1.2,<2",
         "tqdm>=4.66,<5",
     ],
-    extras_require={"dev": ["hypothesis", "import-linter", "mypy", "pytest", "ruff", "sentencepiece", "types-PyYAML"]},
-    entry_points={"console_scripts": ["tercet = tercet.cli.main:main"]},
+    extras_require=EXTRAS | {"dev": [*EXTRAS["ctranslate2"], *EXTRAS["onnx"], *FOR_TESTS, *FOR_LINT]},
+    entry_points={"console_scripts": ["tercet = tercet_command:main"]},
 )

@@ -1,6 +1,7 @@
 """The one error type for a user's mistake."""
 
 from collections.abc import Collection
+from importlib.util import find_spec
 
 
 class TercetError(ValueError):
@@ -10,3 +11,8 @@ class TercetError(ValueError):
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise TercetError(f"Unknown {name} {value!r}. Choose from: {', '.join(choices)}.")
+
+
+def require_extra(extra: str, *modules: str) -> None:
+    if missing := [module for module in modules if find_spec(module) is None]:
+        raise TercetError(f"This needs {' and '.join(missing)}. In tercet's folder, run: pip install '.[{extra}]'")

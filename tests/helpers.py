@@ -106,3 +106,10 @@ def run_python(*arguments, check=True, **options):
     )
     assert not check or result.returncode == 0, result.stderr
     return result
+
+
+WITHOUT_TERCET = "import sys; sys.modules['tercet'] = None\n"
+
+
+def snippet_of(card):
+    return card.partition("```python\n")[2].partition("```")[0]

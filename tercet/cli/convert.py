@@ -1,27 +1,25 @@
-"""Convert a BERT, ModernBERT, GPT-2, Llama, Marian or BART model, with its tokenizer, into a tercet folder."""
+"""Convert a model and its tokenizer: to tercet, to the stock classes, to CTranslate2 or to ONNX."""
 
 from argparse import ArgumentParser
 
-from ..hub.checkpoint import has_tokenizer, load_tokenizer
-from ..hub.importing import Source
+from ..errors import TercetError
 from ..notices import notify
-from ..training.output import check_output, write_model
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("source", help="a folder, or the name of a model on the Hub")
     parser.add_argument("destination", help="the folder to write")
-    parser.add_argument("--to", required=True, choices=["tercet"])
+    parser.add_argument("--to", required=True, choices=["tercet", "transformers", "ctranslate2", "onnx"])
+    parser.add_argument("--quantization", choices=["int8"], help="for ctranslate2")
     parser.add_argument("--overwrite_output_dir", action="store_true", help="write into a folder that is not empty")
 
 
-def run(source: str, destination: str, to: str, overwrite_output_dir: bool) -> None:
+def run(source: str, destination: str, to: str, quantization: str | None, overwrite_output_dir: bool) -> None:
+    from ..hub.converting import convert
+    from ..hub.folders import check_output
+
+    if quantization and to != "ctranslate2":
+        raise TercetError("--quantization needs --to ctranslate2.")
     check_output(destination, overwrite_output_dir)
-    checkpoint = Source.open(source)
-    model = checkpoint.build(checkpoint.model_class())
-    kept = {name.removeprefix("model.") for name in model.state_dict()}
-    if unused := sorted(name for name in checkpoint.weights if name.removeprefix("model.") not in kept):
-        notify(f"Left out, since a {type(model).__name__} does not use them: {', '.join(unused)}.")
-    tokenizer = load_tokenizer(source) if has_tokenizer(source) else None
-    write_model(destination, model, tokenizer)
-    notify(f"A {type(model).__name__} is in {destination}" + ("" if tokenizer else f". {source} has no tokenizer."))
+    kind = convert(source, destination, to, quantization)
+    notify(f"A {kind} for {to} is in {destination}. On a sample, it gives the outputs of its source.")

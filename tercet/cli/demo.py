@@ -5,17 +5,11 @@ from argparse import ArgumentParser
 from itertools import count
 from pathlib import Path
 
-from tqdm import tqdm
-from transformers import PreTrainedModel
-
 from ..data.dates import SHOWN_DAY, date_corpus
+from ..hub.folders import check_output
 from ..notices import notify
 from ..training.options import TrainingOptions
-from ..training.output import check_output, write_metrics
-from ..training.run import train_task
-from ..training.scoring import score_model
-from ..training.tasks.task import Task, shortened
-from ..training.tasks.translation import Translation
+from ..training.output import write_metrics
 from .parser import add_training_options
 
 SPLITS = {"train": 6000, "validation": 100, "test": 1000}
@@ -36,6 +30,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(output_dir: str | None, **flags: str | None) -> None:
+    from tqdm import tqdm
+    from transformers import PreTrainedModel
+
+    from ..training.run import train_task
+    from ..training.scoring import score_model
+    from ..training.tasks.task import Task, shortened
+    from ..training.tasks.translation import Translation
+
     names = (f"runs/demo-{number}".removesuffix("-1") for number in count(1))
     folder = output_dir or next(name for name in names if not Path(name).exists())
     files = {split: Path(folder, "data", f"{split}.tsv") for split in SPLITS}

@@ -5,7 +5,6 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ..errors import TercetError
-from ..training.scoring import score_model
 from .parser import add_model, add_training_options, given
 
 
@@ -16,6 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(model: str, validation_file: str | None, validation_target_file: str | None, **settings: Any) -> None:
+    from ..training.scoring import score_model
+
     if validation_file is None:
         raise TercetError("--validation_file is required.")
     print(

@@ -2,10 +2,7 @@
 
 from argparse import ArgumentParser
 
-import torch
-
 from ..errors import TercetError
-from ..inference.loading import load
 from .parser import add_model, at_least
 
 
@@ -15,14 +12,15 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--top_k", type=at_least(1), default=5, metavar="N", help="default: 5")
 
 
-@torch.no_grad()
 def run(model: str, text: str, top_k: int) -> None:
+    from ..inference.loading import load
+
     loaded, tokenizer = load(model, "ForMaskedLM")
     inputs = tokenizer(text, return_tensors="pt", verbose=False).to(loaded.device)
     masked = inputs["input_ids"][0] == tokenizer.mask_token_id
     if not masked.any():
         raise TercetError(f"The text has no {tokenizer.mask_token} to fill.")
-    probabilities = loaded(**inputs).logits[0, masked, : len(tokenizer)].softmax(-1)
+    probabilities = loaded.requires_grad_(False)(**inputs).logits[0, masked, : len(tokenizer)].softmax(-1)
     best = probabilities.topk(min(top_k, len(tokenizer)))
     answers = [
         "\n".join(f"{tokenizer.decode([index]).strip()}\t{score:.4f}" for index, score in zip(ids, scores, strict=True))

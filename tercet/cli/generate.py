@@ -3,11 +3,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from transformers import set_seed
-
 from ..data.lines import STANDARD_INPUT, read_lines
-from ..inference.generation import continue_text, reply
-from ..inference.loading import load
 from ..notices import notify
 from .parser import add_model, at_least
 
@@ -35,6 +31,11 @@ def run(
     top_k: int,
     seed: int | None,
 ) -> None:
+    from transformers import set_seed
+
+    from ..inference.generation import continue_text, reply
+    from ..inference.loading import load
+
     loaded, tokenizer = load(model, "ForCausalLM")
     if seed is not None:
         set_seed(seed % 2**32)

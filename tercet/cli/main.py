@@ -1,4 +1,4 @@
-"""The `tercet` command."""
+"""The commands. Their modules import the libraries only when they run, so that options are read at once."""
 
 import os
 import sys
@@ -6,14 +6,12 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-import transformers
-
 from ..errors import TercetError
 from ..notices import notify
-from . import convert, demo, evaluate, fill_mask, generate, predict, tokenizer, train, translate
+from . import convert, demo, evaluate, fill_mask, generate, predict, push, tokenizer, train, translate
 from .parser import Parser
 
-COMMANDS = (demo, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert)
+COMMANDS = (demo, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert, push)
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -30,7 +28,12 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    options = parse(sys.argv[1:] if arguments is None else arguments)
+    execute(parse(sys.argv[1:] if arguments is None else arguments))
+
+
+def execute(options: dict[str, Any]) -> None:
+    import transformers
+
     transformers.logging.disable_progress_bar()
     if hasattr(sys.stdout, "reconfigure"):  # results are UTF-8, like the input, whatever the locale
         sys.stdout.reconfigure(encoding="utf-8")

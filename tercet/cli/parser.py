@@ -1,6 +1,8 @@
 """What all commands' arguments have in common."""
 
 import argparse
+import difflib
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import fields
 from typing import Any, NoReturn
@@ -21,6 +23,12 @@ class Parser(argparse.ArgumentParser):
         return action
 
     def error(self, message: str) -> NoReturn:
+        if match := re.search(r"unrecognized arguments:.*? (--[\w-]+)|invalid choice: '(.*?)'", message):
+            known = [
+                str(word) for action in self._actions for word in (*action.option_strings, *(action.choices or ()))
+            ]
+            if close := difflib.get_close_matches(match[1] or match[2], known, n=1):
+                self.exit(2, f"{self.prog}: {message.partition(' (choose')[0]}. Did you mean {close[0]}?\n")
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
 
 

@@ -4,8 +4,6 @@ import json
 from argparse import ArgumentParser
 
 from ..data.lines import STANDARD_INPUT
-from ..inference.loading import load
-from ..inference.prediction import predict
 from .parser import add_model, at_least
 
 
@@ -17,5 +15,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(model: str, input: str, columns: str | None, batch_size: int) -> None:
+    from ..inference.loading import load
+    from ..inference.prediction import predict
+
     for result in predict(*load(model), input, columns.split(",") if columns else [], batch_size):
         print(json.dumps(result, ensure_ascii=False))

@@ -3,12 +3,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ..data.texts import read_all_texts
+from ..hub.folders import check_output
 from ..notices import notify
-from ..tokenization.framing import frame_for_family
-from ..tokenization.vocabulary import train_tokenizer
 from ..training.options import TrainingOptions
-from ..training.output import check_output
 from .parser import add_training_options
 
 
@@ -18,6 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**flags: Any) -> None:
+    from ..data.texts import read_all_texts
+    from ..tokenization.framing import frame_for_family
+    from ..tokenization.vocabulary import train_tokenizer
+
     options = TrainingOptions.gather(flags)
     check_output(options.output_dir, options.overwrite_output_dir)
     paths = filter(None, (options.train_file, options.train_target_file))

@@ -5,11 +5,8 @@ import time
 from argparse import ArgumentParser
 from typing import Any
 
-import psutil
-
 from ..notices import is_first_process
 from ..training.options import TrainingOptions
-from ..training.run import train_task
 from ..training.tasks import TASKS
 from .parser import add_training_options
 
@@ -21,6 +18,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(task: str, **options: Any) -> None:
+    import psutil
+
+    from ..training.run import train_task
+
     age = time.time() - psutil.Process().create_time()  # importing torch counts against --max_minutes too
     metrics = train_task(task, TrainingOptions.gather(options), started=time.monotonic() - age)
     if is_first_process():

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser
 
 from ..data.lines import STANDARD_INPUT, read_lines
-from ..inference.loading import load, pipeline
+from ..errors import TercetError
 from .parser import add_model, at_least, given
 
 
@@ -14,13 +14,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--num_beams", type=at_least(1), metavar="N", help="1 is greedy (default: the model's, 4)")
     parser.add_argument("--max_new_tokens", type=at_least(1), metavar="N", help="the limit of one output")
     parser.add_argument("--batch_size", type=at_least(1), default=64, metavar="N", help="default: 64")
+    parser.add_argument("--engine", choices=["torch", "ctranslate2"], default="torch", help="default: torch")
+    parser.add_argument("--quantization", choices=["int8"], help="for ctranslate2: faster, and nearly the same")
 
 
-def run(model: str, input: str, **options: int | None) -> None:
+def run(model: str, input: str, engine: str, quantization: str | None, **options: int | None) -> None:
+    from ..inference.engine import engine_pipeline
+    from ..inference.loading import load, pipeline
+
+    if quantization and engine != "ctranslate2":
+        raise TercetError("--quantization needs --engine ctranslate2.")
     loaded, tokenizer = load(model, "ForConditionalGeneration")
     task = "summarization" if getattr(loaded.config, "summarization", False) else "translation"
-    writer = pipeline(task, loaded, tokenizer=tokenizer, **given(**options))
+    if engine == "ctranslate2":
+        writer = engine_pipeline(task, loaded, tokenizer, quantization, **given(**options))
+    else:
+        writer = pipeline(task, loaded, tokenizer=tokenizer, **given(**options))
     lines = (line for _, line in read_lines(input))
     typed = input == STANDARD_INPUT and sys.stdin.isatty()  # then each line is answered at once
-    for result in (writer(line)[0] for line in lines) if typed else writer(lines):
+    for result in (next(iter(writer(line))) for line in lines) if typed else writer(lines):
         print(" ".join(result[writer.result_key].splitlines()), flush=typed)

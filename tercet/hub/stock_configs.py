@@ -15,8 +15,9 @@ _COMMON = (
 )
 
 
-def _same(stock: PreTrainedConfig, *names: str) -> dict[str, Any]:
-    return {name: getattr(stock, name) for name in (*_COMMON, *names) if hasattr(stock, name)}
+def same_fields(config: PreTrainedConfig, *names: str) -> dict[str, Any]:
+    """These fields, and those that every architecture has under one name."""
+    return {name: getattr(config, name) for name in (*_COMMON, *names) if hasattr(config, name)}
 
 
 def _require(stock: PreTrainedConfig, **expected: Any) -> None:
@@ -43,7 +44,7 @@ def _theta(rope: dict[str, Any]) -> float:
 def bert(stock: PreTrainedConfig) -> TercetConfig:
     _require(stock, is_decoder=False, add_cross_attention=False, position_embedding_type="absolute", pruned_heads={})
     return TercetBertConfig(
-        **_same(stock, "num_hidden_layers", "intermediate_size", "type_vocab_size", "initializer_range"),
+        **same_fields(stock, "num_hidden_layers", "intermediate_size", "type_vocab_size", "initializer_range"),
         hidden_act=_activation(stock, "hidden_act"),
         norm_eps=stock.layer_norm_eps,
         dropout=stock.hidden_dropout_prob,
@@ -56,7 +57,9 @@ def modernbert(stock: PreTrainedConfig) -> TercetConfig:
     _require(stock, classifier_activation=stock.hidden_activation)
     local = [layer for layer, kind in enumerate(stock.layer_types) if kind == "sliding_attention"]
     return TercetBertConfig(
-        **_same(stock, "num_hidden_layers", "intermediate_size", "norm_eps", "norm_bias", "attention_bias", "mlp_bias"),
+        **same_fields(
+            stock, "num_hidden_layers", "intermediate_size", "norm_eps", "norm_bias", "attention_bias", "mlp_bias"
+        ),
         norm_placement="pre",
         position_encoding="rotary",
         rope_parameters={"rope_theta": _theta(stock.rope_parameters["full_attention"])},
@@ -82,7 +85,7 @@ def modernbert(stock: PreTrainedConfig) -> TercetConfig:
 def gpt2(stock: PreTrainedConfig) -> TercetConfig:
     _require(stock, scale_attn_weights=True, scale_attn_by_inverse_layer_idx=False, add_cross_attention=False)
     return TercetGPTConfig(
-        **_same(stock, "num_hidden_layers", "initializer_range"),
+        **same_fields(stock, "num_hidden_layers", "initializer_range"),
         intermediate_size=stock.n_inner,
         hidden_act=_activation(stock, "activation_function"),
         norm_eps=stock.layer_norm_epsilon,
@@ -92,10 +95,12 @@ def gpt2(stock: PreTrainedConfig) -> TercetConfig:
     )
 
 
-def llama(stock: PreTrainedConfig) -> TercetConfig:
+def llama(stock: PreTrainedConfig, qk_norm: bool = False) -> TercetConfig:
     _require(stock, head_dim=stock.hidden_size // stock.num_attention_heads)
     return TercetGPTConfig(
-        **_same(stock, "num_hidden_layers", "intermediate_size", "num_key_value_heads", "attention_bias", "mlp_bias"),
+        **same_fields(stock, "num_hidden_layers", "intermediate_size", "num_key_value_heads", "attention_bias"),
+        mlp_bias=getattr(stock, "mlp_bias", False),
+        qk_norm=qk_norm,
         position_encoding="rotary",
         rope_parameters={"rope_theta": _theta(stock.rope_parameters)},
         norm_type="rmsnorm",
@@ -107,11 +112,18 @@ def llama(stock: PreTrainedConfig) -> TercetConfig:
     )
 
 
+def qwen3(stock: PreTrainedConfig) -> TercetConfig:
+    _require(stock, use_sliding_window=False)
+    return llama(stock, qk_norm=True)
+
+
 def _encoder_decoder(stock: PreTrainedConfig, **more: Any) -> TercetConfig:
     _require(stock, decoder_attention_heads=stock.encoder_attention_heads, decoder_ffn_dim=stock.encoder_ffn_dim)
     dropouts = ("dropout", "attention_dropout", "activation_dropout")
     return TercetSeq2SeqConfig(
-        **_same(stock, "encoder_layers", "decoder_layers", "scale_embedding", "decoder_start_token_id", *dropouts),
+        **same_fields(
+            stock, "encoder_layers", "decoder_layers", "scale_embedding", "decoder_start_token_id", *dropouts
+        ),
         intermediate_size=stock.encoder_ffn_dim,
         hidden_act=_activation(stock, "activation_function"),
         lm_head_bias=True,
@@ -128,4 +140,4 @@ def bart(stock: PreTrainedConfig) -> TercetConfig:
     return _encoder_decoder(stock, position_encoding="learned", position_offset=2, embedding_norm=True)
 
 
-CONVERTERS = {convert.__name__: convert for convert in (bert, modernbert, gpt2, llama, marian, bart)}
+CONVERTERS = {convert.__name__: convert for convert in (bert, modernbert, gpt2, llama, qwen3, marian, bart)}

@@ -19,6 +19,11 @@ _ENCODER_DECODER = (
     (r"\.final_layer_norm\.", ".mlp_norm."),
     (r"^final_logits_bias$", "lm_head.bias"),
 )
+_LLAMA = (
+    (r"^(?=embed_tokens\.|layers\.|norm\.)", "model."),
+    (r"input_layernorm", "self_attn_norm"),
+    (r"post_attention_layernorm", "mlp_norm"),
+)
 
 # Applied in turn to each name. `a+b` stands for matrices that the stock model keeps in one.
 _RENAMES = {
@@ -70,11 +75,8 @@ _RENAMES = {
         (r"\.c_fc\.", ".up_proj."),
         (r"\.c_proj\.", ".down_proj."),
     ),
-    "llama": (
-        (r"^(?=embed_tokens\.|layers\.|norm\.)", "model."),
-        (r"input_layernorm", "self_attn_norm"),
-        (r"post_attention_layernorm", "mlp_norm"),
-    ),
+    "llama": _LLAMA,
+    "qwen3": _LLAMA,
     "marian": _ENCODER_DECODER,
     "bart": _ENCODER_DECODER,
 }
@@ -83,23 +85,27 @@ _RENAMES = {
 _DERIVED = re.compile(r"position_ids$|\.attn\.(masked_)?bias$|inv_freq$|coder\.version$")
 
 
+def our_names(model_type: str, stock_name: str) -> list[str]:
+    """Of the weights that a stock one holds, in order. A name that no rule knows comes through unchanged."""
+    if _DERIVED.search(stock_name) or (model_type == "marian" and "embed_positions" in stock_name):
+        return []
+    name = stock_name
+    for pattern, replacement in _RENAMES[model_type]:
+        name = re.sub(pattern, replacement, name)
+    fused = match[0] if (match := re.search(r"\w+(\+\w+)+", name)) else name
+    return [name.replace(fused, part) for part in fused.split("+")]
+
+
 def convert_weights(model_type: str, stock: dict[str, Tensor]) -> dict[str, Tensor]:
-    """A name that no rule knows comes through unchanged, for strict loading to refuse."""
     weights: dict[str, Tensor] = {}
     for stock_name, tensor in stock.items():
-        if _DERIVED.search(stock_name) or (model_type == "marian" and "embed_positions" in stock_name):
+        if not (names := our_names(model_type, stock_name)):
             continue
-        name = stock_name
-        for pattern, replacement in _RENAMES[model_type]:
-            name = re.sub(pattern, replacement, name)
-        if model_type == "gpt2" and name.endswith("_proj.weight"):
+        if model_type == "gpt2" and names[0].endswith("_proj.weight"):
             tensor = tensor.T  # its Conv1D keeps a matrix the other way round
-        if name == "lm_head.bias":
+        if names == ["lm_head.bias"]:
             tensor = tensor.flatten()
-        fused = match[0] if (match := re.search(r"\w+(\+\w+)+", name)) else name
-        parts = fused.split("+")
-        for part, piece in zip(parts, tensor.chunk(len(parts)), strict=True):
-            ours = name.replace(fused, part)
+        for ours, piece in zip(names, tensor.chunk(len(names)), strict=True):
             if ours in weights and not torch.equal(weights[ours], piece):
                 raise TercetError(
                     f"tercet cannot represent this model: {stock_name} differs from the copy it should be."

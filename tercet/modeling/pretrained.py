@@ -11,6 +11,7 @@ from transformers import initialization as init
 from ..configuration.base_config import TercetConfig
 from ..portable import describe_code, write_code
 from .positions import SinusoidalPositions, sinusoids
+from .publishing import complete_upload
 
 
 class TercetPreTrainedModel(PreTrainedModel):
@@ -46,3 +47,9 @@ class TercetPreTrainedModel(PreTrainedModel):
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             write_code(Path(save_directory))
+
+    def _upload_modified_files(self, working_dir: str, repo_id: str, *args: Any, **kwargs: Any) -> Any:
+        """Where `push_to_hub` and `save_pretrained(push_to_hub=True)` both make their one commit."""
+        write_code(Path(working_dir))
+        complete_upload(Path(working_dir), self.config, repo_id)
+        return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)

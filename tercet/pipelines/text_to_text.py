@@ -39,18 +39,22 @@ class TextToTextPipeline(ChunkedPipeline):
     def _forward(self, texts: Pieces, batch_size: int, **options: Any) -> Pieces:
         if options.get("num_return_sequences", 1) != 1:
             raise TercetError("This pipeline gives one result for each text. For several, call model.generate().")
-        if "max_new_tokens" in options:
-            options.setdefault("max_length", None)
-        pieces = [piece for text in texts for piece in text]
-        outputs: dict[int, list[int]] = {}
-        for rows, batch in self.batches([{"input_ids": piece} for piece in pieces], batch_size):
-            outputs.update(zip(rows, self.model.generate(**batch, **options).tolist(), strict=True))
+        outputs = self.write([piece for text in texts for piece in text], batch_size, **options)
         ends = self.model.generation_config.eos_token_id
         ends = set(ends) if isinstance(ends, list) else {ends}
-        if unfinished := sum(ends.isdisjoint(output[1:]) for output in outputs.values()):
+        if unfinished := sum(ends.isdisjoint(output[1:]) for output in outputs):
             warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
-        in_order = (outputs[row] for row in range(len(pieces)))
+        in_order = iter(outputs)
         return [[next(in_order) for _ in text] for text in texts]
+
+    def write(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
+        """The ids that the model writes for each source, from the decoder's start token on."""
+        if "max_new_tokens" in options:
+            options.setdefault("max_length", None)
+        outputs: dict[int, list[int]] = {}
+        for rows, batch in self.batches([{"input_ids": source} for source in sources], batch_size):
+            outputs.update(zip(rows, self.model.generate(**batch, **options).tolist(), strict=True))
+        return [outputs[row] for row in range(len(sources))]
 
     def postprocess(self, texts: Pieces) -> list[dict[str, str]]:
         results = []

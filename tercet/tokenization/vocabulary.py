@@ -11,9 +11,9 @@ from transformers import TokenizersBackend
 
 from ..errors import TercetError, check_choice
 from .boundaries import bounded_pieces, has_han
+from .kinds import TOKENIZER_TYPES
 from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
 
-TOKENIZER_TYPES = ("bpe", "unigram", "wordpiece", "char")
 LARGEST_DEFAULT = 32_000
 SAMPLE_CHARACTERS = 100_000_000
 

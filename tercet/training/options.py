@@ -11,7 +11,7 @@ from typing import Any, Self, get_args
 import yaml
 
 from ..errors import TercetError, check_choice
-from ..tokenization.vocabulary import TOKENIZER_TYPES
+from ..tokenization.kinds import TOKENIZER_TYPES
 
 SHORTEST_INPUT = 8  # tokens: room for the special ones, and some text
 
@@ -83,6 +83,11 @@ class TrainingOptions:
 
     eval_steps: int | None = option("updates between evaluations")
     logging_steps: int = option("updates between lines of log.jsonl", 10)
+    report_to: list[str] | None = option("trackers that get those lines too: tensorboard, wandb, mlflow …")
+    push_to_hub: bool = option("upload the model when it is trained", False)
+    hub_model_id: str | None = option("its repository, as NAME or OWNER/NAME; by default the folder's name")
+    hub_private_repo: bool = option("upload to a private repository only", False)
+    languages: list[str] | None = option("for the model card, as en,zh; by default a guess from the text")
     seed: int = option("of the weights, the batch order, the masking and the dropout", 42, least=0, below=2**32)
 
     @classmethod
@@ -102,6 +107,10 @@ class TrainingOptions:
         for spec in fields(self):
             if (value := getattr(self, spec.name)) is not None:
                 setattr(self, spec.name, _checked(spec.name, value, option_type(spec.type), spec.metadata))
+
+    @property
+    def model_id(self) -> str:
+        return self.hub_model_id or Path(self.output_dir).resolve().name
 
     def applies(self, name: str, task: str) -> bool:
         return task in self.__dataclass_fields__[name].metadata.get("tasks", (task,))

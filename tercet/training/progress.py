@@ -11,16 +11,17 @@ from tqdm import tqdm
 
 from ..notices import notify
 from .loop import Step
+from .options import TrainingOptions
 
 _STEPS_TO_ESTIMATE = 5
 
 
 class Progress:
-    def __init__(self, log: Path, logging_steps: int, may_end_early: bool) -> None:
-        self.log = log
+    def __init__(self, options: TrainingOptions, track: Callable[[dict[str, Any], int], None]) -> None:
+        self.log, self.track = Path(options.output_dir, "log.jsonl"), track
         self.log.write_text("")
-        self.logging_steps = logging_steps
-        self.may_end_early = may_end_early
+        self.logging_steps = options.logging_steps
+        self.may_end_early = bool(options.patience)
         self.started = self.since = time.monotonic()
         self.pending: list[Step] = []
         layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
@@ -56,6 +57,7 @@ class Progress:
         }
         with self.log.open("a", encoding="utf-8") as log:
             log.write(json.dumps(line) + "\n")
+        self.track({name: value for name, value in line.items() if name != "step" and value is not None}, step.number)
         shown = math.nan if loss is None else loss
         self.bar.set_postfix_str(f"step {step.number}, loss {shown:.3f}, {speed:,.0f} tokens/s", refresh=False)
         self.pending, self.since = [], time.monotonic()

@@ -8,14 +8,14 @@ from ..data.ids import token_lengths
 from ..errors import TercetError
 from ..inference.loading import load
 from .options import TrainingOptions
-from .tasks import TASKS
+from .tasks import TASKS, task_class
 
 
 @torch.no_grad()
 def score_model(name: str, path: str, target_path: str | None = None, **settings: Any) -> dict[str, Any]:
     model, tokenizer = load(name)
     family = model.config.family
-    tasks = {task: kind for task, kind in TASKS.items() if kind.scores(model)}
+    tasks = {task: task_class(task) for task in TASKS if task_class(task).scores(model)}
     if not tasks:
         raise TercetError(f"{name} is a {type(model).__name__}, which no task scores.")
     task_name, kind = tasks.popitem()

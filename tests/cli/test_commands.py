@@ -1,5 +1,7 @@
 import json
 import re
+import sys
+from pathlib import Path
 
 import pytest
 from helpers import WORDS, run_python, write_lines
@@ -9,7 +11,7 @@ import tercet
 
 
 def test_the_demo_learns_to_read_dates(tmp_path):
-    lines = run_python("-m", "tercet", "demo", cwd=tmp_path).stdout.splitlines()
+    lines = run_python(Path(sys.executable).with_name("tercet"), "demo", cwd=tmp_path).stdout.splitlines()
     readings = [line.partition("2026-6-12 → ")[2] for line in lines[:-1]]
     assert readings[0] != readings[-1] == "二〇二六年六月十二日"
     metrics = json.loads((tmp_path / "runs/demo/metrics.json").read_text())
@@ -112,3 +114,21 @@ def test_a_mistake_ends_with_status_2_and_a_short_message(command, message, cli,
     assert message in result.err.splitlines()[-1]
     assert result.out == ""
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("--help", 0, "fill-mask"),
+        ("train --help", 0, "--max_minutes"),
+        ("train gpt --learning_rat 1", 2, "Did you mean --learning_rate?"),
+        ("trian", 2, "Did you mean train?"),
+    ],
+)
+def test_the_installed_command_reads_its_options_before_it_loads_torch(arguments, status, message):
+    result = run_python("-X", "importtime", Path(sys.executable).with_name("tercet"), *arguments.split(), check=False)
+    loaded = {line.split()[-1] for line in result.stderr.splitlines() if line.startswith("import time:")}
+    assert "tercet.cli.main" in loaded
+    assert not loaded & {"torch", "transformers", "numpy", "huggingface_hub"}
+    assert result.returncode == status
+    assert message in result.stdout + result.stderr

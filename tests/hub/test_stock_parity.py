@@ -3,26 +3,13 @@
 import pytest
 import torch
 import transformers as hf
-from helpers import close, padded_batch, randomize
+from helpers import close, padded_batch
 from safetensors.torch import load_file, save_file
+from stock_models import stock_model
 
 import tercet
 from tercet.hub.importing import Source
 
-TOKENS = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "max_position_embeddings": 40}
-SINGLE = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, **TOKENS}
-DOUBLE = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "decoder_start_token_id": 1, **TOKENS}
-DOUBLE |= {
-    f"{side}_{size}": n for side in ("encoder", "decoder") for size, n in (("attention_heads", 4), ("ffn_dim", 48))
-}
-SHAPES = {
-    "bert": {**SINGLE, "intermediate_size": 48},
-    "modernbert": {**SINGLE, "intermediate_size": 48, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2},
-    "gpt2": SINGLE,
-    "llama": {**SINGLE, "intermediate_size": 48, "num_key_value_heads": 2},
-    "marian": {**DOUBLE, "scale_embedding": True, "activation_function": "swish", "forced_eos_token_id": 2},
-    "bart": DOUBLE,
-}
 PER_TOKEN = "per token"
 CASES = [
     ("BertForMaskedLM", {}, {"labels": PER_TOKEN}),
@@ -42,17 +29,10 @@ CASES = [
     ("GPT2Model", {}, {}),
     ("LlamaForCausalLM", {}, {"labels": PER_TOKEN}),
     ("LlamaForCausalLM", {"tie_word_embeddings": True}, {"labels": PER_TOKEN}),
+    ("Qwen3ForCausalLM", {}, {"labels": PER_TOKEN}),
     ("MarianMTModel", {}, {"labels": PER_TOKEN}),
     ("BartForConditionalGeneration", {}, {"labels": PER_TOKEN}),
 ]
-
-
-def stock_model(name, **fields):
-    kind = getattr(hf, name)
-    model = randomize(kind(kind.config_class(**SHAPES[kind.config_class.model_type] | fields)))
-    if hasattr(model, "final_logits_bias"):
-        model.final_logits_bias.normal_()
-    return model
 
 
 def imported(folder):

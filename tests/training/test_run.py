@@ -40,6 +40,8 @@ def test_the_output_folder(translator):
         "metrics.json",
         "run.yaml",
         "log.jsonl",
+        "README.md",
+        "training_curve.svg",
     }
     metrics = json.loads((folder / "metrics.json").read_text())
     assert metrics == translator.metrics

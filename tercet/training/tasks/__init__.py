@@ -1,18 +1,21 @@
-"""The tasks. A new one is a file here and a line in this table."""
+"""The tasks. A new one is a file here and a line in this table, which the command reads before it loads torch."""
 
-from .answering import Answering
-from .classification import Classification
-from .language_modeling import LanguageModeling
-from .masked_modeling import MaskedModeling
-from .tagging import Tagging
-from .task import Task
-from .translation import Translation
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-TASKS: dict[str, type[Task]] = {
-    "seq2seq": Translation,
-    "bert": MaskedModeling,
-    "gpt": LanguageModeling,
-    "classify": Classification,
-    "tag": Tagging,
-    "qa": Answering,
+if TYPE_CHECKING:
+    from .task import Task
+
+TASKS = {
+    "seq2seq": "translation.Translation",
+    "bert": "masked_modeling.MaskedModeling",
+    "gpt": "language_modeling.LanguageModeling",
+    "classify": "classification.Classification",
+    "tag": "tagging.Tagging",
+    "qa": "answering.Answering",
 }
+
+
+def task_class(name: str) -> "type[Task]":
+    module, _, kind = TASKS[name].partition(".")
+    return getattr(import_module(f".{module}", __name__), kind)

@@ -1,0 +1,172 @@
+"""The real huggingface_hub client, against a Hub on the loopback interface."""
+
+import json
+import multiprocessing
+import os
+import shlex
+import shutil
+import threading
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from helpers import SMALL, WITHOUT_TERCET, run_python, snippet_of
+from huggingface_hub import ModelCard
+from loopback_hub import TOKEN, Hub, as_client
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """The client reads its endpoint when it is imported, so it gets a process of its own."""
+    server = Hub()
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    settings = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path_factory.mktemp("home")), "HF_HUB_DISABLE_XET": "1"}
+    settings |= {"HF_HUB_CACHE": settings["HF_HOME"], "no_proxy": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client:
+        with pytest.MonkeyPatch.context() as patch:
+            for name, value in settings.items():
+                patch.setenv(name, value)
+            client.submit(os.getpid).result()
+        yield server, client, settings
+    server.shutdown()
+
+
+@pytest.fixture
+def hub(served):
+    server, client, settings = served
+    server.repositories, server.fault = {}, None
+
+    def python(program, status=0, token=TOKEN):
+        code, output = client.submit(as_client, program, token).result()
+        assert code == status, output
+        return output
+
+    def tercet(*arguments, **options):
+        return python(f"from tercet.cli.main import main; main({list(map(str, arguments))})", **options)
+
+    return SimpleNamespace(server=server, at=server.repositories, python=python, tercet=tercet, settings=settings)
+
+
+@pytest.fixture
+def folder(translator, tmp_path):
+    return shutil.copytree(translator.folder, tmp_path / "en zh; 模型")
+
+
+def training(files, folder):
+    return (
+        "train",
+        "gpt",
+        "--train_file",
+        files.text,
+        "--config_overrides",
+        SMALL,
+        "--max_steps",
+        2,
+        "--output_dir",
+        folder,
+    )
+
+
+def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs(hub, folder, files, tmp_path):
+    (folder / "checkpoints/step-1").mkdir(parents=True)
+    (folder / "checkpoints/step-1/model.safetensors").write_text("")
+    for name in ("train.txt", "pairs.json", "my_script.py"):
+        (folder / name).write_text("private")
+    assert hub.tercet("push", folder, "en-zh").split()[-1] == f"{hub.server.url}/owner/en-zh"
+    repository = hub.at["owner/en-zh"]
+    assert (repository.commits, repository.private) == (1, False)
+    assert {name for name in repository.files if not name.startswith("tercet_")} == {
+        *("config.json", "generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"),
+        *("README.md", "training_curve.svg", "metrics.json"),
+    }
+    for name, content in repository.files.items():
+        assert str(tmp_path.parent).encode() not in content, name
+        assert Path(files.pairs).read_bytes().split(b"\t")[0] not in content, name
+
+    card = repository.files["README.md"].decode()
+    program = WITHOUT_TERCET + snippet_of(card) + "\nprint(run('red cat.'))"
+    empty = {"HF_HOME": str(tmp_path / "empty"), "HF_HUB_CACHE": str(tmp_path / "empty")}
+    printed = run_python("-c", program, env=os.environ | hub.settings | empty, cwd=tmp_path).stdout
+    assert 'MODEL = "owner/en-zh"' in card
+    assert printed.splitlines()[-1] == "[{'translation_text': '红猫。'}]"
+
+
+def test_training_uploads_privately_on_request(hub, files, tmp_path):
+    hub.tercet(*training(files, tmp_path / "plays"), "--push_to_hub", "--hub_private_repo")
+    repository = hub.at["owner/plays"]
+    assert (repository.commits, repository.private) == (1, True)
+    assert repository.files["model.safetensors"] == (tmp_path / "plays/model.safetensors").read_bytes()
+    assert hub.tercet("generate", "owner/plays", "red", "--max_new_tokens", 1).count("red") >= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "token", "message"),
+    [
+        ("plays", "", "hf auth login"),
+        ("plays", "hf_wrong", "refused the token"),
+        ("my plays!", TOKEN, "no name for a Hub repository"),
+        ("another/plays", TOKEN, "may not write there"),
+    ],
+)
+def test_what_would_fail_is_found_before_training(name, token, message, hub, files, tmp_path):
+    command = *training(files, tmp_path / "out"), "--push_to_hub", "--hub_model_id", name
+    assert message in hub.tercet(*command, token=token, status=2).splitlines()[-1]
+    assert not (tmp_path / "out/log.jsonl").exists()
+
+
+@pytest.mark.parametrize("fault", ["refuse", "hang up"])
+def test_a_failed_upload_keeps_the_model_and_prints_the_command_that_finishes_it(fault, hub, files, tmp_path):
+    hub.server.fault, folder = fault, tmp_path / "my model; $HOME"
+    output = hub.tercet(*training(files, folder), "--push_to_hub", "--hub_model_id", "plays", status=2)
+    assert not hub.at["owner/plays"].files
+    hub.server.fault = None
+    hub.tercet(*shlex.split(output.rpartition("To try again:")[2])[1:])
+    assert hub.at["owner/plays"].files["model.safetensors"] == (folder / "model.safetensors").read_bytes()
+
+
+def test_a_private_upload_never_goes_to_a_public_repository(hub, folder):
+    hub.tercet("push", folder, "en-zh")
+    assert "is public" in hub.tercet("push", folder, "en-zh", "--private", status=2)
+    assert hub.at["owner/en-zh"].commits == 1
+
+
+def test_a_card_edited_on_either_side_is_kept_and_an_old_models_files_go(hub, folder, gpt):
+    hub.tercet("push", folder, "model")
+    there = hub.at["owner/model"].files
+    there |= {"model-00001-of-00002.safetensors": b"old", "notes.md": b"mine"}
+    hub.tercet("push", gpt.folder, "model")
+    assert b"GPT decoder" in there["README.md"]
+    assert {"model-00001-of-00002.safetensors", "notes.md"} & set(there) == {"notes.md"}
+    there["README.md"] = edited = there["README.md"].replace(b"## Use", b"## How to use")
+    assert "edited on the Hub" in hub.tercet("push", folder, "model")
+    assert there["README.md"] == edited
+    (folder / "README.md").write_text("# Mine\n")
+    hub.tercet("push", folder, "model")
+    assert there["README.md"] == b"# Mine\n"
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_stock_push_brings_tokenizer_code_and_card_but_no_stale_results(changed, hub, folder):
+    hub.python(
+        "import tercet, transformers\n"
+        f"model = transformers.AutoModelForSeq2SeqLM.from_pretrained({str(folder)!r})\n"
+        f"model.lm_head.weight.data[0, 0] += {int(changed)}\n"
+        "model.push_to_hub('en-zh', private=True)\n"
+        "assert tercet.pipeline('translation', 'owner/en-zh')('dog.') == [{'translation_text': '狗。'}]"
+    )
+    repository = hub.at["owner/en-zh"]
+    card = ModelCard(repository.files["README.md"].decode())
+    assert (repository.commits, repository.private, card.data.pipeline_tag) == (1, True, "translation")
+    assert {path.name for path in folder.glob("*.py")} < set(repository.files)
+    assert bool(card.data.eval_results) == ('MODEL = "owner/en-zh"' in card.text) == (not changed)
+    assert str(folder) not in json.dumps(json.loads(repository.files["config.json"]), ensure_ascii=False)
+
+
+def test_saving_with_push_to_hub_brings_the_code(hub, folder, tmp_path):
+    hub.python(
+        "import tercet, transformers\n"
+        f"model = transformers.AutoModelForSeq2SeqLM.from_pretrained({str(folder)!r})\n"
+        f"model.save_pretrained({str(tmp_path / 'copy')!r}, push_to_hub=True)"
+    )
+    assert {"tercet_seq2seq.py", "tokenizer.json", "model.safetensors"} < set(hub.at["owner/copy"].files)

@@ -1,0 +1,130 @@
+"""As much of the Hub's HTTP interface as the real client needs to upload a model and to load it."""
+
+import base64
+import hashlib
+import io
+import json
+import os
+import re
+from contextlib import redirect_stderr, redirect_stdout
+from dataclasses import dataclass, field
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote, urlparse
+
+OWNER, TOKEN = "owner", "hf_loopback"
+
+
+@dataclass
+class Repository:
+    private: bool
+    files: dict = field(default_factory=dict)
+    commits: int = 0
+
+    @property
+    def sha(self):
+        return hashlib.sha1(repr(sorted(self.files.items())).encode()).hexdigest()
+
+
+class Hub(ThreadingHTTPServer):
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.repositories, self.blobs = {}, {}
+        self.fault = None  # at the commit: "refuse" or "hang up"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def log_message(self, *arguments):
+        pass
+
+    def answer(self, value, status=200, **headers):
+        body = value if isinstance(value, bytes) else json.dumps(value).encode()
+        self.send_response(status)
+        for name, text in (headers | {"Content_Length": len(body)}).items():
+            self.send_header(name.replace("_", "-"), text)
+        self.end_headers()
+        self.wfile.write(body * (self.command != "HEAD"))
+
+    def route(self):
+        hub, path = self.server, unquote(urlparse(self.path).path)
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        known = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        if path.startswith("/blobs/"):
+            hub.blobs[path.removeprefix("/blobs/")] = body
+            return self.answer({})
+        if not known and (self.command == "POST" or "whoami" in path):
+            return self.answer({"error": "Invalid credentials"}, 401)
+        if path in ("/api/whoami-v2", "/api/validate-yaml"):
+            return self.answer({"name": OWNER, "errors": [], "warnings": []})
+        if path == "/api/repos/create":
+            asked = json.loads(body)
+            name = f"{asked.get('organization') or OWNER}/{asked['name']}"
+            if not name.startswith(OWNER + "/"):
+                return self.answer({"error": "No rights in this namespace"}, 403)
+            private = bool(asked.get("private") or asked.get("visibility") == "private")
+            hub.repositories.setdefault(name, Repository(private))
+            return self.answer({"url": f"{hub.url}/{name}"})
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+?)(?:\.git)?(?:/(\w+)/?([^/]*)/?(.*))?", path)
+        repository = match and hub.repositories.get(match[1])
+        if not repository or (repository.private and not known):
+            return self.answer({"error": "Repository not found"}, 404, X_Error_Code="RepoNotFound")
+        return getattr(self, f"on_{match[2] or 'revision'}", self.on_unknown)(match[1], repository, match[4], body)
+
+    do_GET = do_HEAD = do_POST = do_PUT = route
+
+    def on_unknown(self, name, repository, path, body):
+        self.answer({"error": "Entry not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repository.sha)
+
+    def on_revision(self, name, repository, path, body):
+        files = [{"rfilename": file} for file in repository.files]
+        self.answer({"id": name, "sha": repository.sha, "private": repository.private, "siblings": files})
+
+    def on_tree(self, name, repository, path, body):
+        if path:
+            return self.on_unknown(name, repository, path, body)
+        files = repository.files.items()
+        self.answer([{"type": "file", "path": p, "size": len(b), "oid": hashlib.sha1(b).hexdigest()} for p, b in files])
+
+    def on_resolve(self, name, repository, path, body):
+        if (content := repository.files.get(path)) is None:
+            return self.on_unknown(name, repository, path, body)
+        self.answer(content, ETag=f'"{hashlib.sha1(content).hexdigest()}"', X_Repo_Commit=repository.sha)
+
+    def on_preupload(self, name, repository, path, body):
+        modes = {
+            file["path"]: "lfs" if file["path"].endswith("tensors") else "regular" for file in json.loads(body)["files"]
+        }
+        self.answer({"files": [{"path": p, "uploadMode": mode, "shouldIgnore": False} for p, mode in modes.items()]})
+
+    def on_info(self, name, repository, path, body):  # where large files go
+        objects = json.loads(body)["objects"]
+        for blob in objects:
+            blob["actions"] = {"upload": {"href": f"{self.server.url}/blobs/{blob['oid']}"}}
+        self.answer({"transfer": "basic", "objects": objects})
+
+    def on_commit(self, name, repository, path, body):
+        if self.server.fault == "hang up":
+            return self.connection.close()
+        if self.server.fault == "refuse":
+            return self.answer({"error": "Storage limit reached"}, 400)
+        for line in map(json.loads, body.splitlines()):
+            kind, value = line["key"], line["value"]
+            if kind == "deletedFile":
+                del repository.files[value["path"]]
+            elif kind != "header":
+                content = self.server.blobs[value["oid"]] if kind == "lfsFile" else base64.b64decode(value["content"])
+                repository.files[value["path"]] = content
+        repository.commits += 1
+        self.answer({"commitUrl": f"{self.server.url}/{name}/commit/{repository.sha}", "commitOid": repository.sha})
+
+
+def as_client(program, token):
+    """Runs in a process whose client points at the loopback Hub. Returns the exit status and what it printed."""
+    os.environ["HF_TOKEN"] = token
+    output, status = io.StringIO(), 0
+    with redirect_stdout(output), redirect_stderr(output):
+        try:
+            exec(program, {})
+        except SystemExit as stop:
+            status = stop.code
+    return status, output.getvalue()
