@@ -10,7 +10,7 @@ from harness import Figures, Places, main, train
 
 from tercet.data.questions import read_questions
 from tercet.data.tagged import read_tagged
-from tercet.hub.stock_weights import convert_weights
+from tercet.hub.to_transformers import as_stock
 from tercet.inference.loading import load
 from tercet.inference.tagging import find_entities
 from tercet.notices import Tally
@@ -26,13 +26,11 @@ def fine_tune(task: str, places: Places, base: str, training: Path, validation: 
     return train(task, places, model_name_or_path=base, max_minutes=minutes, **files)
 
 
-def as_stock(ours: hf.PreTrainedModel, kind: type[hf.PreTrainedModel]) -> hf.PreTrainedModel:
-    """The stock class with our trained weights. BERT's weights map one to one, so the import can be inverted."""
-    stock = kind(hf.BertConfig.from_pretrained(CHINESE, id2label=ours.config.id2label)).eval()
-    weights, empty = ours.state_dict(), stock.state_dict()
-    stock.load_state_dict({name: weights[next(iter(convert_weights("bert", {name: empty[name]})))] for name in empty})
+def stock_twin(ours: hf.PreTrainedModel) -> hf.PreTrainedModel:
+    """The stock class with our trained weights, and the length of our windows."""
+    stock = as_stock(ours.cpu())
     stock.config.input_length = ours.config.input_length
-    return stock.to(ours.device)
+    return stock
 
 
 def without_scores(results: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -63,8 +61,7 @@ def uner_zh(places: Places) -> Figures:
     ours, tokenizer = load(str(places.model))
     texts = [record.text for record in read_tagged(str(data / "dev.iob2.gz"), [])[:COMPARED]]
     found, expected = (
-        list(map(without_scores, find_entities(model, tokenizer, texts)))
-        for model in (ours, as_stock(ours, hf.BertForTokenClassification))
+        list(map(without_scores, find_entities(model, tokenizer, texts))) for model in (ours, stock_twin(ours))
     )
     return run | {"met": any(found) and found == expected}
 
@@ -79,7 +76,7 @@ def cmrc2018(places: Places) -> Figures:
     questions = [record._asdict() for record in read_questions(str(sample), Tally())[: COMPARED // 2]]
     found, expected = (
         without_scores(QuestionAnsweringPipeline(model=model, tokenizer=tokenizer, device=ours.device)(questions))
-        for model in (ours, as_stock(ours, hf.BertForQuestionAnswering))
+        for model in (ours, stock_twin(ours))
     )
     return run | {"met": found == expected}
 

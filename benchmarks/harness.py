@@ -4,6 +4,7 @@ import argparse
 import json
 import os
 import platform
+import statistics
 import subprocess
 import sys
 import time
@@ -36,6 +37,11 @@ def train(task: str, places: Places, **options: object) -> Figures:
 
 def evaluate(places: Places, path: Path, *more: object) -> Figures:
     return json.loads(tercet("evaluate", places.model, "--validation_file", path, *more))
+
+
+def spread(values: list[float]) -> Figures:
+    summary = {"median": statistics.median(values), "least": min(values), "most": max(values)}
+    return {name: round(value, 3) for name, value in summary.items()}
 
 
 def main(description: str | None, runs: dict[str, Callable[[Places], Figures]]) -> None:

@@ -1,0 +1,68 @@
+"""The real corpora, as the options of a run. Where a corpus comes in one piece, its test text is set aside here."""
+
+import gzip
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness import Places
+
+
+@dataclass
+class Corpus:
+    task: str
+    options: dict[str, Any]
+    test: tuple[Path, ...] = ()  # a text, or sources and targets
+
+
+def multi30k(places: Places) -> Corpus:
+    def both(split: str) -> tuple[Path, Path]:
+        return places.data / f"multi30k/{split}.en.gz", places.data / f"multi30k/{split}.de.gz"
+
+    names = ("train_file", "train_target_file", "validation_file", "validation_target_file")
+    return Corpus("seq2seq", dict(zip(names, (*both("train"), *both("val")), strict=True)), both("test2016"))
+
+
+def tatoeba(places: Places) -> Corpus:
+    return Corpus("seq2seq", {"train_file": places.data / "tatoeba_cmn_eng/cmn.txt.gz"})
+
+
+def tatoeba_reversed(places: Places) -> Corpus:
+    return Corpus("seq2seq", tatoeba(places).options | {"columns": "2,1"})
+
+
+def shakespeare(places: Places) -> Corpus:
+    """The last tenth is the test text. Training holds its own validation split out of the rest."""
+    text = _text(places.data / "tinyshakespeare/input.txt.gz")
+    first, last = _write(places, "shakespeare", text[: len(text) * 9 // 10], text[len(text) * 9 // 10 :])
+    return Corpus("gpt", {"train_file": first, "tokenizer_type": "char"}, (last,))
+
+
+def wikitext2(places: Places) -> Corpus:
+    """The published validation text is trained on."""
+    folder = places.data / "wikitext2"
+    return Corpus("gpt", {"train_file": folder / "valid.txt.gz"}, (folder / "test.txt.gz",))
+
+
+def zhwiki(places: Places) -> Corpus:
+    """Every twentieth article is the test text."""
+    articles = _text(places.data / "zhwiki/text.txt.gz").split("\n\n")
+    seen = [text for number, text in enumerate(articles) if number % 20]
+    first, last = _write(places, "zhwiki", "\n\n".join(seen), "\n\n".join(articles[::20]))
+    return Corpus("bert", {"train_file": first}, (last,))
+
+
+def sst2(places: Places) -> Corpus:
+    files = {"train_file": places.data / "sst2/train.txt.gz", "validation_file": places.data / "sst2/dev.txt.gz"}
+    return Corpus("classify", files | {"model_name_or_path": "google-bert/bert-base-uncased"})
+
+
+def _text(path: Path) -> str:
+    return gzip.decompress(path.read_bytes()).decode()
+
+
+def _write(places: Places, name: str, training: str, test: str) -> tuple[Path, Path]:
+    paths = places.model.with_name(f"{name}.train.txt"), places.model.with_name(f"{name}.test.txt")
+    for path, text in zip(paths, (training, test), strict=True):
+        path.write_bytes(text.encode())
+    return paths

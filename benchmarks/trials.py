@@ -1,0 +1,145 @@
+"""One measurement of ours or of the peer. Each runs in a new process, so that none inherits another's memory."""
+
+import ctypes
+import itertools
+import multiprocessing
+import re
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import sacrebleu
+import torch
+import torch.nn.functional as F
+from corpora import Corpus
+from harness import Figures
+from peer import Peer, stock_model, stock_steps
+from torch.utils.flop_counter import FlopCounterMode
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from tercet.data.lines import read_lines
+from tercet.pipelines.chunked import batches_by_length
+from tercet.training import hardware
+from tercet.training.loop import Step, train_steps
+from tercet.training.options import TrainingOptions
+from tercet.training.preparation import Setup, prepare
+from tercet.training.schedule import Schedule
+from tercet.training.updates import stream_updates
+
+WARM_UP = 8  # steps before speed is measured: first allocations, and compilation for more than one shape
+
+
+def apart(trial: Callable[..., Figures], *arguments: Any, **options: Any) -> Figures:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(trial, *arguments, **options).result()
+
+
+def now() -> float:
+    if torch.cuda.is_available():
+        torch.cuda.synchronize()
+    return time.perf_counter()
+
+
+def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[Setup, PreTrainedModel, Iterator[Step]]:
+    """A time limit counts from the first step, since both sides share the set-up."""
+    if peer and not peer.expert:  # an allocator setting is ours, and no part of the example scripts
+        hardware.keep_freed_memory = lambda: None
+    options = TrainingOptions.gather(corpus.options | given | {"output_dir": "unused"})
+    setup = prepare(corpus.task, options)
+    if peer:
+        model = stock_model(setup, peer)
+        return setup, model, stock_steps(setup, model, peer)
+    schedule = Schedule(options, options.max_minutes and 60 * options.max_minutes)
+    updates = stream_updates(setup.task, setup.corpus, setup.accelerator)
+    return setup, setup.model, train_steps(setup.model, updates, schedule, options, setup.accelerator)
+
+
+def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) -> Figures:
+    """Real tokens a second, and the share of the machine's matrix-product rate that the step's products come to."""
+    setup, _, steps = _start(corpus, peer, max_steps=10**6, **given)
+    with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
+        counted = sum(step.tokens for step in itertools.islice(steps, 4))
+    list(itertools.islice(steps, WARM_UP))
+    started, tokens = now(), 0
+    while time.perf_counter() - started < seconds:
+        tokens += next(steps).tokens
+    speed = tokens / (now() - started)
+    rate = hardware.matrix_product_rate(setup.accelerator.device, setup.task.options.precision)
+    return {"speed": speed, "share": speed * counter.get_total_flops() / counted / rate}
+
+
+def memory(corpus: Corpus, peer: Peer | None, **given: Any) -> Figures:
+    """The weights, and the most that some steps add to them. On a CPU that is resident memory, which needs Linux."""
+    setup, model, steps = _start(corpus, peer, max_steps=12, **given)
+    weights = sum(parameter.nbytes for parameter in model.parameters())
+    if setup.accelerator.device.type == "cuda":
+        if peer:
+            setup.model.cpu()
+        torch.cuda.reset_peak_memory_stats()
+        list(steps)
+        return {"megabytes": torch.cuda.max_memory_allocated() / 1e6}
+    ctypes.CDLL(None).malloc_trim(0)  # what set-up has freed would otherwise be used again, unseen
+    Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
+    before = _resident_peak()
+    list(steps)
+    return {"megabytes": (weights + _resident_peak() - before) / 1e6}
+
+
+def _resident_peak() -> int:
+    return 1024 * int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given: Any) -> Figures:
+    """Train to the limit, and score the last weights: on the validation split, and on the test text if there is one."""
+    setup, model, steps = _start(corpus, peer, **given)
+    started = now()
+    *_, last = steps
+    figures = {"seconds": now() - started, "steps": last.number, "epochs": last.epochs}
+    figures |= {"parameters": model.num_parameters()} | _scores(setup, model.eval(), setup.validator.records)
+    if corpus.test:
+        records = setup.task.read(*[*map(str, corpus.test), None][:2])
+        figures |= {f"test_{name}": value for name, value in _scores(setup, model, records).items()}
+    if keep:
+        model.save_pretrained(keep)
+        setup.task.tokenizer.save_pretrained(keep)
+    return figures
+
+
+@torch.no_grad()
+def _scores(setup: Setup, model: PreTrainedModel, records: Sequence[Any]) -> Figures:
+    """The same batches and the same formula for both sides."""
+    total = right = count = 0.0
+    for _, batch in setup.task.batches(model, setup.task.encode(records, validation=True)(0)):
+        labels = batch.pop("shift_labels", batch.get("labels"))
+        logits = model(**batch).logits[labels != -100].float()
+        labels = labels[labels != -100]
+        total += F.cross_entropy(logits, labels, reduction="sum").item()
+        right, count = right + (logits.argmax(-1) == labels).sum().item(), count + len(labels)
+    scores = {"loss": total / count, "accuracy": right / count}
+    if model.config.is_encoder_decoder:
+        sources, targets = zip(*records, strict=True)
+        outputs = translate(model, setup.task.tokenizer, sources, batch_size=64, num_beams=4)
+        scores |= {"bleu": bleu(outputs, targets), "outputs": outputs}
+    return scores
+
+
+def translate(
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, sources: Sequence[str], batch_size: int, **options: Any
+) -> list[str]:
+    """Through `generate()`, in batches of similar length."""
+    features, outputs = [{"input_ids": ids} for ids in tokenizer(list(sources))["input_ids"]], {}
+    for rows, batch in batches_by_length(features, batch_size, tokenizer.pad_token_id, model.device):
+        ids = model.generate(**batch, max_length=min(100, model.config.max_position_embeddings), **options)
+        outputs.update(zip(rows, tokenizer.batch_decode(ids, skip_special_tokens=True), strict=True))
+    return [outputs[row].strip() for row in range(len(features))]
+
+
+def bleu(outputs: Sequence[str], targets: Sequence[str]) -> float:
+    chinese = re.search("[一-鿿]", "".join(targets[:10]))
+    return sacrebleu.corpus_bleu(outputs, [targets], tokenize="zh" if chinese else "13a").score
+
+
+def lines(path: Path) -> list[str]:
+    return [line for _, line in read_lines(str(path))]
