@@ -1,38 +1,27 @@
-"""A saved folder works where tercet cannot be imported."""
+"""A saved folder works where tercet cannot be imported. `make check-install` repeats this where it is not installed."""
 
 import json
 import os
+from pathlib import Path
 
-from helpers import run_python
-
-PROGRAM = """
-import json, sys
-sys.modules["tercet"] = None
-from transformers import pipeline
-
-translator, bert, gpt, copy = sys.argv[1:]
-translate = pipeline("translation", translator, trust_remote_code=True)
-translate.model.save_pretrained(copy)
-translate.tokenizer.save_pretrained(copy)
-print(json.dumps([
-    translate("red cat.")[0]["translation_text"],
-    pipeline("translation", copy, trust_remote_code=True)(["blue dog."])[0]["translation_text"],
-    pipeline("fill-mask", bert, trust_remote_code=True)("red cat runs here [MASK] blue dog sings")[0]["token_str"],
-    pipeline("text-generation", gpt, trust_remote_code=True)("red cat", max_new_tokens=1, do_sample=False)[0],
-]))
-"""
+from every_task import train_every_task
+from helpers import ROOT, WITHOUT_TERCET, run_python, snippet_of
 
 
-def test_folders_load_run_and_save_again_without_the_package(translator, bert, gpt, tmp_path):
+def test_every_task_loads_runs_and_saves_again_without_the_package_and_so_does_its_cards_snippet(tmp_path):
+    folders = train_every_task(tmp_path / "models")
+    script = (ROOT / "tests/use_folders.py").read_text("utf-8")
+    expected = {}
+    exec(script, expected)
+    snippets = "".join(snippet_of(Path(folder, "README.md").read_text("utf-8")) for folder in folders)
     environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
-    folders = translator.folder, bert.folder, gpt.folder, tmp_path / "copy"
-    first, again, filled, written = json.loads(
-        run_python("-c", PROGRAM, *folders, env=environment, cwd=tmp_path).stdout
-    )
-    assert (first, again, filled) == ("红猫。", "蓝狗。", ".")
-    assert written["generated_text"] in ("red cat runs", "red cat sleeps", "red cat sings")
+    program = WITHOUT_TERCET + snippets + script
+    printed = run_python("-c", program, tmp_path / "copies", *folders, env=environment, cwd=tmp_path / "models").stdout
+    *from_snippets, found = printed.splitlines()
+    assert len(from_snippets) == len(folders)
+    expected["compare"](json.loads(found), expected["use_all"](folders, with_package=True))
 
 
 def test_importing_the_package_does_not_import_datasets_or_evaluate():
-    program = "import sys, tercet.cli.main; print([name for name in ('datasets', 'evaluate') if name in sys.modules])"
+    program = "import sys, tercet.training.run; print([*sys.modules.keys() & {'datasets', 'evaluate'}])"
     assert run_python("-c", program).stdout.strip() == "[]"

@@ -1,0 +1,72 @@
+"""What was released stays: the public names, signatures and options, and the folders that users have saved.
+
+`public_surface.json` may only grow. To add to it: python tests/test_promises.py
+"""
+
+import argparse
+import inspect
+import json
+from dataclasses import fields
+
+from helpers import ROOT
+from transformers import PreTrainedConfig
+from use_folders import compare, use_all
+
+import tercet
+from tercet.cli.main import COMMANDS
+
+PINNED = ROOT / "tests/public_surface.json"
+METHODS = ("__init__", "__call__", "forward", "from_preset", "from_tokenizer", "add_words", "whole_word_ids")
+
+
+def signature(function):
+    """Each parameter with its default and, if it can be given by position, its place."""
+    parameters = enumerate(inspect.signature(function).parameters.values())
+    bare = ((place, one.replace(annotation=one.empty)) for place, one in parameters if one.name not in ("self", "cls"))
+    return [f"{place}: {one}" if one.kind is one.POSITIONAL_OR_KEYWORD else str(one) for place, one in bare]
+
+
+def surface():
+    found = {"tercet": sorted(tercet.__all__)}
+    for name in tercet.__all__:
+        thing = getattr(tercet, name)
+        if inspect.isfunction(thing):
+            found[name] = signature(thing)
+        elif issubclass(thing, PreTrainedConfig):
+            stock = {field.name for field in fields(PreTrainedConfig)}
+            found[name] = [f"{field.name}={field.default!r}" for field in fields(thing) if field.name not in stock]
+        for method in METHODS if inspect.isclass(thing) else ():
+            function = getattr(thing, method, None)
+            generated = method == "__init__" and issubclass(thing, PreTrainedConfig)
+            if getattr(function, "__module__", "").startswith("tercet") and not generated:
+                found[f"{name}.{method}"] = signature(function)
+    for module in COMMANDS:
+        module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
+        names = [(action.option_strings or [action.dest])[0] for action in parser._actions]
+        choices = [f"{name} {one}" for name, a in zip(names, parser._actions, strict=True) for one in a.choices or ()]
+        found["tercet " + module.__name__.rpartition(".")[2].replace("_", "-")] = names + choices
+    return found
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert surface() == json.loads(PINNED.read_text())
+
+
+def test_folders_of_format_1_give_the_outputs_that_they_gave():
+    folders = [path for path in (ROOT / "tests/format_1").iterdir() if path.is_dir()]
+    assert {json.loads((folder / "config.json").read_text())["model_type"] for folder in folders} == {
+        f"tercet_{family}" for family in ("seq2seq", "bert", "gpt")
+    }
+    compare(use_all(folders, with_package=True), json.loads((ROOT / "tests/format_1/outputs.json").read_text()))
+
+
+if __name__ == "__main__":
+    now = surface()
+    lost = [
+        f"{name}: {one}"
+        for name, was in json.loads(PINNED.read_text()).items()
+        for one in was
+        if one not in now.get(name, ())
+    ]
+    assert not lost, f"Released programs rely on these: {lost}"
+    PINNED.write_text("{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(now[name])}" for name in now) + "\n}\n")
