@@ -1,0 +1,68 @@
+"""Runs the examples of the README and the manual, in order, on small files and for one step.
+
+A block marked `sh` or `python` is run. One marked `text` has placeholders, needs the Hub, or takes too long.
+"""
+
+import re
+import shlex
+from dataclasses import fields
+
+import pytest
+from every_task import KINDS, TEXTS
+from helpers import ROOT, write_lines
+
+from tercet.training.options import TrainingOptions
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def write_examples(folder):
+    texts = [f"{text} 北京是中国的首都。" for text in TEXTS]
+    for name in ("wiki.txt", "plays.txt", "notes.txt", "corpus.txt", "train.en", "train.de"):
+        write_lines(folder / name, texts)
+    write_lines(folder / "news.en", texts[:2])
+    write_lines(folder / "pairs.tsv", [f"{text}\t{text[::-1]}" for text in texts])
+    write_lines(folder / "reviews.tsv", [f"{number % 2}\t{text}" for number, text in enumerate(texts)])
+    write_lines(folder / "names.conll", [f"{text.split()[0]}\tB-PER\nlikes\tO\n" for text in texts])
+    write_lines(folder / "questions.jsonl", map(KINDS["question-answering"][1], texts))
+
+
+def test_the_examples_run(cli, bert, tmp_path, monkeypatch):
+    write_examples(tmp_path)
+    monkeypatch.chdir(tmp_path)
+    names, commands = {}, 0
+    for page in PAGES:
+        for language, block in BLOCK.findall(page.read_text("utf-8")):
+            block = block.replace("google-bert/bert-base-chinese", bert.folder)  # which other tests load for real
+            if language == "python":
+                exec(compile(block, page.name, "exec"), names)
+                continue
+            for words in filter(None, (shlex.split(line, True) for line in block.replace("\\\n", "").splitlines())):
+                stdin, words = (words[1], words[3:]) if words[0] == "echo" else ("", words)
+                assert words[0] == "tercet", f"{page.name}: {words}"
+                words = words[: words.index(">")] if ">" in words else words
+                cli(*words[1:], *["--max_steps", 1] * (words[1] == "train"), stdin=stdin)
+                commands += 1
+    assert commands >= 20
+
+
+def test_the_chinese_readme_has_the_same_examples():
+    english, chinese = (
+        [re.sub(r" *#.*", "", block) for _, block in BLOCK.findall((ROOT / name).read_text("utf-8"))]
+        for name in ("README.md", "README.zh.md")
+    )
+    assert english == chinese != []
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.zh.md", *PAGES], ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))):
+        text = (page.parent / (target or page.name)).read_text("utf-8")
+        headings = [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in re.findall("#+ (.*)", text)]
+        assert not anchor or anchor in headings
+
+
+def test_the_manual_names_every_option():
+    manual = "".join(page.read_text("utf-8") for page in PAGES)
+    assert [spec.name for spec in fields(TrainingOptions) if f"--{spec.name}" not in manual] == []
