@@ -9,11 +9,11 @@ import transformers as hf
 from harness import Figures, Places, main, train
 
 from tercet.data.questions import read_questions
+from tercet.data.source import Source
 from tercet.data.tagged import read_tagged
 from tercet.hub.to_transformers import as_stock
 from tercet.inference.loading import load
 from tercet.inference.tagging import find_entities
-from tercet.notices import Tally
 from tercet.pipelines.question_answering import QuestionAnsweringPipeline
 
 CHINESE = "google-bert/bert-base-chinese"
@@ -59,7 +59,7 @@ def uner_zh(places: Places) -> Figures:
     data = places.data / "uner_zh"
     run = fine_tune("tag", places, CHINESE, data / "train.iob2.gz", data / "dev.iob2.gz", 3)
     ours, tokenizer = load(str(places.model))
-    texts = [record.text for record in read_tagged(str(data / "dev.iob2.gz"), [])[:COMPARED]]
+    texts = [record.text for record in read_tagged(Source(str(data / "dev.iob2.gz")))][:COMPARED]
     found, expected = (
         list(map(without_scores, find_entities(model, tokenizer, texts))) for model in (ours, stock_twin(ours))
     )
@@ -73,7 +73,7 @@ def cmrc2018(places: Places) -> Figures:
     sample.write_text(json.dumps({"data": articles[::20]}), encoding="utf-8")
     run = fine_tune("qa", places, CHINESE, data / "trial.json.gz", sample, 10)
     ours, tokenizer = load(str(places.model))
-    questions = [record._asdict() for record in read_questions(str(sample), Tally())[: COMPARED // 2]]
+    questions = [record._asdict() for record in read_questions(Source(str(sample)))][: COMPARED // 2]
     found, expected = (
         without_scores(QuestionAnsweringPipeline(model=model, tokenizer=tokenizer, device=ours.device)(questions))
         for model in (ours, stock_twin(ours))

@@ -55,7 +55,7 @@ def stock_model(setup: Setup, peer: Peer) -> hf.PreTrainedModel:
 
 def _examples(setup: Setup, model: hf.PreTrainedModel) -> tuple[list[dict[str, Any]], Any]:
     """And their collator. Running text is joined and cut into equal blocks, so that it needs no padding."""
-    table, tokenizer, length = setup.corpus(0), setup.task.tokenizer, setup.task.length
+    table, tokenizer, length = setup.corpus.first, setup.task.tokenizer, setup.task.length
     rows = [{name: table[name][row].tolist() for name in table} for row in range(len(table["input_ids"]))]
     if isinstance(model, hf.MarianMTModel):
         return rows, hf.DataCollatorForSeq2Seq(tokenizer, model)

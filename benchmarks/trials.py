@@ -20,9 +20,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from tercet.data.lines import read_lines
+from tercet.data.source import Source
 from tercet.pipelines.chunked import batches_by_length
 from tercet.training import hardware
 from tercet.training.loop import Step, train_steps
+from tercet.training.optimizers import make_optimizers
 from tercet.training.options import TrainingOptions
 from tercet.training.preparation import Setup, prepare
 from tercet.training.schedule import Schedule
@@ -46,14 +48,18 @@ def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[Setup, PreT
     """A time limit counts from the first step, since both sides share the set-up."""
     if peer and not peer.expert:  # an allocator setting is ours, and no part of the example scripts
         hardware.keep_freed_memory = lambda: None
-    options = TrainingOptions.gather(corpus.options | given | {"output_dir": "unused"})
+    options = TrainingOptions.gather(corpus.options | given | {"output_dir": "unused", "cache": False})
     setup = prepare(corpus.task, options)
     if peer:
         model = stock_model(setup, peer)
         return setup, model, stock_steps(setup, model, peer)
     schedule = Schedule(options, options.max_minutes and 60 * options.max_minutes)
     updates = stream_updates(setup.task, setup.corpus, setup.accelerator)
-    return setup, setup.model, train_steps(setup.model, updates, schedule, options, setup.accelerator)
+    return (
+        setup,
+        setup.model,
+        train_steps(setup.model, make_optimizers(setup.model, options), updates, schedule, setup.accelerator),
+    )
 
 
 def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) -> Figures:
@@ -99,7 +105,7 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
     figures = {"seconds": now() - started, "steps": last.number, "epochs": last.epochs}
     figures |= {"parameters": model.num_parameters()} | _scores(setup, model.eval(), setup.validator.records)
     if corpus.test:
-        records = setup.task.read(*[*map(str, corpus.test), None][:2])
+        records = list(setup.task.read(*[*(Source(str(path)) for path in corpus.test), None][:2]))
         figures |= {f"test_{name}": value for name, value in _scores(setup, model, records).items()}
     if keep:
         model.save_pretrained(keep)
@@ -111,7 +117,7 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
 def _scores(setup: Setup, model: PreTrainedModel, records: Sequence[Any]) -> Figures:
     """The same batches and the same formula for both sides."""
     total = right = count = 0.0
-    for _, batch in setup.task.batches(model, setup.task.encode(records, validation=True)(0)):
+    for _, batch in setup.task.batches(model, setup.task.validation_table(records)):
         labels = batch.pop("shift_labels", batch.get("labels"))
         logits = model(**batch).logits[labels != -100].float()
         labels = labels[labels != -100]
@@ -142,4 +148,4 @@ def bleu(outputs: Sequence[str], targets: Sequence[str]) -> float:
 
 
 def lines(path: Path) -> list[str]:
-    return [line for _, line in read_lines(str(path))]
+    return [line for _, line in read_lines(Source(str(path)))]

@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -113,3 +114,15 @@ WITHOUT_TERCET = "import sys; sys.modules['tercet'] = None\n"
 
 def snippet_of(card):
     return card.partition("```python\n")[2].partition("```")[0]
+
+
+def launch_two(task, options):
+    """Two real processes under `accelerate launch`. Returns the metrics."""
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --num_machines 1 --main_process_port {port}"
+    script = "--main_process_ip", "127.0.0.1", ROOT / f"scripts/train_{task}.py"
+    flags = [f"--{name}={value}" for name, value in options.items()]
+    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
+    return json.loads(run_python(*launch.split(), *script, *flags, env=environment).stdout.splitlines()[-1])

@@ -21,6 +21,7 @@ SETTINGS = {
     "batch_tokens": 512,
     "max_steps": 700,
     "eval_steps": 20,
+    "cache": False,
 }
 
 

@@ -5,16 +5,18 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ..errors import TercetError
-from .parser import add_model, add_training_options, given
+from .parser import READING, add_model, add_training_options, given
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
-    files = ["validation_file", "validation_target_file", "columns"]
+    files = ["validation_file", "validation_target_file", *READING, "source_lang", "target_lang"]
     add_training_options(parser, [*files, "summarization", "whole_word_mask"])
 
 
-def run(model: str, validation_file: str | None, validation_target_file: str | None, **settings: Any) -> None:
+def run(
+    model: str, validation_file: list[str] | None, validation_target_file: list[str] | None, **settings: Any
+) -> None:
     from ..training.scoring import score_model
 
     if validation_file is None:

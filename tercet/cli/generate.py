@@ -3,7 +3,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ..data.lines import STANDARD_INPUT, read_lines
+from ..data.lines import read_lines
+from ..data.source import STANDARD_INPUT, Source
 from ..notices import notify
 from .parser import add_model, at_least
 
@@ -61,6 +62,6 @@ def run(
         answer(prompt)
     if chat or prompt is None:
         notify("Type a message and press Enter. Ctrl-D ends the conversation.")
-        for _, line in read_lines(STANDARD_INPUT):
+        for _, line in read_lines(Source(STANDARD_INPUT)):
             if line.strip():
                 answer(line)

@@ -8,10 +8,10 @@ from typing import Any
 
 from ..errors import TercetError
 from ..notices import notify
-from . import convert, demo, evaluate, fill_mask, generate, predict, push, tokenizer, train, translate
+from . import cache, convert, data, demo, evaluate, fill_mask, generate, predict, push, tokenizer, train, translate
 from .parser import Parser
 
-COMMANDS = (demo, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert, push)
+COMMANDS = (demo, data, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert, push, cache)
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -23,7 +23,7 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
         module.add_arguments(command)
         command.set_defaults(run=module.run)
         if arguments and arguments[0] == name:  # only a command's own parser lets a prompt follow the flags
-            return vars(command.parse_intermixed_args(arguments[1:]))
+            return vars(command.parse_command(arguments[1:]))
     return vars(parser.parse_args(arguments))
 
 

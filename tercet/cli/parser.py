@@ -3,11 +3,15 @@
 import argparse
 import difflib
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
+from ..data.finding import find_sources
+from ..data.source import STANDARD_INPUT, Source
 from ..training.options import TrainingOptions, option_type
+
+READING = ("columns", "encoding", "skip_bad_rows")
 
 
 class Parser(argparse.ArgumentParser):
@@ -15,6 +19,13 @@ class Parser(argparse.ArgumentParser):
 
     def __init__(self, **settings: Any) -> None:
         super().__init__(allow_abbrev=False, **settings)
+
+    def parse_command(self, arguments: Sequence[str]) -> argparse.Namespace:
+        """A flag takes several files, as the shell gives a pattern; but not if the model or task may follow them."""
+        positional = any(not action.option_strings for action in self._actions)
+        for action in self._actions if positional and arguments and arguments[0].startswith("-") else ():
+            action.nargs = 1 if action.nargs == "+" else action.nargs
+        return self.parse_intermixed_args(arguments)
 
     def add_argument(self, *names: str, **settings: Any) -> argparse.Action:
         action = super().add_argument(*names, **settings)
@@ -41,11 +52,25 @@ def add_training_options(parser: argparse.ArgumentParser, names: Iterable[str] |
         default = f" (default: {spec.default})" if spec.default else ""
         tasks = f"{', '.join(spec.metadata['tasks'])}: " if "tasks" in spec.metadata else ""
         switch: dict[str, Any] = {"nargs": "?", "const": True} if kind is bool else {}
+        if "data" in spec.metadata and spec.name.endswith("_file"):
+            switch, shown = {"nargs": "+", "action": "extend"}, "FILE"
         parser.add_argument(f"--{spec.name}", metavar=shown, help=tasks + spec.metadata["help"] + default, **switch)
 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a folder, or the name of a model on the Hub")
+
+
+def add_input(parser: argparse.ArgumentParser, columns: str) -> None:
+    files = "a file, several, a folder or a pattern (default: standard input)"
+    parser.add_argument("--input", nargs="+", action="extend", metavar="FILE", help=files)
+    parser.add_argument("--columns", metavar="TEXT", help=columns)
+    add_training_options(parser, ["encoding"])
+
+
+def input_sources(names: list[str] | None, columns: str | None, encoding: str | None) -> list[Source]:
+    options = TrainingOptions(columns=columns, encoding=encoding)  # type: ignore[arg-type]  # which checks them
+    return find_sources(names or STANDARD_INPUT, Source("", options.columns or (), options.encoding))
 
 
 def at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:

@@ -3,14 +3,14 @@
 import sys
 from argparse import ArgumentParser
 
-from ..data.lines import STANDARD_INPUT, read_lines
+from ..data.pairs import read_sources
 from ..errors import TercetError
-from .parser import add_model, at_least, given
+from .parser import add_input, add_model, at_least, given, input_sources
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
-    parser.add_argument("--input", default=STANDARD_INPUT, metavar="FILE", help="default: standard input")
+    add_input(parser, "the column of the source, in a table")
     parser.add_argument("--num_beams", type=at_least(1), metavar="N", help="1 is greedy (default: the model's, 4)")
     parser.add_argument("--max_new_tokens", type=at_least(1), metavar="N", help="the limit of one output")
     parser.add_argument("--batch_size", type=at_least(1), default=64, metavar="N", help="default: 64")
@@ -18,19 +18,28 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--quantization", choices=["int8"], help="for ctranslate2: faster, and nearly the same")
 
 
-def run(model: str, input: str, engine: str, quantization: str | None, **options: int | None) -> None:
+def run(
+    model: str,
+    input: list[str] | None,
+    columns: str | None,
+    encoding: str | None,
+    engine: str,
+    quantization: str | None,
+    **options: int | None,
+) -> None:
     from ..inference.engine import engine_pipeline
     from ..inference.loading import load, pipeline
 
     if quantization and engine != "ctranslate2":
         raise TercetError("--quantization needs --engine ctranslate2.")
+    sources = input_sources(input, columns, encoding)
     loaded, tokenizer = load(model, "ForConditionalGeneration")
     task = "summarization" if getattr(loaded.config, "summarization", False) else "translation"
     if engine == "ctranslate2":
         writer = engine_pipeline(task, loaded, tokenizer, quantization, **given(**options))
     else:
         writer = pipeline(task, loaded, tokenizer=tokenizer, **given(**options))
-    lines = (line for _, line in read_lines(input))
-    typed = input == STANDARD_INPUT and sys.stdin.isatty()  # then each line is answered at once
+    lines = (line for source in sources for line in read_sources(source))
+    typed = not input and sys.stdin.isatty()  # then each line is answered at once
     for result in (next(iter(writer(line))) for line in lines) if typed else writer(lines):
         print(" ".join(result[writer.result_key].splitlines()), flush=typed)

@@ -15,10 +15,12 @@ def plan_batches(
 
     An example that is longer than that makes a batch alone. With a generator, ties and batches are shuffled.
     """
-    longest = lengths.max(axis=1)
-    ties = np.arange(len(longest)) if generator is None else generator.permutation(len(longest))
-    # Among pairs that are equally long, those with the same shorter side go together.
-    order = np.lexsort((ties, lengths[:, 0] - lengths[:, -1], longest))
+    longest = np.maximum(lengths[:, 0], lengths[:, -1])
+    order = np.arange(len(longest)) if generator is None else generator.permutation(len(longest))
+    # Among pairs that are equally long, those with the same shorter side go together. Short keys sort in linear time.
+    narrow = np.int16 if longest.max(initial=0) < 2**15 else np.int32
+    for key in (lengths[:, 0] - lengths[:, -1], longest):
+        order = order[key.astype(narrow)[order].argsort(kind="stable")]
     widths = longest[order]
     batches, start = [], 0
     while start < len(order):

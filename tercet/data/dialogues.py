@@ -1,41 +1,44 @@
 """Reads conversations, and marks the replies in them."""
 
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import TercetError
 from ..modeling.losses import IGNORE
-from ..notices import Tally
-from .lines import extension
-from .rows import JSON_EXTENSIONS, read_rows
+from .objects import OBJECT_EXTENSIONS
+from .rows import Row, read_rows
+from .source import Source
 
 _ROLES = ("system", "user", "assistant", "tool")
 
 
 class Dialogue(NamedTuple):
-    messages: list[dict[str, str]]
+    messages: Sequence[dict[str, str]]
 
 
-def holds_dialogues(path: str) -> bool:
-    first = next(read_rows(path), None) if extension(path) in JSON_EXTENSIONS else None
+def holds_dialogues(source: Source) -> bool:
+    first = next(read_rows(source), None) if source.extension in OBJECT_EXTENSIONS else None
     return first is not None and "messages" in first.cells
 
 
-def read_dialogues(path: str, tally: Tally) -> list[Dialogue]:
-    dialogues = []
-    for row in read_rows(path):
-        messages = row.get("messages")
-        if not isinstance(messages, list) or not all(
-            isinstance(message, dict) and message.get("role") in _ROLES and isinstance(message.get("content"), str)
-            for message in messages
-        ):
-            raise TercetError(f"{row.where}: each message needs a `content` string and a `role`: {', '.join(_ROLES)}.")
-        if any(message["role"] == "assistant" for message in messages[1:]):
-            dialogues.append(Dialogue(messages))
+def read_dialogues(source: Source) -> Iterator[Dialogue]:
+    for dialogue in source.each(_dialogue, read_rows(source)):
+        if any(message["role"] == "assistant" for message in dialogue.messages[1:]):
+            yield dialogue
         else:
-            tally.skipped["dialogues without a reply"] += 1
-    return dialogues
+            source.tally.skipped["dialogues without a reply"] += 1
+
+
+def _dialogue(row: Row) -> Dialogue:
+    messages = row.get("messages")
+    if not isinstance(messages, list) or not all(
+        isinstance(message, dict) and message.get("role") in _ROLES and isinstance(message.get("content"), str)
+        for message in messages
+    ):
+        raise TercetError(f"{row.where}: each message needs a `content` string and a `role`: {', '.join(_ROLES)}.")
+    return Dialogue(messages)
 
 
 def encode_dialogue(tokenizer: PreTrainedTokenizerBase, dialogue: Dialogue) -> tuple[list[int], list[int]]:
@@ -49,8 +52,10 @@ def encode_dialogue(tokenizer: PreTrainedTokenizerBase, dialogue: Dialogue) -> t
     for turn, message in enumerate(dialogue.messages):
         if message["role"] != "assistant" or turn == 0:
             continue
-        prompt = tokenizer.apply_chat_template(dialogue.messages[:turn], tokenize=False, add_generation_prompt=True)
-        whole = tokenizer.apply_chat_template(dialogue.messages[: turn + 1], tokenize=False)
+        prompt = tokenizer.apply_chat_template(
+            list(dialogue.messages[:turn]), tokenize=False, add_generation_prompt=True
+        )
+        whole = tokenizer.apply_chat_template(list(dialogue.messages[: turn + 1]), tokenize=False)
         if not (prompt.startswith(written) and whole.startswith(prompt)):
             raise TercetError("This chat template rewrites earlier turns, so the replies cannot be told from the rest.")
         asked, reply = (

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
+from .iteration import chunks
+
 # A literal `[MASK]` or `</s>` in a corpus is text, and no text is too long before it has been put into windows.
 AS_TEXT = {"split_special_tokens": True, "verbose": False}
 _TEXTS_AT_ONCE = 4096
@@ -50,6 +52,11 @@ class Ragged:
     def select(self, rows: np.ndarray) -> "Ragged":
         return Ragged(self.values, self.starts[rows], self.ends[rows])
 
+    def flat(self) -> np.ndarray:
+        """The rows end to end."""
+        lengths = self.lengths
+        return self.values[np.arange(lengths.sum()) + np.repeat(self.starts - (lengths.cumsum() - lengths), lengths)]
+
     def padded(self, fill: int) -> np.ndarray:
         places = self.starts[:, None] + np.arange(self.lengths.max())
         return np.where(places < self.ends[:, None], self.values.take(places, mode="clip"), fill).astype(np.int64)
@@ -62,7 +69,7 @@ Table = dict[str, Ragged | np.ndarray]
 def token_lengths(table: Table) -> np.ndarray:
     """(examples, sides): the length of the input and, where they are sequences too, of the labels."""
     columns = (table.get(name) for name in ("input_ids", "labels"))
-    return np.stack([column.lengths for column in columns if isinstance(column, Ragged)], axis=1)
+    return np.stack([column.lengths.astype(np.int32) for column in columns if isinstance(column, Ragged)], axis=1)
 
 
 def encode_texts(
@@ -70,5 +77,27 @@ def encode_texts(
 ) -> Ragged:
     """`side` is `text_target` for the targets of a translator, since Marian has a tokenizer for each language."""
     options |= {"return_attention_mask": False, "return_token_type_ids": False, **AS_TEXT}
-    chunks = (list(texts[start : start + _TEXTS_AT_ONCE]) for start in range(0, len(texts), _TEXTS_AT_ONCE))
-    return Ragged.from_rows(row for chunk in chunks for row in tokenizer(**{side: chunk}, **options)["input_ids"])
+
+    def encode(chunk: list[str]) -> Iterable[list[int]]:
+        if not tokenizer.is_fast:
+            return tokenizer(**{side: chunk}, **options)["input_ids"]
+        # That call sets the backend up. Going to it directly then spares the offsets and a dict for each text.
+        tokenizer(**{side: ""}, **options)
+        framed = options.get("add_special_tokens", True)
+        return (
+            encoded.ids for encoded in tokenizer.backend_tokenizer.encode_batch_fast(chunk, add_special_tokens=framed)
+        )
+
+    return Ragged.from_rows(row for chunk in chunks(texts, _TEXTS_AT_ONCE) for row in encode(chunk))
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """One table of the rows of several."""
+
+    def join(columns: list[Any]) -> Ragged | np.ndarray:
+        if not isinstance(columns[0], Ragged):
+            return np.concatenate(columns)
+        values, lengths = [column.flat() for column in columns], [column.lengths for column in columns]
+        return Ragged.from_lengths(np.concatenate(values), np.concatenate(lengths))
+
+    return {name: join([table[name] for table in tables]) for name in tables[0]}

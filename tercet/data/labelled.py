@@ -1,13 +1,12 @@
 """Reads texts with labels, for classification and regression."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..errors import TercetError
-from ..notices import Tally, notify
-from .lines import extension
-from .rows import TABLE_EXTENSIONS, Row, first_and_all, read_rows
+from .rows import TABLE_EXTENSIONS, Row, read_rows, top_rows
+from .source import Source
 
 _LABELS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
 _TEXT_PAIRS = (
@@ -20,6 +19,7 @@ _TEXT_PAIRS = (
     ("text1", "text2"),
 )
 _TEXTS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")
+_TOP_ROWS = 1000  # by which a label without a name is told from the text
 COLUMN_NAMES = ("id", *_LABELS, *_TEXTS, *(name for pair in _TEXT_PAIRS for name in pair))
 
 
@@ -29,25 +29,28 @@ class Labelled(NamedTuple):
     where: str
 
 
-def read_labelled(path: str, columns: Sequence[str], tally: Tally) -> list[Labelled]:
-    """`columns` are the text, or the two texts, and then the label."""
-    rows = list(first_and_all(read_rows(path, (*COLUMN_NAMES, *columns)), path)[1])
-    if extension(path) not in TABLE_EXTENSIONS and len(rows[0].cells) == 1:
-        rows = [_label_then_text(row) for row in rows]
-    *texts, label = rows[0].choose(columns) if columns else _default_columns(rows, path)
+def read_labelled(source: Source) -> Iterator[Labelled]:
+    """The source's `columns` are the text, or the two texts, and then the label."""
+    top, rows = top_rows(source, read_rows(source, COLUMN_NAMES), _TOP_ROWS)
+    if not top:
+        return
+    if source.extension not in TABLE_EXTENSIONS and len(top[0].cells) == 1:
+        top, rows = list(map(_label_then_text, top)), map(_label_then_text, rows)
+    *texts, label = top[0].choose(source.columns) or _default_columns(top)
     if len(texts) not in (1, 2):
-        raise TercetError(f"{path}: name one or two text columns, and then the label's, with --columns.")
-    notify(f"{path}: the text is in column {' and '.join(texts)}, and the label in column {label}.")
-    records = []
-    for row in rows:
-        if len(row.cells) > len(rows[0].cells) and "1" in row.cells:
-            raise TercetError(f"{row.where}: {len(row.cells)} columns, but the first row has {len(rows[0].cells)}.")
-        record = Labelled(tuple(row.text(name).strip() for name in texts), _label(row, label), row.where)
+        raise TercetError(f"{source}: name one or two text columns, and then the label's, with --columns.")
+    source.say(f"the text is in column {' and '.join(texts)}, and the label in column {label}")
+
+    def labelled(row: Row) -> Labelled:
+        if len(row.cells) > len(top[0].cells) and "1" in row.cells:
+            raise TercetError(f"{row.where}: {len(row.cells)} columns, but the first row has {len(top[0].cells)}.")
+        return Labelled(tuple(row.text(name).strip() for name in texts), _label(row, label), row.where)
+
+    for record in source.each(labelled, rows):
         if record.label == "" or not any(record.texts):
-            tally.skipped["rows without text or without a label"] += 1
+            source.tally.skipped["rows without text or without a label"] += 1
         else:
-            records.append(record)
-    return records
+            yield record
 
 
 def text_columns(row: Row) -> list[str]:
@@ -77,7 +80,7 @@ def _label_then_text(row: Row) -> Row:
     return Row(row.where, {"label": label.removeprefix("__label__"), "text": text})
 
 
-def _default_columns(rows: list[Row], path: str) -> list[str]:
+def _default_columns(rows: list[Row]) -> list[str]:
     names = list(rows[0].cells)
     label = rows[0].find(_LABELS)
     if label is None:  # the first or the last column, whichever has fewer different values, or else shorter ones

@@ -1,12 +1,13 @@
 """Reads source and target texts, from two aligned files or from two columns."""
 
 from collections.abc import Iterator, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from ..errors import TercetError
-from ..notices import Tally, notify
-from .lines import extension, read_lines
-from .rows import TABLE_EXTENSIONS, Row, first_and_all, json_row, read_rows
+from .lines import read_lines
+from .rows import TABLE_EXTENSIONS, Row, object_row, read_rows, top_rows
+from .source import Source
 
 _SOURCES = ("source", "src", "input", "document", "article", "dialogue", "content", "text", "原文")
 _SUMMARIES = ("summary", "highlights", "摘要")
@@ -22,49 +23,74 @@ class Pair(NamedTuple):
     target: str
 
 
-def read_pairs(path: str, target_path: str | None, columns: Sequence[str], tally: Tally) -> list[Pair]:
-    pairs = []
-    for source, target in _aligned(path, target_path) if target_path else _columns(path, columns):
-        if source.strip() and target.strip():
-            pairs.append(Pair(source.strip(), target.strip()))
-        elif source.strip() or target.strip():
-            tally.skipped["pairs with one side empty"] += 1
-    return pairs
+def read_pairs(source: Source, targets: Source | None = None) -> Iterator[Pair]:
+    for one, other in _aligned(source, targets) if targets else _columns(source):
+        one, other = one.strip(), other.strip()
+        if one and other:
+            yield Pair(one, other)
+        elif one or other:
+            source.tally.skipped["pairs with one side empty"] += 1
 
 
-def holds_summaries(path: str, columns: Sequence[str] | None) -> bool:
+def read_sources(source: Source) -> Iterator[str]:
+    """What there is to translate: each line of a plain file, or one column of a table."""
+    if source.extension not in TABLE_EXTENSIONS and not source.columns:
+        yield from (line for _, line in read_lines(source))
+        return
+    top, rows = _rows(source)
+    for first in top:
+        alone = list(first.cells) if len(first.cells) == 1 else [name] if (name := first.find(_SOURCES)) else None
+        column = (first.choose(source.columns) or alone or _default_columns(first, ()))[0]
+        source.say(f"column {column} is the source")
+        yield from (row.text(column) for row in rows)
+
+
+def holds_summaries(source: Source) -> bool:
     """Whether the name of the target's column says so."""
-    return extension(path) in TABLE_EXTENSIONS and _table(path, columns or [])[1] in _SUMMARIES
+    top = _rows(source)[0] if source.extension in TABLE_EXTENSIONS else []
+    return any(_chosen(first, source.columns)[1] in _SUMMARIES for first in top)
 
 
-def _aligned(path: str, target_path: str) -> Iterator[tuple[str, str]]:
-    sources, targets = ([line for _, line in read_lines(name)] for name in (path, target_path))
-    shared = min(len(sources), len(targets))
-    if any(map(str.strip, sources[shared:] + targets[shared:])):
+def _aligned(sources: Source, targets: Source) -> Iterator[tuple[str, str]]:
+    """Blank lines at the end of the longer file do not count."""
+    counts, uneven = [0, 0], False
+    for one, other in zip_longest(read_lines(sources), read_lines(targets)):
+        if one and other:
+            counts = [one[0], other[0]]
+            yield one[1], other[1]
+            continue
+        counts[one is None], surplus = one or other
+        if surplus.strip() and (targets if one else sources).cut_off:
+            sources.tally.skipped["lines whose partners were lost with the end of an archive"] += 1
+        elif surplus.strip():
+            uneven = True
+    if uneven:
         raise TercetError(
-            f"Aligned files must have as many lines: {path} has {len(sources)} and {target_path} has {len(targets)}."
+            f"Aligned files must have as many lines: {sources} has {counts[0]} and {targets} has {counts[1]}."
         )
-    return zip(sources, targets, strict=False)
 
 
-def _columns(path: str, columns: Sequence[str]) -> Iterator[tuple[str, str]]:
-    source, target, rows = _table(path, columns)
-    notify(f"{path}: column {source} is the source and column {target} the target.")
-    return ((row.text(source), row.text(target)) for row in rows)
+def _columns(source: Source) -> Iterator[tuple[str, str]]:
+    top, rows = _rows(source)
+    if not top:
+        return iter(())
+    one, other = _chosen(top[0], source.columns)
+    source.say(f"column {one} is the source and column {other} the target")
+    return source.each(lambda row: (row.text(one), row.text(other)), rows)
 
 
-def _table(path: str, columns: Sequence[str]) -> tuple[str, str, Iterator[Row]]:
-    """The source's column, the target's, and the rows."""
-    names = (*_SOURCES, *_TARGETS, *_LANGUAGES, *columns)
-    first, rows = first_and_all(map(_unnested, read_rows(path, names)), path)
-    source, target = first.choose(columns) if len(columns) == 2 else _default_columns(first, columns)
-    return source, target, rows
+def _rows(source: Source) -> tuple[list[Row], Iterator[Row]]:
+    return top_rows(source, map(_unnested, read_rows(source, (*_SOURCES, *_TARGETS, *_LANGUAGES, "id"))))
+
+
+def _chosen(row: Row, columns: Sequence[str]) -> list[str]:
+    return row.choose(columns) if len(columns) == 2 else _default_columns(row, columns)
 
 
 def _unnested(row: Row) -> Row:
     """The Hub keeps pairs as {"translation": {"en": …, "zh": …}}."""
     nested = row.cells.get("translation")
-    return json_row(row.where, nested) if isinstance(nested, dict) else row
+    return object_row(row.where, nested) if isinstance(nested, dict) else row
 
 
 def _default_columns(row: Row, given: Sequence[str]) -> list[str]:

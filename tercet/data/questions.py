@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ..errors import TercetError
 from ..notices import Tally
-from .rows import Row, json_row, read_json
+from .rows import Row, object_row, read_rows
+from .source import Source
 
 
 class Question(NamedTuple):
@@ -16,25 +18,26 @@ class Question(NamedTuple):
     span: tuple[int, int] | None  # the characters of the one that is learnt
 
 
-def read_questions(path: str, tally: Tally) -> list[Question]:
-    questions = []
-    for row in question_rows(path):
-        question, context = row.text("question").strip(), row.text("context")
-        answers = [] if row.cells.get("is_impossible") else _answers(row)
-        span = _locate(answers, context, tally)
-        if not question or not context.strip():
-            tally.skipped["questions without text or without a context"] += 1
-        elif answers and span is None:
-            tally.skipped["questions whose answer is not in their context"] += 1
+def read_questions(source: Source) -> Iterator[Question]:
+    for question in source.each(lambda row: _question(row, source.tally), question_rows(source)):
+        if not question.question or not question.context.strip():
+            source.tally.skipped["questions without text or without a context"] += 1
+        elif question.answers and question.span is None:
+            source.tally.skipped["questions whose answer is not in their context"] += 1
         else:
-            questions.append(Question(question, context, tuple(text for text, _ in answers), span))
-    return questions
+            yield question
 
 
-def question_rows(path: str) -> Iterator[Row]:
+def _question(row: Row, tally: Tally) -> Question:
+    question, context = row.text("question").strip(), row.text("context")
+    answers = [] if row.cells.get("is_impossible") in (True, "true", "True", "TRUE", "1") else _answers(row)
+    return Question(question, context, tuple(text for text, _ in answers), _locate(answers, context, tally))
+
+
+def question_rows(source: Source) -> Iterator[Row]:
     """One row for each question, with its context, however deep the file nests them."""
-    for where, value in read_json(path):
-        yield from _flatten(json_row(where, value))
+    rows = read_rows(source, ("question", "context", "answer", "answers"))
+    return chain.from_iterable(source.each(lambda row: list(_flatten(row)), rows))
 
 
 def _flatten(row: Row) -> Iterator[Row]:
@@ -44,7 +47,7 @@ def _flatten(row: Row) -> Iterator[Row]:
     if not isinstance(row.cells[key], list):
         raise TercetError(f"{row.where}: {key!r} must be a list.")
     for index, value in enumerate(row.cells[key]):
-        child = json_row(f"{row.where}, {key}[{index}]", value)
+        child = object_row(f"{row.where}, {key}[{index}]", value)
         if "context" in row.cells:
             child.cells.setdefault("context", row.cells["context"])
         yield from _flatten(child)
@@ -59,11 +62,12 @@ def _answers(row: Row) -> list[tuple[str, Any]]:
             starts = answers.get("answer_start")
             pairs = list(zip(texts, starts if isinstance(starts, list) else [starts] * len(texts), strict=True))
         else:
+            beside = int(start) if (start := str(row.cells.get("answer_start"))).isdecimal() else None
             answers = answers if isinstance(answers, list) else [answers]
             pairs = [
-                (one["text"], one.get("answer_start")) if isinstance(one, dict) else (one, None) for one in answers
+                (one["text"], one.get("answer_start")) if isinstance(one, dict) else (one, beside) for one in answers
             ]
-    except (KeyError, ValueError) as error:
+    except (KeyError, ValueError, TypeError) as error:
         raise TercetError(f"{row.where}: each answer needs a `text` and an `answer_start`.") from error
     return [(str(text), start) for text, start in pairs if str(text).strip()]
 

@@ -1,7 +1,8 @@
 """BERT's inputs from running text: single spans, or sentence pairs for next-sentence prediction."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import groupby, islice
 
 import numpy as np
 
@@ -52,16 +53,17 @@ def sentences_of(paragraphs: Sequence[Paragraph]) -> list[Paragraph]:
     return [Paragraph(sentence, document) for text, document in paragraphs for sentence in split_sentences(text)]
 
 
-def why_no_pairs(paragraphs: Sequence[Paragraph], documents_needed: int) -> str | None:
-    """The reason why these paragraphs cannot give sentence pairs, if there is one."""
-    sentences: dict[int, int] = {}
-    for text, document in paragraphs:
-        sentences[document] = sentences.get(document, 0) + len(split_sentences(text))
-    if len(sentences) < documents_needed:
-        return f"it has {len(sentences)} document(s) and needs {documents_needed}; a blank line ends a document"
-    if max(sentences.values()) < 2:
-        return "none of its documents has two sentences; a blank line ends a document"
-    return None
+def why_no_pairs(paragraphs: Iterable[Paragraph], documents_needed: int) -> str | None:
+    """Why these paragraphs cannot give sentence pairs, or None. They are read only until that is clear."""
+    documents = most = 0
+    for _, group in groupby(paragraphs, key=lambda paragraph: paragraph.document):
+        sentences = sum(len(split_sentences(paragraph.text)) for paragraph in islice(group, 2))
+        documents, most = documents + 1, max(most, sentences)
+        if documents >= documents_needed and most >= 2:
+            return None
+    if documents < documents_needed:
+        return f"it has {documents} document(s) and needs {documents_needed}; a blank line ends a document"
+    return "none of its documents has two sentences; a blank line ends a document"
 
 
 def draw_pairs(

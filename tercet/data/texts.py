@@ -1,13 +1,14 @@
 """Reads running text: plain files, or one column of a table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from ..errors import TercetError
-from ..notices import Tally, notify
 from ..tokenization.boundaries import bounded_pieces
-from .lines import extension, read_lines
-from .rows import TABLE_EXTENSIONS, first_and_all, read_rows
+from .lines import read_lines
+from .rows import TABLE_EXTENSIONS, read_rows, top_rows
+from .source import Source
 
 _TEXTS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容")
 _PASSAGE_CHARACTERS = 2000
@@ -26,41 +27,47 @@ class Passage(NamedTuple):
     ends_document: bool
 
 
-def read_paragraphs(path: str, columns: Sequence[str], tally: Tally) -> list[Paragraph]:
-    """A paragraph is a line. A document ends at a blank line, or with its row."""
-    if _is_table(path, columns):
-        lines: Iterator[str] = (line for text in _column(path, columns, tally) for line in (*text.split("\n"), ""))
+def read_paragraphs(source: Source, document: int = 0) -> Iterator[Paragraph]:
+    """A paragraph is a line. A document ends at a blank line, or with its row. They are numbered from `document`."""
+    if _is_table(source):
+        lines: Iterator[str] = (line for text in _column(source) for line in (*text.split("\n"), ""))
     else:
-        lines = (line for _, line in read_lines(path))
-    paragraphs, document = [], 0
+        lines = (line for _, line in read_lines(source))
     for line in lines:
         if line.strip():
-            paragraphs += [Paragraph(piece, document) for piece in bounded_pieces(line.strip(), 10_000)]
+            yield from (Paragraph(piece, document) for piece in bounded_pieces(line.strip(), 10_000))
         else:
             document += 1
-    return paragraphs
 
 
-def read_passages(path: str, columns: Sequence[str], tally: Tally) -> list[Passage]:
-    """A plain file is one text without an end. Each row of a table is a document."""
-    if table := _is_table(path, columns):
-        texts = list(_column(path, columns, tally))
-    else:
-        texts = ["".join(line for _, line in read_lines(path, keep_ends=True))]
-    size = max(80, min(_PASSAGE_CHARACTERS, sum(map(len, texts)) // _FEWEST_PASSAGES))
-    passages = []
-    for text in filter(str.strip, texts):
-        *pieces, last = bounded_pieces(text, size)
-        passages += [*(Passage(piece, False) for piece in pieces), Passage(last, table)]
-    return passages
+def read_passages(source: Source) -> Iterator[Passage]:
+    """Each row of a table is a document, and so is each of several plain files. A single file has no end."""
+    table = _is_table(source)
+    parts = _column(source) if table else (line for _, line in read_lines(source, keep_ends=True))
+    start, length = [], 0
+    while length < _PASSAGE_CHARACTERS * _FEWEST_PASSAGES and (part := next(parts, None)) is not None:
+        start.append(part)
+        length += len(part)
+    size, rest, written = max(80, min(_PASSAGE_CHARACTERS, length // _FEWEST_PASSAGES)), "", False
+    for part in chain(start, parts):
+        rest += part
+        written = written or bool(part.strip())
+        if written and len(rest) > size:
+            *pieces, rest = bounded_pieces(rest, size)
+            yield from (Passage(piece, False) for piece in pieces)
+        if table:
+            yield Passage(rest, True)
+            rest = ""
+    if written and not table:
+        yield Passage(rest, source.one_of_several)
 
 
-def read_all_texts(path: str, columns: Sequence[str]) -> list[str]:
+def read_all_texts(source: Source) -> Iterator[str]:
     """For a tokenizer, which can learn from every column."""
-    if not _is_table(path, columns):
-        return [passage.text for passage in read_passages(path, columns, Tally())]
-    rows = read_rows(path, columns)
-    return [text for row in rows for name in row.choose(columns) or row.cells for text in _strings(row.cells[name])]
+    if not _is_table(source):
+        return (passage.text for passage in read_passages(source))
+    chosen = (row.cells[name] for row in read_rows(source) for name in row.choose(source.columns) or row.cells)
+    return (text for cell in chosen for text in _strings(cell))
 
 
 def _strings(value: object) -> Iterator[str]:
@@ -71,19 +78,21 @@ def _strings(value: object) -> Iterator[str]:
             yield from _strings(item)
 
 
-def _is_table(path: str, columns: Sequence[str]) -> bool:
-    return bool(columns) or extension(path) in TABLE_EXTENSIONS
+def _is_table(source: Source) -> bool:
+    return bool(source.columns) or source.extension in TABLE_EXTENSIONS
 
 
-def _column(path: str, columns: Sequence[str], tally: Tally) -> Iterator[str]:
-    first, rows = first_and_all(read_rows(path, (*_TEXTS, "id", "label", "title", *columns)), path)
-    candidates = [name for name, cell in first.cells.items() if isinstance(cell, str)]
-    chosen = first.choose(columns) or ([named] if (named := first.find(_TEXTS)) else candidates)
-    if not chosen or (len(chosen) > 1 and not columns):
-        raise TercetError(f"{path}: which of the columns {', '.join(first.cells)} is the text? Say with --columns.")
-    notify(f"{path}: the text is in column {' and '.join(chosen)}.")
-    for row in rows:
-        if (text := "\n".join(map(row.text, chosen))).strip():
+def _column(source: Source) -> Iterator[str]:
+    top, rows = top_rows(source, read_rows(source, (*_TEXTS, "id", "label", "title")))
+    if not top:
+        return
+    candidates = [name for name, cell in top[0].cells.items() if isinstance(cell, str)]
+    chosen = top[0].choose(source.columns) or ([named] if (named := top[0].find(_TEXTS)) else candidates)
+    if not chosen or (len(chosen) > 1 and not source.columns):
+        raise TercetError(f"{source}: which of the columns {', '.join(top[0].cells)} is the text? Say with --columns.")
+    source.say(f"the text is in column {' and '.join(chosen)}")
+    for text in source.each(lambda row: "\n".join(map(row.text, chosen)), rows):
+        if text.strip():
             yield text
         else:
-            tally.skipped["rows without text"] += 1
+            source.tally.skipped["rows without text"] += 1

@@ -7,12 +7,13 @@ from transformers import PreTrainedTokenizerBase
 from ..tokenization.boundaries import has_han
 from .ids import AS_TEXT
 from .lines import read_lines
+from .source import Source
 
 _JIEBA_COLUMNS = re.compile(r"\s+\d+(\s+[a-z]+)?$")  # a frequency and a part of speech may follow a term
 
 
 def read_terms(path: str) -> list[str]:
-    lines = (line.strip() for _, line in read_lines(path))
+    lines = (line.strip() for _, line in read_lines(Source(path)))
     return [_JIEBA_COLUMNS.sub("", line) if has_han(line) else line for line in lines if line]
 
 

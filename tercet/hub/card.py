@@ -155,12 +155,14 @@ print(run({inputs[list(languages[:1]) == ["zh"]]}))
 
 
 def _results(metrics: dict[str, Any], held_out: bool) -> str:
+    examples = metrics["train_examples"]
+    data = "on a stream" if examples is None else f"({metrics['epochs']:g} epochs) on {examples:,} examples"
     source = "held out from the training data" if held_out else "of a separate validation file"
     rows = "\n".join(f"| {name} | {metrics[name]:.4g} | {how} |" for name, how in _METRICS.items() if name in metrics)
     signature = f"\n\nThe BLEU signature is `{metrics['bleu_signature']}`." if "bleu_signature" in metrics else ""
     return f"""## Results
 
-Trained for {metrics["steps"]:,} steps ({metrics["epochs"]:g} epochs) on {metrics["train_examples"]:,} examples. \
+Trained for {metrics["steps"]:,} steps {data}. \
 The figures are from {metrics["validation_examples"]:,} examples {source}. Those also chose the weights, at step \
 {metrics["best_step"]:,}, so new data may score a little lower.
 

@@ -1,6 +1,7 @@
 """Writing a model's folder without harm to what is in it."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -8,7 +9,8 @@ from pathlib import Path
 
 from ..errors import TercetError
 
-_LEFT_BY_A_FAILED_RUN = {"run.yaml", "log.jsonl"}
+LOCK = ".lock"
+_LEFT_BY_A_FAILED_RUN = {"run.yaml", "log.jsonl", "runs", "checkpoints", LOCK}
 # An earlier model's files, which loading would pick up if the new model has none to replace them with.
 _STALE = (
     *("generation_config.json", "chat_template.jinja", "model*.safetensors", "model.safetensors.index.json"),
@@ -18,12 +20,22 @@ _STALE = (
 
 def check_output(folder: str, overwrite: bool) -> None:
     """Refuse, before any work is done, a folder that cannot be written or that holds something already."""
-    path = Path(folder)
-    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+    check_writable(folder)
+    if not overwrite:
+        check_empty(folder)
+
+
+def check_writable(folder: str) -> None:
+    existing = next(place for place in (Path(folder), *Path(folder).absolute().parents) if place.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise TercetError(f"Cannot write to {folder}: {existing} is not a writable folder.")
-    if path.exists() and not overwrite and {entry.name for entry in path.iterdir()} - _LEFT_BY_A_FAILED_RUN:
-        raise TercetError(f"{folder} is not empty. Choose another folder, or pass --overwrite_output_dir.")
+
+
+def check_empty(folder: str) -> None:
+    resumable = any(Path(folder).glob("checkpoints/step-*"))
+    if resumable or {entry.name for entry in Path(folder).glob("*")} - _LEFT_BY_A_FAILED_RUN:
+        going_on = ", --resume_from_checkpoint latest to go on," * resumable
+        raise TercetError(f"{folder} is not empty. Pass --overwrite_output_dir{going_on} or choose another folder.")
 
 
 @contextmanager
@@ -31,9 +43,12 @@ def replacing(folder: str) -> Iterator[Path]:
     """A place to write a model. One that was in `folder` before stays whole until the new one is complete."""
     is_new = not Path(folder).exists()
     Path(folder).mkdir(parents=True, exist_ok=True)
+    for unfinished in Path(folder).glob(".saving-*"):  # of a run that was killed
+        shutil.rmtree(unfinished, ignore_errors=True)
     try:
         with tempfile.TemporaryDirectory(dir=folder, prefix=".saving-") as staging:
             yield Path(staging)
+            flush(Path(staging))
             for stale in [path for pattern in _STALE for path in Path(folder).glob(pattern)]:
                 if not Path(staging, stale.name).exists():
                     stale.unlink()
@@ -43,3 +58,13 @@ def replacing(folder: str) -> Iterator[Path]:
         if is_new:
             with suppress(OSError):  # if it is empty, nothing came of it
                 Path(folder).rmdir()
+
+
+def flush(folder: Path) -> None:
+    """Onto the disk, so that a power cut after a rename cannot leave the new name with empty files."""
+    for path in [*folder.iterdir(), *[folder] * (os.name == "posix")]:
+        descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

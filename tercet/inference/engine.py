@@ -1,17 +1,14 @@
 """Translation by CTranslate2. A model is converted when it is first used, and kept in the cache."""
 
 import hashlib
-import tempfile
-from contextlib import suppress
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..data.cache_folder import cache_folder
-from ..errors import TercetError, require_extra
+from ..data.cache import cached
+from ..errors import require_extra
 from ..hub.to_ctranslate2 import vocabulary, write_ctranslate2
 from ..notices import notify
 from ..pipelines.text_to_text import SummarizationPipeline, TextToTextPipeline, TranslationPipeline
@@ -62,10 +59,13 @@ def engine_pipeline(
     kind = _Summarization if task == "summarization" else _Translation
     pipeline = kind(model=model, tokenizer=tokenizer, device=model.device, **options)
     pipeline.tokens = vocabulary(model, tokenizer)
-    folder = cache_folder() / f"ctranslate2-{_fingerprint(model, pipeline.tokens, quantization)}"
-    if not folder.exists():
-        notify(f"Converting the model for CTranslate2, once. It is kept in {folder}")
-        _convert(model, tokenizer, folder, quantization)
+
+    def convert(folder: Path) -> None:
+        notify(f"Converting the model for CTranslate2, once. It is kept in {folder.parent}")
+        write_ctranslate2(model, tokenizer, folder, quantization)
+
+    key = model.config.to_json_string(), _digest(model), pipeline.tokens, quantization, ctranslate2.__version__
+    folder = cached("ctranslate2", key, f"a translator of {model.num_parameters():,} parameters", convert)
     device = "cuda" if model.device.type == "cuda" else "cpu"
     # On a CPU, whole batches side by side are faster than the threads of one small product.
     workers = torch.get_num_threads() if device == "cpu" else 1
@@ -73,22 +73,8 @@ def engine_pipeline(
     return pipeline
 
 
-def _fingerprint(model: PreTrainedModel, tokens: list[str], quantization: str | None) -> str:
-    settings = (model.config.to_json_string(), tokens, quantization, metadata.version("ctranslate2"))
-    digest = hashlib.sha256(repr(settings).encode())
+def _digest(model: PreTrainedModel) -> str:
+    digest = hashlib.sha256()
     for weight in model.parameters():
         digest.update(weight.detach().cpu().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()[:24]
-
-
-def _convert(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str | None
-) -> None:
-    try:
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".converting-") as staging:
-            (result := Path(staging, "model")).mkdir()
-            write_ctranslate2(model, tokenizer, result, quantization)
-            with suppress(OSError):  # another command was quicker
-                result.rename(folder)
-    except OSError as error:
-        raise TercetError(f"Cannot write to {folder.parent}: {error.strerror}. Set TERCET_CACHE.") from error
+    return digest.hexdigest()

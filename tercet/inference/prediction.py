@@ -2,19 +2,20 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..data.iteration import chunks
 from ..data.labelled import COLUMN_NAMES, text_columns
-from ..data.lines import extension, read_lines
+from ..data.lines import read_lines
+from ..data.objects import parse_json
 from ..data.questions import question_rows
-from ..data.rows import TABLE_EXTENSIONS, Row, json_row, parse_json, read_rows
+from ..data.rows import TABLE_EXTENSIONS, Row, object_row, read_rows
+from ..data.source import Source
 from ..data.tagged import CONLL_EXTENSIONS, join_tokens, read_tagged
 from ..errors import TercetError
 from ..modeling.bert_task_heads import TercetBertForQuestionAnswering, TercetBertForTokenClassification
-from ..notices import Tally
 from ..pipelines.question_answering import QuestionAnsweringPipeline
 from .classifying import classify
 from .tagging import find_entities
@@ -24,38 +25,36 @@ _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 
 
 def predict(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, path: str, columns: Sequence[str], batch_size: int
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source, batch_size: int
 ) -> Iterator[dict[str, Any]]:
     if isinstance(model, TercetBertForQuestionAnswering):
-        questions = ({name: row.text(name) for name in ("question", "context")} for row in question_rows(path))
+        questions = ({name: row.text(name) for name in ("question", "context")} for row in question_rows(source))
         reader = QuestionAnsweringPipeline(model=model, tokenizer=tokenizer, device=model.device)
         yield from reader(questions, batch_size=batch_size)
         return
     tags = isinstance(model, TercetBertForTokenClassification)
     if not tags and not type(model).__name__.endswith("ForSequenceClassification"):
         raise TercetError(f"A {type(model).__name__} has no labels to predict. Use translate, generate or fill-mask.")
-    tally = Tally()
-    inputs = _inputs(path, columns, pairs=getattr(model.config, "text_pairs", False))
-    while chunk := list(islice(inputs, _CHUNK)):
+    for chunk in chunks(_inputs(source, pairs=getattr(model.config, "text_pairs", False)), _CHUNK):
         if tags:
             found = find_entities(model, tokenizer, [texts[0] for texts in chunk], batch_size)
             yield from ({"entities": entities} for entities in found)
         else:
-            yield from classify(model, tokenizer, chunk, tally, batch_size)
-    tally.report()
+            yield from classify(model, tokenizer, chunk, source.tally, batch_size)
 
 
-def _inputs(path: str, columns: Sequence[str], pairs: bool) -> Iterator[list[str]]:
+def _inputs(source: Source, pairs: bool) -> Iterator[list[str]]:
     """From a table, its text columns. From a plain file, each line; a TAB divides it if the model reads pairs."""
-    if extension(path) in CONLL_EXTENSIONS:
-        yield from ([record.text] for record in read_tagged(path, columns))
-    elif extension(path) in TABLE_EXTENSIONS:
-        yield from (_texts(row, columns, pairs) for row in read_rows(path, (*COLUMN_NAMES, *columns)))
+    columns = source.columns
+    if source.extension in CONLL_EXTENSIONS:
+        yield from ([record.text] for record in read_tagged(source))
+    elif source.extension in TABLE_EXTENSIONS:
+        yield from (_texts(row, columns, pairs) for row in read_rows(source, COLUMN_NAMES))
     else:
-        for number, line in read_lines(path):
-            where = f"{path}, line {number}"
+        for number, line in read_lines(source):
+            where = f"{source}, line {number}"
             if _JSON_OBJECT.fullmatch(line):  # standard input has no extension to tell JSON Lines by
-                yield _texts(json_row(where, parse_json(line, path, number)), columns, pairs)
+                yield _texts(object_row(where, parse_json(line, source, number)), columns, pairs)
             elif columns:
                 yield _texts(Row(where, {str(n): cell for n, cell in enumerate(line.split("\t"), 1)}), columns, pairs)
             else:

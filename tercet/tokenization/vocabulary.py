@@ -2,7 +2,6 @@
 
 import json
 import math
-import random
 from collections import Counter
 from collections.abc import Sequence
 
@@ -15,7 +14,6 @@ from .kinds import TOKENIZER_TYPES
 from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
 
 LARGEST_DEFAULT = 32_000
-SAMPLE_CHARACTERS = 100_000_000
 
 _SPECIALS = {"pad_token": "<pad>", "unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}
 _BERT_SPECIALS = {
@@ -36,28 +34,35 @@ def train_tokenizer(
 ) -> TokenizersBackend:
     """`vocab_size` is an upper bound. Where the characters alone exceed it, the rarest are left out."""
     check_choice("tokenizer_type", kind, TOKENIZER_TYPES)
-    pieces, vocab_size = _sample(texts), vocab_size or default_vocab_size(texts, kind)
+    pieces, vocab_size = _pieces(texts), vocab_size or default_vocab_size(texts, kind)
     if kind == "wordpiece":
-        return TercetWordPieceTokenizer(tokenizer_object=_wordpiece(pieces, vocab_size, lowercase), **_BERT_SPECIALS)
-    return TercetTokenizer(tokenizer_object=_lossless(pieces, kind, vocab_size, lowercase), **_SPECIALS)
+        return as_transformers(_wordpiece(pieces, vocab_size, lowercase), kind)
+    return as_transformers(_lossless(pieces, kind, vocab_size, lowercase), kind)
 
 
-def default_vocab_size(texts: Sequence[str], kind: str) -> int:
-    """The characters, and longer pieces that grow with the root of the corpus, as its words do (Heaps' law)."""
+def as_transformers(tokenizer: Tokenizer, kind: str) -> TokenizersBackend:
+    if kind == "wordpiece":
+        return TercetWordPieceTokenizer(tokenizer_object=tokenizer, **_BERT_SPECIALS)
+    return TercetTokenizer(tokenizer_object=tokenizer, **_SPECIALS)
+
+
+def default_vocab_size(texts: Sequence[str], kind: str, share: float = 1.0) -> int:
+    """The characters, and longer pieces that grow with the root of the corpus, as its words do (Heaps' law).
+
+    `texts` are that `share` of the corpus.
+    """
     counts: Counter[str] = Counter()
-    for text in _sample(texts):
+    for text in texts:
         counts.update(text)
-    alphabet, spelled = len(counts), counts.total() * max(1, sum(map(len, texts)) / SAMPLE_CHARACTERS)
+    alphabet, spelled = len(counts), counts.total() / share
     if kind == "wordpiece":  # a Chinese character is a whole word; every other needs its `##` form too
         letters = {char: count for char, count in counts.items() if not has_han(char)}
         alphabet, spelled = alphabet + len(letters), spelled * sum(letters.values()) / max(1, counts.total())
     return min(LARGEST_DEFAULT, len(_SPECIALS) + len(_BYTES) + alphabet + round(2.5 * math.sqrt(spelled)))
 
 
-def _sample(texts: Sequence[str]) -> list[str]:
-    share = SAMPLE_CHARACTERS / max(1, sum(map(len, texts)))
-    generator = random.Random(0)
-    return [piece for text in texts for piece in bounded_pieces(text, 4096) if generator.random() < share]
+def _pieces(texts: Sequence[str]) -> list[str]:
+    return [piece for text in texts for piece in bounded_pieces(text, 4096)]
 
 
 def _budget(counts: Counter[str], reserved: int, vocab_size: int) -> tuple[list[str], int]:

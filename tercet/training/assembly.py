@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from huggingface_hub.errors import StrictDataclassError
+from tokenizers import Tokenizer
 from torch import nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.presets import preset_fields
+from ..data.cache import cached
 from ..errors import TercetError
 from ..hub.checkpoint import load_tokenizer
 from ..hub.importing import Source
@@ -18,7 +21,7 @@ from ..modeling.attention import MultiHeadAttention
 from ..notices import notify
 from ..tokenization.coverage import add_tokens, find_unknowns
 from ..tokenization.framing import frame_for_family
-from ..tokenization.vocabulary import default_vocab_size, train_tokenizer
+from ..tokenization.vocabulary import as_transformers, default_vocab_size, train_tokenizer
 from . import recipes
 from .options import SHORTEST_INPUT, TrainingOptions, refuse_unknown
 from .tasks.task import Task
@@ -26,14 +29,15 @@ from .tasks.task import Task
 _SAMPLE_TEXTS = 20_000
 
 
-def make_tokenizer(options: TrainingOptions, family: str, texts: Sequence[str]) -> PreTrainedTokenizerBase:
+def make_tokenizer(
+    options: TrainingOptions, family: str, texts: Sequence[str], share: float, key: Any
+) -> PreTrainedTokenizerBase:
+    """`texts` are that `share` of the corpus. With its `key`, a new tokenizer is kept in the cache."""
     if name := options.tokenizer_name or options.model_name_or_path:
         tokenizer = load_tokenizer(name, options.lowercase)
     else:
         options.fill(tokenizer_type="wordpiece" if family == "bert" else "bpe")
-        kind = options.tokenizer_type or ""
-        options.vocab_size = options.vocab_size or default_vocab_size(texts, kind)
-        tokenizer = train_tokenizer(texts, kind, options.vocab_size, options.lowercase)
+        tokenizer = _new_tokenizer(options, texts, share, key)
     if not options.model_name_or_path:
         frame_for_family(tokenizer, family)
     elif tokenizer.pad_token is None:
@@ -52,6 +56,20 @@ def make_tokenizer(options: TrainingOptions, family: str, texts: Sequence[str]) 
             "To keep them, pass --add_tokens auto or --add_tokens WORD,WORD; or --lowercase, if capitals are the cause."
         )
     return tokenizer
+
+
+def _new_tokenizer(options: TrainingOptions, texts: Sequence[str], share: float, key: Any) -> PreTrainedTokenizerBase:
+    kind = options.tokenizer_type or ""
+    options.vocab_size = options.vocab_size or default_vocab_size(texts, kind, share)
+    settings = kind, options.vocab_size, options.lowercase
+    if key is None:
+        return train_tokenizer(texts, *settings)
+
+    def train(folder: Path) -> None:
+        train_tokenizer(texts, *settings).backend_tokenizer.save(str(folder / "tokenizer.json"))
+
+    entry = cached("tokenizer", (key, settings), f"{kind}, up to {options.vocab_size:,} tokens", train)
+    return as_transformers(Tokenizer.from_file(str(entry / "tokenizer.json")), kind)
 
 
 def new_model(task: Task, family: str, work: recipes.Workload, task_fields: dict[str, Any]) -> PreTrainedModel:

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from accelerate import Accelerator
@@ -12,8 +12,8 @@ from accelerate.utils import broadcast
 from torch import Tensor, nn
 
 from ..errors import TercetError
+from .corpus import Place
 from .hardware import autocast
-from .optimizers import make_optimizers
 from .options import TrainingOptions
 from .schedule import Schedule
 from .updates import Update
@@ -24,27 +24,37 @@ _MOST_FAILURES = 10  # non-finite gradients in a row
 @dataclass
 class Step:
     number: int
-    loss: float  # NaN where the gradient was not finite, and the update was skipped
+    loss: float  # NaN where it or its gradient was not finite, and the update was skipped
     learning_rate: float
     tokens: int
     epochs: float
     progress: float
     is_last: bool
+    seconds: float = 0.0  # since the first step began, over all the run's starts
+    place: Place = field(default_factory=Place)
 
 
 def train_steps(
-    model: nn.Module, updates: Iterable[Update], schedule: Schedule, options: TrainingOptions, accelerator: Accelerator
+    model: nn.Module,
+    optimizers: list[torch.optim.Optimizer],
+    updates: Iterable[Update],
+    schedule: Schedule,
+    accelerator: Accelerator,
+    after: Step | None = None,
 ) -> Iterator[Step]:
-    """Train until the schedule ends, pausing after each update for the caller to log and evaluate."""
-    model, *optimizers = accelerator.prepare(model, *make_optimizers(model, options))
-    started, progress, failures = time.monotonic(), 0.0, 0
-    for done, update in enumerate(updates):
-        if not model.training:
-            model.train()
-        loss = _accumulate_gradients(model, update, options, accelerator)
+    """Train until the schedule ends, pausing after each update for the caller to log, evaluate and save."""
+    options, failures = schedule.options, 0
+    wrapped, *optimizers = accelerator.prepare(model, *optimizers)
+    taken, progress, seconds = (after.number, after.progress, after.seconds) if after else (0, 0.0, 0.0)
+    started = time.monotonic() - seconds
+    for done, update in enumerate(updates, start=taken):
+        if not model.training:  # after loading or evaluating, which the wrapper does not notice
+            wrapped.train()
+        loss = _accumulate_gradients(wrapped, update, options, accelerator)
         norm = accelerator.clip_grad_norm_(model.parameters(), options.max_grad_norm or math.inf)
         # Under fp16 the scaler expects overflows, and skips those updates itself.
-        failures = 0 if norm.isfinite() or accelerator.scaler is not None else failures + 1
+        value, size = torch.stack([loss, norm.to(loss)]).tolist()  # the step's one wait for the device
+        failures = 0 if math.isfinite(value + size) or accelerator.scaler is not None else failures + 1
         if failures >= _MOST_FAILURES:
             raise TercetError(f"Training diverged at step {done + 1}. Lower --learning_rate, or raise --warmup_steps.")
 
@@ -60,10 +70,9 @@ def train_steps(
         if accelerator.num_processes > 1:  # one clock for all
             seconds = broadcast(torch.tensor(seconds, device=accelerator.device)).item()
         progress = schedule.progress(done + 1, update.epochs, seconds)
-        finished = schedule.finished(done + 1, progress)
-        yield Step(
-            done + 1, math.nan if failures else loss.item(), rate, update.tokens, update.epochs, progress, finished
-        )
+        finished = update.is_last or schedule.finished(done + 1, progress)
+        shown = math.nan if failures else value
+        yield Step(done + 1, shown, rate, update.tokens, update.epochs, progress, finished, seconds, update.place)
         if finished:
             return
 

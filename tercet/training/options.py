@@ -15,6 +15,7 @@ from ..tokenization.kinds import TOKENIZER_TYPES
 
 SHORTEST_INPUT = 8  # tokens: room for the special ones, and some text
 
+_OF_ONE_START = ("overwrite_output_dir", "push_to_hub", "resume_from_checkpoint")
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PROBLEMS = ("single_label_classification", "multi_label_classification", "regression")
 
@@ -28,13 +29,24 @@ def option(help: str, default: Any = None, **rules: Any) -> Any:
 class TrainingOptions:
     """None stands for a default that follows from the recipe, the data and the machine."""
 
-    train_file: str = option("the training data: text, TSV, CSV, JSON Lines, CoNLL or SQuAD, gzipped or not", "")
+    train_file: Any = option("the training data: a file, several, a folder or a pattern", data=True)
     output_dir: str = option("the folder for the model", "")
     overwrite_output_dir: bool = option("write into a folder that is not empty", False)
-    train_target_file: str | None = option("the targets, line by line with --train_file", tasks=("seq2seq",))
-    validation_file: str | None = option("the validation data; without it, some training data is held out")
-    validation_target_file: str | None = option("the targets of --validation_file", tasks=("seq2seq",))
+    train_target_file: Any = option("the targets, line by line with --train_file", data=True, tasks=("seq2seq",))
+    validation_file: Any = option("the validation data; without it, some training data is held out", data=True)
+    validation_target_file: Any = option("the targets of --validation_file", data=True, tasks=("seq2seq",))
+    dataset_name: Any = option("in place of --train_file, a dataset on the Hub or in a folder", data=True)
+    dataset_config_name: str | None = option("its configuration, such as en-zh")
     columns: list[str] | None = option("the columns to read, by name or number: source,target or text,label")
+    source_lang: str | None = option("the source's column or language", tasks=("seq2seq",))
+    target_lang: str | None = option("the target's column or language", tasks=("seq2seq",))
+    encoding: str | None = option("of the files, where it cannot be told: gb18030, big5, cp1252 …")
+    skip_bad_rows: bool = option("skip and count broken rows and the cut-off end of an archive", False)
+    cache: bool = option("keep the encoded corpus on disk; if false, it is held in memory", True)
+    streaming: bool = option(
+        "encode the data as training goes, with no cache; needs a limit in steps or minutes", False
+    )
+    shuffle_buffer: int = option("the examples of a stream that are shuffled together", 10_000)
 
     model_name_or_path: str | None = option("start from this folder or Hub model")
     recipe: str = option("what measures best, or the published set-up", "fast", choices=("fast", "paper"))
@@ -82,6 +94,10 @@ class TrainingOptions:
     precision: str | None = option("by default bf16 where the hardware is fast at it", choices=("bf16", "fp32"))
 
     eval_steps: int | None = option("updates between evaluations")
+    save_steps: int | None = option("updates between checkpoints")
+    save_minutes: float = option("minutes between checkpoints", 10.0)
+    save_total_limit: int = option("checkpoints to keep", 2, least=2)
+    resume_from_checkpoint: str | None = option("`latest`, or the folder of a checkpoint or of a run")
     logging_steps: int = option("updates between lines of log.jsonl", 10)
     report_to: list[str] | None = option("trackers that get those lines too: tensorboard, wandb, mlflow …")
     push_to_hub: bool = option("upload the model when it is trained", False)
@@ -98,15 +114,36 @@ class TrainingOptions:
             values = _read_file(os.fspath(values.pop("options"))) | values
         refuse_unknown("option", values, [spec.name for spec in fields(cls)])
         options = cls(**values)
-        for name in ("train_file", "output_dir"):
-            if not getattr(options, name):
-                raise TercetError(f"--{name} is required.")
+        options.given = set(values)
+        if not options.resume_from_checkpoint:
+            options.require_data()
+        if not options.output_dir:
+            raise TercetError("--output_dir is required.")
         return options
+
+    def require_data(self) -> None:
+        if self.train_file is None and self.dataset_name is None:
+            raise TercetError("--train_file is required, or else --dataset_name.")
 
     def __post_init__(self) -> None:
         for spec in fields(self):
-            if (value := getattr(self, spec.name)) is not None:
+            if (value := getattr(self, spec.name)) is not None and "data" in spec.metadata:
+                setattr(self, spec.name, _with_plain_paths(value))
+            elif value is not None:
                 setattr(self, spec.name, _checked(spec.name, value, option_type(spec.type), spec.metadata))
+        self.given: set[str] = set()  # the names that `gather` was given
+        if self.source_lang and self.target_lang:
+            self.fill(columns=[self.source_lang, self.target_lang])
+        try:
+            "a".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise TercetError(f"Unknown --encoding {self.encoding!r}. Try utf-8, gb18030, big5 or cp1252.") from None
+
+    def recorded(self) -> dict[str, Any]:
+        """What repeats the run. Leave to overwrite or to upload is not part of it, nor is data that has no name."""
+        values = {spec.name: getattr(self, spec.name) for spec in fields(self) if spec.name not in _OF_ONE_START}
+        unnamed = [spec.name for spec in fields(self) if "data" in spec.metadata and not _is_named(values[spec.name])]
+        return values | dict.fromkeys(unnamed)
 
     @property
     def model_id(self) -> str:
@@ -117,7 +154,7 @@ class TrainingOptions:
 
     def check_for(self, task: str) -> None:
         """Refuse options that would have no effect."""
-        given = {spec.name: spec for spec in fields(self) if getattr(self, spec.name) != spec.default}
+        given = {spec.name: spec for spec in fields(self) if _differs(getattr(self, spec.name), spec.default)}
         for name, spec in given.items():
             if not self.applies(name, task):
                 raise TercetError(f"--{name} applies to {' and '.join(spec.metadata['tasks'])}, not to {task}.")
@@ -125,23 +162,45 @@ class TrainingOptions:
             ("model_name_or_path", ("preset", "family", "tokenizer_type", "vocab_size")),
             ("tokenizer_name", ("tokenizer_type", "vocab_size")),
             ("presegmented", ("user_dictionary",)),
+            ("dataset_name", ("train_file", "train_target_file")),
         ):
             if name in given and (clash := [other for other in excluded if other in given]):
                 raise TercetError(f"--{clash[0]} cannot be combined with --{name}, which already settles it.")
         for name, needed in (
             ("validation_target_file", "validation_file"),
+            ("dataset_config_name", "dataset_name"),
+            ("source_lang", "target_lang"),
+            ("target_lang", "source_lang"),
             ("frozen_layers", "model_name_or_path"),
             ("user_dictionary", "whole_word_mask"),
             ("presegmented", "whole_word_mask"),
         ):
-            if getattr(self, name) and needed not in given:
+            if getattr(self, name) and needed not in given and not self.resume_from_checkpoint:
                 raise TercetError(f"--{name} needs --{needed}.")
+        if self.streaming and (self.num_train_epochs or not (self.max_steps or self.max_minutes)):
+            raise TercetError("A stream's length is unknown, so --streaming needs --max_steps or --max_minutes.")
 
     def fill(self, **defaults: Any) -> None:
         """Give these values to the options that are still open."""
         for name, value in defaults.items():
             if getattr(self, name) is None:
                 setattr(self, name, value)
+
+
+def _differs(value: Any, default: Any) -> bool:
+    return value is not None if default is None else value != default
+
+
+def _is_named(data: Any) -> bool:
+    return isinstance(data, str) or (isinstance(data, list) and all(isinstance(item, str) for item in data))
+
+
+def _with_plain_paths(data: Any) -> Any:
+    """A dataset, a generator or a list of rows stays as it is."""
+    several = data if isinstance(data, list | tuple) else [data]
+    if not several or not all(isinstance(item, str | os.PathLike) for item in several):
+        return data
+    return os.fspath(several[0]) if len(several) == 1 else list(map(os.fspath, several))
 
 
 def option_type(annotation: Any) -> type:

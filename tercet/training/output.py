@@ -1,7 +1,6 @@
 """The records that a run leaves in its folder."""
 
 import json
-from dataclasses import asdict
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,12 +11,9 @@ from .options import TrainingOptions
 
 
 def write_options(task: str, options: TrainingOptions) -> None:
-    """run.yaml. Leave to overwrite or upload is not recorded: repeating a run should not replace its model."""
-    values = {
-        name: value for name, value in asdict(options).items() if name not in ("overwrite_output_dir", "push_to_hub")
-    }
+    """run.yaml."""
     libraries = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
-    record = {"task": task, **values, "versions": {name: _version(name) for name in libraries}}
+    record = {"task": task, **options.recorded(), "versions": {name: _version(name) for name in libraries}}
     Path(options.output_dir).mkdir(parents=True, exist_ok=True)
     Path(options.output_dir, "run.yaml").write_text(
         yaml.safe_dump(record, sort_keys=False, allow_unicode=True), "utf-8"

@@ -1,7 +1,7 @@
 """Everything before the first step: read, tokenize, build, and settle the options that were left open."""
 
+import hashlib
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,17 +9,27 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from accelerate.utils import broadcast_object_list, set_seed
 from transformers import PreTrainedModel
 
+from ..data.cache import cached
 from ..data.ids import encode_texts, token_lengths
 from ..data.languages import guess_language
 from ..errors import TercetError
+from ..hub.checkpoint import load_tokenizer
 from ..hub.importing import Source
 from ..notices import notify
 from . import assembly, hardware, recipes
+from .checkpoints import Checkpoint
+from .corpus import Corpus, Encoded, Streamed
+from .inputs import names_of
+from .keys import ids_key, survey_key
 from .options import TrainingOptions
+from .resuming import check_same_data
+from .survey import Survey
 from .tasks import task_class
-from .tasks.task import Corpus, Task
+from .tasks.task import Task
 from .trackers import tracker_settings
 from .validation import Validator, Watcher
+
+_STREAM_TOKENS = 50_000_000
 
 
 @dataclass
@@ -27,39 +37,78 @@ class Setup:
     task: Task
     model: PreTrainedModel
     corpus: Corpus
-    examples: int  # training records
+    examples: int | None  # training records; None for a stream of unknown length
+    digest: list[str]  # of the training and of the validation data
     validator: Validator
     accelerator: Accelerator
 
 
-def prepare(name: str, options: TrainingOptions, watcher: Watcher | None = None) -> Setup:
+def prepare(
+    name: str, options: TrainingOptions, watcher: Watcher | None = None, resumed: Checkpoint | None = None
+) -> Setup:
     accelerator = _accelerator(options)
-    task = task_class(name).for_file(options, options.train_file)
-    records, held_out = task.read_splits()
-    sides = zip(*map(task.texts, records[:: 1 + len(records) // 500]), strict=False)
+    task = task_class(name).for_data(options)
+    survey, digest, key = _survey(task, resumed)
+    sides = zip(*map(task.shown, survey.sample[:: 1 + len(survey.sample) // 500]), strict=False)
     options.fill(languages=list(dict.fromkeys(filter(None, map(guess_language, sides)))))
     operations = _affordable_operations(options, accelerator)
-    model = _prepare_model(task, records, operations).to(accelerator.device)
+    model = _resumed_model(task, resumed) if resumed else _new_model(task, survey, key, operations)
+    task.config = model.to(accelerator.device).config
+    set_seed(options.seed, device_specific=True)  # the same weights everywhere, but not the same dropout
 
-    corpus = task.encode(records)
-    lengths = token_lengths(corpus(0)).max(axis=1)
-    validator = Validator(task, model, held_out, watcher)
-    task.tally.report()
+    corpus = Streamed(task, survey) if options.streaming else Encoded(task, survey, key and ids_key(task, key))
+    lengths = token_lengths(corpus.first).max(axis=1)
+    validator = Validator(task, model, survey.validation, watcher)
+    task.total_tally().report()
     if not len(lengths) or not len(token_lengths(validator.table)):
         raise TercetError(f"No {'validation' if len(lengths) else 'training'} example fits. Raise --max_seq_length.")
-    task.configure(model, corpus(0))
-    work = recipes.Workload(int(lengths.sum()), len(lengths), operations)
+    if not resumed:
+        task.configure(model, corpus.first)
+    work = _workload(survey, int(lengths.sum(dtype="int64")), len(lengths), operations)
     if options.model_name_or_path and options.applies("frozen_layers", name):
         options.fill(frozen_layers=recipes.layers_to_freeze(model.config, work))
         assembly.freeze(model, options)
     recipes.fill_optimization(options, model.config, work, task.most_epochs)
     options.fill(eval_steps=_eval_steps(options, work, validator))
+    size = f"{survey.examples:,} training examples of {work.tokens:,} tokens" if survey.complete else "A stream"
     notify(
-        f"{len(records):,} training and {len(held_out):,} validation examples, {work.tokens:,} tokens an epoch. "
+        f"{size}, and {len(survey.validation):,} validation examples. "
         f"{model.num_parameters():,} parameters, {len(task.tokenizer):,} in the vocabulary. "
         f"{accelerator.num_processes} × {accelerator.device.type}, {options.precision}."
     )
-    return Setup(task, model, corpus, len(records), validator, accelerator)
+    return Setup(task, model, corpus, survey.examples if survey.complete else None, digest, validator, accelerator)
+
+
+def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], Any]:
+    """Also the digest of the data and, if there is to be a cache, the corpus's key. A stream is known by its head."""
+    options, tally, key = task.options, task.inputs.tally, None
+    if options.streaming:
+        survey = task.survey()
+        parts = (survey.sample, survey.validation)
+        digest = [hashlib.sha256(ascii(list(map(task.shown, records))).encode()).hexdigest() for records in parts]
+    else:
+        digest = task.inputs.digest()
+    if resumed:
+        check_same_data(digest, resumed)
+    if options.cache and not options.streaming:
+        key, about = survey_key(task, digest), f"a sample of {names_of(task.inputs.training)}"
+        entry = cached("survey", key, about, lambda folder: task.survey().save(folder / "survey.json"))
+        survey = Survey.load(entry / "survey.json", task.record_type)
+        tally.restore(survey.counts)
+        for choice, subject in survey.said.items():
+            tally.say(subject, choice)
+        if options.next_sentence and not survey.settled["next_sentence"]:  # found under `paper`, where it is no error
+            survey = task.survey()
+        vars(options).update(survey.settled)
+    elif not options.streaming:
+        survey = task.survey()
+    return survey, digest, key
+
+
+def _workload(survey: Survey, tokens: int, examples: int, operations: float | None) -> recipes.Workload:
+    """A stream that goes on past its head is taken for a corpus of a middling size."""
+    scale = 1 if survey.complete else max(1, _STREAM_TOKENS // tokens)
+    return recipes.Workload(scale * tokens, scale * examples, operations)
 
 
 def _accelerator(options: TrainingOptions) -> Accelerator:
@@ -75,32 +124,31 @@ def _accelerator(options: TrainingOptions) -> Accelerator:
     return accelerator
 
 
-def _prepare_model(task: Task, records: Sequence[Any], operations: float | None) -> PreTrainedModel:
-    options = task.options
+def _new_model(task: Task, survey: Survey, key: Any, operations: float | None) -> PreTrainedModel:
+    options, sample = task.options, survey.sample
     source = Source.open(options.model_name_or_path) if options.model_name_or_path else None
     family = source.config.family if source else options.family or next(iter(task.model_classes))
     task.model_class(family)  # refuses another family before the tokenizer is trained
-    texts = [text for record in records for text in task.texts(record)]
-    task.use_tokenizer(assembly.make_tokenizer(options, family, texts))
-    task_fields = task.config_fields(records)
+    texts = [text for record in sample for text in task.texts(record)]
+    task.use_tokenizer(assembly.make_tokenizer(options, family, texts, len(sample) / survey.examples, key))
+    task_fields = task.config_fields(sample + survey.witnesses)
 
     set_seed(options.seed)
     if source:
-        model = assembly.pretrained_model(task, source, task_fields)
-    else:
-        work = recipes.Workload(_estimate_tokens(task, records), len(records), operations)
-        model = assembly.new_model(task, family, work, task_fields)
-        task.tokenizer.model_max_length = model.config.max_position_embeddings
-    task.config = model.config
-    set_seed(options.seed, device_specific=True)  # the same weights everywhere, but not the same dropout
+        return assembly.pretrained_model(task, source, task_fields)
+    # The model's size must be chosen before the corpus can be encoded for it.
+    few = sample[:: 1 + len(sample) // 2000]
+    longest = [max(task.texts(record), key=len)[:100_000] for record in few]
+    tokens = max(1, len(encode_texts(task.tokenizer, longest).values) * survey.examples // len(few))
+    model = assembly.new_model(task, family, _workload(survey, tokens, survey.examples, operations), task_fields)
+    task.tokenizer.model_max_length = model.config.max_position_embeddings
     return model
 
 
-def _estimate_tokens(task: Task, records: Sequence[Any]) -> int:
-    """From a sample, since the model's size must be chosen before the corpus can be encoded for it."""
-    sample = records[:: 1 + len(records) // 2000]
-    longest = [max(task.texts(record), key=len) for record in sample]
-    return max(1, len(encode_texts(task.tokenizer, longest).values) * len(records) // len(sample))
+def _resumed_model(task: Task, resumed: Checkpoint) -> PreTrainedModel:
+    source = Source.open(str(resumed.folder))
+    task.use_tokenizer(load_tokenizer(source.name))
+    return source.build(task.model_class(source.config.family))
 
 
 def _affordable_operations(options: TrainingOptions, accelerator: Accelerator) -> float | None:

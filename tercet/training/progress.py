@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -17,15 +18,24 @@ _STEPS_TO_ESTIMATE = 5
 
 
 class Progress:
-    def __init__(self, options: TrainingOptions, track: Callable[[dict[str, Any], int], None]) -> None:
+    def __init__(
+        self, options: TrainingOptions, track: Callable[[dict[str, Any], int], None], after: Step | None
+    ) -> None:
         self.log, self.track = Path(options.output_dir, "log.jsonl"), track
-        self.log.write_text("")
+        _keep_until(self.log, after.number if after else 0)
         self.logging_steps = options.logging_steps
         self.may_end_early = bool(options.patience)
-        self.started = self.since = time.monotonic()
+        self.since = time.monotonic()
         self.pending: list[Step] = []
         layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        self.bar = tqdm(total=1.0, bar_format=layout, mininterval=0.5, smoothing=0, dynamic_ncols=True)
+        self.bar = tqdm(
+            total=1.0,
+            initial=after.progress if after else 0,
+            bar_format=layout,
+            mininterval=0.5,
+            smoothing=0,
+            dynamic_ncols=True,
+        )
         if not self.bar.fp.isatty():
             self.bar.mininterval = self.bar.maxinterval = 15  # a log file keeps every redrawing
 
@@ -34,10 +44,10 @@ class Progress:
         now = time.monotonic()
         self.pending.append(step)
         if step.number == _STEPS_TO_ESTIMATE and self.may_end_early:
-            longest = tqdm.format_interval((now - self.started) / step.progress)
+            longest = tqdm.format_interval(step.seconds / step.progress)
             notify(f"Training ends when validation stops improving, and after about {longest} at the latest.")
         if math.isnan(step.loss):
-            notify(f"Step {step.number} was skipped: its gradient was not finite.")
+            notify(f"Step {step.number} was skipped: its loss or its gradient was not finite.")
         if evaluate or step.is_last or step.number == 1 or step.number % self.logging_steps == 0:
             self._write(step, now, evaluate(step.number) if evaluate else {})
         self.bar.update(step.progress - self.bar.n)
@@ -49,7 +59,7 @@ class Progress:
         line = {
             "step": step.number,
             "epoch": round(step.epochs, 4),
-            "seconds": round(now - self.started, 2),
+            "seconds": round(step.seconds, 2),
             "loss": loss,
             "learning_rate": step.learning_rate,
             "tokens_per_second": round(speed),
@@ -64,3 +74,15 @@ class Progress:
 
     def close(self) -> None:
         self.bar.close()
+
+
+def _keep_until(log: Path, step: int) -> None:
+    """The steps after a checkpoint are taken again. A kill may have left half a line."""
+    with log.open("a+b") as file:
+        file.seek(0)
+        size = 0
+        for line in file:
+            if not (match := re.fullmatch(rb'{"step": (\d+),.*}\r?\n', line)) or int(match[1]) > step:
+                break
+            size += len(line)
+        file.truncate(size)

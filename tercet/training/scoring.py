@@ -7,12 +7,13 @@ import torch
 from ..data.ids import token_lengths
 from ..errors import TercetError
 from ..inference.loading import load
+from .inputs import names_of
 from .options import TrainingOptions
 from .tasks import TASKS, task_class
 
 
 @torch.no_grad()
-def score_model(name: str, path: str, target_path: str | None = None, **settings: Any) -> dict[str, Any]:
+def score_model(name: str, path: Any, target_path: Any = None, **settings: Any) -> dict[str, Any]:
     model, tokenizer = load(name)
     family = model.config.family
     tasks = {task: task_class(task) for task in TASKS if task_class(task).scores(model)}
@@ -24,18 +25,19 @@ def score_model(name: str, path: str, target_path: str | None = None, **settings
     options.fill(max_seq_length=model.config.input_length)
     if family == "seq2seq":  # trained_length is the longest source seen, but longer ones are scored too
         options.max_seq_length = model.config.max_position_embeddings
-    task = kind.for_file(options, path)
+    task = kind.for_data(options)
     task.config = model.config
     task.use_tokenizer(tokenizer)
-    records = task.read_some(path, target_path)
-    table = task.encode(records, validation=True)(0)
-    task.tally.report()
+    records = task.validation_records()
+    table = task.validation_table(records)
+    task.total_tally().report()
     if not len(token_lengths(table)):
-        raise TercetError(f"No example of {path} fits into the model's {options.max_seq_length} positions.")
+        where = names_of(task.inputs.validation)
+        raise TercetError(f"No example of {where} fits into the model's {options.max_seq_length} positions.")
     metrics = task.validate(model, records, table)
     return {
         "examples": len(records),
         **metrics,
         **task.final_metrics(model, records, table, metrics),
-        **task.tally.counts(),
+        **task.total_tally().counts(),
     }

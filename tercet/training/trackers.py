@@ -1,6 +1,5 @@
 """`--report_to`: the lines of log.jsonl, for Accelerate's trackers too."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -22,5 +21,5 @@ def tracker_settings(options: TrainingOptions) -> dict[str, Any]:
 
 
 def start_trackers(accelerator: Accelerator, options: TrainingOptions) -> None:
-    settings = {name: value for name, value in asdict(options).items() if isinstance(value, int | float | str)}
+    settings = {name: value for name, value in options.recorded().items() if isinstance(value, int | float | str)}
     accelerator.init_trackers(Path(options.output_dir).resolve().name, settings)

@@ -18,9 +18,8 @@ class Validator:
 
     def __init__(self, task: Task, model: PreTrainedModel, records: Sequence[Any], watcher: Watcher | None) -> None:
         self.task, self.model, self.records, self.watcher = task, model, records, watcher
-        self.table = task.encode(records, validation=True)(0)
+        self.table = task.validation_table(records)
         self.best: dict[str, Any] = {}
-        self.best_score = -math.inf
         self.best_weights: dict[str, torch.Tensor] = {}
         self.evaluations_without_gain = 0
 
@@ -40,13 +39,18 @@ class Validator:
                 for sample in self.task.samples(self.model, self.records[:: max(1, len(self.records) // 3)][:3]):
                     notify(f"    {sample}")
 
-        # The task's own measure decides, and the loss breaks its ties.
-        score = metrics.get(self.task.criterion, 0.0) - 1e-6 * metrics["loss"]
         self.evaluations_without_gain += 1
-        if score > self.best_score:
-            self.best, self.best_score, self.evaluations_without_gain = {"best_step": step, **metrics}, score, 0
-            self.best_weights = {name: weight.to("cpu", copy=True) for name, weight in self.model.named_parameters()}
+        if self._score(metrics) > (self._score(self.best) if self.best else -math.inf):
+            self.best, self.evaluations_without_gain = {"best_step": step, **metrics}, 0
+            self.keep_weights(dict(self.model.named_parameters()))
         return metrics
+
+    def _score(self, metrics: dict[str, Any]) -> float:
+        """The task's own measure decides, and the loss breaks its ties."""
+        return metrics.get(self.task.criterion, 0.0) - 1e-6 * metrics["loss"]
+
+    def keep_weights(self, weights: dict[str, torch.Tensor]) -> None:
+        self.best_weights = {name: weight.detach().to("cpu", copy=True) for name, weight in weights.items()}
 
     @torch.no_grad()
     def restore_best(self) -> None:

@@ -7,7 +7,15 @@ from hypothesis import strategies as st
 import tercet
 from tercet.data.batching import gather, plan_batches
 from tercet.data.ids import Ragged
-from tercet.data.splitting import hold_out
+from tercet.data.splitting import HoldOut, Sample
+
+
+def hold_out(records, share):
+    candidates = HoldOut()
+    for record in records:
+        candidates.add(str(record), record)
+    keys, validation = candidates.choose(share)
+    return [record for record in records if str(record) not in keys], validation
 
 
 @given(st.lists(st.tuples(st.integers(1, 40), st.integers(1, 40)), min_size=1), st.integers(1, 200), st.integers(0, 9))
@@ -38,7 +46,7 @@ def test_gathering_pads_each_column_in_its_own_way():
 
 @given(st.lists(st.integers(0, 30)).filter(lambda keys: len(set(keys)) > 1))
 def test_a_split_loses_nothing_and_shares_no_key(keys):
-    training, validation = hold_out(keys, keys, 0.1)
+    training, validation = hold_out(keys, 0.1)
     assert training and validation
     assert sorted(training + validation) == sorted(keys)
     assert not set(training) & set(validation)
@@ -46,9 +54,30 @@ def test_a_split_loses_nothing_and_shares_no_key(keys):
 
 def test_a_text_that_makes_up_most_of_a_corpus_is_not_the_one_held_out():
     for keys in (["a"] * 98 + ["b", "c"], ["b"] + ["a"] * 98 + ["c"], ["b", "c"] + ["a"] * 98):
-        assert "a" not in hold_out(keys, keys, 0.05)[1]
+        assert "a" not in hold_out(keys, 0.05)[1]
 
 
 def test_one_example_cannot_be_split():
     with pytest.raises(tercet.TercetError, match="--validation_file"):
-        hold_out(["a", "a"], ["a", "a"], 0.1)
+        hold_out(["a", "a"], 0.1)
+
+
+def test_a_large_corpus_is_held_out_from_all_over_with_every_copy_of_each_text():
+    records = [*range(50_000)] * 2
+    validation = hold_out(records, 0.05)[1]
+    assert len(validation) == 2 * len(set(validation)) == 1000
+    assert np.histogram(validation, 5)[0].min() > 140
+    assert set(hold_out(records[::-1], 0.05)[1]) == set(validation)
+
+
+def test_the_sample_is_bounded_seeded_and_from_the_whole_corpus(monkeypatch):
+    monkeypatch.setattr("tercet.data.splitting.SAMPLE_CHARACTERS", 10_000)
+    samples = Sample(), Sample()
+    for sample in samples:
+        for number in range(100_000):
+            if draw := sample.wants_next():
+                sample.add(draw, number, 10)
+    numbers, records = zip(*samples[0].numbered(), strict=True)
+    assert samples[0].numbered() == samples[1].numbered()
+    assert (len(records), numbers) == (1000, records)
+    assert np.histogram(records, 5)[0].min() > 160

@@ -5,13 +5,23 @@ import pytest
 from helpers import corpus, corpus_text, write_lines
 
 import tercet
+from tercet.data import labelled, pairs, questions, tagged, texts
 from tercet.data.dates import SHOWN_DAY, date_corpus, in_chinese
-from tercet.data.labelled import read_labelled
-from tercet.data.pairs import read_pairs
-from tercet.data.questions import read_questions
-from tercet.data.tagged import read_tagged
-from tercet.data.texts import read_paragraphs, read_passages
+from tercet.data.source import Source
 from tercet.notices import Tally
+
+
+def listing(reader):
+    def read(path, columns=(), tally=None, targets=None, **settings):
+        sources = (Source(name, columns, tally=tally or Tally(), **settings) for name in (path, targets) if name)
+        return list(reader(*sources))
+
+    return read
+
+
+read_pairs, read_labelled, read_tagged = map(listing, (pairs.read_pairs, labelled.read_labelled, tagged.read_tagged))
+read_paragraphs, read_passages = map(listing, (texts.read_paragraphs, texts.read_passages))
+read_questions = listing(questions.read_questions)
 
 PAIRS = [('"Hi, you', "你好"), ("None", "007"), ("a\u2028b\x85c\rd", "NaN")]
 TSV = "".join(f"{source}\t{target}\n" for source, target in PAIRS)
@@ -39,39 +49,54 @@ SPELLINGS = {
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_every_spelling_gives_the_same_pairs(name, tmp_path):
     (tmp_path / name).write_bytes(SPELLINGS[name])
-    assert read_pairs(str(tmp_path / name), None, [], Tally()) == PAIRS
+    assert read_pairs(str(tmp_path / name)) == PAIRS
 
 
 def test_carriage_returns_end_lines_in_a_file_without_line_feeds(tmp_path):
     (tmp_path / "mac.tsv").write_bytes(b"a\tb\rc\td\r")
-    assert read_pairs(str(tmp_path / "mac.tsv"), None, [], Tally()) == [("a", "b"), ("c", "d")]
+    assert read_pairs(str(tmp_path / "mac.tsv")) == [("a", "b"), ("c", "d")]
 
 
 def test_with_numbered_columns_no_data_is_taken_for_a_header(tmp_path):
     path = write_lines(tmp_path / "words.tsv", ["1\t2", "English\t英文"])
-    assert read_pairs(path, None, ["1", "2"], Tally()) == [("1", "2"), ("English", "英文")]
+    assert read_pairs(path, ["1", "2"]) == [("1", "2"), ("English", "英文")]
+
+
+def test_one_known_name_makes_a_header_above_sentences_but_not_in_a_list_of_words(tmp_path):
+    sentences = write_lines(tmp_path / "a.tsv", ["source\tDeutsch", "A cat.\tEine Katze."])
+    assert read_pairs(sentences) == [("A cat.", "Eine Katze.")]
+    words = write_lines(tmp_path / "b.tsv", ["source\tQuelle", "cat\tKatze"])
+    assert read_pairs(words) == [("source", "Quelle"), ("cat", "Katze")]
 
 
 def test_columns_choose_the_direction(tmp_path):
     path = write_lines(tmp_path / "pairs.tsv", ["en\tzh", "cat\t猫"])
     for columns in (["zh", "en"], ["2", "1"]):
-        assert read_pairs(path, None, columns, Tally()) == [("猫", "cat")]
+        assert read_pairs(path, columns) == [("猫", "cat")]
 
 
 def test_aligned_files_keep_their_alignment_and_count_half_empty_pairs(tmp_path):
     sources = write_lines(tmp_path / "a.en", ["one\ttab", "", "odd\u2028\rbreaks", "alone"])
     targets = write_lines(tmp_path / "a.de", ["eins", "", "zwei", " "])
     tally = Tally()
-    assert read_pairs(sources, targets, [], tally) == [("one\ttab", "eins"), ("odd\u2028\rbreaks", "zwei")]
+    assert read_pairs(sources, [], tally, targets) == [("one\ttab", "eins"), ("odd\u2028\rbreaks", "zwei")]
     assert tally.skipped == {"pairs with one side empty": 1}
     with pytest.raises(tercet.TercetError, match=r"a\.en has 4 and .*b\.de has 1"):
-        read_pairs(sources, write_lines(tmp_path / "b.de", ["eins"]), [], tally)
+        read_pairs(sources, targets=write_lines(tmp_path / "b.de", ["eins"]))
 
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("gbk.tsv", "a\tb\nhello\t你好\n".encode("gbk"), "line 2: this is not UTF-8"),
+        ("mixed.tsv", "a\t你\nb\t好\n".encode() + "c\t你好\n".encode("gbk"), "line 3: this is not UTF-8"),
+        ("korean.tsv", "a\tb\nhello\t안녕하세요 반갑습니다\n".encode("euc_kr"), "line 2: .*cannot be told.*--encoding"),
+        ("russian.tsv", "hello\tпривет, как дела\n".encode("cp1251"), "line 1: .*cannot be told.*--encoding"),
+        ("unmarked.tsv", "a\tb\n".encode("utf-16-le"), "line 1: a NUL byte.*--encoding utf-16-le"),
+        ("open.csv", b'a,b\n"c,d\ne,f\n', "line 2: invalid CSV"),
+        ("deep.jsonl", b'{"a": ' + b"[" * 100 + b"]" * 100 + b"}", "line 1: JSON nested deeper than the limit of 100"),
+        ("deeper.json", b"[" * 10**6, "line 1: JSON nested deeper"),
+        ("text.xlsx", b"a\tb\n", "as a workbook"),
+        ("text.parquet", b"a\tb\n", "as Parquet"),
         ("cut.tsv.gz", gzip.compress(TSV.encode() * 99)[:-20], "damaged or cut off"),
         ("short.tsv", b"a\tb\nc\n", "line 2: there is no column '2'"),
         ("one.txt", b"just text\n", "line 1: expected a source and a target"),
@@ -82,19 +107,20 @@ def test_aligned_files_keep_their_alignment_and_count_half_empty_pairs(tmp_path)
         ("two_headers.tsv", b"from\tinto\nsource\ttarget\na\tb\n", "line 2: this looks like a header"),
         ("empty.tsv", b"\n", "holds no examples"),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_a_bad_file_is_refused_with_its_place(name, content, message, tmp_path):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(tercet.TercetError, match=f"{name}.*{message}"):
-        read_pairs(str(tmp_path / name), None, [], Tally())
+        read_pairs(str(tmp_path / name))
 
 
 def test_documents_end_at_blank_lines_and_at_rows(tmp_path):
     plain = write_lines(tmp_path / "text.txt", ["one", "two", " ", "three"])
     rows = write_lines(tmp_path / "text.jsonl", [{"id": "a", "text": "one\ntwo"}, {"id": "b", "text": "three"}])
     for path in (plain, rows):
-        assert read_paragraphs(path, [], Tally()) == [("one", 0), ("two", 0), ("three", 1)]
-    assert read_passages(rows, [], Tally()) == [("one\ntwo", True), ("three", True)]
+        assert read_paragraphs(path) == [("one", 0), ("two", 0), ("three", 1)]
+    assert read_passages(rows) == [("one\ntwo", True), ("three", True)]
 
 
 @pytest.mark.parametrize(
@@ -112,7 +138,7 @@ def test_documents_end_at_blank_lines_and_at_rows(tmp_path):
     ],
 )
 def test_labelled_texts(name, lines, expected, tmp_path):
-    assert [record[:2] for record in read_labelled(write_lines(tmp_path / name, lines), [], Tally())] == expected
+    assert [record[:2] for record in read_labelled(write_lines(tmp_path / name, lines))] == expected
 
 
 @pytest.mark.parametrize(
@@ -144,15 +170,15 @@ def test_a_wrong_answer_start_is_repaired_to_the_nearest_occurrence_and_counted(
     ]
     paragraph = {"context": "a cat, a dog, a  cat", "qas": [{"question": "what?", "answers": one} for one in answers]}
     tally = Tally()
-    questions = read_questions(write_lines(tmp_path / "a.json", [{"data": [{"paragraphs": [paragraph]}]}]), tally)
-    assert [question.span for question in questions] == [(2, 5), (17, 20), None]
+    found = read_questions(write_lines(tmp_path / "a.json", [{"data": [{"paragraphs": [paragraph]}]}]), [], tally)
+    assert [question.span for question in found] == [(2, 5), (17, 20), None]
     assert (tally.repaired.total(), tally.skipped.total()) == (1, 1)
 
 
 def test_the_real_corpora_are_read_whole():
     tally = Tally()
-    assert len(read_pairs(corpus("multi30k/train.en.gz"), corpus("multi30k/train.de.gz"), [], tally)) == 29_000
-    tatoeba = read_pairs(corpus("tatoeba_cmn_eng/cmn.txt.gz"), None, [], tally)
+    assert len(read_pairs(corpus("multi30k/train.en.gz"), [], tally, corpus("multi30k/train.de.gz"))) == 29_000
+    tatoeba = read_pairs(corpus("tatoeba_cmn_eng/cmn.txt.gz"), [], tally)
     assert (len(tatoeba), tatoeba[0]) == (29_155, ("Hi.", "嗨。"))
     passages = read_passages(corpus("tinyshakespeare/input.txt.gz"), [], tally)
     assert "".join(passage.text for passage in passages) == corpus_text("tinyshakespeare/input.txt.gz")
@@ -163,9 +189,9 @@ def test_the_real_corpora_are_read_whole():
     assert (len(wnut), sum(len(record.tags) for record in wnut)) == (3394, len(lines))
     uner = read_tagged(corpus("uner_zh/dev.iob2.gz"), [])
     assert (len(uner), uner[0].text[:8]) == (500, "同样，施力的大小")
-    assert len(read_questions(corpus("xquad/en.json.gz"), tally)) == 1190
+    assert len(read_questions(corpus("xquad/en.json.gz"), [], tally)) == 1190
     assert not tally.skipped
-    for question in read_questions(corpus("cmrc2018/dev.json.gz"), tally):
+    for question in read_questions(corpus("cmrc2018/dev.json.gz"), [], tally):
         assert question.context[slice(*question.span)] in map(str.strip, question.answers)
     assert tally.repaired
 

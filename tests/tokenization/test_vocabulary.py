@@ -67,9 +67,9 @@ def test_lower_casing_is_optional(kind):
     assert trained(kind).encode("Look") != trained(kind).encode("look")
 
 
-def test_the_default_size_follows_the_corpus_up_to_32000(monkeypatch):
-    monkeypatch.setattr("tercet.tokenization.vocabulary.SAMPLE_CHARACTERS", 10**6)
-    sizes = [default_vocab_size(["some text " * 400] * lines, "bpe") for lines in (1, 100, 10_000, 50_000)]
+def test_the_default_size_follows_the_corpus_up_to_32000():
+    sizes = [default_vocab_size(["some text " * 400], "bpe", 1 / lines) for lines in (1, 100, 10_000, 50_000)]
+    assert sizes[1] == default_vocab_size(["some text " * 400] * 100, "bpe")
     assert sizes == sorted(set(sizes))
     assert sizes[-1] == 32_000
 

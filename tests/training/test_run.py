@@ -1,13 +1,11 @@
 import json
 import math
-import os
-import socket
 from pathlib import Path
 
 import pytest
 import torch
 import yaml
-from helpers import ROOT, SMALL, close, run_python, write_lines
+from helpers import ROOT, SMALL, close, launch_two, write_lines
 from safetensors.torch import load_file
 
 import tercet
@@ -41,6 +39,7 @@ def test_the_output_folder(translator):
         "run.yaml",
         "log.jsonl",
         "README.md",
+        "checkpoints",
         "training_curve.svg",
     }
     metrics = json.loads((folder / "metrics.json").read_text())
@@ -84,15 +83,8 @@ def test_evaluations_leave_training_alone(files, tmp_path):
 
 
 def test_two_processes_under_accelerate_equal_one(files, tmp_path):
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
     options = {"train_file": files.text, "next_sentence": True, "gradient_accumulation_steps": 2, **EXACT}
-    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --num_machines 1 --main_process_port {port}"
-    flags = [f"--{name}={value}" for name, value in options.items()]
-    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
-    script = ["--main_process_ip", "127.0.0.1", ROOT / "scripts/train_bert.py", "--output_dir", tmp_path / "two"]
-    two = json.loads(run_python(*launch.split(), *script, *flags, env=environment).stdout.splitlines()[-1])
+    two = launch_two("bert", options | {"output_dir": tmp_path / "two"})
     one = tercet.train("bert", output_dir=tmp_path / "one", **options)
     assert (one["world_size"], two["world_size"]) == (1, 2)
     close(losses(tmp_path / "two"), losses(tmp_path / "one"), 1e-4)

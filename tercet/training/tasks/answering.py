@@ -1,7 +1,7 @@
 """Extractive question answering."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,22 +9,27 @@ from transformers import PreTrainedModel
 
 from ...data.ids import Ragged, Table
 from ...data.questions import Question, read_questions
+from ...data.source import Source
 from ...evaluation.scores import answer_scores
 from ...modeling.bert_task_heads import TercetBertForQuestionAnswering
 from ...pipelines.answer_windows import answer_windows
 from ...pipelines.question_answering import QuestionAnsweringPipeline, Reading
-from .task import Corpus, Task, shortened
+from .task import Task, shortened
 
 
 class Answering(Task[Question]):
+    record_type = Question
     model_classes = {"bert": TercetBertForQuestionAnswering}
     criterion = "f1"
 
-    def read(self, path: str, target_path: str | None) -> list[Question]:
-        return read_questions(path, self.tally)
+    def read(self, source: Source, targets: Source | None) -> Iterator[Question]:
+        return read_questions(source)
 
     def texts(self, record: Question) -> Sequence[str]:
         return [record.context, record.question]
+
+    def kinds(self, record: Question) -> Iterable[Hashable]:
+        return [record.span is None]
 
     def default_length(self, width: int) -> int:
         return 384
@@ -32,7 +37,7 @@ class Answering(Task[Question]):
     def config_fields(self, records: Sequence[Question]) -> dict[str, Any]:
         return {"unanswerable_questions": any(record.span is None for record in records)}
 
-    def encode(self, records: Sequence[Question], validation: bool = False) -> Corpus:
+    def encode(self, records: Sequence[Question], validation: bool = False) -> Table:
         """A window that does not hold the whole answer is taught to point at `[CLS]`."""
         features, positions = [], []
         for record in records:
@@ -44,7 +49,7 @@ class Answering(Task[Question]):
             positions += spans
         table: Table = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
         table["start_positions"], table["end_positions"] = np.array(positions).T
-        return lambda epoch: table
+        return table
 
     def answer(self, model: PreTrainedModel, records: Sequence[Question]) -> list[str]:
         pipeline = QuestionAnsweringPipeline(model=model, tokenizer=self.tokenizer, device=model.device)

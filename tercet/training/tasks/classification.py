@@ -1,6 +1,6 @@
 """A label, several labels or a number, for one text or a pair."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from transformers import PreTrainedModel
 
 from ...data.ids import Ragged, Table
 from ...data.labelled import Labelled, as_number, read_labelled
+from ...data.source import Source
 from ...errors import TercetError
 from ...evaluation.scores import class_scores, regression_scores
 from ...inference.classifying import MULTI, REGRESSION, SINGLE, classify, encode_for_classifier, problem_of
@@ -16,18 +17,22 @@ from ...modeling.bert_task_heads import TercetBertForSequenceClassification
 from ...modeling.gpt import TercetGPTForSequenceClassification
 from ...modeling.losses import classification_loss
 from ...notices import notify
-from .task import Corpus, Task, label_fields, shortened
+from .task import Task, label_fields, shortened
 
 
 class Classification(Task[Labelled]):
+    record_type = Labelled
     model_classes = {"bert": TercetBertForSequenceClassification, "gpt": TercetGPTForSequenceClassification}
     criterion = "accuracy"
 
-    def read(self, path: str, target_path: str | None) -> list[Labelled]:
-        return read_labelled(path, self.columns, self.tally)
+    def read(self, source: Source, targets: Source | None) -> Iterator[Labelled]:
+        return read_labelled(source)
 
     def texts(self, record: Labelled) -> Sequence[str]:
         return record.texts
+
+    def kinds(self, record: Labelled) -> Iterable[Hashable]:
+        return [record.label]
 
     def config_fields(self, records: Sequence[Labelled]) -> dict[str, Any]:
         problem = self.options.problem_type = self.options.problem_type or _problem(records)
@@ -39,18 +44,16 @@ class Classification(Task[Labelled]):
         names = sorted(found, key=lambda name: (as_number(name) is None, as_number(name) or 0, name))
         if len(names) < (2 if problem == SINGLE else 1):
             raise TercetError(f"A classifier needs two different labels, but the data has only {names}.")
-        if len(names) > max(20, len(records) // 2) and not self.columns:
-            raise TercetError(
-                f"{len(names)} different labels for {len(records)} texts. Name the columns with --columns."
-            )
+        if len(names) > max(20, (texts := len({record.where for record in records})) // 2) and not self.options.columns:
+            raise TercetError(f"{len(names)} different labels for {texts} texts. Name the columns with --columns.")
         notify(f"{problem.replace('_', ' ').capitalize()}, {len(names)} labels: {shortened(', '.join(names))}")
         return kind | label_fields(names)
 
-    def encode(self, records: Sequence[Labelled], validation: bool = False) -> Corpus:
+    def encode(self, records: Sequence[Labelled], validation: bool = False) -> Table:
         features = encode_for_classifier(self.tokenizer, self.config, [record.texts for record in records], self.tally)
         table: Table = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
         table["labels"] = np.array([self._target(record) for record in records])
-        return lambda epoch: table
+        return table
 
     def _target(self, record: Labelled) -> Any:
         problem, numbers = problem_of(self.config), {name: index for index, name in self.config.id2label.items()}

@@ -1,6 +1,6 @@
 """Predicting the next token: of running text, or of the replies in a dialogue."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...data.dialogues import Dialogue, encode_dialogue, holds_dialogues, read_dialogues
 from ...data.ids import Ragged, Table, encode_texts
-from ...data.splitting import hold_out
+from ...data.source import Source
 from ...data.texts import Passage, read_passages
 from ...errors import TercetError
 from ...evaluation.scores import likelihood_scores
@@ -17,7 +17,7 @@ from ...modeling.gpt import TercetGPTForCausalLM
 from ...modeling.losses import IGNORE
 from ...tokenization.framing import CHAT_TEMPLATE
 from ..options import TrainingOptions
-from .task import Corpus, Record, Task, shortened
+from .task import Record, Task, shortened
 
 
 class NextToken(Task[Record]):
@@ -30,41 +30,45 @@ class NextToken(Task[Record]):
 
 
 class LanguageModeling(NextToken[Passage]):
+    record_type = Passage
     validation_share = 0.02
 
     @classmethod
-    def for_file(cls, options: TrainingOptions, path: str) -> Task[Any]:
-        return Conversation(options) if holds_dialogues(path) else cls(options)
+    def variant(cls, options: TrainingOptions, source: Source, targets: Source | None) -> type[Task[Any]]:
+        return Conversation if holds_dialogues(source) else cls
 
-    def read(self, path: str, target_path: str | None) -> list[Passage]:
-        return read_passages(path, self.columns, self.tally)
+    def read(self, source: Source, targets: Source | None) -> Iterator[Passage]:
+        return read_passages(source)
 
     def texts(self, record: Passage) -> Sequence[str]:
         return [record.text]
 
-    def split(self, records: list[Passage]) -> tuple[list[Passage], list[Passage]]:
-        """Passages are cut at arbitrary places, so it means nothing if two are equal."""
-        return hold_out(records, range(len(records)), self.validation_share)
+    def split_key(self, record: Passage, number: int) -> str:
+        """Passages are cut at arbitrary places, so it means nothing if two are equal. Two equal documents do."""
+        return record.text if record.ends_document else str(number)
 
     def default_length(self, width: int) -> int:
         return min(1024, max(128, width))
 
-    def encode(self, records: Sequence[Passage], validation: bool = False) -> Corpus:
-        """One stream in consecutive windows, so each token is predicted once. In training, the cuts move each epoch."""
+    def encode(self, records: Sequence[Passage], validation: bool = False) -> Table:
         passages = encode_texts(self.tokenizer, [record.text for record in records], add_special_tokens=False)
-        ends = passages.ends[[record.ends_document for record in records]]
-        stream = np.insert(passages.values, np.append(0, ends), self.tokenizer.eos_token_id)
-        last = len(stream) - 1
+        ends = np.array([record.ends_document for record in records])
+        values = np.insert(passages.values, passages.ends[ends], self.tokenizer.eos_token_id)
+        return {"input_ids": Ragged.from_lengths(values, passages.lengths + ends)}
 
-        def windows(epoch: int) -> Table:
-            shift = 0 if validation else np.random.default_rng([self.options.seed, epoch]).integers(self.length)
-            cuts = np.unique([0, *range(shift, last, self.length), last])
-            return {
-                "input_ids": Ragged(stream, cuts[:-1], cuts[1:]),
-                "shift_labels": Ragged(stream, cuts[:-1] + 1, cuts[1:] + 1),
-            }
-
-        return windows
+    def arrange(self, stored: Table, epoch: int | None) -> Table:
+        """One stream in consecutive windows, so each token is predicted once. In training, the cuts move each epoch."""
+        assert isinstance(stored["input_ids"], Ragged)
+        stream, shift = stored["input_ids"].values, 0
+        if epoch is None:  # so that the first token is scored too
+            stream = np.insert(stream, 0, self.tokenizer.eos_token_id)
+        else:
+            shift = int(np.random.default_rng([self.options.seed, epoch]).integers(self.length))
+        cuts = np.unique(np.concatenate([[0, len(stream) - 1], np.arange(shift, len(stream) - 1, self.length)]))
+        return {
+            "input_ids": Ragged(stream, cuts[:-1], cuts[1:]),
+            "shift_labels": Ragged(stream, cuts[:-1] + 1, cuts[1:] + 1),
+        }
 
     def final_metrics(
         self, model: PreTrainedModel, records: Sequence[Passage], table: Table, validation: dict[str, Any]
@@ -80,13 +84,18 @@ class LanguageModeling(NextToken[Passage]):
 
 
 class Conversation(NextToken[Dialogue]):
-    def read(self, path: str, target_path: str | None) -> list[Dialogue]:
-        return read_dialogues(path, self.tally)
+    record_type = Dialogue
+
+    def read(self, source: Source, targets: Source | None) -> Iterator[Dialogue]:
+        return read_dialogues(source)
 
     def texts(self, record: Dialogue) -> Sequence[str]:
         return [f"{message['role']}:\n{message['content']}" for message in record.messages] + ["assistant:\n"]
 
-    def split_key(self, record: Dialogue) -> str:
+    def shown(self, record: Dialogue) -> Sequence[str]:
+        return [message["content"] for message in record.messages]
+
+    def split_key(self, record: Dialogue, number: int) -> str:
         return next((message["content"] for message in record.messages if message["role"] == "user"), "")
 
     def default_length(self, width: int) -> int:
@@ -98,7 +107,7 @@ class Conversation(NextToken[Dialogue]):
         tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
         self.tokenizer = tokenizer
 
-    def encode(self, records: Sequence[Dialogue], validation: bool = False) -> Corpus:
+    def encode(self, records: Sequence[Dialogue], validation: bool = False) -> Table:
         controls = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
         inputs, targets = [], []
         for record in records:
@@ -113,8 +122,7 @@ class Conversation(NextToken[Dialogue]):
             self.tally.cut[too_long] += len(ids) > self.length + 1
             inputs.append(ids[:-1][: self.length])
             targets.append(labels[1:][: self.length])
-        table: Table = {"input_ids": Ragged.from_rows(inputs), "shift_labels": Ragged.from_rows(targets)}
-        return lambda epoch: table
+        return {"input_ids": Ragged.from_rows(inputs), "shift_labels": Ragged.from_rows(targets)}
 
     def final_metrics(
         self, model: PreTrainedModel, records: Sequence[Dialogue], table: Table, validation: dict[str, Any]

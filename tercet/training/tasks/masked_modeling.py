@@ -1,8 +1,9 @@
 """BERT's pretraining: masked tokens or words and, optionally, the next sentence."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,22 @@ from ...data.batching import to_tensors
 from ...data.ids import Ragged, Table, encode_texts
 from ...data.masking import Masker, addressed_draws
 from ...data.sentence_pairs import Span, Spans, draw_pairs, sentences_of, why_no_pairs
-from ...data.splitting import hold_out
+from ...data.source import Source
 from ...data.texts import Paragraph, read_paragraphs
 from ...data.word_starts import given_word_starts, read_terms
 from ...errors import TercetError
 from ...evaluation.scores import masked_scores
 from ...modeling.bert import TercetBertForMaskedLM, TercetBertForPreTraining
 from ...modeling.losses import IGNORE, cross_entropy
-from ...notices import notify
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.words import WordFinder
-from .task import Corpus, Task, shortened
+from ..inputs import Split
+from ..survey import STREAM_HEAD, Survey
+from .task import Task, shortened
 
 
 class MaskedModeling(Task[Paragraph]):
+    record_type = Paragraph
     model_classes = {"bert": TercetBertForMaskedLM}
     most_epochs = 100.0
     validation_share = 0.02
@@ -34,34 +37,46 @@ class MaskedModeling(Task[Paragraph]):
     def scores(cls, model: PreTrainedModel) -> bool:
         return isinstance(model, TercetBertForMaskedLM | TercetBertForPreTraining)
 
-    def read(self, path: str, target_path: str | None) -> list[Paragraph]:
-        return read_paragraphs(path, self.columns, self.tally)
+    def read(self, source: Source, targets: Source | None) -> Iterator[Paragraph]:
+        return read_paragraphs(source)
+
+    def records(self, split: Split) -> Iterator[Paragraph]:
+        """Documents are numbered on through the files."""
+        document = -1
+        for source, _ in split:
+            for paragraph in read_paragraphs(source, document + 1):
+                document = paragraph.document
+                yield paragraph
 
     def texts(self, record: Paragraph) -> Sequence[str]:
         return [record.text]
 
-    def read_splits(self) -> tuple[list[Paragraph], list[Paragraph]]:
-        """Settles next-sentence prediction: a corpus without pairs is an error only if the user asked for them."""
-        options = self.options
-        records = self.read_some(options.train_file, None)
-        held_out = self.read_some(options.validation_file, None) if options.validation_file else None
-        if options.next_sentence or (options.next_sentence is None and options.recipe == "paper"):
-            reason = why_no_pairs(records, 2 if held_out else 4)
-            if reason is None:
-                splits = (records, held_out) if held_out else self._split_documents(records)
-                reason = why_no_pairs(splits[0], 2) or why_no_pairs(splits[1], 2)
-                if reason is None:
-                    options.next_sentence = True
-                    return splits
-                reason = f"in one of its splits, {reason}"
-            if options.next_sentence:
-                raise TercetError(f"The corpus gives no sentence pairs for --next_sentence: {reason}.")
-            notify(f"Next-sentence prediction is off, because the corpus gives no pairs: {reason}.")
-        options.next_sentence = False
-        return (records, held_out) if held_out else self.split(records)
+    def split_key(self, record: Paragraph, number: int) -> str:
+        return str(record.document) if self.options.next_sentence else record.text
 
-    def _split_documents(self, records: list[Paragraph]) -> tuple[list[Paragraph], list[Paragraph]]:
-        return hold_out(records, [record.document for record in records], self.validation_share, fewest_groups=2)
+    def survey(self) -> Survey:
+        """Settles next-sentence prediction: a corpus without pairs is an error only if the user asked for them."""
+        options, inputs = self.options, self.inputs
+        asked, counts = options.next_sentence, inputs.tally.counts()
+        if asked or (asked is None and options.recipe == "paper"):
+            with inputs.tally.paused():
+                top = islice(self.records(inputs.training), STREAM_HEAD if options.streaming else None)
+                reason = why_no_pairs(top, 2 if inputs.validation else 4)
+            if reason is None:
+                options.next_sentence, self.fewest_validation_groups = True, 2
+                survey = super().survey()
+                whole = len(survey.sample) == survey.examples
+                if not (
+                    reason := why_no_pairs(survey.validation, 2) or (whole and why_no_pairs(survey.sample, 2)) or None
+                ):
+                    return replace(survey, settled={"next_sentence": True})
+                reason = f"in one of its splits, {reason}"
+            if asked:
+                raise TercetError(f"The corpus gives no sentence pairs for --next_sentence: {reason}.")
+            inputs.tally.say("Next-sentence prediction is off", f"the corpus gives no pairs, since {reason}")
+        options.next_sentence, self.fewest_validation_groups = False, 1
+        inputs.tally.restore(counts)
+        return replace(super().survey(), settled={"next_sentence": False})
 
     def model_class(self, family: str) -> type[PreTrainedModel]:
         masked = super().model_class(family)
@@ -83,7 +98,7 @@ class MaskedModeling(Task[Paragraph]):
         self.tokenizer = tokenizer
         self.masker = Masker(tokenizer)
 
-    def encode(self, records: Sequence[Paragraph], validation: bool = False) -> Corpus:
+    def encode(self, records: Sequence[Paragraph], validation: bool = False) -> Table:
         """Words are found here, once. A paragraph that is too long is divided, so nothing is cut."""
         pairs = self.options.next_sentence
         units = sentences_of(records) if pairs else records
@@ -93,27 +108,43 @@ class MaskedModeling(Task[Paragraph]):
             ids.values, self._word_starts(texts, ids), self.tokenizer.cls_token_id, self.tokenizer.sep_token_id
         )
         size = (self.length - 3) // 2 if pairs else self.length - 2
-        by_document: dict[int, list[Span]] = defaultdict(list)
-        for unit, start, end in zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True):
-            by_document[unit.document] += corpus.divide(start, end, size)
-        documents = [spans for spans in by_document.values() if spans]
+        places = zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True)
+        spans = [(unit.document, span) for unit, start, end in places for span in corpus.divide(start, end, size)]
         if not pairs:
-            table = corpus.frame([[span] for spans in documents for span in spans])
-            return lambda epoch: table
+            return corpus.frame([[span] for _, span in spans])
+        lengths = [end - start for _, (start, end) in spans]
+        columns = {"input_ids": corpus.ids, "word_starts": corpus.word_starts}
+        table: Table = {name: Ragged.from_lengths(flat, lengths) for name, flat in columns.items() if flat is not None}
+        return table | {"document": np.array([document for document, _ in spans], np.int64)}
 
+    def arrange(self, stored: Table, epoch: int | None) -> Table:
+        """Sentence pairs are drawn anew in each epoch."""
+        if not self.options.next_sentence:
+            return stored
+        ids, words, numbers = stored["input_ids"], stored.get("word_starts"), stored["document"]
+        assert isinstance(ids, Ragged) and isinstance(numbers, np.ndarray) and not isinstance(words, np.ndarray)
+        tokenizer = self.tokenizer
+        corpus = Spans(
+            ids.values, None if words is None else words.values, tokenizer.cls_token_id, tokenizer.sep_token_id
+        )
+        by_document: dict[int, list[Span]] = defaultdict(list)
+        for number, start, end in zip(numbers.tolist(), ids.starts.tolist(), ids.ends.tolist(), strict=True):
+            by_document[number].append((start, end))
+        documents = list(by_document.values())
         alone = sum(len(spans) == 1 for spans in documents)
         self.tally.skipped["documents of one sentence, which serve only as false continuations"] += alone
-        seed = 0 if validation else self.options.seed
-        return lru_cache(1)(
-            lambda epoch: draw_pairs(corpus, documents, self.length, np.random.default_rng([seed, epoch]))
-        )
+        if len(documents) < 2:
+            self.tally.skipped["sentences of a shuffle buffer that holds one document (--shuffle_buffer)"] += len(ids)
+            documents = []
+        address = [0, 0] if epoch is None else [self.options.seed, epoch]
+        return draw_pairs(corpus, documents, self.length, np.random.default_rng(address))
 
     def _word_starts(self, texts: Sequence[str], ids: Ragged) -> np.ndarray | None:
         if self.words is None:
             return None
         if self.options.presegmented:
-            return Ragged.from_rows((given_word_starts(self.tokenizer, text) for text in texts), np.bool_).values
-        return Ragged.from_rows((self.words.starts(ids[row].tolist()) for row in range(len(ids))), np.bool_).values
+            return Ragged.from_rows((given_word_starts(self.tokenizer, text) for text in texts), np.int8).values
+        return Ragged.from_rows((self.words.starts(ids[row].tolist()) for row in range(len(ids))), np.int8).values
 
     def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         batch = super().collate(table, rows, seed, epoch)

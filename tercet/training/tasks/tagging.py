@@ -1,53 +1,62 @@
 """Finding entities: a tag for each token."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from transformers import PreTrainedModel
 
 from ...data.ids import Ragged, Table
+from ...data.source import Source
 from ...data.tagged import Tagged, read_tagged
 from ...evaluation.scores import entity_scores
 from ...inference.tagging import find_entities, tagger_windows
 from ...modeling.bert_task_heads import TercetBertForTokenClassification
 from ...modeling.losses import IGNORE
-from .task import Corpus, Task, label_fields, shortened
+from .task import Task, label_fields, shortened
 
 
 class Tagging(Task[Tagged]):
+    record_type = Tagged
     model_classes = {"bert": TercetBertForTokenClassification}
     criterion = "f1"
 
-    def read(self, path: str, target_path: str | None) -> list[Tagged]:
-        return read_tagged(path, self.columns)
+    def read(self, source: Source, targets: Source | None) -> Iterator[Tagged]:
+        return read_tagged(source)
 
     def texts(self, record: Tagged) -> Sequence[str]:
         return [record.text]
+
+    def kinds(self, record: Tagged) -> Iterable[Hashable]:
+        return record.tags
 
     def config_fields(self, records: Sequence[Tagged]) -> dict[str, Any]:
         """Only `B-` and `I-`, whatever the file's scheme: the stock pipeline groups no other tags."""
         kinds = sorted({tag[2:] for record in records for tag in record.tags if tag != "O"})
         return label_fields(["O", *(f"{role}-{kind}" for kind in kinds for role in "BI")])
 
-    def encode(self, records: Sequence[Tagged], validation: bool = False) -> Corpus:
+    def encode(self, records: Sequence[Tagged], validation: bool = False) -> Table:
         """Every piece of a word is tagged, so that a Chinese word's characters are all found. Nothing is cut."""
         numbers = {tag: index for index, tag in self.config.id2label.items()}
         inputs, targets = [], []
         for record in records:
             encoded, windows = tagger_windows(self.tokenizer, record.text, self.length)
             tags = [numbers.get(tag, IGNORE) for tag in _tags_at(record, encoded["offset_mapping"])]
+            self.tally.skipped["entities of a type that the model lacks"] += sum(
+                tag[0] == "B" and tag not in numbers for tag in record.tags
+            )
             for start, end, ids in windows:
                 inputs.append(ids)
                 targets.append([IGNORE, *tags[start:end], IGNORE])
-        table: Table = {"input_ids": Ragged.from_rows(inputs), "labels": Ragged.from_rows(targets)}
-        return lambda epoch: table
+        return {"input_ids": Ragged.from_rows(inputs), "labels": Ragged.from_rows(targets)}
 
     def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> dict[str, Any]:
         """Scores what `tercet predict` would say, brought back to the file's own tokens."""
         found = find_entities(model, self.tokenizer, [record.text for record in records])
         predicted = [_tags_of(record, entities) for record, entities in zip(records, found, strict=True)]
-        return super().validate(model, records, table) | entity_scores(predicted, [record.tags for record in records])
+        return super().validate(model, records, table) | entity_scores(
+            predicted, [list(record.tags) for record in records]
+        )
 
     def samples(self, model: PreTrainedModel, records: Sequence[Tagged]) -> list[str]:
         found = find_entities(model, self.tokenizer, [record.text for record in records])

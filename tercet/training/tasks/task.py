@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -13,14 +14,15 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...configuration.base_config import TercetConfig
 from ...data.batching import gather, plan_batches, to_tensors
 from ...data.ids import Table, token_lengths
-from ...data.splitting import hold_out
+from ...data.source import Source
 from ...errors import TercetError
 from ...modeling.losses import count_targets
 from ...notices import Tally
+from ..inputs import Inputs, Split, names_of
 from ..options import TrainingOptions
+from ..survey import Survey
 
 Record = TypeVar("Record")
-Corpus = Callable[[int], Table]  # the examples of each epoch
 
 _VALIDATION_BATCH_TOKENS = 2048
 _TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_positions", "end_positions")
@@ -28,22 +30,29 @@ _TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_pos
 
 class Task(ABC, Generic[Record]):
     model_classes: ClassVar[dict[str, type[PreTrainedModel]]]  # by family; the first is the default
+    record_type: ClassVar[type]  # a named tuple of what JSON can hold
     criterion = ""  # the metric that picks the best model; without one, the loss does
     most_epochs = 20.0  # of a new model, in a run that has no limit
     validation_share = 0.05
+    fewest_validation_groups = 1
 
     tokenizer: PreTrainedTokenizerBase
     config: TercetConfig
 
-    def __init__(self, options: TrainingOptions) -> None:
-        self.options = options
-        self.columns = options.columns or []
-        self.tally = Tally()
+    def __init__(self, options: TrainingOptions, inputs: Inputs) -> None:
+        self.options, self.inputs = options, inputs
+        self.tally = Tally()  # of encoding
 
     @classmethod
-    def for_file(cls, options: TrainingOptions, path: str) -> "Task[Any]":
-        """A task may hand over to a variant that suits the file."""
-        return cls(options)
+    def for_data(cls, options: TrainingOptions) -> "Task[Any]":
+        inputs = Inputs.of(options)
+        with inputs.tally.paused():
+            return cls.variant(options, *(inputs.training or inputs.validation)[0])(options, inputs)
+
+    @classmethod
+    def variant(cls, options: TrainingOptions, source: Source, targets: Source | None) -> "type[Task[Any]]":
+        """A task may hand over to another, or settle an option, by the top of its data."""
+        return cls
 
     @classmethod
     def scores(cls, model: PreTrainedModel) -> bool:
@@ -52,31 +61,38 @@ class Task(ABC, Generic[Record]):
     # Reading
 
     @abstractmethod
-    def read(self, path: str, target_path: str | None) -> list[Record]: ...
+    def read(self, source: Source, targets: Source | None) -> Iterator[Record]: ...
+
+    def records(self, split: Split) -> Iterator[Record]:
+        return chain.from_iterable(self.read(*sources) for sources in split)
+
+    def validation_records(self) -> list[Record]:
+        if not (records := list(self.records(self.inputs.validation))):
+            self.inputs.tally.report()
+            raise TercetError(f"{names_of(self.inputs.validation)} holds no usable examples.")
+        return records
 
     @abstractmethod
     def texts(self, record: Record) -> Sequence[str]:
         """What a new tokenizer learns from."""
 
-    def split_key(self, record: Record) -> Hashable:
+    def shown(self, record: Record) -> Sequence[str]:
+        """The user's own texts in it."""
+        return self.texts(record)
+
+    def kinds(self, record: Record) -> Iterable[Hashable]:
+        """Its labels, if `config_fields` has to see every label of the corpus."""
+        return ()
+
+    def split_key(self, record: Record, number: int) -> str:
         """Records with the same key are never divided between training and validation."""
         return self.texts(record)[0]
 
-    def split(self, records: list[Record]) -> tuple[list[Record], list[Record]]:
-        return hold_out(records, [self.split_key(record) for record in records], self.validation_share)
+    def survey(self) -> Survey:
+        return Survey.take(self)
 
-    def read_some(self, path: str, target_path: str | None) -> list[Record]:
-        if not (records := self.read(path, target_path)):
-            self.tally.report()
-            raise TercetError(f"{path} holds no usable examples.")
-        return records
-
-    def read_splits(self) -> tuple[list[Record], list[Record]]:
-        options = self.options
-        records = self.read_some(options.train_file, options.train_target_file)
-        if options.validation_file is None:
-            return self.split(records)
-        return records, self.read_some(options.validation_file, options.validation_target_file)
+    def total_tally(self) -> Tally:
+        return self.inputs.tally + self.tally
 
     # The model
 
@@ -110,7 +126,15 @@ class Task(ABC, Generic[Record]):
         return self.options.max_seq_length
 
     @abstractmethod
-    def encode(self, records: Sequence[Record], validation: bool = False) -> Corpus: ...
+    def encode(self, records: Sequence[Record], validation: bool = False) -> Table:
+        """What is kept of these records. The tables of consecutive parts of a corpus are joined."""
+
+    def arrange(self, stored: Table, epoch: int | None) -> Table:
+        """The examples of one epoch, where they differ between epochs. Validation has None."""
+        return stored
+
+    def validation_table(self, records: Sequence[Record]) -> Table:
+        return self.arrange(self.encode(records, validation=True), None)
 
     def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         return gather(table, rows, self.tokenizer.pad_token_id or 0)

@@ -1,7 +1,7 @@
 """Text to text: translation and summarization."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,25 +9,29 @@ from transformers import PreTrainedModel
 
 from ...data.ids import Table, encode_texts, token_lengths
 from ...data.pairs import Pair, holds_summaries, read_pairs
+from ...data.source import Source
 from ...evaluation.scores import text_scores
 from ...modeling.seq2seq import TercetSeq2SeqForConditionalGeneration
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
 from ..options import TrainingOptions
-from .task import Corpus, Task, shortened
+from .task import Task, shortened
+
+_MOST_CHARACTERS_A_TOKEN = 200
 
 
 class Translation(Task[Pair]):
+    record_type = Pair
     model_classes = {"seq2seq": TercetSeq2SeqForConditionalGeneration}
     most_epochs = 40.0
 
     @classmethod
-    def for_file(cls, options: TrainingOptions, path: str) -> Task[Any]:
-        if not (options.train_target_file or options.validation_target_file) and holds_summaries(path, options.columns):
+    def variant(cls, options: TrainingOptions, source: Source, targets: Source | None) -> type[Task[Any]]:
+        if targets is None and holds_summaries(source):
             options.fill(summarization=True)
-        return cls(options)
+        return cls
 
-    def read(self, path: str, target_path: str | None) -> list[Pair]:
-        return read_pairs(path, target_path, self.columns, self.tally)
+    def read(self, source: Source, targets: Source | None) -> Iterator[Pair]:
+        return read_pairs(source, targets)
 
     def texts(self, record: Pair) -> Sequence[str]:
         return record
@@ -43,19 +47,21 @@ class Translation(Task[Pair]):
         asked = self.options.summarization
         return getattr(self.config, "summarization", False) if asked is None else asked
 
-    def encode(self, records: Sequence[Pair], validation: bool = False) -> Corpus:
+    def encode(self, records: Sequence[Pair], validation: bool = False) -> Table:
         """Half a sentence is no translation of a whole one, so long pairs are skipped. A source to summarize is cut."""
-        texts = [pair.source for pair in records]
+        longest = _MOST_CHARACTERS_A_TOKEN * self.length  # what is longer cannot fit, and need not be encoded whole
+        texts = [pair.source[:longest] for pair in records]
         sources = encode_texts(self.tokenizer, texts)
-        targets = encode_texts(self.tokenizer, [pair.target for pair in records], side="text_target")
-        if self.summarizes and (cut := int((sources.lengths > self.length).sum())):
+        targets = encode_texts(self.tokenizer, [pair.target[:longest] for pair in records], side="text_target")
+        summarizes = self.summarizes
+        if summarizes and (cut := int((sources.lengths > self.length).sum())):
             self.tally.cut[f"sources longer than {self.length} tokens (--max_seq_length)"] += cut
             sources = encode_texts(self.tokenizer, texts, truncation=True, max_length=self.length)
         fits = np.maximum(sources.lengths, targets.lengths) <= self.length
+        fits &= [len(target) <= longest and (summarizes or len(source) <= longest) for source, target in records]
         what = "validation pairs, for the loss only," if validation else "pairs"
         self.tally.skipped[f"{what} longer than {self.length} tokens (--max_seq_length)"] += int((~fits).sum())
-        table: Table = {"input_ids": sources.select(fits), "labels": targets.select(fits)}
-        return lambda epoch: table
+        return {"input_ids": sources.select(fits), "labels": targets.select(fits)}
 
     def configure(self, model: PreTrainedModel, table: Table) -> None:
         longest_source, longest_target = token_lengths(table).max(axis=0).tolist()

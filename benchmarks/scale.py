@@ -1,0 +1,76 @@
+"""A million and ten million generated pairs: the time to the first step, memory, and the speed of the steps."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import psutil
+from harness import Figures, Places, main
+
+WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40
+
+
+def write_pairs(path: Path, count: int) -> None:
+    """6 to 20 made-up words, with Zipf's frequencies, and the same in made-up Chinese words in reverse order."""
+    generator = np.random.default_rng(0)
+
+    def words(first: int, alphabet: int, longest: int) -> np.ndarray:
+        sizes = 1 + np.minimum(generator.integers(longest, size=WORDS), np.log2(np.arange(2, WORDS + 2)).astype(int))
+        return np.array(["".join(map(chr, first + generator.integers(alphabet, size=size))) for size in sizes], object)
+
+    latin, chinese, weights = words(ord("a"), 26, 9), words(0x4E00, 3000, 2), 1 / np.arange(3, WORDS + 3)
+    with path.open("w", encoding="utf-8") as file:
+        for _ in range(count // LINES_AT_ONCE):
+            ends = generator.integers(6, 21, LINES_AT_ONCE).cumsum().tolist()
+            drawn = generator.choice(WORDS, ends[-1], p=weights / weights.sum())
+            left, right, spans = latin[drawn].tolist(), chinese[drawn].tolist(), zip([0, *ends], ends, strict=False)
+            file.writelines(f"{' '.join(left[a:b])}.\t{''.join(right[a:b][::-1])}。\n" for a, b in spans)
+
+
+def measure(data: Path, places: Places) -> Figures:
+    """Memory is the largest resident size without the mapped files, as Linux reports it ten times a second."""
+    shutil.rmtree(places.model, ignore_errors=True)
+    options = {"train_file": data, "output_dir": places.model, "preset": "tiny", "vocab_size": 32_000}
+    flags = [f"--{name}={value}" for name, value in (options | {"max_steps": 10**6, "logging_steps": 1}).items()]
+    environment = os.environ | {"TERCET_CACHE": str(places.model.with_name("cache"))}
+    log, started, first_step, memory = places.model / "log.jsonl", time.monotonic(), None, 0
+    with subprocess.Popen([sys.executable, "-m", "tercet", "train", "seq2seq", *flags], env=environment) as run:
+        while len(lines := log.read_text().split("\n")[:-1] if log.exists() else []) < STEPS:
+            if run.poll() is not None:
+                sys.exit(run.returncode)
+            first_step = first_step or (time.monotonic() - started if lines else None)
+            sizes = psutil.Process(run.pid).memory_info()
+            memory = max(memory, sizes.rss - sizes.shared)
+            time.sleep(0.1)
+        run.terminate()
+    speed = statistics.median(json.loads(line)["tokens_per_second"] for line in lines[5:])
+    return {"first_step_seconds": round(first_step, 1), "memory_gb": round(memory / 1e9, 2), "tokens_per_second": speed}
+
+
+def ten_million(places: Places) -> Figures:
+    """Steps count as no slower within a tenth, which is less than this machine's own drift."""
+    cache, data, figures = places.model.with_name("cache"), places.model.with_suffix(".tsv"), {}
+    for millions in (1, 10):
+        shutil.rmtree(cache, ignore_errors=True)
+        write_pairs(data, millions * 10**6)
+        figures[millions] = {"megabytes": data.stat().st_size // 10**6}
+        figures[millions] |= {start: measure(data, places) for start in ("cold", "cached")}
+    data.unlink()
+    shutil.rmtree(cache)
+    small, cold, cached = figures[1]["cold"], figures[10]["cold"], figures[10]["cached"]
+    return figures | {
+        "met": cold["first_step_seconds"] <= min(900, 11 * small["first_step_seconds"])
+        and cached["first_step_seconds"] <= 30
+        and max(cold["memory_gb"], cached["memory_gb"]) < 2
+        and cold["tokens_per_second"] >= 0.9 * small["tokens_per_second"]
+    }
+
+
+if __name__ == "__main__":
+    main(__doc__, {"ten_million": ten_million})
