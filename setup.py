@@ -6,7 +6,16 @@ EXTRAS = {
     "ctranslate2": ["ctranslate2>=4.9,<5"],
     "onnx": ["onnx>=1.20,<2", "onnxruntime>=1.24,<2", "onnxscript>=0.6,<1"],
 }
-FOR_TESTS = ["hypothesis", "peft", "pytest", "sacremoses", "sentence-transformers", "sentencepiece", "tensorboard"]
+FOR_TESTS = [
+    "hypothesis",
+    "peft",
+    "pytest",
+    "pytest-xdist",
+    "sacremoses",
+    "sentence-transformers",
+    "sentencepiece",
+    "tensorboard",
+]
 FOR_LINT = ["import-linter", "mypy", "ruff", "types-PyYAML"]
 
 setup(

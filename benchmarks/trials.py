@@ -1,6 +1,5 @@
 """One measurement of ours or of the peer. Each runs in a new process, so that none inherits another's memory."""
 
-import ctypes
 import itertools
 import multiprocessing
 import re
@@ -86,7 +85,7 @@ def memory(corpus: Corpus, peer: Peer | None, **given: Any) -> Figures:
         torch.cuda.reset_peak_memory_stats()
         list(steps)
         return {"megabytes": torch.cuda.max_memory_allocated() / 1e6}
-    ctypes.CDLL(None).malloc_trim(0)  # what set-up has freed would otherwise be used again, unseen
+    hardware.return_freed_memory()  # what set-up has freed would otherwise be used again, unseen
     Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
     before = _resident_peak()
     list(steps)

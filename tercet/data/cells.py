@@ -9,11 +9,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from ..errors import TercetError
+from ..tokenization.boundaries import HAN
 from .iteration import peek
 from .lines import LONGEST_LINE, open_binary, read_lines
 from .source import Source
 
 TOP_ROWS = 10  # in which the header and the delimiter are looked for
+NAME = re.compile(rf" *([A-Za-z]\w{{0,29}}|[{HAN}]{{1,4}})? *")  # what could be a column's
 _ALL_QUOTED = re.compile(r'"[^\t]*"(\t"[^\t]*")+')
 
 Cells = tuple[int, list[str]]  # a line number, and the row that ends there
@@ -24,7 +26,7 @@ def read_cells(source: Source) -> Iterator[Cells]:
         return _sheet(source)
     top, lines = peek(read_lines(source, keep_ends=True), TOP_ROWS)
     sample = [line.rstrip("\n") for _, line in top if line.strip()]
-    if source.extension == ".csv":
+    if source.extension == ".csv" or (source.extension == ".tsv" and _is_misnamed_csv(sample)):
         unquoted = "".join("".join(sample).split('"')[::2])
         on_every_row = [sign for sign in "\t;," if all(sign in line for line in sample)]
         delimiter = max(
@@ -36,6 +38,12 @@ def read_cells(source: Source) -> Iterator[Cells]:
         return _quoted(source, lines, "\t")
     # Otherwise quotes are text: real TSV files open a text with a quote that they never close.
     return ((number, line.removesuffix("\n").split("\t")) for number, line in lines)
+
+
+def _is_misnamed_csv(lines: list[str]) -> bool:
+    """Without a TAB, but with a row of names between commas or semicolons. Any other such file may be one column."""
+    names = re.split("[,;]", lines[0]) if lines else []
+    return len(names) > 1 and all(map(NAME.fullmatch, names)) and " " not in lines[0] and "\t" not in "".join(lines)
 
 
 def _quoted(source: Source, lines: Iterator[tuple[int, str]], delimiter: str) -> Iterator[Cells]:

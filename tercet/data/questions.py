@@ -62,7 +62,7 @@ def _answers(row: Row) -> list[tuple[str, Any]]:
             starts = answers.get("answer_start")
             pairs = list(zip(texts, starts if isinstance(starts, list) else [starts] * len(texts), strict=True))
         else:
-            beside = int(start) if (start := str(row.cells.get("answer_start"))).isdecimal() else None
+            beside = row.cells.get("answer_start")  # in a table
             answers = answers if isinstance(answers, list) else [answers]
             pairs = [
                 (one["text"], one.get("answer_start")) if isinstance(one, dict) else (one, beside) for one in answers
@@ -76,10 +76,11 @@ def _locate(answers: list[tuple[str, Any]], context: str, tally: Tally) -> tuple
     """The first answer that is in the context, at the occurrence nearest to its stated start."""
     for text, stated in answers:
         core = text.strip()
-        expected = stated + text.index(core) if isinstance(stated, int) else 0
+        number = re.fullmatch(r"(\d{1,12})(\.0+)?", str(stated))
+        expected = int(number[1]) + text.index(core) if number else 0
         if places := [match.start() for match in re.finditer(f"(?={re.escape(core)})", context)]:
             start = min(places, key=lambda place: abs(place - expected))
-            if stated is not None and start != expected:
+            if stated not in (None, "") and start != expected:
                 tally.repaired["answers whose answer_start was wrong"] += 1
             return start, start + len(core)
     return None

@@ -7,14 +7,12 @@ from itertools import chain, islice
 from typing import Any
 
 from ..errors import TercetError
-from ..tokenization.boundaries import HAN
-from .cells import TOP_ROWS, Cells, read_cells
+from .cells import NAME, TOP_ROWS, Cells, read_cells
 from .iteration import peek
 from .objects import OBJECT_EXTENSIONS, read_objects
 from .source import Source
 
 TABLE_EXTENSIONS = (".tsv", ".csv", ".xlsx", *OBJECT_EXTENSIONS)
-_NAME = re.compile(rf" *([A-Za-z]\w{{0,29}}|[{HAN}]{{1,4}})? *")
 _NUMBERS = [str(number) for number in range(1, 65)]
 
 
@@ -75,6 +73,7 @@ def _find_header(
     known = {name.lower() for name in header_names if not name.isdecimal()}
     for index, (number, cells) in enumerate(top):
         names = [cell.strip().lower() for cell in cells]
+        names = [joined if (joined := re.sub("[ -]", "_", name)) in known else name for name in names]  # Text A
         alone = index == 0 and (len(names) == 1 or _stands_out(cells, [row for _, row in top[1:]]))
         if len(set(names) & known) < (1 if alone else 2):
             continue
@@ -94,8 +93,8 @@ def _find_header(
 def _stands_out(first: list[str], others: list[list[str]]) -> bool:
     """Whether a row holds only what could be names, above a column that mostly holds something else."""
     columns = zip(*others, strict=False)
-    return all(map(_NAME.fullmatch, first)) and any(
-        sum(not _NAME.fullmatch(cell) for cell in column) > len(column) / 2 for column in columns
+    return all(map(NAME.fullmatch, first)) and any(
+        sum(not NAME.fullmatch(cell) for cell in column) > len(column) / 2 for column in columns
     )
 
 

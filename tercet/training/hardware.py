@@ -45,3 +45,9 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(mmap_threshold, 32 * 2**20)
         libc.mallopt(trim_threshold, 2**30)
+
+
+def return_freed_memory() -> None:
+    """Training a tokenizer leaves up to a gigabyte in small pieces, which tensors cannot reuse."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

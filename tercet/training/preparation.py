@@ -53,6 +53,7 @@ def prepare(
     options.fill(languages=list(dict.fromkeys(filter(None, map(guess_language, sides)))))
     operations = _affordable_operations(options, accelerator)
     model = _resumed_model(task, resumed) if resumed else _new_model(task, survey, key, operations)
+    hardware.return_freed_memory()
     task.config = model.to(accelerator.device).config
     set_seed(options.seed, device_specific=True)  # the same weights everywhere, but not the same dropout
 

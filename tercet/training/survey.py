@@ -1,7 +1,8 @@
 """One pass over a corpus, for all that must be known before it can be encoded. It holds a bounded part of the text."""
 
 import json
-from collections.abc import Iterator, Sequence
+import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import islice
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from .tasks.task import Task
 
 STREAM_HEAD = 50_000  # records, by which a stream is judged
+_BEFORE_THE_BAR = 100  # records, during which a reader says what it has taken
 _MOST_KINDS = 50_000
 
 
@@ -91,9 +93,9 @@ def _with_tuples(value: Any) -> Any:
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
-def counted(records: Iterator[Any] | Sequence[Any], doing: str, total: int | None = None) -> Any:
+def counted(records: Iterator[Any], doing: str, total: int | None = None) -> Iterator[Any]:
     """With a progress bar, if it takes a while. A log file keeps every redrawing, so it gets few."""
-    bar = tqdm(records, doing, total, unit=" examples", unit_scale=True, delay=3, disable=not is_first_process())
-    if not bar.disable and not bar.fp.isatty():
-        bar.mininterval = bar.maxinterval = 15
-    return bar
+    yield from islice(records, _BEFORE_THE_BAR)
+    interval, shown = 0.5 if sys.stderr.isatty() else 15, {"unit": " examples", "unit_scale": True, "delay": 3}
+    settings = {"mininterval": interval, "maxinterval": interval, "disable": not is_first_process(), **shown}
+    yield from tqdm(records, doing, total, initial=_BEFORE_THE_BAR, **settings)

@@ -37,6 +37,7 @@ SPELLINGS = {
     "all_quoted.tsv": '"""Hi, you"\t"你好"\n"None"\t"007"\n"a\u2028b\x85c\rd"\t"NaN"\n'.encode(),
     "extra.tsv": TSV.replace("\n", "\tCC-BY\n").encode(),
     "quoted.csv": 'en,zh\n"""Hi, you",你好\nNone,007\n"a\u2028b\x85c\rd",NaN\n'.encode(),
+    "commas.tsv": 'en,zh\n"""Hi, you",你好\nNone,007\n"a\u2028b\x85c\rd",NaN\n'.encode(),
     "semicolons.csv": '"""Hi, you";你好\nNone;007\n"a\u2028b\x85c\rd";NaN\n'.encode(),
     "named.jsonl": "\n".join(json.dumps({"id": "1", "target": b, "source": a}) for a, b in PAIRS).encode(),
     "hub.jsonl": "\n".join(
@@ -134,6 +135,7 @@ def test_documents_end_at_blank_lines_and_at_rows(tmp_path):
             [{"text": "a", "labels": ["x", "y"]}, {"text": "b", "labels": []}],
             [(("a",), ("x", "y")), (("b",), ())],
         ),
+        ("words.tsv", ["Label\tText A", "1\tgood"], [(("good",), "1")]),
         ("zero.jsonl", [{"text": "a", "label": 0}], [(("a",), "0")]),
     ],
 )
@@ -173,6 +175,13 @@ def test_a_wrong_answer_start_is_repaired_to_the_nearest_occurrence_and_counted(
     found = read_questions(write_lines(tmp_path / "a.json", [{"data": [{"paragraphs": [paragraph]}]}]), [], tally)
     assert [question.span for question in found] == [(2, 5), (17, 20), None]
     assert (tally.repaired.total(), tally.skipped.total()) == (1, 1)
+
+
+@pytest.mark.parametrize("start", [6, "6", 6.0])
+def test_an_answer_start_in_any_spelling_picks_its_occurrence(start, tmp_path):
+    row, tally = {"question": "what?", "context": "cat & cat", "answer": "cat", "answer_start": start}, Tally()
+    (question,) = read_questions(write_lines(tmp_path / "a.jsonl", [row]), [], tally)
+    assert (question.span, tally.repaired) == ((6, 9), {})
 
 
 def test_the_real_corpora_are_read_whole():
