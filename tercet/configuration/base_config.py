@@ -69,6 +69,7 @@ class TercetConfig(PreTrainedConfig):
 
     initializer_range: float = 0.02
     scale_residual_init: bool = False
+    zero_residual_init: bool = False
 
     use_cache: bool = True
     pad_token_id: int | None = None
@@ -131,6 +132,8 @@ class TercetConfig(PreTrainedConfig):
                 raise TercetError(
                     f"{whole} ({getattr(self, whole)}) is not a multiple of {part} ({getattr(self, part)})."
                 )
+        if self.scale_residual_init and self.zero_residual_init:
+            raise TercetError("scale_residual_init and zero_residual_init exclude each other. Set one to false.")
         if self.attention_pattern == "window" and (self.sliding_window or 0) < 2:
             raise TercetError(f"attention_pattern 'window' needs sliding_window ≥ 2, not {self.sliding_window}.")
         if self.position_encoding == "rotary":

@@ -50,10 +50,10 @@ class Stack(TercetPreTrainedModel):
             for layer in range(depth)
         )
         self.norm = make_norm(config) if config.norm_placement == "pre" else nn.Identity()
-        if config.scale_residual_init:  # GPT-2's 0.02/√(2N), for what writes to the residual stream
-            for name, module in self.layers.named_modules():
-                if name.endswith(("o_proj", "down_proj")):
-                    module.init_std = config.initializer_range / math.sqrt(2 * depth)
+        for name, module in self.layers.named_modules():
+            if name.endswith(("o_proj", "down_proj")):  # what writes to the residual stream
+                scale = 1 / math.sqrt(2 * depth) if config.scale_residual_init else 1.0  # as in GPT-2
+                module.init_std = 0.0 if config.zero_residual_init else config.initializer_range * scale
 
     def transform(
         self,

@@ -22,7 +22,7 @@ from ..notices import notify
 from ..tokenization.coverage import add_tokens, find_unknowns
 from ..tokenization.framing import frame_for_family
 from ..tokenization.vocabulary import as_transformers, default_vocab_size, train_tokenizer
-from . import recipes
+from . import recipes, sizing
 from .options import SHORTEST_INPUT, TrainingOptions, refuse_unknown
 from .tasks.task import Task
 
@@ -72,11 +72,14 @@ def _new_tokenizer(options: TrainingOptions, texts: Sequence[str], share: float,
     return as_transformers(Tokenizer.from_file(str(entry / "tokenizer.json")), kind)
 
 
-def new_model(task: Task, family: str, work: recipes.Workload, task_fields: dict[str, Any]) -> PreTrainedModel:
+def new_model(task: Task, family: str, work: sizing.Workload, task_fields: dict[str, Any]) -> PreTrainedModel:
     """In rising precedence: the published architecture, the recipe, the preset, the user's overrides."""
     options, tokenizer = task.options, task.tokenizer
-    options.fill(preset=recipes.choose_preset(family, work))
     overrides = _overrides(options, CONFIGS[family], tokenizer)
+    shaped = any(name.endswith(("hidden_size", "intermediate_size", "_layers", "_heads")) for name in overrides)
+    if options.recipe == "fast" and options.preset is None and not shaped:
+        overrides = sizing.below_tiny(family, work) | overrides
+    options.fill(preset=sizing.choose_preset(family, work))
     preset = preset_fields(family, options.preset or "")
     shape = preset | overrides
     _config(CONFIGS[family], shape)  # refuses a bad shape before anything is derived from it

@@ -38,7 +38,7 @@ class Muon(torch.optim.Optimizer):
         params: Iterable[Tensor],
         lr: float,
         weight_decay: float,
-        momentum: float = 0.95,
+        momentum: float = 0.9,
         dtype: torch.dtype = torch.float32,
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})

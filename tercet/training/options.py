@@ -77,7 +77,9 @@ class TrainingOptions:
 
     optimizer: str | None = option("muon uses AdamW for all but the hidden matrices", choices=("muon", "adamw"))
     learning_rate: float | None = option("the peak rate")
-    lr_scheduler_type: str | None = option("the decay", choices=("linear", "cosine", "inverse_sqrt", "constant"))
+    lr_scheduler_type: str | None = option(
+        "the decay", choices=("linear", "hold_linear", "cosine", "inverse_sqrt", "constant")
+    )
     warmup_steps: int | None = option("updates until the peak rate", least=0)
     warmup_ratio: float | None = option(
         "end the warm-up at this share of the run, if that comes first", least=0, below=1

@@ -16,7 +16,7 @@ from ..errors import TercetError
 from ..hub.checkpoint import load_tokenizer
 from ..hub.importing import Source
 from ..notices import notify
-from . import assembly, hardware, recipes
+from . import assembly, hardware, recipes, sizing
 from .checkpoints import Checkpoint
 from .corpus import Corpus, Encoded, Streamed
 from .inputs import names_of
@@ -67,7 +67,7 @@ def prepare(
         task.configure(model, corpus.first)
     work = _workload(survey, int(lengths.sum(dtype="int64")), len(lengths), operations)
     if options.model_name_or_path and options.applies("frozen_layers", name):
-        options.fill(frozen_layers=recipes.layers_to_freeze(model.config, work))
+        options.fill(frozen_layers=sizing.layers_to_freeze(model.config, work))
         assembly.freeze(model, options)
     recipes.fill_optimization(options, model.config, work, task.most_epochs)
     options.fill(eval_steps=_eval_steps(options, work, validator))
@@ -106,10 +106,10 @@ def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], 
     return survey, digest, key
 
 
-def _workload(survey: Survey, tokens: int, examples: int, operations: float | None) -> recipes.Workload:
+def _workload(survey: Survey, tokens: int, examples: int, operations: float | None) -> sizing.Workload:
     """A stream that goes on past its head is taken for a corpus of a middling size."""
     scale = 1 if survey.complete else max(1, _STREAM_TOKENS // tokens)
-    return recipes.Workload(scale * tokens, scale * examples, operations)
+    return sizing.Workload(scale * tokens, scale * examples, operations)
 
 
 def _accelerator(options: TrainingOptions) -> Accelerator:
@@ -160,7 +160,7 @@ def _affordable_operations(options: TrainingOptions, accelerator: Accelerator) -
     return broadcast_object_list([60 * options.max_minutes * speed * accelerator.num_processes])[0]
 
 
-def _eval_steps(options: TrainingOptions, work: recipes.Workload, validator: Validator) -> int:
+def _eval_steps(options: TrainingOptions, work: sizing.Workload, validator: Validator) -> int:
     """Seldom enough to cost about 1% of the run; but at least once an epoch where evaluations decide when it ends."""
     assert options.batch_tokens is not None
     steps = max(200, 30 * int(token_lengths(validator.table).max(axis=1).sum()) // options.batch_tokens)

@@ -38,6 +38,7 @@ class Schedule:
         decayed = (progress - self.peak[1]) / (1 - self.peak[1])
         factor = {
             "linear": 1 - decayed,
+            "hold_linear": min(1.0, (1 - decayed) / 0.7),  # at the peak for the first three tenths
             "cosine": 0.1 + 0.45 * (1 + math.cos(math.pi * decayed)),  # to a tenth, as in GPT-3
             "inverse_sqrt": math.sqrt(self.peak[0] / step),
             "constant": 1.0,

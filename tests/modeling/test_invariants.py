@@ -107,6 +107,14 @@ def test_the_deviation_that_residual_projections_start_with(family, scaled, expe
         assert weight.std().item() == pytest.approx(expected if residual else 0.02, rel=0.05), name
 
 
+def test_with_a_zero_residual_start_each_block_is_the_identity():
+    config = tercet.TercetGPTConfig.from_preset(
+        "tiny", vocab_size=50, scale_residual_init=False, zero_residual_init=True
+    )
+    states = tercet.TercetGPTModel(config).eval()(**padded_batch("gpt"), output_hidden_states=True).hidden_states
+    close(states[-2], states[0], 0)
+
+
 @pytest.mark.parametrize("positions", ["learned", "sinusoidal"])
 @every_family
 def test_input_longer_than_the_position_table_is_refused(family, positions):

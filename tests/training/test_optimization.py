@@ -4,12 +4,12 @@ from helpers import close
 from torch.optim._muon import _zeropower_via_newtonschulz
 
 import tercet
-from tercet.training import recipes
+from tercet.training import recipes, sizing
 from tercet.training.muon import Muon, orthogonalize
 from tercet.training.options import TrainingOptions
 from tercet.training.schedule import Schedule
 
-WORK = recipes.Workload(tokens=10**6, examples=10**4, operations=None)
+WORK = sizing.Workload(tokens=10**6, examples=10**4, operations=None)
 
 
 def resolved(config, **given):
@@ -43,7 +43,7 @@ def test_batched_muon_follows_torchs(monkeypatch):
     torch.manual_seed(0)
     ours = [torch.randn(shape) for shape in [(16, 16), (16, 16), (48, 16), (16, 48)]]
     start, theirs = ([weight.clone() for weight in ours] for _ in range(2))
-    settings = {"lr": 0.01, "weight_decay": 0.1}
+    settings = {"lr": 0.01, "weight_decay": 0.1, "momentum": 0.9}
     optimizers = Muon(ours, **settings), torch.optim.Muon(theirs, adjust_lr_fn="match_rms_adamw", **settings)
     for _ in range(3):
         for one, other in zip(ours, theirs, strict=True):
@@ -85,7 +85,7 @@ def test_the_nearest_limit_decides():
 
 def test_the_default_size_follows_the_corpus_and_the_time():
     def size(tokens, operations=None):
-        return recipes.choose_preset("gpt", recipes.Workload(tokens, 1000, operations))
+        return sizing.choose_preset("gpt", sizing.Workload(tokens, 1000, operations))
 
     assert [size(10**5), size(10**7), size(10**9), size(10**9, operations=1e13)] == ["tiny", "small", "base", "tiny"]
 
@@ -93,7 +93,7 @@ def test_the_default_size_follows_the_corpus_and_the_time():
 def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
     def batch(operations):
         options = TrainingOptions(model_name_or_path="a-model")
-        recipes.fill_optimization(options, tercet.TercetBertConfig(), recipes.Workload(10**6, 10**4, operations), 10)
+        recipes.fill_optimization(options, tercet.TercetBertConfig(), sizing.Workload(10**6, 10**4, operations), 10)
         return options.batch_tokens
 
     assert batch(None) == batch(1e18) == 1600 > batch(1e14) > batch(1e12) == 400
@@ -102,7 +102,25 @@ def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
 def test_the_lower_half_is_frozen_only_where_time_is_short_of_half_an_epoch():
     epoch = 6 * 85e6 * 10**6  # BERT-base on a million tokens
     frozen = [
-        recipes.layers_to_freeze(tercet.TercetBertConfig(), recipes.Workload(10**6, 10**4, operations))
+        sizing.layers_to_freeze(tercet.TercetBertConfig(), sizing.Workload(10**6, 10**4, operations))
         for operations in (None, 0.6 * epoch, 0.4 * epoch)
     ]
     assert frozen == [0, 0, 6]
+
+
+def test_a_time_limit_of_seconds_or_minutes_takes_a_model_below_tiny_and_smaller_batches():
+    def settled(minutes):
+        work, options = (
+            sizing.Workload(450_000, 29_000, minutes and minutes * 4.6e12),
+            TrainingOptions(max_minutes=minutes),
+        )
+        config = tercet.TercetSeq2SeqConfig.from_preset("tiny", vocab_size=5000, **sizing.below_tiny("seq2seq", work))
+        recipes.fill_optimization(options, config, work, 40)
+        return config.hidden_size, config.encoder_layers + config.decoder_layers, options.batch_tokens
+
+    assert [settled(minutes) for minutes in (0.2, 1, 10, None)] == [
+        (64, 3, 512),
+        (128, 3, 872),
+        (128, 6, 2048),
+        (128, 6, 2048),
+    ]
