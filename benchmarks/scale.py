@@ -1,17 +1,28 @@
 """A million and ten million generated pairs: the time to the first step, memory, and the speed of the steps."""
 
+import copy
+import itertools
 import json
 import os
 import shutil
 import statistics
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 import psutil
 from harness import Figures, Places, main
+
+from tercet.data.arrow_files import map_table, write_table
+from tercet.training.loop import train_steps
+from tercet.training.optimizers import make_optimizers
+from tercet.training.options import TrainingOptions
+from tercet.training.preparation import prepare
+from tercet.training.schedule import Schedule
+from tercet.training.updates import stream_updates
 
 WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40
 
@@ -54,7 +65,7 @@ def measure(data: Path, places: Places) -> Figures:
 
 
 def ten_million(places: Places) -> Figures:
-    """Steps count as no slower within a tenth, which is less than this machine's own drift."""
+    """The runs are minutes apart, so the machine's drift is in their speeds. `steps` compares those."""
     cache, data, figures = places.model.with_name("cache"), places.model.with_suffix(".tsv"), {}
     for millions in (1, 10):
         shutil.rmtree(cache, ignore_errors=True)
@@ -68,9 +79,27 @@ def ten_million(places: Places) -> Figures:
         "met": cold["first_step_seconds"] <= min(900, 11 * small["first_step_seconds"])
         and cached["first_step_seconds"] <= 30
         and max(cold["memory_gb"], cached["memory_gb"]) < 2
-        and cold["tokens_per_second"] >= 0.9 * small["tokens_per_second"]
     }
 
 
+def steps(places: Places) -> Figures:
+    """One model takes its updates from the two corpora in turn. Each is a file of the same ids, repeated."""
+    write_pairs(data := places.model.with_suffix(".tsv"), LINES_AT_ONCE)
+    given = {"train_file": data, "output_dir": "unused", "preset": "tiny", "vocab_size": 32_000, "cache": False}
+    setup = prepare("seq2seq", options := TrainingOptions.gather(given | {"max_steps": 2 * STEPS + 4}))
+    with tempfile.TemporaryDirectory(dir=data.parent) as folder:
+        streams = []
+        for repeats in (10, 100):
+            write_table([setup.corpus.first] * repeats, path := Path(folder, f"{repeats}.arrow"))
+            corpus = copy.copy(setup.corpus)
+            corpus.first = corpus.stored = map_table(path)
+            streams.append(stream_updates(setup.task, corpus, setup.accelerator))
+        in_turn, optimizers = map(next, itertools.cycle(streams)), make_optimizers(setup.model, options)
+        taken = list(train_steps(setup.model, optimizers, in_turn, Schedule(options), setup.accelerator))
+    seconds = [step.seconds - before.seconds for before, step in itertools.pairwise(taken[3:])]
+    small, large = statistics.median(seconds[::2]), statistics.median(seconds[1::2])
+    return {"seconds_a_step": {1: round(small, 3), 10: round(large, 3)}, "met": large <= 1.05 * small}
+
+
 if __name__ == "__main__":
-    main(__doc__, {"ten_million": ten_million})
+    main(__doc__, {run.__name__: run for run in (ten_million, steps)})

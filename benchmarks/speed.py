@@ -21,7 +21,7 @@ SIZE = "base" if torch.cuda.is_available() else "tiny"
 SAME_SIZE = {"preset": SIZE, "config_overrides": "dropout=0.1"}  # the peer's dropout
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
 
-# The best on the validation split for each budget, of those that `docs/performance.md` lists.
+# `docs/performance.md` says how far these are tuned.
 MARIAN = Peer(2e-3, batch_size=64, dropout=0.0), "hidden_size=128,encoder_layers=2,decoder_layers=2"
 BERT = Peer(1e-3, batch_size=16, dropout=0.0), "hidden_size=128,num_hidden_layers=2"
 
@@ -150,9 +150,16 @@ def ctranslate2(places: Places) -> Figures:
     return run | {"met": run["median"] >= 3 and abs(run["bleu"] - run["own_bleu"]) <= 0.3}
 
 
+def ablation(places: Places) -> Figures:
+    """The validation loss with one ingredient of `fast` taken back, on corpora that it was not tuned on."""
+    shallow = {"encoder_layers": 2, "decoder_layers": 1, "intermediate_size": 256}
+    cases = {corpora.tatoeba: shallow, corpora.tatoeba_reversed: shallow, corpora.wikitext2: {"num_hidden_layers": 2}}
+    return {corpus.__name__: apart(trials.ablation, corpus(places), shape) for corpus, shape in cases.items()}
+
+
 RUNS = (
     *(throughput, expert, memory, time_to_bleu, time_to_masked_loss, multi30k_10_minutes, multi30k_90_minutes),
-    *(shakespeare_10_seconds, shakespeare_10_minutes, fine_tuning, generate, ctranslate2),
+    *(shakespeare_10_seconds, shakespeare_10_minutes, fine_tuning, generate, ctranslate2, ablation),
 )
 
 if __name__ == "__main__":

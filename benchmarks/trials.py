@@ -112,6 +112,25 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
     return figures
 
 
+def ablation(corpus: Corpus, shape: dict[str, int]) -> Figures:
+    """Equal steps, so nothing here is timed."""
+    changes: dict[str, dict[str, Any]] = {
+        "fast": {},
+        "AdamW": {"optimizer": "adamw"},
+        "GPT-2's start": {"config_overrides": {"scale_residual_init": True}},
+        "sinusoids": {"config_overrides": {"position_encoding": "sinusoidal", "scale_embedding": True}},
+        "linear decay": {"lr_scheduler_type": "linear"},
+    }
+    losses = {}
+    for name, change in changes.items():
+        given = change | {"config_overrides": shape | change.get("config_overrides", {})}
+        setup, model, steps = _start(corpus, None, max_steps=300, batch_tokens=512, **given)
+        list(steps)
+        with torch.no_grad():
+            losses[name] = round(setup.task.validate(model.eval(), (), setup.validator.table)["loss"], 3)
+    return losses
+
+
 @torch.no_grad()
 def _scores(setup: Setup, model: PreTrainedModel, records: Sequence[Any]) -> Figures:
     """The same batches and the same formula for both sides."""

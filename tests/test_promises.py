@@ -8,7 +8,9 @@ import inspect
 import json
 from dataclasses import fields
 
-from helpers import ROOT
+import pytest
+from every_task import TEXTS
+from helpers import ROOT, write_lines
 from transformers import PreTrainedConfig
 from use_folders import compare, use_all
 
@@ -53,11 +55,21 @@ def test_the_public_surface_is_the_pinned_one():
 
 
 def test_folders_of_format_1_give_the_outputs_that_they_gave():
-    folders = [path for path in (ROOT / "tests/format_1").iterdir() if path.is_dir()]
+    folders = [path.parent for path in ROOT.glob("tests/format_1/*/config.json")]
     assert {json.loads((folder / "config.json").read_text())["model_type"] for folder in folders} == {
         f"tercet_{family}" for family in ("seq2seq", "bert", "gpt")
     }
     compare(use_all(folders, with_package=True), json.loads((ROOT / "tests/format_1/outputs.json").read_text()))
+
+
+def test_a_checkpoint_of_format_1_goes_on_where_it_stopped(tmp_path):
+    """It is step 20 of 21, on this text, without the copies of the code."""
+    text = write_lines(tmp_path / "text.txt", TEXTS)
+    start = ROOT / "tests/format_1/checkpoints/step-00000020"
+    metrics = tercet.train("gpt", train_file=text, output_dir=tmp_path / "run", resume_from_checkpoint=start)
+    expected = json.loads((start.parent / "metrics.json").read_text())
+    assert (metrics["resumed_from_step"], metrics["steps"]) == (20, 21)
+    assert metrics["loss"] == pytest.approx(expected["loss"], abs=1e-4)
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from typing import Any
 
 from ..errors import TercetError
+from .data_flags import add_dataset, chosen_data
 from .parser import READING, add_model, add_training_options, given
 
 
@@ -12,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     files = ["validation_file", "validation_target_file", *READING, "source_lang", "target_lang"]
     add_training_options(parser, [*files, "summarization", "whole_word_mask"])
+    add_dataset(parser, "--validation_file", "validation")
 
 
 def run(
@@ -19,8 +21,6 @@ def run(
 ) -> None:
     from ..training.scoring import score_model
 
-    if validation_file is None:
-        raise TercetError("--validation_file is required.")
-    print(
-        json.dumps(score_model(model, validation_file, validation_target_file, **given(**settings)), ensure_ascii=False)
-    )
+    if (data := chosen_data(validation_file, settings)) is None:
+        raise TercetError("--validation_file is required, or else --dataset_name.")
+    print(json.dumps(score_model(model, data, validation_target_file, **given(**settings)), ensure_ascii=False))

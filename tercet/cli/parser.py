@@ -7,8 +7,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from ..data.finding import find_sources
-from ..data.source import STANDARD_INPUT, Source
 from ..training.options import TrainingOptions, option_type
 
 READING = ("columns", "encoding", "skip_bad_rows")
@@ -59,18 +57,6 @@ def add_training_options(parser: argparse.ArgumentParser, names: Iterable[str] |
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a folder, or the name of a model on the Hub")
-
-
-def add_input(parser: argparse.ArgumentParser, columns: str) -> None:
-    files = "a file, several, a folder or a pattern (default: standard input)"
-    parser.add_argument("--input", nargs="+", action="extend", metavar="FILE", help=files)
-    parser.add_argument("--columns", metavar="TEXT", help=columns)
-    add_training_options(parser, ["encoding"])
-
-
-def input_sources(names: list[str] | None, columns: str | None, encoding: str | None) -> list[Source]:
-    options = TrainingOptions(columns=columns, encoding=encoding)  # type: ignore[arg-type]  # which checks them
-    return find_sources(names or STANDARD_INPUT, Source("", options.columns or (), options.encoding))
 
 
 def at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:

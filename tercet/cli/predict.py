@@ -2,8 +2,10 @@
 
 import json
 from argparse import ArgumentParser
+from typing import Any
 
-from .parser import add_input, add_model, at_least, input_sources
+from .data_flags import add_input, input_sources
+from .parser import add_model, at_least
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,11 +14,11 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--batch_size", type=at_least(1), default=16, metavar="N", help="default: 16")
 
 
-def run(model: str, input: list[str] | None, columns: str | None, encoding: str | None, batch_size: int) -> None:
+def run(model: str, batch_size: int, **flags: Any) -> None:
     from ..inference.loading import load
     from ..inference.prediction import predict
 
-    sources, loaded = input_sources(input, columns, encoding), load(model)
+    sources, loaded = input_sources(flags), load(model)
     for source in sources:
         for result in predict(*loaded, source, batch_size):
             print(json.dumps(result, ensure_ascii=False))

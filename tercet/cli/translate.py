@@ -2,10 +2,13 @@
 
 import sys
 from argparse import ArgumentParser
+from typing import Any
 
 from ..data.pairs import read_sources
+from ..data.source import STANDARD_INPUT
 from ..errors import TercetError
-from .parser import add_input, add_model, at_least, given, input_sources
+from .data_flags import add_input, input_sources
+from .parser import add_model, at_least, given
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -18,21 +21,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--quantization", choices=["int8"], help="for ctranslate2: faster, and nearly the same")
 
 
-def run(
-    model: str,
-    input: list[str] | None,
-    columns: str | None,
-    encoding: str | None,
-    engine: str,
-    quantization: str | None,
-    **options: int | None,
-) -> None:
+def run(model: str, engine: str, quantization: str | None, **options: Any) -> None:
     from ..inference.engine import engine_pipeline
     from ..inference.loading import load, pipeline
 
     if quantization and engine != "ctranslate2":
         raise TercetError("--quantization needs --engine ctranslate2.")
-    sources = input_sources(input, columns, encoding)
+    sources = input_sources(options)
     loaded, tokenizer = load(model, "ForConditionalGeneration")
     task = "summarization" if getattr(loaded.config, "summarization", False) else "translation"
     if engine == "ctranslate2":
@@ -40,6 +35,6 @@ def run(
     else:
         writer = pipeline(task, loaded, tokenizer=tokenizer, **given(**options))
     lines = (line for source in sources for line in read_sources(source))
-    typed = not input and sys.stdin.isatty()  # then each line is answered at once
+    typed = sources[0].name == STANDARD_INPUT and sys.stdin.isatty()  # then each line is answered at once
     for result in (next(iter(writer(line))) for line in lines) if typed else writer(lines):
         print(" ".join(result[writer.result_key].splitlines()), flush=typed)

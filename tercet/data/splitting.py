@@ -28,11 +28,12 @@ class Sample(Generic[Record]):
         return draw if (draw := self.draw()) > self.bar else None
 
     def add(self, draw: float, record: Record, characters: int) -> None:
+        draw = draw if characters < SAMPLE_CHARACTERS // 30 else 0.0  # a huge one must not push the others out
         heapq.heappush(self.kept, (draw, self.seen, characters, record))
         self.characters += characters
         while len(self.kept) > SAMPLE_RECORDS or (self.characters > SAMPLE_CHARACTERS and len(self.kept) > 1):
-            self.bar, _, size, _ = heapq.heappop(self.kept)
-            self.characters -= size
+            lost, _, size, _ = heapq.heappop(self.kept)
+            self.bar, self.characters = max(self.bar, lost), self.characters - size
 
     def numbered(self) -> list[tuple[int, Record]]:
         """In the order of the corpus, counting from 0."""

@@ -103,13 +103,13 @@ def write_card(folder: str, name: str, origin: Origin) -> None:
 
 def _hub_name(model: str | None) -> str | None:
     """A folder has no name that others could use, but its own card may name what it was made from."""
-    if model is None or not Path(model).exists():
-        return model
-    try:
-        base = ModelCard.load(Path(model, CARD)).data.base_model if Path(model, CARD).is_file() else None
-    except ValueError:
-        return None
-    return base if isinstance(base, str) and not Path(base).exists() else None
+    if model and Path(model, CARD).is_file():
+        try:
+            model = ModelCard.load(Path(model, CARD)).data.base_model
+        except ValueError:
+            return None
+    is_name = isinstance(model, str) and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model, re.ASCII)
+    return model if is_name and not Path(model or "").exists() else None
 
 
 def _metadata(

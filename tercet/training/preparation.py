@@ -10,6 +10,7 @@ from accelerate.utils import broadcast_object_list, set_seed
 from transformers import PreTrainedModel
 
 from ..data.cache import cached
+from ..data.finding import check_rereadable
 from ..data.ids import encode_texts, token_lengths
 from ..data.languages import guess_language
 from ..errors import TercetError
@@ -84,6 +85,8 @@ def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], 
     """Also the digest of the data and, if there is to be a cache, the corpus's key. A stream is known by its head."""
     options, tally, key = task.options, task.inputs.tally, None
     if options.streaming:
+        for source in filter(None, sum(task.inputs.training, ())):
+            check_rereadable(source)
         survey = task.survey()
         parts = (survey.sample, survey.validation)
         digest = [hashlib.sha256(ascii(list(map(task.shown, records))).encode()).hexdigest() for records in parts]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, field
@@ -20,7 +21,7 @@ if TYPE_CHECKING:
     from .tasks.task import Task
 
 STREAM_HEAD = 50_000  # records, by which a stream is judged
-_BEFORE_THE_BAR = 100  # records, during which a reader says what it has taken
+_SECONDS_BEFORE_THE_BAR = 3
 _MOST_KINDS = 50_000
 
 
@@ -94,8 +95,11 @@ def _with_tuples(value: Any) -> Any:
 
 
 def counted(records: Iterator[Any], doing: str, total: int | None = None) -> Iterator[Any]:
-    """With a progress bar, if it takes a while. A log file keeps every redrawing, so it gets few."""
-    yield from islice(records, _BEFORE_THE_BAR)
-    interval, shown = 0.5 if sys.stderr.isatty() else 15, {"unit": " examples", "unit_scale": True, "delay": 3}
-    settings = {"mininterval": interval, "maxinterval": interval, "disable": not is_first_process(), **shown}
-    yield from tqdm(records, doing, total, initial=_BEFORE_THE_BAR, **settings)
+    """With a progress bar, once it has taken a while. A log file keeps every redrawing, so it gets few."""
+    started, interval = time.monotonic(), 0.5 if sys.stderr.isatty() else 15
+    for done, record in enumerate(records, start=1):
+        yield record
+        if is_first_process() and time.monotonic() - started > _SECONDS_BEFORE_THE_BAR:
+            shown = {"unit": " examples", "unit_scale": True, "mininterval": interval, "maxinterval": interval}
+            yield from tqdm(records, doing, total, initial=done, **shown)
+            return

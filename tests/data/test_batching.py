@@ -76,7 +76,7 @@ def test_the_sample_is_bounded_seeded_and_from_the_whole_corpus(monkeypatch):
     for sample in samples:
         for number in range(100_000):
             if draw := sample.wants_next():
-                sample.add(draw, number, 10)
+                sample.add(draw, number, 10 if number % 997 else 10**6)
     numbers, records = zip(*samples[0].numbered(), strict=True)
     assert samples[0].numbered() == samples[1].numbered()
     assert (len(records), numbers) == (1000, records)

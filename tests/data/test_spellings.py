@@ -7,6 +7,7 @@ import io
 import json
 import lzma
 import sys
+from itertools import repeat
 
 import datasets
 import openpyxl
@@ -19,6 +20,7 @@ from hypothesis import strategies as st
 
 import tercet
 from tercet.data.lines import read_lines, zstd
+from tercet.data.pairs import read_sources
 from tercet.data.source import Source
 from tercet.training.options import TrainingOptions
 from tercet.training.tasks import task_class
@@ -310,3 +312,25 @@ def test_the_data_command_shows_what_would_be_read(cli, tmp_path):
 def test_translate_reads_tables_too(cli, translator, tmp_path):
     (tmp_path / "a.xlsx").write_bytes(as_xlsx([["id", "Source"], [1, "dog."], [2, None], [3, "red cat."]]))
     assert cli("translate", translator.folder, "--input", tmp_path / "a.xlsx").out == "狗。\n\n红猫。\n"
+
+
+def test_translate_and_evaluate_read_a_split_of_a_dataset(cli, translator, tmp_path):
+    rows = datasets.Dataset.from_list([{"translation": {"en": "dog.", "zh": "狗。"}}])
+    datasets.DatasetDict(test=rows).save_to_disk(tmp_path)
+    assert cli("translate", translator.folder, "--dataset_name", tmp_path).out == "狗。\n"
+    assert "Choose with --split: test" in cli("evaluate", translator.folder, "--dataset_name", tmp_path, status=2).err
+    scores = json.loads(cli("evaluate", translator.folder, "--dataset_name", tmp_path, "--split", "test").out)
+    assert scores["exact_match"] == 1
+
+
+def test_translate_answers_before_it_has_read_an_endless_input(translator):
+    results = tercet.pipeline("translation", translator.folder)(
+        read_sources(Source("", objects=lambda: repeat("dog.")))
+    )
+    assert next(results) == {"translation_text": "狗。"}
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+def test_training_refuses_a_pipe_which_it_would_have_to_read_twice(streaming, cli, tmp_path):
+    flags = "--train_file", "-", "--output_dir", tmp_path, "--max_steps", 1, "--streaming", streaming
+    assert "can be read only once" in cli("train", "gpt", *flags, stdin="text", status=2).err

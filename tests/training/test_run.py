@@ -122,7 +122,8 @@ def test_gradients_are_clipped(files, tmp_path):
         tercet.train("gpt", output_dir=tmp_path / str(norm), max_grad_norm=norm, **options, **EXACT)
         for norm in (0, 1e-6)
     )
-    assert clipped["loss"] == pytest.approx(losses(tmp_path / "1e-06")[0].item(), abs=0.05)
+    untrained = tercet.train("gpt", output_dir=tmp_path / "still", **options | {"learning_rate": 1e-30}, **EXACT)
+    assert clipped["loss"] == pytest.approx(untrained["loss"], abs=1e-3)
     assert free["loss"] < clipped["loss"] - 0.3
 
 
