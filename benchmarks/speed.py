@@ -21,7 +21,7 @@ SIZE = "base" if torch.cuda.is_available() else "tiny"
 SAME_SIZE = {"preset": SIZE, "config_overrides": "dropout=0.1"}  # the peer's dropout
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
 
-# `docs/performance.md` says how far these are tuned.
+# `docs/performance.md` says how Marian's settings were chosen. BERT's are not tuned yet.
 MARIAN = Peer(2e-3, batch_size=64, dropout=0.0), "hidden_size=128,encoder_layers=2,decoder_layers=2"
 BERT = Peer(1e-3, batch_size=16, dropout=0.0), "hidden_size=128,num_hidden_layers=2"
 
