@@ -15,7 +15,7 @@ _TOKENS_A_PARAMETER = 20  # what a model should see to repay its size (Hoffmann 
 _TOKENS_A_TINY_PARAMETER = 3  # fewer, since the output layer and the overheads do not shrink with the blocks
 _NARROW = {"hidden_size": 64, "num_attention_heads": 2}
 _SHALLOW = {"encoder_layers": 2, "decoder_layers": 1}
-_SINGLE_STEPS = ({}, {"num_hidden_layers": 2}, {"num_hidden_layers": 2, **_NARROW})
+_SINGLE_STEPS: tuple[Shape, ...] = ({}, {"num_hidden_layers": 2}, {"num_hidden_layers": 2, **_NARROW})
 _BELOW_TINY: dict[str, tuple[Shape, ...]] = {
     "seq2seq": (
         {},
