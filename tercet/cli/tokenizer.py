@@ -19,13 +19,13 @@ def run(**flags: Any) -> None:
     from ..data.texts import read_all_texts
     from ..tokenization.framing import frame_for_family
     from ..tokenization.vocabulary import default_vocab_size, train_tokenizer
-    from ..training.inputs import Inputs
+    from ..training.inputs import Inputs, sources_of
 
     options = TrainingOptions.gather(flags)
     check_output(options.output_dir, options.overwrite_output_dir)
     inputs = Inputs.of(options)
     sample: Sample[str] = Sample()
-    for source in filter(None, sum(inputs.training, ())):
+    for source in sources_of(inputs.training):
         for text in read_all_texts(source):
             if draw := sample.wants_next():
                 sample.add(draw, text, len(text))

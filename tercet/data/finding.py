@@ -12,6 +12,7 @@ from typing import Any
 
 from ..errors import TercetError
 from .objects import with_label_names
+from .seeking import Seekable
 from .source import STANDARD_INPUT, Source
 
 _NOT_DATA = re.compile(r"(\.|~\$|__MACOSX|readme|licen[cs]e|thumbs\.db|desktop\.ini)", re.IGNORECASE)
@@ -79,7 +80,8 @@ def _dataset(data: Any, settings: Source, split: str) -> list[Source]:
     if hasattr(data, "features"):  # of `datasets`
         files = [(file["filename"], os.stat(file["filename"]).st_mtime_ns) for file in getattr(data, "cache_files", ())]
         version = repr((data._fingerprint, files)) if files else None
-        rows = partial(with_label_names, data.with_format(None) if files else data, data.features)
+        named, data = partial(with_label_names, features=data.features), data.with_format(None) if files else data
+        rows = Seekable(data, named) if hasattr(data, "load_state_dict") else partial(named, data)
         return [replace(settings, name=name, objects=rows, version=version)]
     if not isinstance(data, Iterable) or hasattr(data, "columns"):  # a data frame iterates over its columns' names
         raise TercetError(f"Cannot read {name}. Give a path, a datasets.Dataset, or rows in a list or a generator.")

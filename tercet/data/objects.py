@@ -7,6 +7,7 @@ from typing import Any
 from ..errors import TercetError
 from .iteration import peek
 from .lines import LONGEST_LINE, read_lines
+from .seeking import Seekable
 from .source import DATASET, Source
 
 OBJECT_EXTENSIONS = (".jsonl", ".ndjson", ".json", ".parquet", DATASET)
@@ -19,8 +20,11 @@ Placed = tuple[str, Any]
 def read_objects(source: Source) -> Iterator[Placed]:
     if source.objects is None and source.extension != ".parquet":
         return _json(source)
-    rows = _parquet(source) if source.objects is None else source.objects()
-    return ((f"{source}, row {number}", _as_object(row)) for number, row in enumerate(rows, start=1))
+    if isinstance(source.objects, Seekable):
+        numbered = source.objects.numbered()
+    else:
+        numbered = enumerate(_parquet(source) if source.objects is None else source.objects(), start=1)
+    return ((f"{source}, row {number}", _as_object(row)) for number, row in numbered)
 
 
 def _as_object(row: Any) -> Any:

@@ -2,6 +2,8 @@
 
 import json
 import pickle
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from safetensors.torch import load_file
 from tokenizers import normalizers
 from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedTokenizerBase
-from transformers.utils import cached_file
+from transformers.utils import cached_file, logging
 
 from ..errors import TercetError
 
@@ -55,6 +57,17 @@ def _read_shard(path: Path) -> dict[str, Tensor]:
         return torch.load(path, "cpu", weights_only=True) if path.suffix == ".bin" else load_file(path)
     except (SafetensorError, pickle.UnpicklingError, RuntimeError, EOFError) as error:
         raise TercetError(f"{path} is damaged, or holds something other than plain weights.") from error
+
+
+@contextmanager
+def quiet_loading() -> Iterator[None]:
+    """Without transformers' table of the weights that it missed or did not expect."""
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
 
 
 def has_tokenizer(name: str) -> bool:

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 from ..errors import TercetError
 from ..notices import notify
 from .card import Origin, write_card
-from .checkpoint import has_tokenizer, load_tokenizer, read_settings
+from .checkpoint import has_tokenizer, load_tokenizer, quiet_loading, read_settings
 from .comparison import check_same, sample_batch
 from .folders import replacing
 from .importing import Source
@@ -58,12 +58,8 @@ def _check_import(name: str, model: PreTrainedModel) -> None:
     if settings["model_type"] == model.config.model_type:
         return
     kind = getattr(transformers, (settings.get("architectures") or ["AutoModel"])[0], transformers.AutoModel)
-    verbosity = transformers.logging.get_verbosity()
-    transformers.logging.set_verbosity_error()  # it would list the heads that the file holds and the class lacks
-    try:
+    with quiet_loading():  # it would list the heads that the file holds and the class lacks
         stock = kind.from_pretrained(name, dtype=torch.float32, weights_only=True, trust_remote_code=False)
-    finally:
-        transformers.logging.set_verbosity(verbosity)
     batch = sample_batch(model)
     found = model(**batch)
     for key, value in stock(**batch).items():

@@ -14,7 +14,7 @@ from ..configuration.family_configs import CONFIGS
 from ..errors import TercetError
 from ..notices import notify
 from ..portable import AUTO_CLASSES
-from .checkpoint import read_settings, read_weights
+from .checkpoint import quiet_loading, read_settings, read_weights
 from .stock_configs import CONVERTERS
 from .stock_weights import convert_weights
 
@@ -84,12 +84,8 @@ class Source:
         self._check(kind, expected, weights, new_head)
 
         fitting = {name: tensor.contiguous() for name, tensor in weights.items() if name in expected}
-        verbosity = transformers.logging.get_verbosity()
-        transformers.logging.set_verbosity_error()  # its report would repeat `_check`, in a table
-        try:
+        with quiet_loading():  # its report would repeat `_check`
             model = kind.from_pretrained(None, config=config, state_dict=fitting, dtype=torch.float32)
-        finally:
-            transformers.logging.set_verbosity(verbosity)
         if model.can_generate():
             model.generation_config = self._generation_config()
         return model

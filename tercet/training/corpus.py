@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import count, islice
+from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -11,8 +11,9 @@ from ..data.cache import cached
 from ..data.finding import Once
 from ..data.ids import Table, joined
 from ..data.iteration import chunks, prefetched
+from ..data.seeking import Bookmark, Cursor, Seekable
 from ..notices import Counts
-from .inputs import names_of
+from .inputs import names_of, sources_of
 from .survey import Survey, counted
 from .tasks.task import Task
 
@@ -27,6 +28,7 @@ class Place:
     block: int = 0
     batches: int = 0  # of that block
     counts: list[Counts] | None = None  # of a stream up to there: the tallies of reading and of encoding
+    bookmark: Bookmark | None = None  # at or before that block, in a stream that can seek
 
     @property
     def address(self) -> int:
@@ -98,18 +100,33 @@ class Streamed:
         return self.task.arrange(joined(list(encoded_parts(self.task, records))), address)
 
     def blocks(self, start: Place) -> Iterator[tuple[Place, Table]]:
-        """A stream cannot seek, so the blocks before `start` are read again. They are not encoded."""
         task, tallies, settled = self.task, (self.task.inputs.tally, self.task.tally), start.counts
-        once = [source.objects for source, _ in task.inputs.training if isinstance(source.objects, Once)]
+        once = [source.objects for source in sources_of(task.inputs.training) if isinstance(source.objects, Once)]
         for rows in once:
             rows.keeping = False
         for epoch in [0] if once else count(start.epoch):
-            buffers = enumerate(chunks(self.survey.training_records(task), task.options.shuffle_buffer))
-            for block, records in islice(buffers, start.block if epoch == start.epoch else 0, None):
-                place = Place(epoch, block)
+            for place, records in self._buffers(start if epoch == start.epoch else Place(epoch)):
                 table = self._table(records, place.address)
                 for tally, counts in zip(tallies, settled, strict=True) if settled else ():
                     tally.restore(counts)
                 settled = settled if epoch else None  # only the first epoch counts, and each block only once
                 yield replace(place, counts=[tally.counts() for tally in tallies]), table
             settled = settled or [tally.counts() for tally in tallies]
+
+    def _buffers(self, start: Place) -> Iterator[tuple[Place, list[Any]]]:
+        """To the epoch's end. What a stream cannot seek past is read again, but not encoded."""
+        size, bookmark = self.task.options.shuffle_buffer, start.bookmark
+        cursor = Cursor(head=self.survey.examples + len(self.survey.validation), goal=bookmark, latest=bookmark)
+        for source in sources_of(self.task.inputs.training):
+            if isinstance(source.objects, Seekable):
+                source.objects.cursor = cursor
+
+        def from_the_start() -> Iterator[Any]:
+            for record in self.survey.training_records(self.task):
+                cursor.records += 1
+                if cursor.records > start.block * size:
+                    yield record
+
+        for block, records in enumerate(chunks(from_the_start(), size), start.block):
+            yield Place(start.epoch, block, bookmark=bookmark), records
+            bookmark = cursor.latest

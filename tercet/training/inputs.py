@@ -40,7 +40,7 @@ class Inputs:
 
     def digest(self) -> list[str]:
         """Of the training and of the validation data."""
-        return [content_digest(filter(None, sum(split, ()))) for split in (self.training, self.validation)]
+        return [content_digest(sources_of(split)) for split in (self.training, self.validation)]
 
 
 def _split(data: Any, targets: Any, settings: Source, name: str) -> Split:
@@ -53,6 +53,10 @@ def _split(data: Any, targets: Any, settings: Source, name: str) -> Split:
     if any(source.objects for source in (*sources, *partners)):
         raise TercetError("Only text files can be aligned. Give a dataset with both texts in each row.")
     return list(zip(sources, partners, strict=True))
+
+
+def sources_of(split: Split) -> list[Source]:
+    return [source for aligned in split for source in aligned if source]
 
 
 def names_of(split: Split) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 
 import tokenizers
 
+from .tasks.masked_modeling import MaskedModeling
 from .tasks.task import Task
 
 
@@ -22,7 +23,8 @@ def _code() -> str:
 
 def survey_key(task: Task, digest: list[str]) -> Any:
     options = task.options
-    pairs = options.recipe == "paper" if options.next_sentence is None else options.next_sentence
+    by_recipe = options.recipe == "paper" and isinstance(task, MaskedModeling)
+    pairs = by_recipe if options.next_sentence is None else options.next_sentence
     aligned = [targets is not None for _, targets in task.inputs.training]
     reading = options.columns, options.encoding, options.skip_bad_rows, aligned
     return _code(), type(task).__name__, digest, reading, pairs

@@ -20,7 +20,7 @@ from ..notices import notify
 from . import assembly, hardware, recipes, sizing
 from .checkpoints import Checkpoint
 from .corpus import Corpus, Encoded, Streamed
-from .inputs import names_of
+from .inputs import names_of, sources_of
 from .keys import ids_key, survey_key
 from .options import TrainingOptions
 from .resuming import check_same_data
@@ -85,7 +85,7 @@ def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], 
     """Also the digest of the data and, if there is to be a cache, the corpus's key. A stream is known by its head."""
     options, tally, key = task.options, task.inputs.tally, None
     if options.streaming:
-        for source in filter(None, sum(task.inputs.training, ())):
+        for source in sources_of(task.inputs.training):
             check_rereadable(source)
         survey = task.survey()
         parts = (survey.sample, survey.validation)

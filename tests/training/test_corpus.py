@@ -192,3 +192,24 @@ def test_a_stream_starts_over_if_it_can_and_counts_each_skipped_row_once(tmp_pat
             "pairs longer than 20 tokens (--max_seq_length)": 1,
         }
     close(*(load_file(tmp_path / name / "model.safetensors") for name in ("dataset", "function")), 0)
+
+
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("task", ["seq2seq", "bert"])
+def test_a_resumed_run_seeks_in_a_dataset_that_can(task, shuffled, tmp_path, monkeypatch):
+    """A row is one record for the translator, and two for BERT."""
+    monkeypatch.setattr("tercet.training.survey.STREAM_HEAD", 100)
+    rows = [{"text": f"{number} a\nb {number}", "target": "x" * (number % 10)} for number in range(2000)]
+    read = []
+    data = datasets.Dataset.from_list(rows).to_iterable_dataset(num_shards=4)
+    data = data.shuffle(seed=0, buffer_size=50) if shuffled else data
+    data = data.map(lambda row: read.append(row) or row, features=data.features)
+    options = {"train_file": data, "streaming": True, "shuffle_buffer": 75, "config_overrides": SMALL, "max_steps": 16}
+    whole = tercet.train(task, output_dir=tmp_path / "whole", batch_tokens=4096, save_steps=14, **options)
+    unbroken = len(read)
+    read.clear()
+    start = tmp_path / "whole/checkpoints/step-00000014"
+    rest = tercet.train(task, output_dir=tmp_path / "rest", resume_from_checkpoint=start, **options)
+    close(*(load_file(tmp_path / name / "model.safetensors") for name in ("whole", "rest")), 0)
+    assert rest["skipped"] == whole["skipped"]
+    assert (len(read) < unbroken - 300) == (not shuffled)
