@@ -1,14 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PARALLEL := tests/training/test_parallel.py
 
-.PHONY: demo test lint install check-install
+.PHONY: demo test test-parallel lint install check-install
 
 demo: $(READY)
 	$(BIN)/tercet demo
 
 test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	sh scripts/install_chromium.sh $(BIN)/python
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(PARALLEL)
+
+# These start several processes each, and want the cores to themselves.
+test-parallel: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -9,11 +9,13 @@ EXTRAS = {
 FOR_TESTS = [
     "hypothesis",
     "peft",
+    "playwright",
     "pytest",
     "pytest-xdist",
     "sacremoses",
     "sentence-transformers",
     "sentencepiece",
+    "statsmodels",
     "tensorboard",
 ]
 FOR_LINT = ["import-linter", "mypy", "ruff", "types-PyYAML"]
@@ -28,7 +30,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["tercet", "tercet.*"]),
     py_modules=["tercet_command"],
-    package_data={"tercet": ["py.typed"]},
+    package_data={"tercet": ["py.typed"], "tercet.inspection": ["page/*"]},
     install_requires=[
         "torch>=2.11,<3",
         "transformers>=5.17,<6",

@@ -5,10 +5,13 @@ from typing import Any
 import transformers
 
 from .configuration.family_configs import CONFIGS as _CONFIGS
-from .configuration.family_configs import TercetBertConfig, TercetGPTConfig, TercetSeq2SeqConfig
+from .configuration.family_configs import TercetBertConfig, TercetForecastConfig, TercetGPTConfig, TercetSeq2SeqConfig
+from .configuration.parts import register_part
 from .data.masking import MaskingCollator
 from .errors import TercetError
 from .inference.loading import pipeline
+from .inspection.part_checks import check_part
+from .inspection.report import Report, inspect
 from .modeling.bert import (
     TercetBertForMaskedLM,
     TercetBertForNextSentencePrediction,
@@ -20,6 +23,7 @@ from .modeling.bert_task_heads import (
     TercetBertForSequenceClassification,
     TercetBertForTokenClassification,
 )
+from .modeling.forecasting import TercetForecastModel
 from .modeling.gpt import TercetGPTForCausalLM, TercetGPTForSequenceClassification, TercetGPTModel
 from .modeling.seq2seq import TercetSeq2SeqForConditionalGeneration, TercetSeq2SeqModel
 from .portable import AUTO_CLASSES as _AUTO_CLASSES
@@ -27,6 +31,7 @@ from .tokenization.tokenizer_classes import TercetTokenizer, TercetWholeWordToke
 
 __all__ = [
     "MaskingCollator",
+    "Report",
     "TercetBertConfig",
     "TercetBertForMaskedLM",
     "TercetBertForNextSentencePrediction",
@@ -36,6 +41,8 @@ __all__ = [
     "TercetBertForTokenClassification",
     "TercetBertModel",
     "TercetError",
+    "TercetForecastConfig",
+    "TercetForecastModel",
     "TercetGPTConfig",
     "TercetGPTForCausalLM",
     "TercetGPTForSequenceClassification",
@@ -46,7 +53,10 @@ __all__ = [
     "TercetTokenizer",
     "TercetWholeWordTokenizer",
     "TercetWordPieceTokenizer",
+    "check_part",
+    "inspect",
     "pipeline",
+    "register_part",
     "train",
 ]
 

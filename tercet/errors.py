@@ -8,6 +8,10 @@ class TercetError(ValueError):
     """Bad input, with a message that names the cause. The commands print it without a traceback."""
 
 
+class Diverged(TercetError):
+    """A run whose loss is no longer a number."""
+
+
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     if value not in choices:
         raise TercetError(f"Unknown {name} {value!r}. Choose from: {', '.join(choices)}.")

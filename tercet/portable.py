@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     # These modules travel, with all that they import. `write_code` and transformers both find them by reading the text.
     from .modeling.bert_task_heads import BertWithClassifier  # noqa: F401
+    from .modeling.forecasting import TercetForecastModel  # noqa: F401
     from .modeling.gpt import TercetGPTModel  # noqa: F401
     from .modeling.seq2seq import TercetSeq2SeqModel  # noqa: F401
     from .pipelines.question_answering import QuestionAnsweringPipeline  # noqa: F401
@@ -37,6 +38,10 @@ AUTO_CLASSES = {
         "AutoModel": "gpt.TercetGPTModel",
         "AutoModelForCausalLM": "gpt.TercetGPTForCausalLM",
         "AutoModelForSequenceClassification": "gpt.TercetGPTForSequenceClassification",
+    },
+    "tercet_forecast": {
+        "AutoConfig": "family_configs.TercetForecastConfig",
+        "AutoModel": "forecasting.TercetForecastModel",
     },
 }
 

@@ -116,13 +116,17 @@ def snippet_of(card):
     return card.partition("```python\n")[2].partition("```")[0]
 
 
-def launch_two(task, options):
-    """Two real processes under `accelerate launch`. Returns the metrics."""
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "CUDA_VISIBLE_DEVICES": "", "OMP_NUM_THREADS": "1"}
+
+
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = f"-m accelerate.commands.launch --multi_gpu --num_processes 2 --num_machines 1 --main_process_port {port}"
-    script = "--main_process_ip", "127.0.0.1", ROOT / f"scripts/train_{task}.py"
+        return probe.getsockname()[1]
+
+
+def accelerate_launch(task, options, settings, port):
+    """Python's arguments for two processes."""
+    launch = f"-m accelerate.commands.launch {settings} --num_processes 2 --main_process_port {port}"
     flags = [f"--{name}={value}" for name, value in options.items()]
-    environment = os.environ | {"ACCELERATE_USE_CPU": "true", "GLOO_SOCKET_IFNAME": "lo"}
-    return json.loads(run_python(*launch.split(), *script, *flags, env=environment).stdout.splitlines()[-1])
+    return [*launch.split(), "--main_process_ip", "127.0.0.1", str(ROOT / f"scripts/train_{task}.py"), *flags]

@@ -11,6 +11,7 @@ import pytest
 from every_task import KINDS, TEXTS
 from helpers import ROOT, write_lines
 
+from tercet.configuration.parts import REGISTERED
 from tercet.training.options import TrainingOptions
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -18,9 +19,10 @@ BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
 def write_examples(folder):
-    texts = [f"{text} 北京是中国的首都。" for text in TEXTS]
+    texts = [f"{text} 北京是中国的首都。苹果。" for text in TEXTS]
     for name in ("wiki.txt", "plays.txt", "notes.txt", "corpus.txt", "train.en", "train.de"):
         write_lines(folder / name, texts)
+    write_lines(folder / "sales.csv", ["date,sales", *(f"{2000 + n // 12}-{n % 12 + 1},{n % 12}" for n in range(120))])
     write_lines(folder / "news.en", texts[:2])
     write_lines(folder / "pairs.tsv", [f"{text}\t{text[::-1]}" for text in texts])
     write_lines(folder / "reviews.tsv", [f"{number % 2}\t{text}" for number, text in enumerate(texts)])
@@ -31,7 +33,8 @@ def write_examples(folder):
 def test_the_examples_run(cli, bert, tmp_path, monkeypatch):
     write_examples(tmp_path)
     monkeypatch.chdir(tmp_path)
-    names, commands = {}, 0
+    monkeypatch.setitem(REGISTERED, "attention_pattern", {})
+    names, commands = {"__name__": "manual"}, 0
     for page in PAGES:
         for language, block in BLOCK.findall(page.read_text("utf-8")):
             block = block.replace("google-bert/bert-base-chinese", bert.folder)  # which other tests load for real
@@ -42,7 +45,7 @@ def test_the_examples_run(cli, bert, tmp_path, monkeypatch):
                 stdin, words = (words[1], words[3:]) if words[0] == "echo" else ("", words)
                 assert words[0] == "tercet", f"{page.name}: {words}"
                 words = words[: words.index(">")] if ">" in words else words
-                cli(*words[1:], *["--max_steps", 1] * (words[1] == "train"), stdin=stdin)
+                cli(*words[1:], *["--max_steps", 1] * (words[1] in ("train", "compare")), stdin=stdin)
                 commands += 1
     assert commands >= 20
 
@@ -58,7 +61,7 @@ def test_the_chinese_readme_has_the_same_examples():
 @pytest.mark.parametrize("page", [ROOT / "README.zh.md", *PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))):
-        text = (page.parent / (target or page.name)).read_text("utf-8")
+        text = (page.parent / (target or page.name)).read_text("utf-8", errors="replace")
         headings = [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in re.findall("#+ (.*)", text)]
         assert not anchor or anchor in headings
 

@@ -4,6 +4,7 @@ from argparse import ArgumentParser
 
 from ..errors import TercetError
 from ..notices import notify
+from .parser import add_parts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -12,6 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--to", required=True, choices=["tercet", "transformers", "ctranslate2", "onnx"])
     parser.add_argument("--quantization", choices=["int8"], help="for ctranslate2")
     parser.add_argument("--overwrite_output_dir", action="store_true", help="write into a folder that is not empty")
+    add_parts(parser)
 
 
 def run(source: str, destination: str, to: str, quantization: str | None, overwrite_output_dir: bool) -> None:

@@ -5,7 +5,8 @@ from argparse import ArgumentParser
 from itertools import count
 from pathlib import Path
 
-from ..data.dates import SHOWN_DAY, date_corpus
+from ..data.dates import SHOWN_DAY, date_corpus, in_chinese
+from ..data.pairs import Pair
 from ..hub.folders import check_output
 from ..notices import notify
 from ..training.options import TrainingOptions
@@ -14,6 +15,7 @@ from .parser import add_training_options
 
 SPLITS = {"train": 6000, "validation": 100, "test": 1000}
 SHOWN = f"{SHOWN_DAY.year}-{SHOWN_DAY.month}-{SHOWN_DAY.day}"
+INSPECTED = ("2026-12-6", "26-6-12", "1999/03/21", "87.1.30")  # 12 is a month, and in the same place a day
 SETTINGS = {
     "tokenizer_type": "char",
     "config_overrides": "hidden_size=64,encoder_layers=2,decoder_layers=2,dropout=0",
@@ -21,6 +23,8 @@ SETTINGS = {
     "batch_tokens": 512,
     "max_steps": 700,
     "eval_steps": 20,
+    "logging_steps": 2,
+    "label_smoothing_factor": 0,  # a date has one reading
     "cache": False,
 }
 
@@ -34,6 +38,7 @@ def run(output_dir: str | None, **flags: str | None) -> None:
     from tqdm import tqdm
     from transformers import PreTrainedModel
 
+    from ..inspection.report import inspect
     from ..training.run import train_task
     from ..training.scoring import score_model
     from ..training.tasks.task import Task, shortened
@@ -47,7 +52,9 @@ def run(output_dir: str | None, **flags: str | None) -> None:
     check_output(folder, options.overwrite_output_dir)
     options.overwrite_output_dir = True  # the data is about to be put there
     files["train"].parent.mkdir(parents=True, exist_ok=True)
-    for path, pairs in zip(files.values(), date_corpus(tuple(SPLITS.values()), options.seed), strict=True):
+    corpus = date_corpus(tuple(SPLITS.values()), options.seed)
+    corpus[1][0] = Pair(SHOWN, in_chinese(SHOWN_DAY))  # the replay follows the first validation example
+    for path, pairs in zip(files.values(), corpus, strict=True):
         path.write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
 
     readings: list[str] = []
@@ -63,3 +70,5 @@ def run(output_dir: str | None, **flags: str | None) -> None:
     write_metrics(folder, metrics | {"test_exact_match": exact})
     print(f"Exact match on {SPLITS['test']:,} dates that it never saw in any spelling: {exact:.1%}")
     notify(f"Try it:  echo 1999/12/31 | tercet translate {shlex.quote(folder)}")
+    inspect(folder, INSPECTED, token="12").save(report := Path(folder, "report.html"))
+    print(f"See how it learnt, in a browser: {report}")

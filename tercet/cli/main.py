@@ -6,12 +6,32 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
+from ..configuration.parts import run_part_file
 from ..errors import TercetError
 from ..notices import notify
-from . import cache, convert, data, demo, evaluate, fill_mask, generate, predict, push, tokenizer, train, translate
+from . import (
+    cache,
+    compare,
+    convert,
+    data,
+    demo,
+    evaluate,
+    fill_mask,
+    generate,
+    inspect,
+    plan,
+    predict,
+    push,
+    tokenizer,
+    train,
+    translate,
+)
 from .parser import Parser
 
-COMMANDS = (demo, data, train, tokenizer, translate, generate, fill_mask, predict, evaluate, convert, push, cache)
+COMMANDS = (
+    *(demo, data, train, tokenizer, translate, generate, fill_mask, predict, evaluate),
+    *(inspect, compare, plan, convert, push, cache),
+)
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -40,6 +60,8 @@ def execute(options: dict[str, Any]) -> None:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *place, **more: notify(f"Warning: {message}")
+            for path in options.pop("part_files", None) or ():
+                run_part_file(path)
             options.pop("run")(**options)
     except TercetError as error:
         print(f"tercet: {error}", file=sys.stderr)

@@ -57,6 +57,12 @@ def add_training_options(parser: argparse.ArgumentParser, names: Iterable[str] |
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a folder, or the name of a model on the Hub")
+    add_parts(parser)
+
+
+def add_parts(parser: argparse.ArgumentParser) -> None:
+    trusted = "run this file first, for a model that has parts of its author's own"
+    parser.add_argument("--parts", action="append", dest="part_files", metavar="FILE", help=trusted)
 
 
 def at_least(least: float, kind: Callable[[str], float] = int) -> Callable[[str], float]:

@@ -1,4 +1,4 @@
-"""Write labels, entities or answers for new data, as one line of JSON for each input."""
+"""Write labels, entities, answers or forecasts for new data, as lines of JSON."""
 
 import json
 from argparse import ArgumentParser

@@ -6,17 +6,15 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from ..errors import TercetError, check_choice
+from .parts import BUILT_IN, REGISTERED
 from .presets import preset_fields
 
 FORMAT_VERSION = 1
 
 CHOICES = {
-    "position_encoding": ("sinusoidal", "learned", "rotary", "none"),
     "norm_placement": ("pre", "post"),
     "norm_type": ("layernorm", "rmsnorm"),
-    "feed_forward": ("plain", "gated"),
     "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
-    "attention_pattern": ("full", "window"),
 }
 
 
@@ -45,6 +43,10 @@ class TercetConfig(PreTrainedConfig):
     sliding_window: int | None = None
     window_layers: list[int] | None = None
     window_rope_theta: float | int | None = None
+    global_tokens: int = 0
+    lsh_rounds: int = 2
+    lsh_chunk_length: int = 64
+    lsh_buckets: int | None = None
     qk_norm: bool = False
     attention_bias: bool = True
 
@@ -70,6 +72,8 @@ class TercetConfig(PreTrainedConfig):
     initializer_range: float = 0.02
     scale_residual_init: bool = False
     zero_residual_init: bool = False
+
+    part_files: dict | None = None
 
     use_cache: bool = True
     pad_token_id: int | None = None
@@ -107,10 +111,12 @@ class TercetConfig(PreTrainedConfig):
         forgets = (self.window_of(layer) and not self.is_encoder_decoder for layer in range(self.num_hidden_layers))
         return ["sliding_attention" if sliding else "full_attention" for sliding in forgets]
 
+    def pattern_of(self, layer: int) -> str:
+        return self.attention_pattern if self.window_layers is None or layer in self.window_layers else "full"
+
     def window_of(self, layer: int) -> int | None:
-        """The window of a layer's self-attention, or None where it sees everything."""
-        windowed = self.attention_pattern == "window" and (self.window_layers is None or layer in self.window_layers)
-        return self.sliding_window if windowed else None
+        """The window of a layer's self-attention, or None where it has none."""
+        return self.sliding_window if self.pattern_of(layer) == "window" else None
 
     def check(self) -> None:
         """Refuse what cannot be built. Models call it again, since `from_pretrained` overrides fields afterwards."""
@@ -121,8 +127,11 @@ class TercetConfig(PreTrainedConfig):
             )
         for name, choices in CHOICES.items():
             check_choice(name, getattr(self, name), choices)
+        for name, choices in BUILT_IN.items():  # a saved model's own part is looked for when the model is built
+            check_choice(name, getattr(self, name), [*choices, *{**REGISTERED[name], **(self.part_files or {})}])
         for name, value in vars(self).items():
             is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and name != "type_vocab_size"
+            is_size = is_size or name.startswith("lsh_") or name in ("context_length", "patch_length", "horizon")
             if is_size and type(value) is int and value < 1:
                 raise TercetError(f"{name} must be at least 1, not {value}.")
             if name.endswith("dropout") and value is not None and not 0 <= value < 1:
@@ -134,8 +143,7 @@ class TercetConfig(PreTrainedConfig):
                 )
         if self.scale_residual_init and self.zero_residual_init:
             raise TercetError("scale_residual_init and zero_residual_init exclude each other. Set one to false.")
-        if self.attention_pattern == "window" and (self.sliding_window or 0) < 2:
-            raise TercetError(f"attention_pattern 'window' needs sliding_window ≥ 2, not {self.sliding_window}.")
+        self._check_pattern()
         if self.position_encoding == "rotary":
             check_choice("rope_type", (self.rope_parameters or {}).get("rope_type", "default"), ("default",))
             if self.head_dim % 2:
@@ -143,3 +151,19 @@ class TercetConfig(PreTrainedConfig):
                     f"Rotary positions need heads of even width, but hidden_size ({self.hidden_size}) over "
                     f"num_attention_heads ({self.num_attention_heads}) is {self.head_dim}."
                 )
+
+    def _check_pattern(self) -> None:
+        pattern = self.attention_pattern
+        if pattern == "window" and (self.sliding_window or 0) < 2:
+            raise TercetError(f"attention_pattern 'window' needs sliding_window ≥ 2, not {self.sliding_window}.")
+        if self.global_tokens < 0 or (self.global_tokens and pattern != "window"):
+            raise TercetError(f"global_tokens must be 0, or more under the pattern 'window', not {self.global_tokens}.")
+        if pattern == "lsh" and self.family == "gpt":
+            raise TercetError(
+                "attention_pattern 'lsh' cannot be causal: sorting into buckets lets later tokens change earlier "
+                "outputs. Give a GPT the pattern 'window'."
+            )
+        if pattern == "lsh" and self.num_key_value_heads != self.num_attention_heads:
+            raise TercetError(
+                "Under attention_pattern 'lsh' the keys are the queries. Leave num_key_value_heads unset."
+            )

@@ -1,6 +1,6 @@
-"""The three families. A bare config is the published architecture."""
+"""The three families, and the encoder for numeric series. A bare config is the published architecture."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from huggingface_hub.dataclasses import strict
 
@@ -77,6 +77,36 @@ class TercetGPTConfig(TercetConfig):
     scale_residual_init: bool = True
 
 
+@strict
+class TercetForecastConfig(TercetConfig):
+    """An encoder over patches of a numeric series."""
+
+    model_type = "tercet_forecast"
+    family: ClassVar[str] = "forecast"
+
+    vocab_size: int = 1
+    hidden_size: int = 32
+    num_hidden_layers: int = 2
+    num_attention_heads: int = 2
+    position_encoding: str = "learned"
+    norm_placement: str = "pre"
+    hidden_act: str = "gelu"
+    use_cache: bool = False
+
+    context_length: int = 64
+    patch_length: int = 8
+    horizon: int = 8
+    season: int = 1
+    time_step: str = ""
+    channels: list[str] | None = None
+    channel_deviations: list[float] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.channels = self.channels or ["value"]
+        self.channel_deviations = self.channel_deviations or [1.0] * len(self.channels)
+        super().__post_init__(**kwargs)
+
+
 CONFIGS: dict[str, type[TercetConfig]] = {
-    config.family: config for config in (TercetSeq2SeqConfig, TercetBertConfig, TercetGPTConfig)
+    config.family: config for config in (TercetSeq2SeqConfig, TercetBertConfig, TercetGPTConfig, TercetForecastConfig)
 }

@@ -56,6 +56,7 @@ PRESETS = {
         "gpt3-13b": _gpt3(40, 5120, 40),  # The paper's width is 5,140, but its 40 heads of 128 make 5,120.
         "gpt3-175b": _gpt3(96, 12288, 96),
     },
+    "forecast": {**_SINGLE_SIZES, "tiny": _single(2, 32, 2)},
 }
 
 

@@ -68,7 +68,7 @@ Table = dict[str, Ragged | np.ndarray]
 
 def token_lengths(table: Table) -> np.ndarray:
     """(examples, sides): the length of the input and, where they are sequences too, of the labels."""
-    columns = (table.get(name) for name in ("input_ids", "labels"))
+    columns = (table.get(name) for name in ("input_ids", "past_values", "labels"))
     return np.stack([column.lengths.astype(np.int32) for column in columns if isinstance(column, Ragged)], axis=1)
 
 

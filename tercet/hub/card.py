@@ -17,7 +17,12 @@ from .checkpoint import read_settings
 from .curve import draw_curve
 
 _SEAL = re.compile(r"\n<!-- tercet keeps this card as it is once you have edited it: (\w+) -->\n\Z")
-_KINDS = {"seq2seq": "sequence-to-sequence Transformer", "bert": "BERT encoder", "gpt": "GPT decoder"}
+_KINDS = {
+    "seq2seq": "sequence-to-sequence Transformer",
+    "bert": "BERT encoder",
+    "gpt": "GPT decoder",
+    "forecast": "Transformer encoder for numeric series",
+}
 _METRICS = {
     "loss": "cross entropy in nats, without label smoothing; the squared error in regression",
     "perplexity": "of the scored tokens",
@@ -31,7 +36,9 @@ _METRICS = {
     "precision": "of entities, by seqeval",
     "recall": "of entities, by seqeval",
     "f1": "macro over labels, seqeval's over entities, or the overlap of answers",
-    **dict.fromkeys(("mse", "mae", "pearson"), "of the predicted numbers"),
+    **dict.fromkeys(("mse", "rmse", "mae", "pearson"), "of the predicted numbers"),
+    "ridge_mae": "of a ridge regression on the lags alone",
+    "seasonal_naive_mae": "of repeating the last season",
 }
 # By pipeline: an input in English, and one in Chinese.
 _INPUTS = {
@@ -141,16 +148,25 @@ def _description(config: PreTrainedConfig, metrics: dict[str, Any], base: str | 
 def _snippet(config: PreTrainedConfig, languages: Sequence[str], chats: bool) -> str:
     task = pipeline_tag(config)
     inputs = _INPUTS.get("chat" if chats and task == "text-generation" else task, _INPUTS[""])
+    call = (
+        f'run = pipeline("{task}", MODEL, trust_remote_code=True)\nprint(run({inputs[list(languages[:1]) == ["zh"]]}))'
+    )
+    imports = "from transformers import pipeline"
+    if config.family == "forecast":
+        imports = "import torch\nfrom transformers import AutoModel"
+        past = f"past = torch.rand(1, {config.context_length}, {len(config.channels)})  # batch, time, channels"
+        call = (
+            f"model = AutoModel.from_pretrained(MODEL, trust_remote_code=True)\n{past}\nprint(model(past).prediction)"
+        )
     return f"""## Use
 
 It needs only torch and transformers. The model's code is in this repository, which is what `trust_remote_code` runs.
 
 ```python
-from transformers import pipeline
+{imports}
 
 MODEL = ""
-run = pipeline("{task}", MODEL, trust_remote_code=True)
-print(run({inputs[list(languages[:1]) == ["zh"]]}))
+{call}
 ```"""
 
 

@@ -24,6 +24,8 @@ def convert(name: str, destination: str, to: str, quantization: str | None = Non
     if Path(destination).resolve() == Path(name).resolve():
         raise TercetError(f"Converting into {destination} would replace the source. Choose another folder.")
     source = Source.open(name)
+    if source.config.family == "forecast":
+        raise TercetError(f"{name} is a forecast model, which no other runtime takes.")
     model = source.build(source.model_class())
     kept = {weight.removeprefix("model.") for weight in model.state_dict()}
     if unused := sorted(weight for weight in source.weights if weight.removeprefix("model.") not in kept):

@@ -10,11 +10,11 @@ from pathlib import Path
 from ..errors import TercetError
 
 LOCK = ".lock"
-_LEFT_BY_A_FAILED_RUN = {"run.yaml", "log.jsonl", "runs", "checkpoints", LOCK}
+_LEFT_BY_A_FAILED_RUN = {"run.yaml", "log.jsonl", "replay.jsonl", "runs", "checkpoints", LOCK}
 # An earlier model's files, which loading would pick up if the new model has none to replace them with.
 _STALE = (
     *("generation_config.json", "chat_template.jinja", "model*.safetensors", "model.safetensors.index.json"),
-    "metrics.json",
+    *("metrics.json", "tercet_part_*.py"),
 )
 
 

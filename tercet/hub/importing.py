@@ -2,7 +2,8 @@
 
 import copy
 from dataclasses import dataclass
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import torch
 import transformers
@@ -12,6 +13,7 @@ from transformers import AutoConfig, GenerationConfig, PreTrainedModel
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..errors import TercetError
+from ..modeling.starting import skeleton
 from ..notices import notify
 from ..portable import AUTO_CLASSES
 from .checkpoint import quiet_loading, read_settings, read_weights
@@ -22,6 +24,24 @@ _OURS = {config.model_type: config for config in CONFIGS.values()}
 _STOCK_HEADS = {"GPT2LMHeadModel": "ForCausalLM", "MarianMTModel": "ForConditionalGeneration"}
 _HEAD_WEIGHTS = ("model.pooler.", "head_transform.", "lm_head.", "nsp_head.", "classifier.", "score.")
 _LABEL_WEIGHTS = ("classifier.", "score.")
+
+
+def _settings(name: str) -> dict[str, Any]:
+    folder, file = (str(Path(name).parent), Path(name).name) if Path(name).is_file() else (name, "config.json")
+    if (settings := read_settings(folder, file)) is None:
+        raise TercetError(f"{name} holds no model: it has no config.json.")
+    return settings
+
+
+def read_config(name: str) -> TercetConfig:
+    """Of a model, or from the file itself."""
+    settings = _settings(name)
+    kind = settings.get("model_type")
+    if kind in _OURS:
+        return _OURS[kind].from_dict(settings)
+    if kind not in CONVERTERS:
+        raise TercetError(f"tercet cannot represent {name}, a {kind} model. It takes: {', '.join(CONVERTERS)}.")
+    return CONVERTERS[kind](AutoConfig.for_model(**settings))
 
 
 @dataclass
@@ -35,16 +55,10 @@ class Source:
 
     @classmethod
     def open(cls, name: str) -> Self:
-        if (settings := read_settings(name, "config.json")) is None:
-            raise TercetError(f"{name} holds no model: it has no config.json.")
-        kind = settings.get("model_type")
-        if kind in _OURS:
-            config, weights = _OURS[kind].from_dict(settings), read_weights(name)
-        elif kind in CONVERTERS:
-            config = CONVERTERS[kind](AutoConfig.for_model(**settings))
-            weights = convert_weights(kind, read_weights(name))
-        else:
-            raise TercetError(f"tercet cannot represent {name}, a {kind} model. It takes: {', '.join(CONVERTERS)}.")
+        settings, config = _settings(name), read_config(name)
+        weights = read_weights(name)
+        if settings["model_type"] not in _OURS:
+            weights = convert_weights(settings["model_type"], weights)
         if config.family == "seq2seq" and config.lm_head_bias:  # optional in BART's and Marian's files
             weights.setdefault("lm_head.bias", torch.zeros(config.vocab_size))
         architecture = (settings.get("architectures") or ["Model"])[0]
@@ -73,14 +87,16 @@ class Source:
         same_task = kind.__name__.endswith(self.head) and config.id2label == self.config.id2label
         if not same_task:  # another task's labels mean something else, even where there are as many
             weights = {name: tensor for name, tensor in weights.items() if not name.startswith(_LABEL_WEIGHTS)}
-        with torch.device("meta"):
-            skeleton = kind(config)
-        if skeleton.base_model is skeleton:
+        bare = skeleton(kind, config)
+        if bare.base_model is bare:
             weights = {name.removeprefix("model."): tensor for name, tensor in weights.items()}
-        for target, origin in skeleton.all_tied_weights_keys.items():
+        for target, origin in bare.all_tied_weights_keys.items():
             if target in weights and not torch.equal(weights.setdefault(origin, weights[target]), weights.pop(target)):
                 raise TercetError(f"{self.name} says that its embeddings are tied, but its output layer differs.")
-        expected = {name: t for name, t in skeleton.state_dict().items() if name not in skeleton.all_tied_weights_keys}
+        expected = {name: t for name, t in bare.state_dict().items() if name not in bare.all_tied_weights_keys}
+        for name in (name for name in weights.keys() & expected.keys() if name.endswith("embed_positions.weight")):
+            if config.max_position_embeddings > self.config.max_position_embeddings:
+                weights[name] = _stretched(weights[name], len(expected[name]), config.position_offset)
         self._check(kind, expected, weights, new_head)
 
         fitting = {name: tensor.contiguous() for name, tensor in weights.items() if name in expected}
@@ -117,6 +133,12 @@ class Source:
             notify(f"The generation settings of {self.name} contradict each other, so only its token ids are kept.")
             return GenerationConfig(**tokens)
         return generation
+
+
+def _stretched(table: Tensor, rows: int, offset: int) -> Tensor:
+    """Repeated, as for Longformer: neighbours then keep their relation everywhere but at the seams."""
+    notify(f"The table of {len(table) - offset:,} positions is repeated to hold {rows - offset:,}.")
+    return torch.cat([table[:offset], table[offset + torch.arange(rows - offset) % (len(table) - offset)]])
 
 
 def _listed(names: list[str]) -> str:

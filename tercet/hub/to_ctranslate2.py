@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..configuration.parts import BUILT_IN
 from ..errors import TercetError, require_extra
 from ..modeling.positions import LearnedPositions
 from .comparison import check_same, sample_batch
@@ -41,6 +42,7 @@ def _refuse_what_it_lacks(model: PreTrainedModel) -> None:
     if not model.can_generate():
         raise TercetError(f"CTranslate2 takes a translator or a language model, not a {type(model).__name__}.")
     lacking = {
+        **{field: getattr(config, field) not in choices for field, choices in BUILT_IN.items()},
         "attention_pattern": config.attention_pattern != "full",
         "hidden_act": config.hidden_act == "relu2" and config.feed_forward == "gated",
         "embedding_norm": config.embedding_norm and config.norm_placement == "pre",

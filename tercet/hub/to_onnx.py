@@ -28,6 +28,8 @@ def write_onnx(model: PreTrainedModel, folder: Path) -> None:
     """It is then run on a batch of another shape than the one that it was traced with."""
     if model.config.family != "bert":
         raise TercetError(f"ONNX takes the BERT family, not a {model.config.family} model. Try --to ctranslate2.")
+    if model.config.attention_pattern == "lsh" or model.config.global_tokens:
+        raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
     require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
     import onnxruntime
 

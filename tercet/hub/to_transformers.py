@@ -23,6 +23,7 @@ from .stock_weights import our_names
 # What decides a model's outputs. Biases do not count, since one that our model lacks can be zero.
 _ARCHITECTURE = (
     *("position_encoding", "norm_placement", "norm_type", "norm_eps", "feed_forward", "hidden_act", "qk_norm"),
+    "global_tokens",
     *("attention_pattern", "num_key_value_heads", "embedding_norm", "scale_embedding", "type_vocab_size"),
 )
 _OF_HEADS = {

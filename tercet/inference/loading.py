@@ -26,7 +26,7 @@ def load(name: str, head: str | None = None) -> tuple[PreTrainedModel, PreTraine
     source = Source.open(name)
     model = source.build(source.model_class(head))
     device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    return model.to(device), load_tokenizer(name)
+    return model.to(device), None if source.config.family == "forecast" else load_tokenizer(name)
 
 
 def pipeline(task: str, model: str | os.PathLike[str] | PreTrainedModel, **options: Any) -> Pipeline:

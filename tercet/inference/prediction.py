@@ -18,6 +18,7 @@ from ..errors import TercetError
 from ..modeling.bert_task_heads import TercetBertForQuestionAnswering, TercetBertForTokenClassification
 from ..pipelines.question_answering import QuestionAnsweringPipeline
 from .classifying import classify
+from .forecasts import forecast
 from .tagging import find_entities
 
 _CHUNK = 512
@@ -27,6 +28,9 @@ _JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 def predict(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, source: Source, batch_size: int
 ) -> Iterator[dict[str, Any]]:
+    if model.config.family == "forecast":
+        yield from forecast(model, source)
+        return
     if isinstance(model, TercetBertForQuestionAnswering):
         questions = ({name: row.text(name) for name in ("question", "context")} for row in question_rows(source))
         reader = QuestionAnsweringPipeline(model=model, tokenizer=tokenizer, device=model.device)

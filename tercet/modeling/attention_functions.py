@@ -3,11 +3,14 @@
 Shapes: query (batch, heads, queries, d); key and value (batch, heads, keys, d); output as the query.
 """
 
+from collections.abc import Callable
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .visibility import Visibility
+from .window_attention import Band, window_attention
 
 
 def reference_attention(
@@ -31,5 +34,16 @@ def fast_attention(query: Tensor, key: Tensor, value: Tensor, visibility: Visibi
     queries, keys = query.shape[2], key.shape[2]
     if visibility.causal and visibility.padding is None and visibility.window is None and queries == keys:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
+    # An exported graph serves every length, so it cannot choose by that.
+    if visibility.window and not torch.compiler.is_exporting() and queries > 1 and keys > Band.of(visibility).span:
+        return window_attention(query, key, value, visibility, dropout)
     mask = visibility.mask(queries, keys, query.device)
     return F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout)
+
+
+def weights_of(pattern: Callable[..., Tensor], query: Tensor, key: Tensor, visibility: Visibility) -> Tensor:
+    """Any attention's output is its weights times the values. So with the identity as values, it is the weights."""
+    keys, width = key.shape[2:]
+    identity = torch.eye(keys, keys + -keys % width, dtype=key.dtype, device=key.device)
+    parts = [pattern(query, key, columns.expand_as(key), visibility) for columns in identity.split(width, dim=1)]
+    return torch.cat(parts, dim=-1)[..., :keys]

@@ -15,7 +15,7 @@ from .search import Search
 _USUAL = {
     *("input_ids", "attention_mask", "max_length", "max_new_tokens", "min_length", "min_new_tokens", "use_cache"),
     *("num_beams", "num_return_sequences", "length_penalty", "early_stopping", "do_sample", "temperature", "top_k"),
-    *("top_p", "min_p", "no_repeat_ngram_size", "bad_words_ids", "renormalize_logits"),
+    *("top_p", "min_p", "no_repeat_ngram_size", "bad_words_ids", "renormalize_logits", "remove_invalid_values"),
     *("pad_token_id", "bos_token_id", "eos_token_id", "decoder_start_token_id", "forced_bos_token_id"),
     *("forced_eos_token_id", "transformers_version"),
 }

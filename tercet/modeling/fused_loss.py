@@ -14,6 +14,10 @@ _CPU_LOGITS, _GPU_LOGITS = 2**21, 2**26  # logits in one chunk
 _MIN_ROWS = 128  # fewer would spend their time on reading the weight
 
 
+def rows_a_chunk(classes: int, on_cpu: bool) -> int:
+    return max(_MIN_ROWS, (_CPU_LOGITS if on_cpu else _GPU_LOGITS) // classes)
+
+
 def linear_cross_entropy(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float = 0.0
 ) -> Tensor:
@@ -27,7 +31,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
         ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float, learn: bool
     ) -> Tensor:
         classes = len(weight)
-        rows = max(_MIN_ROWS, (_CPU_LOGITS if hidden.is_cpu else _GPU_LOGITS) // classes)
+        rows = rows_a_chunk(classes, hidden.is_cpu)
         exact = torch.promote_types(weight.dtype, torch.float32)
         total = hidden.new_zeros((), dtype=exact)
         if learn:

@@ -24,6 +24,7 @@ _PIPELINE_TAGS = {
     "ForSequenceClassification": "text-classification",
     "ForTokenClassification": "token-classification",
     "ForQuestionAnswering": "question-answering",
+    "ForecastModel": "time-series-forecasting",
 }
 _NAME_IN_CARD = re.compile(r'^MODEL = ".*"(?=\r?$)', flags=re.MULTILINE)
 _STOCK_CARD = "This model card has been automatically generated."
@@ -55,7 +56,7 @@ def complete_upload(folder: Path, config: PreTrainedConfig, repo_id: str) -> Non
         for name in () if (folder / "tokenizer_config.json").exists() else TOKENIZER_FILES:
             if path := original(name):
                 shutil.copyfile(path, folder / name)
-    if not (folder / "tokenizer_config.json").exists():
+    if not (folder / "tokenizer_config.json").exists() and config.family != "forecast":
         warnings.warn("This model has no tokenizer of its own on disk. Call tokenizer.push_to_hub too.", stacklevel=1)
 
     card, weights = folder / CARD, folder / "model.safetensors"

@@ -32,6 +32,7 @@ class Encoder(TokenStack):
         inputs_embeds: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
+        global_attention_mask: Tensor | None = None,
         **unused: Any,
     ) -> BaseModelOutput:
         out = self.transform(
@@ -39,6 +40,7 @@ class Encoder(TokenStack):
             attention_mask,
             output_attentions=output_attentions,
             output_hidden_states=output_hidden_states,
+            global_attention_mask=global_attention_mask,
         )
         return BaseModelOutput(out.last_hidden_state, out.hidden_states, out.attentions)
 
@@ -96,7 +98,7 @@ class TercetSeq2SeqModel(TercetPreTrainedModel):
             cache=cache,
             memory=source.last_hidden_state,
             memory_mask=attention_mask,
-            **kwargs,
+            **kwargs | {"global_attention_mask": None},
         )
         return Seq2SeqModelOutput(
             last_hidden_state=target.last_hidden_state,

@@ -1,6 +1,7 @@
 """A stack of blocks. It maps vectors to vectors, and knows no vocabulary."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 from transformers import Cache
 
 from ..configuration.base_config import TercetConfig
+from ..configuration.parts import find_part
 from ..errors import TercetError
 from .attention import CrossAttention, SelfAttention
 from .block import Block
@@ -35,16 +37,16 @@ class Stack(TercetPreTrainedModel):
     def __init__(self, config: TercetConfig, depth: int, causal: bool = False, cross_attention: bool = False) -> None:
         super().__init__(config)
         self.causal = causal
-        table = POSITION_TABLES.get(config.position_encoding)
+        table = _part(config, "position_encoding", POSITION_TABLES | {"rotary": None, "none": None})
         self.embed_positions = table(config) if table else None
         self.embed_norm = make_norm(config) if config.embedding_norm else nn.Identity()
         self.embed_dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
         self.layers = nn.ModuleList(
             Block(
                 config,
-                self_attn=SelfAttention(config, layer),
+                self_attn=SelfAttention(config, layer, causal),
                 cross_attn=CrossAttention(config, layer) if cross_attention else None,
-                mlp=FEED_FORWARDS[config.feed_forward](config),
+                mlp=_part(config, "feed_forward", FEED_FORWARDS)(config),
                 input_is_normed=config.embedding_norm and layer == 0,
             )
             for layer in range(depth)
@@ -66,6 +68,7 @@ class Stack(TercetPreTrainedModel):
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
         wanted: Positions | None = None,
+        global_attention_mask: Tensor | None = None,
         **unused: Any,
     ) -> StackOutput:
         """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
@@ -76,8 +79,9 @@ class Stack(TercetPreTrainedModel):
         need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
         past = 0 if cache is None else int(cache.get_seq_length())
         positions = self._positions(vectors, attention_mask, position_ids, past)
+        padding = _padding(attention_mask)
         context = Context(
-            Visibility(self.causal, _padding(attention_mask)),
+            Visibility(self.causal, padding, is_global=self._global(vectors, padding, past, global_attention_mask)),
             memory_visibility=Visibility(padding=_padding(memory_mask)),
             cache=cache,
             past=past,
@@ -120,7 +124,9 @@ class Stack(TercetPreTrainedModel):
             positions = torch.arange(past, past + length, device=vectors.device)[None]
         limit = self.config.max_position_embeddings
         # Reading a maximum waits for the device, so it is done only where the answer can be too large.
-        suspect = self.embed_positions is not None and (past + length > limit or position_ids is not None)
+        suspect = self.config.position_encoding in POSITION_TABLES and (
+            past + length > limit or position_ids is not None
+        )
         if suspect and (needed := int(positions.max()) + 1) > limit:
             raise TercetError(
                 f"The input has {needed} tokens, but the position table holds {limit} (max_position_embeddings). "
@@ -128,13 +134,28 @@ class Stack(TercetPreTrainedModel):
             )
         return positions
 
+    def _global(self, vectors: Tensor, padding: Tensor | None, past: int, marked: Tensor | None) -> Tensor | None:
+        """A row's first `global_tokens` real tokens, and in an encoder those that the caller has marked."""
+        if marked is not None and self.causal:
+            raise TercetError("global_attention_mask is for encoders. A decoder's are its first global_tokens.")
+        if not self.config.global_tokens and marked is None:
+            return None
+        real = vectors.new_ones(1, past + vectors.shape[1], dtype=torch.bool) if padding is None else padding
+        first = real.cumsum(1) <= self.config.global_tokens
+        return real & (first if marked is None else first | marked.bool())
+
     def _layer_context(self, context: Context, positions: Tensor, window: int | None) -> Context:
-        context = replace(context, visibility=replace(context.visibility, window=window))
+        is_global = context.visibility.is_global if window else None
+        context = replace(context, visibility=replace(context.visibility, window=window, is_global=is_global))
         if self.config.position_encoding == "rotary":
             assert self.config.rope_parameters is not None
             theta = (window and self.config.window_rope_theta) or self.config.rope_parameters["rope_theta"]
             context.rotation = rotation(positions, self.config.head_dim, theta)
         return context
+
+
+def _part(config: TercetConfig, field: str, built_in: Mapping[str, Any]) -> Any:
+    return built_in[name] if (name := getattr(config, field)) in built_in else find_part(config, field)
 
 
 def _padding(mask: Tensor | None) -> Tensor | None:

@@ -20,4 +20,4 @@ class TokenStack(Stack):
         if (input_ids is None) == (inputs_embeds is None):
             raise TercetError("Pass either token ids or their embeddings, and not both.")
         vectors = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
-        return vectors * self.embed_scale if self.config.scale_embedding else vectors
+        return vectors * self.embed_scale if self.embed_scale != 1 else vectors

@@ -18,12 +18,14 @@ from ..errors import TercetError
 from ..hub.checkpoint import load_tokenizer
 from ..hub.importing import Source
 from ..modeling.attention import MultiHeadAttention
+from ..modeling.starting import skeleton
 from ..notices import notify
 from ..tokenization.coverage import add_tokens, find_unknowns
 from ..tokenization.framing import frame_for_family
 from ..tokenization.vocabulary import as_transformers, default_vocab_size, train_tokenizer
 from . import recipes, sizing
 from .options import SHORTEST_INPUT, TrainingOptions, refuse_unknown
+from .parallel.launch import decided_by_the_first
 from .tasks.task import Task
 
 _SAMPLE_TEXTS = 20_000
@@ -62,20 +64,35 @@ def _new_tokenizer(options: TrainingOptions, texts: Sequence[str], share: float,
     kind = options.tokenizer_type or ""
     options.vocab_size = options.vocab_size or default_vocab_size(texts, kind, share)
     settings = kind, options.vocab_size, options.lowercase
-    if key is None:
-        return train_tokenizer(texts, *settings)
 
-    def train(folder: Path) -> None:
-        train_tokenizer(texts, *settings).backend_tokenizer.save(str(folder / "tokenizer.json"))
+    def trained() -> str:
+        return train_tokenizer(texts, *settings).backend_tokenizer.to_str()
 
-    entry = cached("tokenizer", (key, settings), f"{kind}, up to {options.vocab_size:,} tokens", train)
-    return as_transformers(Tokenizer.from_file(str(entry / "tokenizer.json")), kind)
+    def save(folder: Path) -> None:
+        (folder / "tokenizer.json").write_text(trained(), "utf-8")
+
+    def from_cache() -> str:
+        entry = cached("tokenizer", (key, settings), f"{kind}, up to {options.vocab_size:,} tokens", save)
+        return (entry / "tokenizer.json").read_text("utf-8")
+
+    return as_transformers(Tokenizer.from_str(decided_by_the_first(trained if key is None else from_cache)), kind)
 
 
-def new_model(task: Task, family: str, work: sizing.Workload, task_fields: dict[str, Any]) -> PreTrainedModel:
-    """In rising precedence: the published architecture, the recipe, the preset, the user's overrides."""
-    options, tokenizer = task.options, task.tokenizer
-    overrides = _overrides(options, CONFIGS[family], tokenizer)
+def tokenizer_fields(tokenizer: PreTrainedTokenizerBase, family: str) -> dict[str, Any]:
+    return {
+        "vocab_size": len(tokenizer),
+        "pad_token_id": tokenizer.pad_token_id,
+        # GPT, like GPT-2, opens a text with the token that ended the one before.
+        "bos_token_id": tokenizer.eos_token_id if family == "gpt" else tokenizer.bos_token_id,
+        "eos_token_id": tokenizer.eos_token_id,
+        **({"decoder_start_token_id": tokenizer.bos_token_id} if family == "seq2seq" else {}),
+    }
+
+
+def new_model(task: Task, family: str, work: sizing.Workload, of_data: dict[str, Any]) -> PreTrainedModel:
+    """Without weights yet. In rising precedence: the published architecture, the recipe, the preset, the overrides."""
+    options = task.options
+    overrides = _overrides(options, CONFIGS[family], of_data["vocab_size"])
     shaped = any(name.endswith(("hidden_size", "intermediate_size", "_layers", "_heads")) for name in overrides)
     if options.recipe == "fast" and options.preset is None and not shaped:
         overrides = sizing.below_tiny(family, work) | overrides
@@ -85,30 +102,31 @@ def new_model(task: Task, family: str, work: sizing.Workload, task_fields: dict[
     _config(CONFIGS[family], shape)  # refuses a bad shape before anything is derived from it
     options.fill(max_seq_length=shape.get("max_position_embeddings", task.default_length(shape["hidden_size"])))
     shape.setdefault("max_position_embeddings", options.max_seq_length)
-    from_tokenizer = {
-        "vocab_size": len(tokenizer),
-        "pad_token_id": tokenizer.pad_token_id,
-        # GPT, like GPT-2, opens a text with the token that ended the one before.
-        "bos_token_id": tokenizer.eos_token_id if family == "gpt" else tokenizer.bos_token_id,
-        "eos_token_id": tokenizer.eos_token_id,
-        **({"decoder_start_token_id": tokenizer.bos_token_id} if family == "seq2seq" else {}),
-    }
-    parts = recipes.fast_architecture(family, from_tokenizer | shape, options, work) if options.recipe == "fast" else {}
+    parts = recipes.fast_architecture(family, of_data | shape, options, work) if options.recipe == "fast" else {}
     if options.recipe == "fast":  # recorded in full, so that run.yaml pins the recipe
         options.config_overrides = (
             {name: parts[name] for name in parts if name not in preset} | task.architecture() | overrides
         )
-    config = _config(CONFIGS[family], from_tokenizer | parts | task.architecture() | task_fields | shape)
+    config = _config(CONFIGS[family], parts | task.architecture() | of_data | shape)
     _settle_length(options, config)
-    return task.model_class(family)(config)
+    return skeleton(task.model_class(family), config)
+
+
+def adapted_config(task: Task, start: TercetConfig, of_data: dict[str, Any], tokens: int = 0) -> TercetConfig:
+    options, kind = task.options, type(start)
+    config = _config(kind, start.to_dict() | of_data | _overrides(options, kind, tokens))
+    stretched = config.max_position_embeddings > start.max_position_embeddings  # then that is the length that is meant
+    usual = config.max_position_embeddings if stretched else task.default_length(config.hidden_size)
+    options.fill(max_seq_length=min(usual, config.max_position_embeddings))
+    _settle_length(options, config)
+    return config
 
 
 def pretrained_model(task: Task, source: Source, task_fields: dict[str, Any]) -> PreTrainedModel:
-    options, tokenizer, family = task.options, task.tokenizer, source.config.family
-    settled = source.config.to_dict() | {"pad_token_id": tokenizer.pad_token_id}
-    config = _config(CONFIGS[family], settled | task_fields | _overrides(options, CONFIGS[family], tokenizer))
-    options.fill(max_seq_length=min(task.default_length(config.hidden_size), config.max_position_embeddings))
-    _settle_length(options, config)
+    tokenizer, family = task.tokenizer, source.config.family
+    config = adapted_config(task, source.config, {"pad_token_id": tokenizer.pad_token_id} | task_fields, len(tokenizer))
+    if config.max_position_embeddings > source.config.max_position_embeddings:
+        tokenizer.model_max_length = config.max_position_embeddings
     model = source.build(task.model_class(family), config, new_head=True)
     if len(tokenizer) > config.vocab_size:
         model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
@@ -141,13 +159,11 @@ def _start_at_mean(model: PreTrainedModel, known: int) -> None:
         weight.data[known:] += weight.data[:known].mean(0)
 
 
-def _overrides(
-    options: TrainingOptions, kind: type[TercetConfig], tokenizer: PreTrainedTokenizerBase
-) -> dict[str, Any]:
+def _overrides(options: TrainingOptions, kind: type[TercetConfig], tokens: int) -> dict[str, Any]:
     overrides = options.config_overrides or {}
     refuse_unknown("field in --config_overrides", overrides, [spec.name for spec in fields(kind)])
-    if overrides.get("vocab_size", len(tokenizer)) < len(tokenizer):
-        raise TercetError(f"The tokenizer has {len(tokenizer)} tokens. To change that, use --vocab_size.")
+    if overrides.get("vocab_size", tokens) < tokens:
+        raise TercetError(f"The tokenizer has {tokens} tokens. To change that, use --vocab_size.")
     return overrides
 
 
@@ -163,7 +179,10 @@ def _settle_length(options: TrainingOptions, config: TercetConfig) -> None:
     if length < SHORTEST_INPUT:
         raise TercetError(f"max_position_embeddings must be at least {SHORTEST_INPUT} for training, not {table}.")
     if length > table and config.position_encoding in ("learned", "sinusoidal"):
-        raise TercetError(f"--max_seq_length {length} exceeds the model's position table of {table}.")
+        raise TercetError(
+            f"--max_seq_length {length} exceeds the model's position table of {table}. "
+            f"To stretch it, pass --config_overrides max_position_embeddings={length}."
+        )
     config.max_position_embeddings = max(length, table)
     if config.family != "seq2seq":  # whose examples are whole sentences, usually far shorter than the limit
         config.trained_length = length

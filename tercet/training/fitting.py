@@ -1,7 +1,8 @@
 """What happens between the loop's steps: logging, evaluating, and writing checkpoints."""
 
 import time
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, nullcontext
+from functools import partial
 
 import torch
 from accelerate.utils import broadcast_object_list
@@ -14,6 +15,7 @@ from .mishaps import Interruption, obey
 from .optimizers import make_optimizers
 from .preparation import Setup
 from .progress import Progress
+from .replay import Replay
 from .schedule import Schedule
 from .state import State
 from .updates import stream_updates
@@ -26,21 +28,28 @@ def fit(task_name: str, setup: Setup, resumed: Checkpoint | None, started: float
     seconds = options.max_minutes and max(1e-6, 60 * options.max_minutes - spent)
     if seconds and seconds < 1:
         notify(f"Set-up used all of --max_minutes {options.max_minutes:g}, so there is time for one step only.")
-    state = State(task_name, setup, make_optimizers(setup.model, options), Schedule(options, seconds), spent)
+    state = State(task_name, setup, make_optimizers(setup.layout), Schedule(options, seconds), spent)
     step = before = state.restore(resumed) if resumed else None
     if before and before.is_last:
         return before, spent + before.seconds
 
     shelf, saved_at = Shelf(options.output_dir, options.save_total_limit, resumed), time.monotonic()
-    updates = stream_updates(setup.task, setup.corpus, accelerator, before.place if before else None)
+    updates = stream_updates(setup.task, setup.corpus, setup.layout.division, before.place if before else None)
     with ExitStack() as stack:
-        interruption, progress = stack.enter_context(Interruption()), None
+        interruption, progress, replay = stack.enter_context(Interruption()), None, None
         if accelerator.is_main_process:
             progress = stack.enter_context(closing(Progress(options, accelerator.log, before)))
-        for step in train_steps(setup.model, state.optimizers, updates, state.schedule, accelerator, before):
+            replay = Replay(setup.task, validator.records[0], before)
+        with nullcontext() if before else setup.layout.whole() as model:
+            if replay and model:
+                replay.take(model, step=0)
+        at_hand = None if setup.layout.splits_model else setup.model
+        for step in train_steps(setup.layout, state.optimizers, updates, state.schedule, before):
             evaluates = step.is_last or step.number % (options.eval_steps or 1) == 0
-            if progress:
-                progress.record(step, validator.evaluate if evaluates else None)
+            with setup.layout.whole() if evaluates else nullcontext(at_hand) as model:
+                if progress and replay:
+                    progress.record(step, partial(validator.evaluate, model) if evaluates else None)
+                    replay.note(step, model)
             if evaluates and options.patience:
                 (without_gain,) = broadcast_object_list([validator.evaluations_without_gain])
                 if without_gain >= options.patience:

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import signal
 import sys
 import threading
@@ -11,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import torch
+import torch.distributed as dist
 from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
@@ -56,13 +58,16 @@ def explained(options: TrainingOptions) -> Iterator[None]:
     except (OSError, SafetensorError, MemoryError, RuntimeError) as error:
         saved = any(Path(options.output_dir).glob("checkpoints/step-*"))
         then = " The last checkpoint is whole: go on with --resume_from_checkpoint latest." * saved
-        if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        cause = error.__cause__ or error  # a pipeline stage wraps its errors
+        if isinstance(cause, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(cause):
             cure = "Raise --gradient_accumulation_steps, or in a new run lower --max_seq_length or --preset."
             raise TercetError(f"The memory ran out. {cure}{then}") from error
+        if re.search("Connection (closed|reset) by peer|Broken pipe", str(cause)) and dist.is_initialized():
+            raise TercetError(f"Another process of this run has ended, so this one ends too.{then}") from error
         for number in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             if os.strerror(number) in str(error):
-                cause = os.strerror(number).lower()
-                raise TercetError(f"Cannot write to {options.output_dir}: {cause}. Free some space.{then}") from error
+                full = os.strerror(number).lower()
+                raise TercetError(f"Cannot write to {options.output_dir}: {full}. Free some space.{then}") from error
         raise
 
 

@@ -1,10 +1,13 @@
 """Muon (Jordan et al. 2024): momentum, orthogonalized. Matrices of one shape go through it together."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import torch
 from torch import Tensor
+
+from ..data.iteration import chunks
 
 # Each is the odd quintic that takes what the one before left nearest to 1, as in Polar Express (Amsel et al. 2025).
 # Together they take [0.01, 1] into [0.72, 1.28], about as near as the five equal steps of the original come.
@@ -27,10 +30,21 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     return x
 
 
+def matrices_at_once(shape: torch.Size, on_cpu: bool) -> int:
+    """In one process: enough to keep it busy. All of a large model's would take much memory."""
+    return max(1, (2**22 if on_cpu else 2**26) // shape.numel())
+
+
+def local(tensor: Tensor) -> Tensor:
+    """Of a sharded tensor, the rows that this process holds."""
+    return getattr(tensor, "_local_tensor", tensor)
+
+
 class Muon(torch.optim.Optimizer):
     """Updates are scaled to the size of AdamW's (Liu et al. 2025), so that one rate serves both optimizers.
 
     `torch.optim.Muon` does the same matrix by matrix, and always in bf16, which many CPUs only emulate.
+    Through `shared`, `processes` orthogonalize together. It gets the local matrices, and the rows of a whole one.
     """
 
     def __init__(
@@ -40,9 +54,11 @@ class Muon(torch.optim.Optimizer):
         weight_decay: float,
         momentum: float = 0.9,
         dtype: torch.dtype = torch.float32,
+        shared: Callable[[Tensor, int], Tensor] = lambda matrices, rows: orthogonalize(matrices),
+        processes: int = 1,
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
-        self.dtype = dtype
+        self.dtype, self.shared, self.processes = dtype, shared, processes
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -52,15 +68,21 @@ class Muon(torch.optim.Optimizer):
                 if weight.grad is not None:
                     by_shape[weight.shape].append(weight)
             for shape, weights in by_shape.items():
-                directions = weights[0].new_empty(len(weights), *shape)
-                for weight, direction in zip(weights, directions, strict=True):
-                    self._nesterov(weight, group["momentum"], direction)
-                for weight, update in zip(weights, orthogonalize(directions.to(self.dtype)), strict=True):
-                    weight.mul_(1 - group["lr"] * group["weight_decay"])
-                    weight.add_(update, alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
+                for some in chunks(weights, self.processes * matrices_at_once(shape, weights[0].is_cpu)):
+                    self._update(some, group)
+
+    def _update(self, weights: list[Tensor], group: dict[str, Any]) -> None:
+        shape, parts = weights[0].shape, list(map(local, weights))
+        directions = parts[0].new_empty(len(parts), *parts[0].shape)
+        for weight, direction in zip(weights, directions, strict=True):
+            self._nesterov(weight, group["momentum"], direction)
+        for part, update in zip(parts, self.shared(directions.to(self.dtype), shape[0]), strict=True):
+            part.mul_(1 - group["lr"] * group["weight_decay"])
+            part.add_(update, alpha=-0.2 * max(shape) ** 0.5 * group["lr"])
 
     def _nesterov(self, weight: Tensor, momentum: float, direction: Tensor) -> None:
         assert weight.grad is not None
         if not (state := self.state[weight]):
             state["momentum"] = torch.zeros_like(weight)
-        torch.lerp(weight.grad, state["momentum"].lerp_(weight.grad, 1 - momentum), momentum, out=direction)
+        gradient = local(weight.grad)
+        torch.lerp(gradient, local(state["momentum"]).lerp_(gradient, 1 - momentum), momentum, out=direction)

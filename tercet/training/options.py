@@ -53,7 +53,10 @@ class TrainingOptions:
     preset: str | None = option("the size: tiny, small, base, large, or a named one such as transformer-base")
     family: str | None = option("the family of a new classifier", choices=("bert", "gpt"), tasks=("classify",))
     config_overrides: dict[str, Any] | None = option("fields of the config, as a=1,b=2")
-    max_seq_length: int | None = option("tokens in one input", least=SHORTEST_INPUT)
+    parts: list[str] | None = option("Python files that register parts of your own; they are run")
+    max_seq_length: int | None = option(
+        "tokens in one input; of a series, the steps to look back on", least=SHORTEST_INPUT
+    )
 
     tokenizer_name: str | None = option("use this tokenizer instead of training one")
     tokenizer_type: str | None = option("the tokenizer to train", choices=TOKENIZER_TYPES)
@@ -67,6 +70,8 @@ class TrainingOptions:
     next_sentence: bool | None = option("also predict the next sentence; on under paper", tasks=("bert",))
     summarization: bool | None = option("cut long sources, score ROUGE; on for a `summary` column", tasks=("seq2seq",))
     problem_type: str | None = option("by default it follows the labels", choices=_PROBLEMS, tasks=("classify",))
+    horizon: int | None = option("the steps to forecast; by default a season", tasks=("forecast",))
+    season: int | None = option("the steps of one cycle; by default it follows the dates", tasks=("forecast",))
 
     max_steps: int | None = option("stop after this many updates")
     num_train_epochs: float | None = option("stop after this many passes over the data")
@@ -94,6 +99,10 @@ class TrainingOptions:
         "leave the embeddings and this many lower layers as they are", least=0, tasks=("classify", "tag", "qa")
     )
     precision: str | None = option("by default bf16 where the hardware is fast at it", choices=("bf16", "fp32"))
+    torch_compile: bool = option("compile the blocks, which needs a C++ compiler", False)
+    gradient_checkpointing: bool | None = option("recompute each block in the backward pass, to save memory")
+    fsdp: bool | None = option("shard the weights, gradients and optimizer state over the processes")
+    pipeline_stages: int = option("divide the layers of a BERT or a GPT among this many processes", 1)
 
     eval_steps: int | None = option("updates between evaluations")
     save_steps: int | None = option("updates between checkpoints")
@@ -113,7 +122,8 @@ class TrainingOptions:
         """From keywords. Under `options` a YAML or JSON file may be named, whose values the others replace."""
         values = {name: value for name, value in given.items() if value is not None}
         if "options" in values:
-            values = _read_file(os.fspath(values.pop("options"))) | values
+            values = read_options(os.fspath(values.pop("options"))) | values
+            values.pop("task", None)  # in run.yaml for its reader
         refuse_unknown("option", values, [spec.name for spec in fields(cls)])
         options = cls(**values)
         options.given = set(values)
@@ -237,6 +247,8 @@ def _checked(name: str, value: Any, kind: type, rules: Mapping[str, Any]) -> Any
 def _converted(value: Any, kind: type) -> Any:
     if kind is bool:
         return _TRUTH[str(value).lower()]
+    if kind is list and isinstance(value, os.PathLike):
+        return [os.fspath(value)]
     if kind is list:
         return [str(item).strip() for item in (value.split(",") if isinstance(value, str) else value)]
     if kind is dict and isinstance(value, str):
@@ -258,14 +270,13 @@ def _with_exponent(value: Any) -> Any:
         return value
 
 
-def _read_file(path: str) -> dict[str, Any]:
+def read_options(path: str) -> dict[str, Any]:
     try:
         values = yaml.safe_load(Path(path).read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise TercetError(f"Cannot read the options in {path}: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict):
         raise TercetError(f"{path} must map option names to values.")
-    recorded = ("task", "versions")  # in run.yaml for its reader
     return {
-        str(key).replace("-", "_"): value for key, value in values.items() if key not in recorded and value is not None
+        str(key).replace("-", "_"): value for key, value in values.items() if key != "versions" and value is not None
     }

@@ -2,16 +2,17 @@
 
 import hashlib
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
-from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, set_seed
 from transformers import PreTrainedModel
 
 from ..data.cache import cached
 from ..data.finding import check_rereadable
-from ..data.ids import encode_texts, token_lengths
+from ..data.ids import Table, encode_texts, token_lengths
 from ..data.languages import guess_language
 from ..errors import TercetError
 from ..hub.checkpoint import load_tokenizer
@@ -23,11 +24,13 @@ from .corpus import Corpus, Encoded, Streamed
 from .inputs import names_of, sources_of
 from .keys import ids_key, survey_key
 from .options import TrainingOptions
+from .parallel.launch import require_alike
+from .parallel.layouts import lay_out
+from .parallel.replicated import Replicated
 from .resuming import check_same_data
 from .survey import Survey
 from .tasks import task_class
 from .tasks.task import Task
-from .trackers import tracker_settings
 from .validation import Validator, Watcher
 
 _STREAM_TOKENS = 50_000_000
@@ -36,49 +39,71 @@ _STREAM_TOKENS = 50_000_000
 @dataclass
 class Setup:
     task: Task
-    model: PreTrainedModel
+    layout: Replicated
+    parameters: int  # of the whole model
     corpus: Corpus
     examples: int | None  # training records; None for a stream of unknown length
     digest: list[str]  # of the training and of the validation data
     validator: Validator
-    accelerator: Accelerator
+
+    @property
+    def accelerator(self) -> Accelerator:
+        return self.layout.accelerator
+
+    @property
+    def model(self) -> PreTrainedModel:
+        """As much of it as this process holds."""
+        return self.layout.model
 
 
 def prepare(
-    name: str, options: TrainingOptions, watcher: Watcher | None = None, resumed: Checkpoint | None = None
+    name: str,
+    options: TrainingOptions,
+    accelerator: Accelerator,
+    watcher: Watcher | None = None,
+    resumed: Checkpoint | None = None,
 ) -> Setup:
-    accelerator = _accelerator(options)
+    _suit_the_device(options, accelerator)
     task = task_class(name).for_data(options)
-    survey, digest, key = _survey(task, resumed)
+    # One process of each machine fills its cache, and the others then find it there.
+    in_turn = accelerator.local_main_process_first if options.cache and not options.streaming else nullcontext
+    with in_turn():
+        survey, digest, key = _survey(task, resumed)
+    require_alike(digest, "has other data than the first one. Give each machine the same files.")
     sides = zip(*map(task.shown, survey.sample[:: 1 + len(survey.sample) // 500]), strict=False)
-    options.fill(languages=list(dict.fromkeys(filter(None, map(guess_language, sides)))))
+    options.fill(languages=list(dict.fromkeys(filter(None, map(guess_language, sides if task.reads_text else ())))))
     operations = _affordable_operations(options, accelerator)
     model = _resumed_model(task, resumed) if resumed else _new_model(task, survey, key, operations)
     hardware.return_freed_memory()
-    task.config = model.to(accelerator.device).config
+    task.config = model.config
     set_seed(options.seed, device_specific=True)  # the same weights everywhere, but not the same dropout
 
-    corpus = Streamed(task, survey) if options.streaming else Encoded(task, survey, key and ids_key(task, key))
-    lengths = token_lengths(corpus.first).max(axis=1)
-    validator = Validator(task, model, survey.validation, watcher)
+    with in_turn():
+        corpus = Streamed(task, survey) if options.streaming else Encoded(task, survey, key and ids_key(task, key))
+    lengths, held_out = token_lengths(corpus.first).max(axis=1), task.validation_table(survey.validation)
     task.total_tally().report()
-    if not len(lengths) or not len(token_lengths(validator.table)):
+    if not len(lengths) or not len(token_lengths(held_out)):
         raise TercetError(f"No {'validation' if len(lengths) else 'training'} example fits. Raise --max_seq_length.")
     if not resumed:
         task.configure(model, corpus.first)
     work = _workload(survey, int(lengths.sum(dtype="int64")), len(lengths), operations)
     if options.model_name_or_path and options.applies("frozen_layers", name):
-        options.fill(frozen_layers=sizing.layers_to_freeze(model.config, work))
+        options.fill(frozen_layers=0 if options.pipeline_stages > 1 else sizing.layers_to_freeze(model.config, work))
         assembly.freeze(model, options)
     recipes.fill_optimization(options, model.config, work, task.most_epochs)
-    options.fill(eval_steps=_eval_steps(options, work, validator))
+    options.fill(eval_steps=_eval_steps(options, work, held_out))
+    parameters = model.num_parameters()
     size = f"{survey.examples:,} training examples of {work.tokens:,} tokens" if survey.complete else "A stream"
+    vocabulary = f", {len(task.tokenizer):,} in the vocabulary" if task.reads_text else ""
+    sharded = bool(options.fsdp) and accelerator.num_processes > 1
     notify(
         f"{size}, and {len(survey.validation):,} validation examples. "
-        f"{model.num_parameters():,} parameters, {len(task.tokenizer):,} in the vocabulary. "
-        f"{accelerator.num_processes} × {accelerator.device.type}, {options.precision}."
+        f"{parameters:,} parameters{vocabulary}. "
+        f"{accelerator.num_processes} × {accelerator.device.type}{', sharded' * sharded}, {options.precision}."
     )
-    return Setup(task, model, corpus, survey.examples if survey.complete else None, digest, validator, accelerator)
+    layout = lay_out(model, options, accelerator)
+    validator = Validator(task, layout, survey.validation, held_out, watcher)
+    return Setup(task, layout, parameters, corpus, survey.examples if survey.complete else None, digest, validator)
 
 
 def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], Any]:
@@ -115,23 +140,21 @@ def _workload(survey: Survey, tokens: int, examples: int, operations: float | No
     return sizing.Workload(scale * tokens, scale * examples, operations)
 
 
-def _accelerator(options: TrainingOptions) -> Accelerator:
-    # Processes may run different numbers of passes, so a forward pass must not wait for the others.
-    handlers = [DistributedDataParallelKwargs(broadcast_buffers=False)]
-    accelerator = Accelerator(kwargs_handlers=handlers, **tracker_settings(options))
-    accelerator.gradient_accumulation_steps = 1  # the loop weighs its passes itself
+def _suit_the_device(options: TrainingOptions, accelerator: Accelerator) -> None:
     asked = accelerator.mixed_precision  # by `accelerate launch`
     fast = asked == "bf16" or (asked == "no" and hardware.fast_at_bf16(accelerator.device))
     options.fill(precision="bf16" if fast else "fp32")
     if accelerator.device.type == "cpu":
         hardware.keep_freed_memory()
-    return accelerator
 
 
 def _new_model(task: Task, survey: Survey, key: Any, operations: float | None) -> PreTrainedModel:
     options, sample = task.options, survey.sample
     source = Source.open(options.model_name_or_path) if options.model_name_or_path else None
     family = source.config.family if source else options.family or next(iter(task.model_classes))
+    if not task.reads_text:
+        work = _workload(survey, survey.examples, survey.examples, operations)
+        return assembly.new_model(task, family, work, task.config_fields(sample))
     task.model_class(family)  # refuses another family before the tokenizer is trained
     texts = [text for record in sample for text in task.texts(record)]
     task.use_tokenizer(assembly.make_tokenizer(options, family, texts, len(sample) / survey.examples, key))
@@ -144,14 +167,16 @@ def _new_model(task: Task, survey: Survey, key: Any, operations: float | None) -
     few = sample[:: 1 + len(sample) // 2000]
     longest = [max(task.texts(record), key=len)[:100_000] for record in few]
     tokens = max(1, len(encode_texts(task.tokenizer, longest).values) * survey.examples // len(few))
-    model = assembly.new_model(task, family, _workload(survey, tokens, survey.examples, operations), task_fields)
+    of_data = assembly.tokenizer_fields(task.tokenizer, family) | task_fields
+    model = assembly.new_model(task, family, _workload(survey, tokens, survey.examples, operations), of_data)
     task.tokenizer.model_max_length = model.config.max_position_embeddings
     return model
 
 
 def _resumed_model(task: Task, resumed: Checkpoint) -> PreTrainedModel:
     source = Source.open(str(resumed.folder))
-    task.use_tokenizer(load_tokenizer(source.name))
+    if task.reads_text:
+        task.use_tokenizer(load_tokenizer(source.name))
     return source.build(task.model_class(source.config.family))
 
 
@@ -163,8 +188,8 @@ def _affordable_operations(options: TrainingOptions, accelerator: Accelerator) -
     return broadcast_object_list([60 * options.max_minutes * speed * accelerator.num_processes])[0]
 
 
-def _eval_steps(options: TrainingOptions, work: sizing.Workload, validator: Validator) -> int:
+def _eval_steps(options: TrainingOptions, work: sizing.Workload, held_out: Table) -> int:
     """Seldom enough to cost about 1% of the run; but at least once an epoch where evaluations decide when it ends."""
     assert options.batch_tokens is not None
-    steps = max(200, 30 * int(token_lengths(validator.table).max(axis=1).sum()) // options.batch_tokens)
+    steps = max(200, 30 * int(token_lengths(held_out).max(axis=1).sum()) // options.batch_tokens)
     return min(steps, max(20, math.ceil(work.tokens / options.batch_tokens))) if options.patience else steps

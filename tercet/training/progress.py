@@ -22,7 +22,7 @@ class Progress:
         self, options: TrainingOptions, track: Callable[[dict[str, Any], int], None], after: Step | None
     ) -> None:
         self.log, self.track = Path(options.output_dir, "log.jsonl"), track
-        _keep_until(self.log, after.number if after else 0)
+        keep_until(self.log, after.number if after else 0)
         self.logging_steps = options.logging_steps
         self.may_end_early = bool(options.patience)
         self.since = time.monotonic()
@@ -76,7 +76,7 @@ class Progress:
         self.bar.close()
 
 
-def _keep_until(log: Path, step: int) -> None:
+def keep_until(log: Path, step: int) -> None:
     """The steps after a checkpoint are taken again. A kill may have left half a line."""
     with log.open("a+b") as file:
         file.seek(0)

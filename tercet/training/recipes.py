@@ -36,6 +36,7 @@ FAST_PARTS: dict[str, dict[str, Any]] = {
         "hidden_act": "relu2",
         "attention_dropout": 0.0,
     },
+    "forecast": {},
 }
 
 _PAPER_OPTIMIZERS: dict[str, dict[str, Any]] = {

@@ -1,15 +1,18 @@
 """Whether a run may go on from a checkpoint, and under which options."""
 
 from ..errors import TercetError
+from ..notices import notify
 from .checkpoints import Checkpoint
 from .options import TrainingOptions
 
 LIMITS = ("max_steps", "num_train_epochs", "max_minutes")
 _TRAINING_DATA = ("train_file", "train_target_file", "dataset_name")
+_OF_THE_LAUNCH = ("fsdp", "pipeline_stages")  # never inherited, since the processes may be others now
 # These leave what is learnt as it is. The data is compared by its content, wherever it lies now.
 _FREE = (
     *(*_TRAINING_DATA, "validation_file", "validation_target_file", "cache"),
     *("output_dir", "gradient_accumulation_steps", "precision", "patience", "eval_steps", "logging_steps"),
+    *("torch_compile", "gradient_checkpointing"),
     *("save_steps", "save_minutes", "save_total_limit", "report_to", "hub_model_id", "hub_private_repo", "languages"),
 )
 
@@ -23,9 +26,14 @@ def inherit_options(task: str, options: TrainingOptions, checkpoint: Checkpoint)
     new_data = given & {"train_file", "dataset_name"}
     for name, before in saved.items():
         now = getattr(options, name)
-        if name not in given:
+        if name in _OF_THE_LAUNCH:
+            if now != before:
+                notify(f"--{name} was {before} in that run, and is {now} in this one.")
+        elif name == "parts":  # only the user may say which code is run
+            continue
+        elif name not in given:
             replaced = (new_limits and name in (*LIMITS, "patience")) or (new_data and name in _TRAINING_DATA)
-            setattr(options, name, now if replaced else before)
+            setattr(options, name, now if replaced or (name == "gradient_checkpointing" and now) else before)
         elif name in LIMITS:
             if before is not None and now < before:
                 raise TercetError(f"--{name} was {before:g}, and a resumed run may be longer but not shorter.")

@@ -5,9 +5,10 @@ from contextlib import ExitStack
 from typing import Any
 
 import torch
-from accelerate.utils import broadcast_object_list
+from transformers import PreTrainedModel
 
-from ..errors import TercetError, check_choice
+from ..configuration.parts import run_part_file
+from ..errors import Diverged, check_choice
 from ..hub import uploading
 from ..hub.card import Origin, write_card
 from ..hub.folders import check_empty, check_writable, replacing
@@ -16,9 +17,11 @@ from . import mishaps, output
 from .checkpoints import Checkpoint, find_checkpoint
 from .fitting import fit
 from .options import TrainingOptions
+from .parallel.launch import decided_by_the_first, launched, require_alike
+from .parallel.layouts import check_stages
 from .preparation import Setup, prepare
 from .resuming import inherit_options
-from .tasks import TASKS
+from .tasks import TASKS, task_class
 from .trackers import start_trackers
 from .validation import Watcher
 
@@ -30,14 +33,20 @@ def train_task(
     started = time.monotonic() if started is None else started
     check_choice("task", name, TASKS)
     options.check_for(name)
-    with mishaps.explained(options), ExitStack() as held:
-        if is_first_process():
+    for path in options.parts or ():
+        run_part_file(path)
+    check_stages(options, options.family or next(iter(task_class(name).model_classes)))
+    with mishaps.explained(options), launched(options) as accelerator, ExitStack() as held:
+
+        def claim_folder() -> None:
             check_writable(options.output_dir)
             held.enter_context(mishaps.owning(options.output_dir))
+
+        decided_by_the_first(claim_folder)
         resumed = _starting_point(name, options)
-        if options.push_to_hub and is_first_process():
-            uploading.check_access(options.model_id)
-        metrics = _train(name, prepare(name, options, watcher, resumed), resumed, started)
+        if options.push_to_hub:
+            decided_by_the_first(lambda: uploading.check_access(options.model_id))
+        metrics = _train(name, prepare(name, options, accelerator, watcher, resumed), resumed, started)
         if options.push_to_hub and is_first_process():
             notify(f"Uploaded to {uploading.push(options.output_dir, options.model_id, options.hub_private_repo)}")
     return metrics
@@ -47,8 +56,14 @@ def _starting_point(name: str, options: TrainingOptions) -> Checkpoint | None:
     """A run that goes on in its own folder needs no leave to write there."""
     asked = options.resume_from_checkpoint
     resumed = find_checkpoint(asked, options.output_dir) if asked else None
-    if is_first_process() and not options.overwrite_output_dir and not (resumed and resumed.is_of(options.output_dir)):
-        check_empty(options.output_dir)
+    require_alike(
+        resumed and resumed.state["step"],
+        "does not find the checkpoint that the first one does. Share --output_dir, or copy it to each machine.",
+    )
+    if not (
+        options.overwrite_output_dir or (resumed and decided_by_the_first(lambda: resumed.is_of(options.output_dir)))
+    ):
+        decided_by_the_first(lambda: check_empty(options.output_dir))
     if resumed:
         inherit_options(name, options, resumed)
         notify(f"Going on from {resumed.folder}")
@@ -76,32 +91,34 @@ def _train(name: str, setup: Setup, resumed: Checkpoint | None, started: float) 
     metrics = {
         "train_examples": setup.examples,
         "validation_examples": len(setup.validator.records),
-        "parameters": setup.model.num_parameters(),
+        "parameters": setup.parameters,
         "steps": last.number,
         "epochs": round(last.epochs, 3),
         "train_seconds": round(seconds, 1),
         "world_size": accelerator.num_processes,
-        "pipeline_stages": 1,
+        "pipeline_stages": options.pipeline_stages,
         "resumed_from_step": resumed and resumed.state["step"]["number"],
         **task.total_tally().counts(),
     }
+    with setup.layout.whole() as model:
+        metrics |= decided_by_the_first(lambda: _deliver(setup, model))
     if accelerator.is_main_process:
-        metrics |= _deliver(setup)
         output.write_metrics(options.output_dir, metrics)
         origin = Origin(options.languages or (), options.model_name_or_path, held_out=not task.inputs.validation)
         write_card(options.output_dir, options.model_id, origin)
         notify(f"The model is in {options.output_dir}")
-    return broadcast_object_list([metrics])[0]
+    accelerator.wait_for_everyone()
+    return metrics
 
 
-def _deliver(setup: Setup) -> dict[str, Any]:
+@torch.no_grad()
+def _deliver(setup: Setup, model: PreTrainedModel) -> dict[str, Any]:
     """Save the best weights, and only then take the scores that are too slow to take on the way."""
-    task, model, validator = setup.task, setup.model.eval(), setup.validator
+    task, validator = setup.task, setup.validator
     if not validator.best:
-        raise TercetError("Training diverged: the validation loss is not finite. Lower --learning_rate.")
-    validator.restore_best()
+        raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
+    validator.restore_best(model.eval())
+    task.finish(model, setup.corpus.first, validator.table)
     with replacing(task.options.output_dir) as folder:
-        model.save_pretrained(folder)
-        task.tokenizer.save_pretrained(folder)
-    with torch.no_grad():
-        return validator.best | task.final_metrics(model, validator.records, validator.table, validator.best)
+        task.save(model, folder)
+    return validator.best | task.final_metrics(model, validator.records, validator.table, validator.best)

@@ -25,6 +25,7 @@ _BELOW_TINY: dict[str, tuple[Shape, ...]] = {
     ),
     "bert": _SINGLE_STEPS,
     "gpt": _SINGLE_STEPS,
+    "forecast": ({},),
 }
 _FEWEST_UPDATES = 800  # that a short run's batch is cut to give
 

@@ -7,11 +7,14 @@ from typing import Any
 import torch
 from accelerate.utils import gather_object
 from safetensors.torch import load_file, save_file
+from transformers import PreTrainedModel
 
+from ..hub.checkpoint import read_weights
 from ..notices import notify
 from .checkpoints import Checkpoint, Shelf
 from .corpus import Place
 from .loop import Step
+from .parallel.replicated import Tensors
 from .preparation import Setup
 from .resuming import LIMITS
 from .schedule import Schedule
@@ -27,20 +30,23 @@ class State:
 
     def save(self, shelf: Shelf, step: Step) -> Path | None:
         """Every process calls this, and the first writes. Weights that are not finite never replace good ones."""
-        setup, validator = self.setup, self.setup.validator
+        layout = self.setup.layout
         generators = gather_object([{name: one.get_rng_state().tolist() for name, one in self._generators().items()}])
-        if not setup.accelerator.is_main_process:
-            return None
-        if not all(weight.isfinite().all() for weight in setup.model.parameters()):
-            notify(f"No checkpoint at step {step.number}: the weights are not finite.")
-            return None
-        names = {weight: name for name, weight in setup.model.named_parameters()}
-        moments = {
-            f"{names[weight]}/{key}": value
-            for optimizer in self.optimizers
-            for weight, state in optimizer.state.items()
-            for key, value in state.items()
-        }
+        states = {weight: state for optimizer in self.optimizers for weight, state in optimizer.state.items()}
+        held = ((name, states.get(weight, {})) for name, weight in layout.weights.items())
+        moments = layout.gathered({f"{name}/{key}": value for name, state in held for key, value in state.items()})
+        with layout.whole() as model:
+            if model is None:
+                return None
+            if not all(weight.isfinite().all() for weight in model.parameters()):
+                notify(f"No checkpoint at step {step.number}: the weights are not finite.")
+                return None
+            return self._write(shelf, step, model, moments, generators)
+
+    def _write(
+        self, shelf: Shelf, step: Step, model: PreTrainedModel, moments: Tensors, generators: list[dict[str, Any]]
+    ) -> Path:
+        setup, validator = self.setup, self.setup.validator
         random = {
             f"{rank}/{name}": torch.tensor(state, dtype=torch.uint8)
             for rank, states in enumerate(generators)
@@ -48,8 +54,7 @@ class State:
         }
 
         def write(folder: Path) -> None:
-            setup.model.save_pretrained(folder)
-            setup.task.tokenizer.save_pretrained(folder)
+            setup.task.save(model, folder)
             save_file(moments, folder / "optimizer.safetensors")
             save_file(random, folder / "random.safetensors")
             if validator.best and validator.best["best_step"] != step.number:
@@ -73,7 +78,7 @@ class State:
     def restore(self, checkpoint: Checkpoint) -> Step:
         """The weights are in the model already. Returns the last step that was taken, as the present limits see it."""
         setup, validator, record = self.setup, self.setup.validator, checkpoint.state
-        weights = dict(setup.model.named_parameters())
+        weights = setup.layout.weights
         owners = {
             one: optimizer
             for optimizer in self.optimizers
@@ -82,13 +87,16 @@ class State:
         }
         for key, value in load_file(checkpoint.folder / "optimizer.safetensors").items():
             name, _, moment = key.rpartition("/")
-            owners[weights[name]].state[weights[name]][moment] = value.to(weights[name].device, copy=True)
+            if (weight := weights.get(name)) is not None:  # else it is another stage's
+                owners[weight].state[weight][moment] = setup.layout.share(value, weight)
         if record["scaler"] and setup.accelerator.scaler:
             setup.accelerator.scaler.load_state_dict(record["scaler"])
 
         validator.best, validator.evaluations_without_gain = record["best"], record["evaluations_without_gain"]
         best = checkpoint.folder / "best.safetensors"
-        validator.keep_weights(load_file(best) if best.exists() else weights)
+        if setup.accelerator.is_main_process:
+            stored = load_file(best) if best.exists() else read_weights(str(checkpoint.folder))
+            validator.best_weights = setup.layout.kept(stored)
 
         random = load_file(checkpoint.folder / "random.safetensors")
         for name, generator in self._generators().items():  # a process that the run did not have keeps its own seed

@@ -6,7 +6,6 @@ from itertools import chain, pairwise
 
 import numpy as np
 import torch
-from accelerate import Accelerator
 from torch import Tensor
 
 from ..data.batching import plan_batches, to_tensors
@@ -17,23 +16,31 @@ from .tasks.task import Task
 
 
 @dataclass
+class Division:
+    """How an update is divided, and which share is this process's."""
+
+    replica: int
+    replicas: int
+    device: torch.device
+    passes: int | None = None  # where their number is fixed; else at most the accumulation
+
+
+@dataclass
 class Update:
-    passes: list[dict[str, Tensor]]  # this process's share of the batch
-    targets: dict[str, Tensor]  # for each term of the loss, how many this process scores
+    passes: list[dict[str, Tensor]]  # this replica's share of the batch
+    weights: list[int]  # 0 for a pass that has no share, and only keeps the other processes company
+    targets: dict[str, Tensor]  # for each term of the loss, how many this replica scores
     tokens: int  # real ones, over all processes
     epochs: float  # done once this update is; of a stream, the whole ones
     place: Place  # likewise
     is_last: bool  # of a stream that has ended
-    weight: float = 1.0  # 0 where the process has no share, and only keeps the others company
 
 
-def stream_updates(
-    task: Task, corpus: Corpus, accelerator: Accelerator, start: Place | None = None
-) -> Iterator[Update]:
+def stream_updates(task: Task, corpus: Corpus, division: Division, start: Place | None = None) -> Iterator[Update]:
     """Beside a GPU the host has time to collate the next update. On a CPU that would only take a core."""
     batches = pairwise(chain(_batches(task, corpus, start or Place()), [None]))
-    updates = (_update(task, accelerator, *batch, is_last=after is None) for batch, after in batches if batch)
-    return prefetched(updates) if accelerator.device.type == "cuda" else updates
+    updates = (_update(task, division, *batch, is_last=after is None) for batch, after in batches if batch)
+    return prefetched(updates) if division.device.type == "cuda" else updates
 
 
 def _batches(task: Task, corpus: Corpus, start: Place) -> Iterator[tuple[Table, np.ndarray, int, float, Place]]:
@@ -49,7 +56,7 @@ def _batches(task: Task, corpus: Corpus, start: Place) -> Iterator[tuple[Table, 
 
 def _update(
     task: Task,
-    accelerator: Accelerator,
+    division: Division,
     table: Table,
     rows: np.ndarray,
     tokens: int,
@@ -58,11 +65,11 @@ def _update(
     is_last: bool,
 ) -> Update:
     """Processes and accumulation only split a batch, so neither changes what is learnt."""
-    share = rows[accelerator.process_index :: accelerator.num_processes]
-    parts = np.array_split(share if len(share) else rows[:1], task.options.gradient_accumulation_steps or 1)
-    arrays = (task.collate(table, part, task.options.seed, place.address) for part in parts if len(part))
-    passes = [to_tensors(batch, accelerator.device) for batch in arrays]
-    counts = [task.count_targets(batch) for batch in passes]
-    weight = int(len(share) > 0)
-    targets = {name: weight * torch.stack([part[name] for part in counts]).sum() for name in counts[0]}
-    return Update(passes, targets, tokens, epochs, place, is_last, weight)
+    options, longest_share = task.options, -(-len(rows) // division.replicas)
+    count = division.passes or min(options.gradient_accumulation_steps or 1, longest_share)  # the same in all
+    parts = np.array_split(rows[division.replica :: division.replicas], count)
+    arrays = (task.collate(table, part if len(part) else rows[:1], options.seed, place.address) for part in parts)
+    passes, weights = [to_tensors(batch, division.device) for batch in arrays], [int(len(part) > 0) for part in parts]
+    counts = list(zip(weights, map(task.count_targets, passes), strict=True))
+    targets = {name: torch.stack([weight * part[name] for weight, part in counts]).sum() for name in counts[0][1]}
+    return Update(passes, weights, targets, tokens, epochs, place, is_last)

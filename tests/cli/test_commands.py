@@ -12,6 +12,7 @@ import tercet
 
 def test_the_demo_learns_to_read_dates(tmp_path):
     lines = run_python(Path(sys.executable).with_name("tercet"), "demo", cwd=tmp_path).stdout.splitlines()
+    assert "<html" in (tmp_path / lines.pop().rpartition(" ")[2]).read_text()
     readings = [line.partition("2026-6-12 → ")[2] for line in lines[:-1]]
     assert readings[0] != readings[-1] == "二〇二六年六月十二日"
     metrics = json.loads((tmp_path / "runs/demo/metrics.json").read_text())

@@ -48,7 +48,9 @@ def test_presets_have_the_rounded_size_in_the_papers(family, preset, published):
 
 @pytest.mark.parametrize("family", PRESETS)
 def test_sizes_grow(family):
-    counts = [parameters(CLASSES[family], size) for size in ("tiny", "small", "base", "large")]
+    counts = [
+        parameters(CLASSES.get(family, tercet.TercetForecastModel), size) for size in ("tiny", "small", "base", "large")
+    ]
     assert counts == sorted(set(counts))
 
 

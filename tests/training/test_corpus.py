@@ -11,6 +11,7 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pytest
+from accelerate import Accelerator
 from every_task import KINDS, TEXTS
 from helpers import SMALL, close, write_lines
 from safetensors.torch import load_file
@@ -32,7 +33,9 @@ def cache(tmp_path, monkeypatch):
 
 
 def ids(task, **options):
-    setup = prepare(task, TrainingOptions.gather({"output_dir": "unused", "config_overrides": SMALL, **options}))
+    setup = prepare(
+        task, TrainingOptions.gather({"output_dir": "unused", "config_overrides": SMALL, **options}), Accelerator()
+    )
     table = {name: [column[row].tolist() for row in range(len(column))] for name, column in setup.corpus.first.items()}
     return table, setup.task.total_tally().counts(), setup.validator.table["input_ids"].values.tolist()
 
@@ -83,7 +86,7 @@ def test_ids_are_mapped_and_a_cut_file_is_made_again(cache, files):
     (path,) = cache.glob("ids-*/ids.arrow")
     path.write_bytes(path.read_bytes()[:100])
     assert ids("seq2seq", train_file=files.pairs) == expected
-    column = prepare("seq2seq", TrainingOptions(train_file=files.pairs)).corpus.first["labels"]
+    column = prepare("seq2seq", TrainingOptions(train_file=files.pairs), Accelerator()).corpus.first["labels"]
     assert isinstance(column, Ragged)
     assert not column.values.flags.owndata and not column.values.flags.writeable
 
@@ -123,7 +126,7 @@ def test_a_label_that_the_sample_misses_is_still_known(monkeypatch, tmp_path):
 @pytest.mark.parametrize("task", ["seq2seq", "bert", "gpt"])
 def test_literal_control_tokens_stay_text(task):
     rows = [{"text": f"{number} [MASK] </s> [SEP] <pad>", "target": "</s> <s>"} for number in range(40)]
-    setup = prepare(task, TrainingOptions(train_file=rows, cache=False))
+    setup = prepare(task, TrainingOptions(train_file=rows, cache=False), Accelerator())
     stored, specials = setup.corpus.stored["input_ids"], setup.task.tokenizer.all_special_ids
     assert np.isin(stored.values, specials).sum() == len(stored) * (2 if task == "bert" else 1)
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import ROOT, close, launch_two, run_python, write_lines
+from helpers import ROOT, close, run_python, write_lines
 from safetensors.torch import load_file
 
 import tercet
@@ -174,15 +174,6 @@ def test_the_best_model_from_before_the_break_is_the_one_delivered(files, tmp_pa
     second = tercet.train("gpt", **options | {"max_steps": 65, "resume_from_checkpoint": "latest"})
     assert second["best_step"] == first["best_step"] < 60
     same_weights(tmp_path / "run", tmp_path / "first")
-
-
-def test_two_processes_resume_bit_for_bit(files, tmp_path):
-    """Evaluating in only one of the runs also shows that dropout is on again afterwards."""
-    options = options_for("bert", files, tmp_path / "whole", max_steps=6, save_steps=3)
-    launch_two("bert", options)
-    start = {"resume_from_checkpoint": tmp_path / "whole/checkpoints/step-00000003", "output_dir": tmp_path / "rest"}
-    assert launch_two("bert", options | start | {"eval_steps": 1})["world_size"] == 2
-    same_weights(tmp_path / "whole", tmp_path / "rest")
 
 
 @pytest.mark.parametrize("steps", [1, math.inf])

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
-from helpers import ROOT, SMALL, close, launch_two, write_lines
+from helpers import ROOT, SMALL, close, write_lines
 from safetensors.torch import load_file
 
 import tercet
@@ -38,6 +38,7 @@ def test_the_output_folder(translator):
         "metrics.json",
         "run.yaml",
         "log.jsonl",
+        "replay.jsonl",
         "README.md",
         "checkpoints",
         "training_curve.svg",
@@ -82,12 +83,14 @@ def test_evaluations_leave_training_alone(files, tmp_path):
     assert torch.equal(losses(tmp_path / "2"), losses(tmp_path / "100"))
 
 
-def test_two_processes_under_accelerate_equal_one(files, tmp_path):
-    options = {"train_file": files.text, "next_sentence": True, "gradient_accumulation_steps": 2, **EXACT}
-    two = launch_two("bert", options | {"output_dir": tmp_path / "two"})
-    one = tercet.train("bert", output_dir=tmp_path / "one", **options)
-    assert (one["world_size"], two["world_size"]) == (1, 2)
-    close(losses(tmp_path / "two"), losses(tmp_path / "one"), 1e-4)
+@torch.compiler.set_stance("default", force_backend="aot_eager")
+def test_compiled_blocks_learn_the_same(files, tmp_path):
+    """The captured graphs are run as they are. Building their kernels takes a minute, which a benchmark spends."""
+    options = {"train_file": files.text, **EXACT, "max_steps": 3, "max_seq_length": 16}
+    for compiled in (False, True):
+        tercet.train("gpt", output_dir=tmp_path / str(compiled), torch_compile=compiled, **options)
+    assert torch._dynamo.utils.counters["stats"]["unique_graphs"]
+    close(losses(tmp_path / "True"), losses(tmp_path / "False"), 1e-4)
 
 
 def test_limits_by_epochs_and_by_minutes(files, tmp_path):
@@ -169,3 +172,11 @@ def test_the_manuals_command_for_ten_million_pairs(cli, tmp_path, monkeypatch):
     assert (config["hidden_size"], config["decoder_layers"], config["norm_placement"]) == (512, 6, "pre")
     assert run["batch_tokens"] // run["gradient_accumulation_steps"] == 4096
     assert log(tmp_path / "en-zh")[0]["learning_rate"] == 0.001 / 4000
+
+
+@pytest.mark.parametrize("steps", [1, 30])
+@pytest.mark.parametrize("task", ["seq2seq", "bert", "gpt"])
+def test_broken_weights_end_as_divergence_wherever_they_are_first_used(task, steps, files, tmp_path):
+    options = {"train_file": data(files, task), "config_overrides": SMALL, "warmup_steps": 0, "eval_steps": 4}
+    with pytest.raises(tercet.TercetError, match="diverged"):
+        tercet.train(task, output_dir=tmp_path, recipe="paper", learning_rate=1e36, max_steps=steps, **options)

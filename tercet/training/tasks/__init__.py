@@ -13,6 +13,7 @@ TASKS = {
     "classify": "classification.Classification",
     "tag": "tagging.Tagging",
     "qa": "answering.Answering",
+    "forecast": "forecasting.Forecasting",
 }
 
 

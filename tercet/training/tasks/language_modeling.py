@@ -80,7 +80,8 @@ class LanguageModeling(NextToken[Passage]):
 
     def samples(self, model: PreTrainedModel, records: Sequence[Passage]) -> list[str]:
         prompt = records[0].text.lstrip()[:20].rstrip()
-        return [shortened(prompt + continue_text(model, self.tokenizer, prompt, 48, do_sample=True, top_k=20), 160)]
+        drawing = {"do_sample": True, "top_k": 20, "remove_invalid_values": True}  # a diverged model gives NaN
+        return [shortened(prompt + continue_text(model, self.tokenizer, prompt, 48, **drawing), 160)]
 
 
 class Conversation(NextToken[Dialogue]):

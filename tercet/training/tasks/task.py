@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
@@ -31,6 +32,7 @@ _TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_pos
 class Task(ABC, Generic[Record]):
     model_classes: ClassVar[dict[str, type[PreTrainedModel]]]  # by family; the first is the default
     record_type: ClassVar[type]  # a named tuple of what JSON can hold
+    reads_text = True  # and so has a tokenizer
     criterion = ""  # the metric that picks the best model; without one, the loss does
     most_epochs = 20.0  # of a new model, in a run that has no limit
     validation_share = 0.05
@@ -118,6 +120,14 @@ class Task(ABC, Generic[Record]):
     def configure(self, model: PreTrainedModel, table: Table) -> None:
         """Set the model's defaults for later use, from the encoded training data."""
 
+    def save(self, model: PreTrainedModel, folder: Path) -> None:
+        model.save_pretrained(folder)
+        if self.reads_text:
+            self.tokenizer.save_pretrained(folder)
+
+    def finish(self, model: PreTrainedModel, training: Table, validation: Table) -> None:
+        """Fit what needs no gradient, once the best weights are known."""
+
     # Batches
 
     @property
@@ -168,6 +178,10 @@ class Task(ABC, Generic[Record]):
     @abstractmethod
     def samples(self, model: PreTrainedModel, records: Sequence[Record]) -> list[str]:
         """What the model makes of a few records, one line each."""
+
+    def snapshot(self, model: PreTrainedModel, record: Record) -> dict[str, Any] | None:
+        """For the replay: the model's `output`, and if they can be told apart, the `input` and what is `expected`."""
+        return next(({"output": line} for line in self.samples(model, [record])), None)
 
 
 def shortened(text: str, length: int = 80) -> str:

@@ -11,12 +11,14 @@ from ...data.ids import Table, encode_texts, token_lengths
 from ...data.pairs import Pair, holds_summaries, read_pairs
 from ...data.source import Source
 from ...evaluation.scores import text_scores
+from ...inspection.reading import Reading
 from ...modeling.seq2seq import TercetSeq2SeqForConditionalGeneration
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
 from ..options import TrainingOptions
 from .task import Task, shortened
 
 _MOST_CHARACTERS_A_TOKEN = 200
+_LONGEST_ALIGNED = 64  # tokens of a source whose alignment the replay keeps
 
 
 class Translation(Task[Pair]):
@@ -91,3 +93,12 @@ class Translation(Task[Pair]):
     def samples(self, model: PreTrainedModel, records: Sequence[Pair]) -> list[str]:
         outputs = self.write(model, [pair.source for pair in records], num_beams=1)
         return [f"{shortened(pair.source)} → {shortened(text)}" for pair, text in zip(records, outputs, strict=True)]
+
+    def snapshot(self, model: PreTrainedModel, record: Pair) -> dict[str, Any] | None:
+        source, target = (len(self.tokenizer.encode(text, verbose=False)) for text in record)
+        if source > min(_LONGEST_ALIGNED, self.length):
+            return super().snapshot(model, record)
+        reading = Reading.of(model, self.tokenizer, record.source, most=target + 4)
+        weights = np.nan_to_num(reading.attention(model)["cross"].mean((0, 1), dtype=float)).round(3).tolist()
+        alignment = {"source": reading.tokens, "output": reading.output_tokens, "weights": weights}
+        return {"input": record.source, "output": reading.output, "expected": record.target, "alignment": alignment}

@@ -1,0 +1,24 @@
+"""Write one HTML page that shows how a model learnt, and what its attention does with a text."""
+
+from argparse import ArgumentParser
+from pathlib import Path
+
+from ..errors import TercetError
+from .parser import add_model
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_model(parser)
+    several = "the first is drawn, and the heads are scored on all; give it several times"
+    parser.add_argument("--text", action="append", required=True, help=several)
+    parser.add_argument("--token", help="a word to follow through two of its contexts in the texts")
+    parser.add_argument("--output", default="report.html", metavar="FILE.html", help="default: report.html")
+
+
+def run(model: str, text: list[str], token: str | None, output: str) -> None:
+    from ..inspection.report import inspect
+
+    if Path(output).suffix.lower() not in (".html", ".htm"):  # so that a slip cannot replace a corpus or a model
+        raise TercetError(f"--output must name an .html file, not {output}.")
+    inspect(model, text, token).save(output)
+    print(output)

@@ -1,0 +1,1 @@
+"""Looking into a model: what its attention does, what its vectors hold, and the page that shows it."""

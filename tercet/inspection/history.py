@@ -1,0 +1,44 @@
+"""What a model's folder remembers of its training."""
+
+import copy
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+from transformers import PreTrainedModel
+
+from ..errors import TercetError
+from ..hub.importing import Source
+from ..modeling.starting import skeleton, start_weights
+from ..notices import notify
+
+REPLAY = "replay.jsonl"
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    """The lines of a log. A run that was killed may have left half of one."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError):
+            records.append(json.loads(line))
+    return [record for record in records if isinstance(record, dict) and "step" in record]
+
+
+def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:
+    """The model that the folder's run started from, and what to call it. Else one with random weights."""
+    run: dict[str, Any] = {}
+    with suppress(OSError, ValueError, TypeError, yaml.YAMLError):
+        run = dict(yaml.safe_load((folder / "run.yaml").read_bytes())) if folder else {}
+    if start := run.get("model_name_or_path"):
+        try:
+            if folder and Path(start).resolve() == folder.resolve():
+                raise TercetError("The run has replaced it.")
+            return Source.open(start).build(type(model), model.config, new_head=True).to(
+                model.device
+            ), "before fine-tuning"
+        except TercetError as error:
+            notify(f"The model that the run started from is not at hand, so random weights stand for it. {error}")
+    start_weights(untrained := skeleton(type(model), copy.deepcopy(model.config)), run.get("seed", 0))
+    return untrained.eval().to(model.device), "before training" if run and not start else "with random weights"

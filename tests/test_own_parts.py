@@ -1,0 +1,160 @@
+import json
+import re
+import shutil
+
+import pytest
+import torch
+import torch.nn.functional as F
+from helpers import ROOT, SMALL, WITHOUT_TERCET, close, run_python
+from torch import nn
+from transformers import AutoModelForCausalLM
+
+import tercet
+from tercet.configuration.parts import REGISTERED, run_part_file
+
+OVERRIDES = f"{SMALL},attention_pattern=alibi,feed_forward=scaled,position_encoding=ramp"
+MORE = """
+@tercet.register_part("feed_forward", "scaled")
+class Scaled(nn.Module):
+    def __init__(self, config):
+        super().__init__()
+        self.down_proj = nn.Linear(config.hidden_size, config.hidden_size)
+        self.gain = nn.Parameter(torch.ones(config.hidden_size))
+
+    def reset_parameters(self):
+        nn.init.ones_(self.gain)
+
+    def forward(self, hidden):
+        return self.down_proj(hidden.tanh()) * self.gain
+
+
+@tercet.register_part("position_encoding", "ramp")
+class Ramp(nn.Linear):
+    def __init__(self, config):
+        super().__init__(1, config.hidden_size)
+
+    def forward(self, positions):
+        return super().forward(positions[..., None].float().log1p())
+"""
+
+
+@pytest.fixture(autouse=True)
+def nothing_registered():
+    yield
+    for parts in REGISTERED.values():
+        parts.clear()
+
+
+def example():
+    return re.search(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[1]
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    (path := tmp_path_factory.mktemp("parts") / "my parts.py").write_text(example() + MORE)
+    return path
+
+
+@pytest.fixture(scope="module")
+def folder(file, files, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    tercet.train("gpt", train_file=files.text, output_dir=folder, parts=file, config_overrides=OVERRIDES, max_steps=20)
+    for parts in REGISTERED.values():
+        parts.clear()
+    return folder
+
+
+def test_the_manuals_example_is_short_and_passes_its_check(file):
+    assert len(example().splitlines()) < 30
+    run_part_file(file)
+    for field, name in [("attention_pattern", "alibi"), ("feed_forward", "scaled"), ("position_encoding", "ramp")]:
+        tercet.check_part(field, name)
+
+
+def test_the_built_in_patterns_pass_it_too():
+    tercet.check_part("attention_pattern", "window", length=101, sliding_window=3, global_tokens=2)
+    tercet.check_part("attention_pattern", "lsh", causal=False, lsh_chunk_length=8)
+
+
+def attend(query, key, value, mask):
+    return F.scaled_dot_product_attention(query, key, value, mask)
+
+
+def mask_of(query, key, visibility):
+    return visibility.mask(query.shape[2], key.shape[2], query.device)
+
+
+FAULTS = {
+    "shapes": lambda query, key, value, visibility: attend(query, key, value, None)[..., :-1],
+    "padding": lambda query, key, value, visibility: attend(query, key, value, None),
+    "causality": lambda query, key, value, visibility: attend(
+        query, key, value, mask_of(query, key, type(visibility)(padding=visibility.padding))
+    ),
+    "cache": lambda query, key, value, visibility: (
+        attend(query, key, value, mask_of(query, key, visibility)) + value[:, :, : query.shape[2]]
+    ),
+}
+
+
+@pytest.mark.parametrize("check", FAULTS)
+def test_each_check_catches_its_fault(check):
+    @tercet.register_part("attention_pattern", "faulty")
+    class Faulty(nn.Identity):
+        def forward(self, *inputs):
+            return FAULTS[check](*inputs)
+
+    with pytest.raises(tercet.TercetError, match=f"'faulty' fails the check of {check}"):
+        tercet.check_part("attention_pattern", "faulty")
+
+
+def test_a_weight_that_nothing_fills_is_named():
+    @tercet.register_part("feed_forward", "unfilled")
+    class Unfilled(nn.Module):
+        def __init__(self, config):
+            super().__init__()
+            self.gain = nn.Parameter(torch.ones(config.hidden_size))
+
+    with pytest.raises(tercet.TercetError, match=r"Unfilled must fill .* reset_parameters"):
+        tercet.check_part("feed_forward", "unfilled")
+
+
+def test_the_parts_travel_and_run_without_the_package(folder, file, tmp_path):
+    assert (folder / "tercet_part_my_parts.py").read_bytes() == file.read_bytes()
+    code = f"""{WITHOUT_TERCET}import torch, transformers
+model = transformers.AutoModelForCausalLM.from_pretrained({str(folder)!r}, trust_remote_code=True)
+model.save_pretrained({str(tmp_path / "again")!r})
+print(model(torch.arange(9)[None]).logits.tolist())"""
+    elsewhere = torch.tensor(json.loads(run_python("-c", code, env={"HF_MODULES_CACHE": tmp_path / "modules"}).stdout))
+    model = AutoModelForCausalLM.from_pretrained(tmp_path / "again", trust_remote_code=True)
+    close(model(torch.arange(9)[None]).logits, elsewhere)
+    assert (model.model.layers[0].mlp.gain != 1).any()
+
+
+def test_a_folders_code_is_not_run_unasked(cli, folder, files, tmp_path):
+    needs = r"needs the position_encoding 'ramp'.*tercet_part_my_parts\.py.*--parts"
+    with pytest.raises(tercet.TercetError, match=needs):
+        AutoModelForCausalLM.from_pretrained(folder)
+    assert re.search(needs, cli("generate", folder, "red", status=2).err)
+    again = "--resume_from_checkpoint", folder, "--max_steps", 21, "--output_dir", tmp_path
+    assert re.search(needs, cli("train", "gpt", *again, status=2).err)
+    assert cli("generate", folder, "red", "--parts", folder / "tercet_part_my_parts.py").out.startswith("red")
+
+
+def test_a_folder_whose_part_is_missing_says_which(folder, tmp_path):
+    shutil.copytree(folder, tmp_path / "copy", ignore=shutil.ignore_patterns("tercet_part_*"))
+    with pytest.raises(tercet.TercetError, match=r"lacks tercet_part_my_parts\.py, the code of its part 'alibi'"):
+        AutoModelForCausalLM.from_pretrained(tmp_path / "copy", trust_remote_code=True)
+
+
+def test_a_part_is_compared_and_inspected(cli, file, files, tmp_path):
+    given = "--train_file", files.text, "--config_overrides", SMALL, "--max_steps", 3, "--parts", file, "--seeds", 1
+    table = cli("compare", "gpt", *given, "--vary", "attention_pattern=full,alibi", "--output_dir", tmp_path).out
+    assert "attention_pattern=alibi" in table
+    weights = tercet.inspect(tmp_path / "variants/attention_pattern=alibi/seed-42", "red cat runs").attention["self"]
+    close(weights.sum(-1), weights[..., 0] * 0 + 1)
+    assert not torch.tensor(weights).triu(1).any()
+
+
+def test_a_built_in_name_cannot_be_taken():
+    with pytest.raises(tercet.TercetError, match="built-in"):
+        tercet.register_part("feed_forward", "gated")
