@@ -15,13 +15,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 from harness import Figures, Places, main
+from trials import our_steps, set_up
 
 from tercet.data.arrow_files import map_table, write_table
-from tercet.training.loop import train_steps
-from tercet.training.optimizers import make_optimizers
-from tercet.training.options import TrainingOptions
-from tercet.training.preparation import prepare
-from tercet.training.schedule import Schedule
 from tercet.training.updates import stream_updates
 
 WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40
@@ -85,17 +81,15 @@ def ten_million(places: Places) -> Figures:
 def steps(places: Places) -> Figures:
     """One model takes its updates from the two corpora in turn. Each is a file of the same ids, repeated."""
     write_pairs(data := places.model.with_suffix(".tsv"), LINES_AT_ONCE)
-    given = {"train_file": data, "output_dir": "unused", "preset": "tiny", "vocab_size": 32_000, "cache": False}
-    setup = prepare("seq2seq", options := TrainingOptions.gather(given | {"max_steps": 2 * STEPS + 4}))
+    setup = set_up("seq2seq", train_file=data, preset="tiny", vocab_size=32_000, max_steps=2 * STEPS + 4)
     with tempfile.TemporaryDirectory(dir=data.parent) as folder:
         streams = []
         for repeats in (10, 100):
             write_table([setup.corpus.first] * repeats, path := Path(folder, f"{repeats}.arrow"))
             corpus = copy.copy(setup.corpus)
             corpus.first = corpus.stored = map_table(path)
-            streams.append(stream_updates(setup.task, corpus, setup.accelerator))
-        in_turn, optimizers = map(next, itertools.cycle(streams)), make_optimizers(setup.model, options)
-        taken = list(train_steps(setup.model, optimizers, in_turn, Schedule(options), setup.accelerator))
+            streams.append(stream_updates(setup.task, corpus, setup.layout.division))
+        taken = list(our_steps(setup, map(next, itertools.cycle(streams))))
     seconds = [step.seconds - before.seconds for before, step in itertools.pairwise(taken[3:])]
     small, large = statistics.median(seconds[::2]), statistics.median(seconds[1::2])
     return {"seconds_a_step": {1: round(small, 3), 10: round(large, 3)}, "met": large <= 1.05 * small}

@@ -5,6 +5,7 @@ It runs on a GPU if there is one, and needs neither `datasets` nor `evaluate`.
 
 import statistics
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,9 +22,9 @@ SIZE = "base" if torch.cuda.is_available() else "tiny"
 SAME_SIZE = {"preset": SIZE, "config_overrides": "dropout=0.1"}  # the peer's dropout
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
 
-# `docs/performance.md` says how Marian's settings were chosen. BERT's are not tuned yet.
+# `docs/performance.md` says how these settings were chosen.
 MARIAN = Peer(2e-3, batch_size=64, dropout=0.0), "hidden_size=128,encoder_layers=2,decoder_layers=2"
-BERT = Peer(1e-3, batch_size=16, dropout=0.0), "hidden_size=128,num_hidden_layers=2"
+BERT = Peer(2e-3, batch_size=8, dropout=0.0), "hidden_size=128,num_hidden_layers=2"
 
 
 def _brief(figures: Figures) -> Figures:
@@ -48,6 +49,12 @@ def throughput(places: Places) -> Figures:
 def expert(places: Places) -> Figures:
     """What remains against length grouping and `torch.compile`. It has no target."""
     return _throughput(places, Peer(expert=True), {})
+
+
+def compiled(places: Places) -> Figures:
+    """Our GPT with `--torch_compile`, against itself without. It has no target."""
+    trial = partial(apart, trials.throughput, corpora.wikitext2(places), None, 6, **SAME_SIZE)
+    return spread([trial(torch_compile=True)["speed"] / trial()["speed"] for _ in range(REPEATS)])
 
 
 def memory(places: Places) -> Figures:
@@ -97,14 +104,15 @@ def multi30k_90_minutes(places: Places) -> Figures:
     from sacremoses import MosesPunctNormalizer, MosesTokenizer
 
     corpus, normalizer, tokenizer = corpora.multi30k(places), MosesPunctNormalizer("de"), MosesTokenizer("de")
-    run = apart(quality, corpus, None, max_minutes=90, lowercase=True)
+    given = {"num_train_epochs": 28, "config_overrides": "dropout=0.2", "lowercase": True}
+    run = apart(quality, corpus, None, keep=places.model, **given)
     outputs, targets = (
         [tokenizer.tokenize(normalizer.normalize(text.lower()), return_str=True) for text in texts]
         for texts in (run["test_outputs"], lines(corpus.test[1]))
     )
     score = corpus_bleu(outputs, [targets], tokenize="none", force=True).score
     kept = {name: value for name, value in _brief(run).items() if "bleu" not in name}  # those are against cased text
-    return kept | {"tokenized_bleu": score, "met": score >= 41}
+    return kept | {"tokenized_bleu": score, "met": score >= 41 and run["seconds"] <= 90 * 60}
 
 
 def shakespeare_10_seconds(places: Places) -> Figures:
@@ -159,7 +167,7 @@ def ablation(places: Places) -> Figures:
 
 RUNS = (
     *(throughput, expert, memory, time_to_bleu, time_to_masked_loss, multi30k_10_minutes, multi30k_90_minutes),
-    *(shakespeare_10_seconds, shakespeare_10_minutes, fine_tuning, generate, ctranslate2, ablation),
+    *(shakespeare_10_seconds, shakespeare_10_minutes, fine_tuning, compiled, generate, ctranslate2, ablation),
 )
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import itertools
 import multiprocessing
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -25,9 +25,10 @@ from tercet.training import hardware
 from tercet.training.loop import Step, train_steps
 from tercet.training.optimizers import make_optimizers
 from tercet.training.options import TrainingOptions
+from tercet.training.parallel.launch import launched
 from tercet.training.preparation import Setup, prepare
 from tercet.training.schedule import Schedule
-from tercet.training.updates import stream_updates
+from tercet.training.updates import Update, stream_updates
 
 WARM_UP = 8  # steps before speed is measured: first allocations, and compilation for more than one shape
 
@@ -43,22 +44,28 @@ def now() -> float:
     return time.perf_counter()
 
 
+def set_up(task: str, **given: Any) -> Setup:
+    options = TrainingOptions.gather({"output_dir": "unused", "cache": False} | given)
+    with launched(options) as accelerator:
+        return prepare(task, options, accelerator)
+
+
+def our_steps(setup: Setup, updates: Iterable[Update] | None = None) -> Iterator[Step]:
+    """A time limit counts from the first step, since the peer shares the set-up."""
+    options, layout = setup.task.options, setup.layout
+    schedule = Schedule(options, options.max_minutes and 60 * options.max_minutes)
+    updates = updates or stream_updates(setup.task, setup.corpus, layout.division)
+    return train_steps(layout, make_optimizers(layout), updates, schedule)
+
+
 def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[Setup, PreTrainedModel, Iterator[Step]]:
-    """A time limit counts from the first step, since both sides share the set-up."""
     if peer and not peer.expert:  # an allocator setting is ours, and no part of the example scripts
         hardware.keep_freed_memory = lambda: None
-    options = TrainingOptions.gather(corpus.options | given | {"output_dir": "unused", "cache": False})
-    setup = prepare(corpus.task, options)
+    setup = set_up(corpus.task, **corpus.options | given)
     if peer:
         model = stock_model(setup, peer)
         return setup, model, stock_steps(setup, model, peer)
-    schedule = Schedule(options, options.max_minutes and 60 * options.max_minutes)
-    updates = stream_updates(setup.task, setup.corpus, setup.accelerator)
-    return (
-        setup,
-        setup.model,
-        train_steps(setup.model, make_optimizers(setup.model, options), updates, schedule, setup.accelerator),
-    )
+    return setup, setup.model, our_steps(setup)
 
 
 def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) -> Figures:
@@ -85,11 +92,15 @@ def memory(corpus: Corpus, peer: Peer | None, **given: Any) -> Figures:
         torch.cuda.reset_peak_memory_stats()
         list(steps)
         return {"megabytes": torch.cuda.max_memory_allocated() / 1e6}
+    return {"megabytes": (weights + resident_growth(lambda: list(steps))) / 1e6}
+
+
+def resident_growth(work: Callable[[], object]) -> int:
     hardware.return_freed_memory()  # what set-up has freed would otherwise be used again, unseen
     Path("/proc/self/clear_refs").write_text("5")  # restarts the high-water mark
     before = _resident_peak()
-    list(steps)
-    return {"megabytes": (weights + _resident_peak() - before) / 1e6}
+    work()
+    return _resident_peak() - before
 
 
 def _resident_peak() -> int:

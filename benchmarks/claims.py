@@ -1,0 +1,76 @@
+"""Runs the studies in `studies/` with `tercet compare`, and adds two measures that no training run takes."""
+
+import gzip
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import torch
+from harness import Figures, Places, main, spread
+from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
+
+import tercet  # noqa: F401
+
+STUDIES = Path(__file__).resolve().parent / "studies"
+PROMPTS, CONTEXT = 500, 64
+
+
+def study(name: str, places: Places) -> Figures:
+    """The files name the corpora from within their folder."""
+    arguments = [STUDIES / f"{name}.yaml", "--parts", STUDIES / "one_way.py", "--output_dir", places.model.resolve()]
+    subprocess.run(
+        [sys.executable, "-m", "tercet", "compare", *arguments], cwd=places.data, stdout=sys.stderr, check=True
+    )
+    results = json.loads((places.model / "results.json").read_text())
+    return {variant: result["summary"] for variant, result in results.items()}
+
+
+def _over_seeds(places: Places, variant: str, measure: Callable[[Path], float]) -> Figures:
+    with torch.no_grad():
+        return spread([measure(folder) for folder in places.model.glob(f"variants/{variant}/seed-??")])
+
+
+def positions(places: Places) -> Figures:
+    """And how far the encoder's vector for 我 in 我打你 is from that in 你打我, as a share of its length."""
+
+    def distance(folder: Path) -> float:
+        encoder, tokenizer = (
+            AutoModelForSeq2SeqLM.from_pretrained(folder).get_encoder(),
+            AutoTokenizer.from_pretrained(folder),
+        )
+        me, hit, you = (tokenizer.encode(word, add_special_tokens=False) for word in "我打你")
+        first, second = encoder(torch.tensor([me + hit + you, you + hit + me])).last_hidden_state
+        return ((first[: len(me)] - second[-len(me) :]).norm() / first[: len(me)].norm()).item()
+
+    figures = study("positions", places)
+    return figures | {"word_order": {variant: _over_seeds(places, variant, distance) for variant in figures}}
+
+
+def families(places: Places) -> Figures:
+    """And each family as a writer: how often it guesses the next token of unseen Wikipedia text from its left alone."""
+    articles = json.loads(gzip.decompress((places.data / "cmrc2018/dev.json.gz").read_bytes()))["data"]
+    texts = [article["paragraphs"][0]["context"] for article in articles[:PROMPTS]]
+
+    def accuracy(writes: bool, folder: Path) -> float:
+        model = (AutoModelForCausalLM if writes else AutoModelForMaskedLM).from_pretrained(folder)
+        tokenizer = AutoTokenizer.from_pretrained(folder)
+        rows = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
+        rows = [row[: CONTEXT + 1] for row in rows if len(row) > CONTEXT]
+        # BERT gets no [SEP], which would tell it that the text ends there.
+        given = [row[:-1] if writes else [tokenizer.cls_token_id, *row[:-1], tokenizer.mask_token_id] for row in rows]
+        guesses = torch.cat([model(ids).logits[:, -1].argmax(-1) for ids in torch.tensor(given).split(32)])
+        return (guesses == torch.tensor(rows)[:, -1]).float().mean().item()
+
+    figures = study("families", places)
+    writers = {
+        variant: _over_seeds(places, variant, partial(accuracy, variant == "gpt")) for variant in ("bert", "gpt")
+    }
+    return figures | {"next_token_accuracy": writers}
+
+
+if __name__ == "__main__":
+    plain = {path.stem: partial(study, path.stem) for path in sorted(STUDIES.glob("*.yaml"))}
+    main(__doc__, plain | {"positions": positions, "families": families})
