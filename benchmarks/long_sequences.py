@@ -76,11 +76,12 @@ def against_stock(places: Places) -> Figures:
 
 
 def _far_rows(count: int, seed: int) -> list[dict[str, str]]:
-    """The label is the one capital letter, which stands at least 2,000 characters after the start."""
+    """The label is the letter of a word of eight capitals, which stands at least 2,000 characters after the start."""
     generator, rows = np.random.default_rng(seed), []
     for _ in range(count):
         text, label = generator.choice(list("abcdefghijklmnop"), 2040), str(generator.choice(list("WXYZ")))
-        text[generator.integers(2000, len(text))] = label
+        start = generator.integers(2000, len(text) - 8)
+        text[start : start + 8] = label
         rows.append({"text": "".join(text), "label": label})
     return rows
 
@@ -88,7 +89,7 @@ def _far_rows(count: int, seed: int) -> list[dict[str, str]]:
 def far_answer(places: Places) -> Figures:
     """The class is read off the first token. Chance is a quarter."""
     shape = {"hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": 1, "dropout": 0}
-    shape |= {"classifier_pooling": "cls", "position_encoding": "none", "qk_norm": True}
+    shape |= {"classifier_pooling": "cls", "position_encoding": "none"}
     window = {"attention_pattern": "window", "sliding_window": 32}
     patterns = {"window": window, "global": window | {"global_tokens": 1}, "lsh": PATTERNS["lsh"]}
     data = {"train_file": _far_rows(2400, seed=0), "validation_file": _far_rows(200, seed=1), "tokenizer_type": "char"}

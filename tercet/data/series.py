@@ -1,5 +1,6 @@
 """Reads a numeric series: a table with a column of times, and one or more columns of numbers."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
@@ -16,6 +17,8 @@ from .times import Clock, Time, as_dates, read_time
 
 _TIMES = ("date", "datetime", "timestamp", "time", "ds", "day", "week", "year", "month", "日期", "时间")
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+# Also 1,5 and $3 and 7 kg: their column is meant as a channel, and is refused rather than passed over.
+_LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*(e[-+]?\d+)?\D{0,4}", re.IGNORECASE)
 _LARGEST = 1e18  # whose square fp32 can hold
 
 
@@ -27,8 +30,10 @@ class Series:
 
     def check_for(self, channels: Sequence[str], step: str, where: Source) -> None:
         """That it is of the kind that a model was trained on."""
-        if len(self.channels) != len(channels):
-            raise TercetError(f"The model reads {', '.join(channels)}, but {where} has {', '.join(self.channels)}.")
+        by_place = where.columns or any(name.isdecimal() for name in (*channels, *self.channels))
+        if len(self.channels) != len(channels) or not (by_place or self.channels == list(channels)):
+            wanted, found = (", ".join(names) for names in (channels, self.channels))
+            raise TercetError(f"The model reads {wanted}, but {where} has {found}. Choose with --columns TIME,A,B.")
         if step and str(self.clock) != step:
             raise TercetError(f"The model was trained on steps of {step}, but those of {where} are {self.clock}.")
 
@@ -63,7 +68,7 @@ def read_series(source: Source, known_channels: Sequence[str] = ()) -> Series:
 
 
 def _rows(source: Source) -> Iterator[Row]:
-    """A header may have any names, so it is known as the last row before the first number or date."""
+    """A header may have any names, so it is known as the fullest row above the first number or date."""
     if source.extension in OBJECT_EXTENSIONS:
         yield from read_rows(source)
         return
@@ -71,7 +76,7 @@ def _rows(source: Source) -> Iterator[Row]:
     for first in lines:
         if sum(map(bool, first[1])) > 1 and any(read_time(cell.strip()) is not None for cell in first[1]):
             break
-        names = [cell.strip().lower() for cell in first[1]]
+        names = max(names, [cell.strip().lower() for cell in first[1]], key=lambda cells: sum(map(bool, cells)))
     else:
         return
     if len(names) < len(first[1]) or len(set(names)) < len(names):
@@ -92,7 +97,7 @@ def _columns(top: list[Row], known_channels: Sequence[str]) -> list[str]:
     if known_channels and all(name in top[0].cells and name != when for name in known_channels):
         return [when, *known_channels]
     others = [name for name in top[0].cells if name not in (when, "", "id", "index")]
-    return [when, *(name for name in others if any(as_number(str(row.cells.get(name))) is not None for row in top))]
+    return [when, *(name for name in others if any(_LIKE_A_NUMBER.fullmatch(str(row.cells.get(name))) for row in top))]
 
 
 def _time(row: Row, column: str) -> Time:

@@ -48,7 +48,7 @@ def test_spellings_of_one_table(tmp_path):
     rows = [(f"2020-01-0{day}", day, day / 2) for day in range(1, 5)]
     spellings = {
         "plain.csv": ["date,a,b", *(",".join(map(str, row)) for row in rows)],
-        "title.csv": ["Sales of 2020;;", "", "DATE;A;B", *(";".join(map(str, row)) for row in rows)],
+        "title.csv": ["Sales of 2020;;", "", "DATE;A;B", ";kg;$", *(";".join(map(str, row)) for row in rows)],
         "index.csv": [",shop,date,a,b", *(f"{number},x,{','.join(map(str, row))}" for number, row in enumerate(rows))],
         "bare.tsv": ["\t".join(map(str, row)) for row in rows],
         "rows.jsonl": [dict(zip(("a", "date", "b"), (row[1], row[0], row[2]), strict=True)) for row in rows],
@@ -87,3 +87,9 @@ def test_order_and_gaps_are_repaired_and_counted(tmp_path):
 def test_refusals(lines, message, tmp_path):
     with pytest.raises(TercetError, match=message):
         read(tmp_path, ["t,x", *lines])
+
+
+@pytest.mark.parametrize("spelling", ["1,5", "1,235", "1 235", "$3", "7 kg", "12%"])
+def test_a_column_of_numbers_in_another_spelling_is_refused_and_not_passed_over(spelling, tmp_path):
+    with pytest.raises(TercetError, match="in column b is not a number"):
+        read(tmp_path, ["t;a;b", f"1;1;{spelling}", f"2;2;{spelling}"])

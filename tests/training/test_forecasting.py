@@ -96,6 +96,8 @@ def test_the_cards_snippet_runs_without_the_package(trained, tmp_path):
 def test_mistakes_are_named(cli, trained, tmp_path):
     weekly = table(tmp_path / "weekly.csv", VALUES, absent=[day for day in range(400) if day % 7])
     assert "steps of 1 days" in cli("predict", trained[0], "--input", weekly, status=2).err
+    renamed = write_lines(tmp_path / "renamed.csv", ["t,a,b", "1,1,1", "2,2,2"])
+    assert "reads 销量, temperature, but" in cli("predict", trained[0], "--input", renamed, status=2).err
     short = table(tmp_path / "short.csv", VALUES[:5])
     assert "needs 32 steps" in cli("predict", trained[0], "--input", short, status=2).err
     training = "train", "forecast", "--output_dir", tmp_path / "out", "--train_file"

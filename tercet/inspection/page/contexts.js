@@ -25,7 +25,7 @@ function contextsView({ token, contexts, vectors, cosines }) {
   });
 
   // A few dimensions are often far larger than the rest, so the colours go by the typical size.
-  const typical = range(depth).map((layer) => Math.hypot(...range(width).map((c) => vectors.at(0, layer, c))) / width ** 0.5);
+  const typical = range(depth).map((layer) => typicalSize(range(width).map((c) => vectors.at(0, layer, c))));
   const side = ([tokens, start, stop], which) =>
     card(
       `“${token}” in the ${["first", "second"][which]} context`,

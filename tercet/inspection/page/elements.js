@@ -21,6 +21,7 @@ const row = (...cards) => el("div", { class: "row" }, cards);
 const note = (text) => el("p", { class: "note" }, text);
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const clamp = (value, last) => Math.max(0, Math.min(last, value));
+const typicalSize = (values) => Math.sqrt(values.reduce((sum, one) => sum + one * one, 0) / values.length);
 const figure = (value, digits = 3) => (value == null ? "–" : value.toFixed(digits).replace(/^-(0\.0*)$/, "$1"));
 const shown = (token) => token.replace(/\n/g, "⏎").replace(/\t/g, "⇥").trim() || "␣";
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
@@ -57,8 +58,18 @@ class Numbers {
     }
   }
 
+  /** The matrix of the last two axes, as a function of its row and column. */
+  matrix(...indices) {
+    const [start, columns] = [this.offset([...indices, 0, 0]), this.shape.at(-1)];
+    return (r, c) => this.values[start + r * columns + c];
+  }
+
+  offset(indices) {
+    return indices.reduce((offset, index, axis) => offset * this.shape[axis] + index, 0);
+  }
+
   at(...indices) {
-    return this.values[indices.reduce((offset, index, axis) => offset * this.shape[axis] + index, 0)];
+    return this.values[this.offset(indices)];
   }
 }
 

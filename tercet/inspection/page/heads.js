@@ -28,7 +28,7 @@ function headDetail(report, { kind, layer, head }) {
   );
   const map = (title, weights) => [
     el("h2", {}, title),
-    heatmap({ rows, columns, value: (r, c) => weights[kind].at(layer, head, r, c), meaning: "a row's weight on a column" }),
+    heatmap({ rows, columns, value: weights[kind].matrix(layer, head), meaning: "a row's weight on a column" }),
   ];
   return [
     el("h2", {}, `Layer ${layer + 1}, head ${head + 1}`),
@@ -52,17 +52,18 @@ function headsView(report, state) {
     function open(layer, head) {
       Object.assign(state, { layer: clamp(layer, layers - 1), head: clamp(head, heads - 1) });
       const chosen = buttons[state.layer][state.head];
-      for (const button of buttons.flat()) fill(button, { "aria-pressed": button === chosen, tabindex: button === chosen ? 0 : -1 }, []);
+      buttons.flat().forEach((one) => fill(one, { "aria-pressed": one === chosen, tabindex: one === chosen ? 0 : -1 }, []));
       put(detail, headDetail(report, state));
       return chosen;
     }
 
     function button(layer, head) {
-      const value = (r, c) => weights.at(layer, head, r, c);
+      const value = weights.matrix(layer, head);
       const flag = ["stuck", "uniform"].find((name) => scores[name].at(layer, head) > 0.5) ?? "";
       const [name, score] = [`Layer ${layer + 1}, head ${head + 1}`, scores[state.score]?.at(layer, head)];
       const text = `${name}${flag && ` (${flag})`}\n${SCORES[state.score]}: ${figure(score)}`;
-      const attributes = { type: "button", class: flag, "aria-label": name, onclick: () => open(layer, head) };
+      const onclick = () => open(layer, head) && detail.querySelector("table").scrollIntoView({ block: "nearest" });
+      const attributes = { type: "button", class: flag, "aria-label": name, onclick };
       const picture = pixels(queries, keys, value, largest(queries, keys, value));
       return el("button", { ...attributes, ...explained(text) }, picture, figure(score, 2), flag && el("div", {}, flag));
     }
@@ -76,7 +77,7 @@ function headsView(report, state) {
     const buttons = range(layers).map((layer) => range(heads).map((head) => button(layer, head)));
     const grid = el(
       "div",
-      { class: "heads", style: `grid-template-columns: 2em repeat(${heads}, minmax(36px, 110px))`, onkeydown: move },
+      { class: keys > 32 ? "heads" : "heads few", style: `grid-template-columns: 2em repeat(${heads}, minmax(36px, 110px))`, onkeydown: move },
       ["", ...range(heads).map((head) => `H${head + 1}`)].map((text) => el("span", {}, text)),
       buttons.map((line, layer) => [el("span", {}, `L${layer + 1}`), line]),
     );

@@ -2,8 +2,8 @@
 
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-/** Draws one pixel for each cell. A value of `limit` has the full colour, and a negative one the other colour. */
-function pixels(rows, columns, value, limit) {
+/** One pixel for each cell. `limit` has the full colour. Weights go by their root, or the small ones would not show. */
+function pixels(rows, columns, value, limit, signed = false) {
   const [none, more, less] = ["none", "more", "less"].map((name) =>
     theme(name).match(/\w\w/g).map((pair) => parseInt(pair, 16)),
   );
@@ -12,8 +12,9 @@ function pixels(rows, columns, value, limit) {
   for (let cell = 0; cell < rows * columns; cell++) {
     const share = value(Math.floor(cell / columns), cell % columns) / (limit || 1);
     const full = share < 0 ? less : more;
+    const strength = Math.min(1, signed ? Math.abs(share) : Math.sqrt(share));
     for (let channel = 0; channel < 3; channel++) {
-      image.data[4 * cell + channel] = none[channel] + (full[channel] - none[channel]) * Math.min(1, Math.abs(share));
+      image.data[4 * cell + channel] = none[channel] + (full[channel] - none[channel]) * strength;
     }
     image.data[4 * cell + 3] = 255;
   }
@@ -28,7 +29,7 @@ function largest(rows, columns, value) {
 }
 
 function legend(limit, signed, meaning) {
-  const colours = `${signed ? "var(--less), " : ""}var(--none), var(--more)`;
+  const colours = signed ? "var(--less), var(--none), var(--more)" : "var(--none), 25%, var(--more)";
   const bar = el("i", { style: `background: linear-gradient(to right, ${colours})` });
   return el("div", { class: "legend" }, signed ? figure(-limit, 2) : "0", bar, figure(limit, 2), el("span", {}, meaning));
 }
@@ -46,7 +47,7 @@ function heatmap({ rows, columns, value, meaning, limit, signed = false, numbere
   const room = (labels) => Math.min(110, Math.max(...labels.map((label) => pen.measureText(shown(label)).width)));
   const [left, top] = [Math.ceil(room(rows)) + 8, numbered ? 0 : Math.ceil(Math.max(14, room(columns))) + 8];
   const [wide, high] = [across * columns.length, side * rows.length];
-  const picture = pixels(rows.length, columns.length, value, limit);
+  const picture = pixels(rows.length, columns.length, value, limit, signed);
   Object.assign(canvas, { width: (left + wide) * devicePixelRatio, height: (top + high) * devicePixelRatio });
   Object.assign(canvas.style, { width: `${left + wide}px`, height: `${top + high}px` });
   let chosen = null;
@@ -94,5 +95,5 @@ function heatmap({ rows, columns, value, meaning, limit, signed = false, numbere
     onblur: () => choose(null),
   };
   draw();
-  return el("div", { class: "heatmap" }, fill(canvas, handlers, []), legend(limit, signed, meaning));
+  return el("div", { class: left + wide > 520 ? "heatmap wide" : "heatmap" }, fill(canvas, handlers, []), legend(limit, signed, meaning));
 }
