@@ -6,7 +6,7 @@ from helpers import SMALL, close, padded_batch, randomize, small_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tercet
-from tercet.modeling.attention_functions import reference_attention
+from tercet.modeling.attention_functions import reference_attention, weights_of
 from tercet.modeling.hashed_attention import HashedAttention
 from tercet.modeling.visibility import Visibility
 from tercet.modeling.window_attention import window_attention
@@ -59,6 +59,32 @@ def test_one_bucket_and_one_chunk_is_dense_attention_with_shared_keys(rounds):
     scores = (query @ F.normalize(query, dim=-1).mT).masked_fill(torch.eye(23).bool(), -1e5)
     expected = scores.masked_fill(~real[:, None, None], -torch.inf).softmax(-1) @ value
     close(*(with_gradients(output * real[:, None, :, None], (query, value)) for output in (found, expected)))
+
+
+@pytest.mark.parametrize("dropout", [0, 0.3])
+def test_the_gradient_of_hashed_attention_is_autograds_over_chunks_and_rounds(dropout):
+    """A dense softmax in which a key counts once for each round that put it in the query's chunk or the one before."""
+    config = tercet.TercetBertConfig(**LSH, lsh_buckets=6, attention_dropout=dropout)
+    attention, real = HashedAttention(config, 0), torch.arange(40) < torch.tensor([[40], [21]])
+    query, value = (torch.randn(2, 3, 40, 8, requires_grad=True) for _ in range(2))
+
+    def hashed(query, key, value, visibility):
+        torch.manual_seed(0)
+        return attention(query, key, value, visibility)
+
+    torch.manual_seed(0)
+    if dropout:
+        torch.randint(2**62, ())  # its seed is drawn first
+    chunks = (attention._orders(query.transpose(1, 2), real) // 3 % 40).argsort(-1) // 8
+    behind = chunks[..., :, None] - chunks[..., None, :]
+    counts = ((behind == 0) | (behind == 1)).sum(0) * real[:, None, None] * (1 - torch.eye(40))
+    weights = (query @ F.normalize(query, dim=-1).mT + counts.add(1e-30).log()).softmax(-1)
+    if dropout:
+        dropped = weights_of(hashed, query, query, Visibility(padding=real)).detach()
+        assert 0.1 < (dropped[counts == 1] == 0).float().mean() < 0.5
+        weights = weights * (dropped / weights.detach()).masked_fill(counts == 0, 0)
+    outputs = hashed(query, query, value, Visibility(padding=real)), weights @ value
+    close(*(with_gradients(output * real[:, None, :, None], (query, value)) for output in outputs))
 
 
 def test_hashing_finds_a_far_twin_and_weighs_the_rounds_by_what_they_found():
