@@ -1,33 +1,55 @@
 """Several runs in one launch, which spares each the time that the libraries take to load: many_runs.py RUNS.json
 
-Each process notes how many bytes of weights, gradients and moments it held at the last step.
+Beside each run's folder, each process notes what it held and how often it exchanged gradients.
 """
 
 import json
 import os
 import sys
+import weakref
 from pathlib import Path
 
+from torch.nn.modules.module import register_module_forward_pre_hook
+from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tercet
+from tercet.modeling import starting
 from tercet.training.muon import local
 
-held = {}
+held, noted, started = {}, {}, []
 
 
-def measure(optimizer, *arguments):
-    """AdamW steps first. Several gradients can lie in one buffer."""
+def after_a_step(optimizer, *arguments):
+    """The bytes of weights, gradients and moments. AdamW steps first. Several gradients can lie in one buffer."""
     if type(optimizer).__name__ == "AdamW":
         held.clear()
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     tensors = [tensor for weight in weights for tensor in (weight, weight.grad, *optimizer.state[weight].values())]
     storages = [local(tensor).untyped_storage() for tensor in tensors if tensor is not None]
     held.update({storage.data_ptr(): storage.nbytes() for storage in storages})
+    noted["held"] = sum(held.values())
+
+
+def before_a_pass(module, inputs):
+    if isinstance(module, DistributedDataParallel):
+        noted["passes"] += 1
+        noted["syncs"] += module.require_backward_grad_sync
+
+
+def put(tensor, values, put=starting._put):
+    """The most elements of whole, new weights that are alive at one time, before the first step."""
+    put(tensor, values)
+    if "held" not in noted and values.isnan().any():
+        started.append((weakref.ref(tensor), tensor.numel()))
+        noted["whole"] = max(noted["whole"], sum(size for alive, size in started if alive() is not None))
 
 
 if __name__ == "__main__":
-    register_optimizer_step_post_hook(measure)
+    register_optimizer_step_post_hook(after_a_step)
+    register_module_forward_pre_hook(before_a_pass)
+    starting._put = put
     for task, options in json.loads(Path(sys.argv[1]).read_text()):
+        noted, started = {"passes": 0, "syncs": 0, "whole": 0}, []
         tercet.train(task, **options)
-        Path(f"{options['output_dir']}.held-{os.environ['RANK']}").write_text(str(sum(held.values())))
+        Path(f"{options['output_dir']}.{os.environ['RANK']}.json").write_text(json.dumps(noted))

@@ -10,8 +10,9 @@ from dataclasses import fields
 
 import pytest
 from every_task import TEXTS
-from helpers import ROOT, write_lines
-from transformers import PreTrainedConfig
+from helpers import ROOT, close, write_lines
+from safetensors.torch import load_file
+from transformers import AutoModel, PreTrainedConfig
 from use_folders import compare, use_all
 
 import tercet
@@ -60,6 +61,14 @@ def test_folders_of_format_1_give_the_outputs_that_they_gave():
         f"tercet_{family}" for family in ("seq2seq", "bert", "gpt")
     }
     compare(use_all(folders, with_package=True), json.loads((ROOT / "tests/format_1/outputs.json").read_text()))
+
+
+@pytest.mark.parametrize("name", ["forecast", "lsh", "global_tokens"])
+def test_models_of_format_1_without_a_tokenizer_give_the_outputs_that_they_gave(name):
+    """That of `lsh` also pins its hash, which is drawn from a seed and is not stored."""
+    folder = ROOT / "tests/format_1/bare" / name
+    stored = load_file(folder / "example.safetensors")
+    close(AutoModel.from_pretrained(folder)(stored["input"])[0], stored["output"], 1e-4)
 
 
 def test_a_checkpoint_of_format_1_goes_on_where_it_stopped(tmp_path):

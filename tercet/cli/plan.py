@@ -2,6 +2,7 @@
 
 import json
 from argparse import ArgumentParser
+from itertools import groupby
 from typing import Any
 
 from .parser import add_parts, add_training_options, at_least, given
@@ -43,8 +44,7 @@ def _text(modes: dict[str, Any], even_stage_counts: list[int], **plan: Any) -> s
     for name, mode in modes.items():
         lines += ["", f"{name.replace('_', ' ')}: {mode['bytes_a_device'] / 1e9:,.2f} GB a device"]
         if "layers" in mode:
-            lines.append(
-                f"  best split {' + '.join(map(str, mode['layers']))}, idle {mode['idle_share']:.0%} of the time"
-            )
+            runs = ", then ".join(f"{len(list(same))} × {layers}" for layers, same in groupby(mode["layers"]))
+            lines.append(f"  best split, as stages × layers: {runs}; idle {mode['idle_share']:.0%} of the time")
         lines.append(f"  {mode['command']}")
     return "\n".join(lines)

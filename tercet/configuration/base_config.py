@@ -11,11 +11,16 @@ from .presets import preset_fields
 
 FORMAT_VERSION = 1
 
-CHOICES = {
+_CHOICES = {
     "norm_placement": ("pre", "post"),
     "norm_type": ("layernorm", "rmsnorm"),
     "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
 }
+
+
+def choices() -> dict[str, tuple[str, ...]]:
+    """Of each field that names a part, with those that users have registered."""
+    return _CHOICES | {field: (*names, *REGISTERED[field]) for field, names in BUILT_IN.items()}
 
 
 @strict
@@ -125,10 +130,9 @@ class TercetConfig(PreTrainedConfig):
                 f"This model has format_version {self.format_version}, and this tercet reads up to {FORMAT_VERSION}. "
                 "Upgrade tercet."
             )
-        for name, choices in CHOICES.items():
-            check_choice(name, getattr(self, name), choices)
-        for name, choices in BUILT_IN.items():  # a saved model's own part is looked for when the model is built
-            check_choice(name, getattr(self, name), [*choices, *{**REGISTERED[name], **(self.part_files or {})}])
+        for name, known in choices().items():  # a saved model's own part is looked for when the model is built
+            if name not in BUILT_IN or getattr(self, name) not in (self.part_files or {}):
+                check_choice(name, getattr(self, name), known)
         for name, value in vars(self).items():
             is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and name != "type_vocab_size"
             is_size = is_size or name.startswith("lsh_") or name in ("context_length", "patch_length", "horizon")

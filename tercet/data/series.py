@@ -72,7 +72,8 @@ def _rows(source: Source) -> Iterator[Row]:
     if source.extension in OBJECT_EXTENSIONS:
         yield from read_rows(source)
         return
-    lines, names = (line for line in read_cells(source) if any(map(str.strip, line[1]))), []
+    lines = (line for line in read_cells(source) if any(map(str.strip, line[1])))
+    names: list[str] = []
     for first in lines:
         if sum(map(bool, first[1])) > 1 and any(read_time(cell.strip()) is not None for cell in first[1]):
             break

@@ -4,7 +4,7 @@ from typing import Any
 
 from transformers import PreTrainedConfig
 
-from ..configuration.base_config import CHOICES, TercetConfig
+from ..configuration.base_config import TercetConfig, choices
 from ..configuration.family_configs import TercetBertConfig, TercetGPTConfig, TercetSeq2SeqConfig
 from ..errors import TercetError
 
@@ -29,7 +29,7 @@ def _require(stock: PreTrainedConfig, **expected: Any) -> None:
 
 def _activation(stock: PreTrainedConfig, field: str) -> str:
     name = _SAME_FUNCTION.get(getattr(stock, field), getattr(stock, field))
-    if name not in CHOICES["hidden_act"]:
+    if name not in choices()["hidden_act"]:
         raise TercetError(f"tercet cannot represent a {stock.model_type} model with {field}={name!r}.")
     return name
 

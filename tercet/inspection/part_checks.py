@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ..configuration.parts import BUILT_IN, REGISTERED
+from ..configuration.base_config import choices
+from ..configuration.parts import BUILT_IN
 from ..errors import TercetError, check_choice
 from ..modeling.bert import TercetBertForMaskedLM
 from ..modeling.gpt import TercetGPTForCausalLM
@@ -23,7 +24,7 @@ def check_part(field: str, name: str, causal: bool = True, length: int = 37, **c
     With `causal=False` the part is tried in an encoder only. Other keywords are fields of the configs.
     """
     check_choice("kind of part", field, BUILT_IN)
-    check_choice(field, name, [*BUILT_IN[field], *REGISTERED[field]])
+    check_choice(field, name, choices()[field])
     fields = _SHAPE | {"max_position_embeddings": 2 * length, "initializer_range": 0.2} | config | {field: name}
     trials: dict[type[PreTrainedModel], list[Callable[[PreTrainedModel, Tensor], str | None]]] = {
         TercetBertForMaskedLM: [_shapes, _padding],

@@ -53,12 +53,9 @@ def compare(study: Study) -> str:
 
 
 def _folder_name(variant: str) -> str:
-    plain = re.sub(r"[^\w=.+-]+", "_", variant).strip(".")
-    return (
-        plain
-        if plain == variant.lower() and len(plain) < 80
-        else f"{plain[:60]}-{hashlib.sha256(variant.encode()).hexdigest()[:6]}"
-    )
+    """A name that had to be changed, or that differs from another only in case, gets a mark of its own."""
+    plain = re.sub(r"[^\w=.+-]+", "_", variant).strip(".")[:80]
+    return plain if plain == variant.lower() else f"{plain}-{hashlib.sha256(variant.encode()).hexdigest()[:6]}"
 
 
 def _run(folder: Path, settings: Settings, start: Path | None = None) -> Outcome:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 import torch
-from accelerate.utils import broadcast
 
 from ..errors import Diverged
 from .corpus import Place
@@ -46,8 +45,11 @@ def train_steps(
         if not layout.model.training:  # after loading or evaluating, which a wrapper does not notice
             layout.wrapped.train()
         targets = {name: count // copies for name, count in accelerator.reduce(update.targets, "sum").items()}
-        loss = accelerator.reduce(layout.gradients(replace(update, targets=targets)), "sum")
-        value, size = torch.stack([loss, layout.clip().to(loss)]).tolist()  # the step's one wait for the device
+        loss = layout.gradients(replace(update, targets=targets))
+        # The first process's clock counts for all. It travels with the loss, since every message takes time.
+        clock = loss.new_full((), (time.monotonic() - started) * accelerator.is_main_process)
+        summed = accelerator.reduce(torch.stack([loss, clock]), "sum")
+        value, seconds, size = torch.cat([summed, layout.clip().to(loss)[None]]).tolist()  # the one wait for the device
         # Under fp16 the scaler expects overflows, and skips those updates itself.
         failures = 0 if math.isfinite(value + size) or accelerator.scaler is not None else failures + 1
         if failures >= _MOST_FAILURES:
@@ -61,9 +63,6 @@ def train_steps(
                 optimizer.step()
             optimizer.zero_grad()
 
-        seconds = time.monotonic() - started
-        if accelerator.num_processes > 1:  # one clock for all
-            seconds = broadcast(torch.tensor(seconds, device=accelerator.device)).item()
         progress = schedule.progress(done + 1, update.epochs, seconds)
         finished = update.is_last or schedule.finished(done + 1, progress)
         shown = math.nan if failures else value

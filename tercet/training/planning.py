@@ -43,7 +43,7 @@ def plan(
         return {"bytes_a_device": round(memory), "command": _command(config.family, devices, machines, [*flags, *more])}
 
     def staged(stages: int) -> dict[str, Any]:
-        split, passes = costs.split(stages), passes_for(stages, options.gradient_accumulation_steps or 1)
+        split, passes = costs.split(stages), passes_for(options, stages, devices // stages)
         layout = {"layers": list(map(len, split)), "idle_share": round(costs.idle_share(split, passes), 3)}
         return mode(footprint.staged(split, devices // stages), "--pipeline_stages", str(stages)) | layout
 

@@ -93,17 +93,20 @@ def prepare(
     recipes.fill_optimization(options, model.config, work, task.most_epochs)
     options.fill(eval_steps=_eval_steps(options, work, held_out))
     parameters = model.num_parameters()
-    size = f"{survey.examples:,} training examples of {work.tokens:,} tokens" if survey.complete else "A stream"
-    vocabulary = f", {len(task.tokenizer):,} in the vocabulary" if task.reads_text else ""
-    sharded = bool(options.fsdp) and accelerator.num_processes > 1
-    notify(
-        f"{size}, and {len(survey.validation):,} validation examples. "
-        f"{parameters:,} parameters{vocabulary}. "
-        f"{accelerator.num_processes} × {accelerator.device.type}{', sharded' * sharded}, {options.precision}."
-    )
+    _announce(task, survey, work.tokens, parameters, accelerator)
     layout = lay_out(model, options, accelerator)
     validator = Validator(task, layout, survey.validation, held_out, watcher)
     return Setup(task, layout, parameters, corpus, survey.examples if survey.complete else None, digest, validator)
+
+
+def _announce(task: Task, survey: Survey, tokens: int, parameters: int, accelerator: Accelerator) -> None:
+    size = f"{survey.examples:,} training examples of {tokens:,} tokens" if survey.complete else "A stream"
+    vocabulary = f", {len(task.tokenizer):,} in the vocabulary" if task.reads_text else ""
+    sharded = ", sharded" if task.options.fsdp and accelerator.num_processes > 1 else ""
+    notify(
+        f"{size}, and {len(survey.validation):,} validation examples. {parameters:,} parameters{vocabulary}. "
+        f"{accelerator.num_processes} × {accelerator.device.type}{sharded}, {task.options.precision}."
+    )
 
 
 def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], Any]:

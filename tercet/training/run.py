@@ -57,13 +57,15 @@ def _starting_point(name: str, options: TrainingOptions) -> Checkpoint | None:
     asked = options.resume_from_checkpoint
     resumed = find_checkpoint(asked, options.output_dir) if asked else None
     require_alike(
-        resumed and resumed.state["step"],
+        resumed and [resumed.state["step"][key] for key in ("number", "seconds")],
         "does not find the checkpoint that the first one does. Share --output_dir, or copy it to each machine.",
     )
-    if not (
-        options.overwrite_output_dir or (resumed and decided_by_the_first(lambda: resumed.is_of(options.output_dir)))
-    ):
-        decided_by_the_first(lambda: check_empty(options.output_dir))
+
+    def check_folder() -> None:
+        if not options.overwrite_output_dir and not (resumed and resumed.is_of(options.output_dir)):
+            check_empty(options.output_dir)
+
+    decided_by_the_first(check_folder)
     if resumed:
         inherit_options(name, options, resumed)
         notify(f"Going on from {resumed.folder}")

@@ -7,9 +7,9 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any, Self
 
-from ..configuration.base_config import CHOICES
+from ..configuration.base_config import choices
 from ..configuration.family_configs import CONFIGS
-from ..configuration.parts import BUILT_IN, REGISTERED, run_part_file
+from ..configuration.parts import run_part_file
 from ..errors import TercetError, check_choice
 from .options import TrainingOptions, read_options, refuse_unknown
 from .resuming import LIMITS
@@ -97,8 +97,8 @@ def _checked(settings: Settings) -> Settings:
     options.check_for(settings["task"])
     for path in options.parts or ():
         run_part_file(path)
-    for name, choices in (CHOICES | {field: (*BUILT_IN[field], *REGISTERED[field]) for field in BUILT_IN}).items():
-        check_choice(name, (options.config_overrides or {}).get(name, choices[0]), choices)
+    for name, known in choices().items():
+        check_choice(name, (options.config_overrides or {}).get(name, known[0]), known)
     if not any(getattr(options, name) for name in LIMITS):
         raise TercetError("An equal budget needs --max_steps, --num_train_epochs or --max_minutes.")
     # Stopping early would cut a budget short, and the machine's speed must not choose a size.

@@ -197,3 +197,17 @@ def test_a_pretrained_bert_is_stretched_and_fine_tuned(tmp_path):
     close(table[3584:], original, 1e-3)
     assert not torch.equal(table[3584:], original)
     assert classify(rows[0]["text"])[0]["label"] in ("0", "1")
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
+)
+@pytest.mark.parametrize(("family", "fields"), [("bert", LSH), ("bert", WINDOW), ("gpt", WINDOW)])
+def test_the_patterns_train_under_bf16(family, fields, device):
+    model = small_model(family, max_position_embeddings=200, dropout=0, attention_dropout=0, **fields).to(device)
+    batch = {name: values.to(device) for name, values in padded_batch(family, (150, 40)).items()}
+    exact = model(**batch, labels=batch["input_ids"]).loss
+    with torch.autocast(device, torch.bfloat16):
+        rough = model(**batch, labels=batch["input_ids"]).loss
+    close(rough, exact, 0.02)
+    assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(rough, list(model.parameters())))

@@ -1,5 +1,6 @@
 """Real processes over gloo, against one process."""
 
+import itertools
 import json
 import os
 import signal
@@ -107,6 +108,10 @@ def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
 
 
+def noted(folder, rank=0):
+    return json.loads(Path(f"{folder}.{rank}.json").read_text())
+
+
 def same_run(several, one):
     assert (losses(several) - losses(one)).abs().max() <= 1e-4
     assert {name: metrics(several)[name] for name in SAME} == {name: metrics(one)[name] for name in SAME}
@@ -154,16 +159,22 @@ def test_the_same_processes_resume_bit_for_bit(mode, two):
 
 @pytest.mark.parametrize("name", ["gpt", "pairs", "seq2seq"])
 def test_a_sharded_process_holds_about_half(name, two):
-    whole = int((two / f"{name}-ddp.held-0").read_text())
+    whole = noted(two / f"{name}-ddp")["held"]
     assert whole >= 3 * 4 * metrics(two / f"{name}-ddp")["parameters"]
     for rank in (0, 1):
-        assert 0.4 < int((two / f"{name}-fsdp.held-{rank}").read_text()) / whole <= 0.6
+        assert 0.4 < noted(two / f"{name}-fsdp", rank)["held"] / whole <= 0.6
+
+
+def test_accumulation_exchanges_gradients_once_an_update(two):
+    found = noted(two / "pairs-ddp")
+    assert found["passes"] > found["syncs"] == 20
 
 
 def test_four_processes_equal_one(cases, alone, tmp_path):
     runs = {
         "2x2": ("deep", {"pipeline_stages": 2}),
         "4x1": ("deep", {"pipeline_stages": 4}),
+        "shards": ("deep", {"fsdp": True}),
         "muon": ("bert", {"pipeline_stages": 2}),
         "uneven shards": ("gpt", {"fsdp": True}),  # 18 rows
     }
@@ -171,6 +182,8 @@ def test_four_processes_equal_one(cases, alone, tmp_path):
     for run, (name, _) in runs.items():
         assert metrics(tmp_path / run)["world_size"] == 4
         same_run(tmp_path / run, alone / name)
+    for run, rank in itertools.product(("4x1", "shards"), range(4)):  # none ever had room for the whole model
+        assert 0 < noted(tmp_path / run, rank)["whole"] < metrics(tmp_path / run)["parameters"] / 2
 
 
 def test_two_machines_with_accelerates_own_sharding_equal_one(cases, alone, tmp_path):

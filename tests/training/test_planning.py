@@ -47,7 +47,10 @@ def test_gpt3(cli):
     assert plan["operations_a_token"] * 300e9 == pytest.approx(3.14e23, rel=0.03)  # the paper's total
     memory = {name: mode["bytes_a_device"] for name, mode in plan["modes"].items()}
     state = 16 * plan["parameters"]  # fp32 weights, gradients and Adam's two moments
-    assert state < memory["data_parallel"] and state / 64 < memory["fsdp"] < 2.5 * state / 64
+    assert memory["data_parallel"] > state > memory["2_stages"] > memory["32_stages"] > state / 32
+    assert memory["32_stages"] < 2 * state / 32
+    twice = planned(cli, *flags, "--devices", 128)["modes"]["fsdp"]["bytes_a_device"]
+    assert memory["fsdp"] - twice == pytest.approx(state / 64 - state / 128)
     assert f"{plan['parameters']:,}" in text and "--nnodes 8" in text and "--pipeline_stages 32" in text
 
 

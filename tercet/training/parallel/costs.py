@@ -12,6 +12,7 @@ from ...errors import TercetError
 from ...modeling.attention import MultiHeadAttention
 from ...modeling.bert import BertWithMaskedLMHead
 from ...modeling.block import Block
+from ..options import TrainingOptions
 
 _PASSES_A_STAGE = 4  # which keeps the stages busy for four fifths of the time, or more
 
@@ -72,8 +73,10 @@ def scored_share(model: PreTrainedModel) -> float:
     return 0.15 if isinstance(model, BertWithMaskedLMHead) else 1.0
 
 
-def passes_for(stages: int, accumulation: int) -> int:
-    return max(accumulation, _PASSES_A_STAGE * stages)
+def passes_for(options: TrainingOptions, stages: int, replicas: int) -> int:
+    """Never more than a replica has examples of the full length, unless 1F1B needs that: one for each stage."""
+    examples = math.ceil((options.batch_tokens or 1) / (options.max_seq_length or 1) / replicas)
+    return max(stages, min(examples, max(options.gradient_accumulation_steps or 1, _PASSES_A_STAGE * stages)))
 
 
 def check_depth(depth: float, stages: int) -> None:

@@ -44,7 +44,7 @@ class Footprint:
 
     def staged(self, stages: list[range], replicas: int) -> float:
         """Of the fullest stage. Under 1F1B, each holds as many passes as there are stages from it to the end."""
-        passes = passes_for(len(stages), self.options.gradient_accumulation_steps or 1)
+        passes = passes_for(self.options, len(stages), replicas)
         tokens, peaks = self._tokens(replicas, passes), []
         for stage, layers in enumerate(stages):
             own, waiting = list(self.blocks)[layers.start : layers.stop], len(stages) - stage

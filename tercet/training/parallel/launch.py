@@ -1,5 +1,7 @@
 """Joins the processes of a launch, and makes sure that it is the launch that was meant."""
 
+import atexit
+import gc
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,6 +9,7 @@ from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
+import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import broadcast_object_list, gather_object, parse_flag_from_env, patch_environment
 
@@ -35,18 +38,30 @@ def launched(options: TrainingOptions) -> Iterator[Accelerator]:
     with patch_environment(accelerate_use_fsdp="false"):
         # Processes on a CPU find each other only if they are told that they are on one.
         on_cpu = "WORLD_SIZE" in os.environ and not torch.accelerator.is_available()
-        handlers = [DistributedDataParallelKwargs(broadcast_buffers=False), InitProcessGroupKwargs(timeout=_PATIENCE)]
+        replicas = DistributedDataParallelKwargs(gradient_as_bucket_view=True)
+        handlers = [replicas, InitProcessGroupKwargs(timeout=_PATIENCE)]
+        joined_before = dist.is_initialized()
         accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=handlers, **tracker_settings(options))
+        if dist.is_initialized() and not joined_before:
+            atexit.register(_leave)
         accelerator.gradient_accumulation_steps = 1  # the loop weighs its passes itself
         _check(options, accelerator)
         yield accelerator
+
+
+def _leave() -> None:
+    """A thread of the group that still holds a tensor when the interpreter ends would abort the process."""
+    if dist.is_initialized():
+        gc.collect()  # the wrappers hold the group too
+        dist.destroy_process_group()
 
 
 def _check(options: TrainingOptions, accelerator: Accelerator) -> None:
     processes, stages = accelerator.num_processes, options.pipeline_stages
     if (started := int(os.environ.get("WORLD_SIZE", processes))) != processes:
         raise TercetError(f"{started} processes were started, but they cannot be joined on {accelerator.device.type}.")
-    if "MASTER_ADDR" in os.environ and "WORLD_SIZE" not in os.environ:  # all that `accelerate launch --cpu` leaves
+    # An address without a size is all that `accelerate launch --cpu --num_processes 2` leaves of the request.
+    if processes == 1 and "MASTER_ADDR" in os.environ and "WORLD_SIZE" not in os.environ:
         notify("The launch asked for several processes, but started one. On a CPU, use torchrun --nproc_per_node N.")
     if options.fsdp and stages > 1:
         raise TercetError("--fsdp and --pipeline_stages cannot be combined. Choose one.")

@@ -55,7 +55,7 @@ class Staged(Split):
         stages, stack = options.pipeline_stages, model.base_model
         replicas, (replica, self.stage) = self.division.replicas // stages, divmod(self.division.replica, stages)
         self.is_first, self.is_last = self.stage == 0, self.stage == stages - 1
-        passes = passes_for(stages, options.gradient_accumulation_steps or 1)
+        passes = passes_for(options, stages, replicas)
         self.division = replace(self.division, replica=replica, replicas=replicas, passes=passes)
         self.mesh = init_device_mesh(device.type, (replicas, stages), mesh_dim_names=("replica", "stage"))
         self.group = self.mesh.get_group("replica")
@@ -63,9 +63,9 @@ class Staged(Split):
 
         split = Costs.of(model, options.max_seq_length or 0).split(stages)
         notify(f"The stages have {', '.join(str(len(layers)) for layers in split)} layers, and {passes} passes a step.")
-        names = {weight: name for name, weight in model.named_parameters()}
-        self.tied = [model.get_parameter(name) for name in model.all_tied_weights_keys]
-        self.borrowed = {names[weight] for weight in self.tied} if self.is_last else set()
+        names = {id(weight): name for name, weight in model.named_parameters()}  # which keeps none of them alive
+        self.tied = [model.get_parameter(name) for name in model.all_tied_weights_keys if self.is_first or self.is_last]
+        self.borrowed = {names[id(weight)] for weight in self.tied if self.is_last}
 
         def keep_own(block: Block) -> None:
             if (layer := list(stack.layers).index(block)) not in split[self.stage]:
@@ -74,9 +74,7 @@ class Staged(Split):
 
         start_weights(model, options.seed, then=keep_own)
         self._drop_the_ends()
-        held = {weight: names[weight] for weight in model.parameters()}
-        model.to(device)
-        return {name: weight for weight, name in held.items()}
+        return {names[id(weight)]: weight for weight in model.to(device).parameters()}
 
     def _drop_the_ends(self) -> None:
         model, stack = self.model, self.model.base_model
@@ -129,7 +127,7 @@ class Staged(Split):
         self.update, self.total = update, torch.zeros((), device=self.accelerator.device)
         numbers = torch.arange(len(update.passes))
         self.schedule.step(*[numbers] * self.is_first, number=numbers, target=numbers, return_outputs=False)
-        for weight in self.tied if self.is_first or self.is_last else ():  # both ends hold the embedding
+        for weight in self.tied:  # both ends hold the embedding
             dist.all_reduce(weight.grad, group=self.ends)
         if self.division.replicas > 1:
             _sum_over(self.group, [weight.grad for weight in self.weights.values() if weight.grad is not None])
