@@ -7,6 +7,7 @@ import random
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -47,10 +48,16 @@ def _memory(task: str, **given: Any) -> Figures:
 
 
 def two_processes(places: Places) -> Figures:
+    """Two separate runs side by side show what the machine's second core is worth."""
     given = corpora.wikitext2(places).options | {"task": "gpt", "preset": "tiny", "batch_tokens": 2048}
-    turns = [[_launch(processes, "speed", **given)["value"] for processes in (1, 2)] for _ in range(REPEATS)]
-    ratio = spread([two / one for one, two in turns])
-    return ratio | {"met": ratio["median"] >= 1.7}
+
+    def speed(processes: int) -> float:
+        return _launch(processes, "speed", **given)["value"]
+
+    with ThreadPoolExecutor(2) as both:
+        turns = [(speed(1), speed(2), sum(both.map(speed, (1, 1)))) for _ in range(REPEATS)]
+    ratio, apart = (spread([turn[which] / turn[0] for turn in turns]) for which in (1, 2))
+    return ratio | {"two_separate_runs": apart, "met": ratio["median"] >= 1.7}
 
 
 def _full_examples(path: Path, length: int, pairs: bool) -> Path:
