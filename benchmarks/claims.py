@@ -1,18 +1,21 @@
-"""Runs the studies in `studies/` with `tercet compare`, and adds two measures that no training run takes."""
+"""Runs the studies in `studies/` with `tercet compare`, and adds what its table does not show."""
 
 import gzip
 import json
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import torch
-from harness import Figures, Places, main, spread
+from harness import Figures, Places, main
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-import tercet  # noqa: F401
+from tercet.hub.curve import points_of
+from tercet.hub.model_files import read_records
+from tercet.studies.results import summarize
 
 STUDIES = Path(__file__).resolve().parent / "studies"
 PROMPTS, CONTEXT = 500, 64
@@ -24,23 +27,39 @@ def study(name: str, places: Places) -> Figures:
     subprocess.run(
         [sys.executable, "-m", "tercet", "compare", *arguments], cwd=places.data, stdout=sys.stderr, check=True
     )
-    results = json.loads((places.model / "results.json").read_text())
-    return {variant: result["summary"] for variant, result in results.items()}
+    return {variant: result["summary"] | _course(_folders(places, variant)) for variant, result in _results(places)}
 
 
-def _over_seeds(places: Places, variant: str, measure: Callable[[Path], float]) -> Figures:
-    with torch.no_grad():
-        return spread([measure(folder) for folder in places.model.glob(f"variants/{variant}/seed-??")])
+def _results(places: Places) -> Iterable[tuple[str, Figures]]:
+    return json.loads((places.model / "results.json").read_bytes()).items()
+
+
+def _folders(places: Places, variant: str) -> list[Path]:
+    return [places.model / run["folder"] for run in dict(_results(places))[variant]["runs"] if not run["diverged"]]
+
+
+def _course(folders: list[Path]) -> Figures:
+    """How fast and how steadily it went: the validation loss on the way, and the training loss's worst setback."""
+    logs = [read_records(folder / "log.jsonl") for folder in folders]
+    on_the_way = zip(*(points_of(log, "eval_loss") for log in logs), strict=True)
+    training = [np.array([loss for _, loss in points_of(log, "loss")]) for log in logs]
+    return {
+        "loss_by_step": {points[0][0]: summarize([loss for _, loss in points]) for points in on_the_way},
+        "largest_rise": summarize([float((losses - np.minimum.accumulate(losses)).max()) for losses in training]),
+    }
+
+
+@torch.no_grad()
+def _over_seeds(places: Places, variant: str, measure: Callable[[Path], float]) -> Figures | None:
+    return summarize([measure(folder) for folder in _folders(places, variant)])
 
 
 def positions(places: Places) -> Figures:
     """And how far the encoder's vector for 我 in 我打你 is from that in 你打我, as a share of its length."""
 
     def distance(folder: Path) -> float:
-        encoder, tokenizer = (
-            AutoModelForSeq2SeqLM.from_pretrained(folder).get_encoder(),
-            AutoTokenizer.from_pretrained(folder),
-        )
+        encoder = AutoModelForSeq2SeqLM.from_pretrained(folder).get_encoder()
+        tokenizer = AutoTokenizer.from_pretrained(folder)
         me, hit, you = (tokenizer.encode(word, add_special_tokens=False) for word in "我打你")
         first, second = encoder(torch.tensor([me + hit + you, you + hit + me])).last_hidden_state
         return ((first[: len(me)] - second[-len(me) :]).norm() / first[: len(me)].norm()).item()

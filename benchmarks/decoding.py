@@ -10,7 +10,7 @@ import transformers as hf
 from harness import Figures, spread
 from trials import bleu, now, translate
 
-from tercet.hub.importing import Source
+from tercet.hub.importing import StoredModel
 from tercet.inference.engine import engine_pipeline
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -27,7 +27,7 @@ def race(ours: Callable[[], Any], stock: Callable[[], Any], repeats: int) -> tup
 
 
 def _both(folder: Path, kind: Any) -> tuple[hf.PreTrainedModel, hf.PreTrainedModel]:
-    source = Source.open(str(folder))
+    source = StoredModel.open(str(folder))
     return source.build(source.model_class()).to(DEVICE), kind.from_pretrained(folder).to(DEVICE)
 
 

@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(base: str, vary: list[str], seeds: int | None, **flags: Any) -> None:
-    from ..training.comparing import compare
-    from ..training.study import Study
+    from ..studies.running import compare
+    from ..studies.study import Study
 
     print(compare(Study.gather(base, vary, seeds, given(**flags))))

@@ -18,7 +18,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(task: str, **flags: Any) -> None:
-    from ..training.description import describe_data
+    from ..training.corpus.description import describe_data
 
     options = TrainingOptions.gather(flags | {"output_dir": "."})
     options.check_for(task)

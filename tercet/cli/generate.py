@@ -53,10 +53,9 @@ def run(
 
     def answer(message: str) -> None:
         messages.append({"role": "user", "content": message})
-        messages.append(
-            {"role": "assistant", "content": reply(loaded, tokenizer, messages, max_new_tokens, **sampling)}
-        )
-        print(messages[-1]["content"], flush=True)
+        text = reply(loaded, tokenizer, messages, max_new_tokens, **sampling)
+        messages.append({"role": "assistant", "content": text})
+        print(text, flush=True)
 
     if prompt is not None:
         answer(prompt)

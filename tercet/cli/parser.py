@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import fields
 from typing import Any, NoReturn
 
-from ..training.options import TrainingOptions, option_type
+from ..training.option_values import option_type
+from ..training.options import TrainingOptions
 
 READING = ("columns", "encoding", "skip_bad_rows")
 

@@ -25,7 +25,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(
     model: str | None, family: str | None, devices: int, num_machines: int, cpu: bool, as_json: bool, **flags: Any
 ) -> None:
-    from ..training.planning import plan
+    from ..training.parallel.planning import plan
 
     found = plan(model, family, devices, num_machines, cpu, **given(**flags))
     print(json.dumps(found) if as_json else _text(**found))

@@ -19,7 +19,7 @@ def run(**flags: Any) -> None:
     from ..data.texts import read_all_texts
     from ..tokenization.framing import frame_for_family
     from ..tokenization.vocabulary import default_vocab_size, train_tokenizer
-    from ..training.inputs import Inputs, sources_of
+    from ..training.corpus.inputs import Inputs, sources_of
 
     options = TrainingOptions.gather(flags)
     check_output(options.output_dir, options.overwrite_output_dir)

@@ -3,6 +3,7 @@
 import csv
 import datetime
 import io
+import math
 import re
 import zipfile
 from collections.abc import Iterator
@@ -38,6 +39,14 @@ def read_cells(source: Source) -> Iterator[Cells]:
         return _quoted(source, lines, "\t")
     # Otherwise quotes are text: real TSV files open a text with a quote that they never close.
     return ((number, line.removesuffix("\n").split("\t")) for number, line in lines)
+
+
+def as_number(cell: object) -> float | None:
+    try:
+        number = float(cell)  # type: ignore[arg-type]
+    except (TypeError, ValueError):
+        return None
+    return number if math.isfinite(number) else None
 
 
 def _is_misnamed_csv(lines: list[str]) -> bool:

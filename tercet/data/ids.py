@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedTokenizerBase
 
+from ..tokenization.as_text import AS_TEXT
 from .iteration import chunks
 
-# A literal `[MASK]` or `</s>` in a corpus is text, and no text is too long before it has been put into windows.
-AS_TEXT = {"split_special_tokens": True, "verbose": False}
 _TEXTS_AT_ONCE = 4096
 
 

@@ -1,6 +1,5 @@
 """Reads texts with labels, for classification and regression."""
 
-import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -57,14 +56,6 @@ def text_columns(row: Row) -> list[str]:
     """The columns whose names say that they hold the text, or the two texts."""
     pairs = [list(pair) for pair in _TEXT_PAIRS if set(pair) <= set(row.cells)]
     return pairs[0] if pairs else [name for name in _TEXTS if name in row.cells][:1]
-
-
-def as_number(label: object) -> float | None:
-    try:
-        number = float(label)  # type: ignore[arg-type]
-    except (TypeError, ValueError):
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _label(row: Row, column: str) -> str | tuple[str, ...]:

@@ -8,8 +8,7 @@ from itertools import chain, pairwise
 import numpy as np
 
 from ..errors import TercetError
-from .cells import read_cells
-from .labelled import as_number
+from .cells import as_number, read_cells
 from .objects import OBJECT_EXTENSIONS
 from .rows import Row, read_rows, top_rows
 from .source import Source

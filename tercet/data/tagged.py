@@ -104,7 +104,8 @@ def _conll_blocks(source: Source) -> Iterator[list[tuple[list[str], str]]]:
     for number, line in chain(_conll_lines(source), [(0, "")]):
         cells = [cell.strip(" ") for cell in line.split("\t")] if "\t" in line else re.findall("[^ ]+", line)
         if not line.strip() or line.startswith("-DOCSTART-"):
-            yield from [block] * bool(block)
+            if block:
+                yield block
             block = []
         # A token can begin with # too, but then it has a tag, and its line has no " = ".
         elif not line.startswith("#") or (" = " not in line and any(map(_TAG.fullmatch, cells[1:]))):

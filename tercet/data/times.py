@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 
-from .labelled import as_number
+from .cells import as_number
 
 Time = datetime | float
 
@@ -64,12 +64,10 @@ class Clock:
         return clock
 
     def __str__(self) -> str:
-        in_days = self.unit == "seconds" and self.step % _DAY == 0
-        return (
-            f"{self.step / _DAY:g} days"
-            if in_days
-            else f"{float(f'{self.step:.3g}') if self.unit == 'units' else self.step:g} {self.unit}"
-        )
+        if self.unit == "seconds" and self.step % _DAY == 0:
+            return f"{self.step / _DAY:g} days"
+        step = float(f"{self.step:.3g}") if self.unit == "units" else self.step
+        return f"{step:g} {self.unit}"
 
     def steps_to(self, later: Time) -> float:
         if isinstance(later, datetime) and isinstance(self.start, datetime):

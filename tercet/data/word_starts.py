@@ -4,8 +4,8 @@ import re
 
 from transformers import PreTrainedTokenizerBase
 
+from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import has_han
-from .ids import AS_TEXT
 from .lines import read_lines
 from .source import Source
 

@@ -1,7 +1,6 @@
 """The model card. It holds no training text and no local path, and one that the user has edited is never replaced."""
 
 import hashlib
-import json
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..modeling.publishing import CARD, CURVE, named, pipeline_tag
 from ..notices import notify
-from .checkpoint import read_settings
 from .curve import draw_curve
+from .model_files import read_records, read_settings
 
 _SEAL = re.compile(r"\n<!-- tercet keeps this card as it is once you have edited it: (\w+) -->\n\Z")
 _KINDS = {
@@ -84,8 +83,7 @@ def _digest(card: str) -> str:
 
 def write_card(folder: str, name: str, origin: Origin) -> None:
     """From the folder's config and, where they exist, its metrics and log."""
-    card, log = Path(folder, CARD), Path(folder, "log.jsonl")
-    curve = draw_curve(list(map(json.loads, log.read_bytes().splitlines()))) if log.exists() else None
+    card, curve = Path(folder, CARD), draw_curve(read_records(Path(folder, "log.jsonl")))
     if curve:
         Path(folder, CURVE).write_text(curve, "utf-8")
     if card.exists() and is_edited(card.read_text("utf-8", errors="replace")):

@@ -10,20 +10,20 @@ from transformers import PreTrainedModel
 from ..errors import TercetError
 from ..notices import notify
 from .card import Origin, write_card
-from .checkpoint import has_tokenizer, load_tokenizer, quiet_loading, read_settings
-from .comparison import check_same, sample_batch
 from .folders import replacing
-from .importing import Source
+from .importing import StoredModel
+from .model_files import has_tokenizer, load_tokenizer, quiet_loading, read_settings
 from .to_ctranslate2 import write_ctranslate2
 from .to_onnx import write_onnx
 from .to_transformers import as_stock, stock_tokenizer
+from .verifying import check_same, sample_batch
 
 
 def convert(name: str, destination: str, to: str, quantization: str | None = None) -> str:
     """Nothing reaches `destination` before it has been checked against the source. Returns what was written."""
     if Path(destination).resolve() == Path(name).resolve():
         raise TercetError(f"Converting into {destination} would replace the source. Choose another folder.")
-    source = Source.open(name)
+    source = StoredModel.open(name)
     if source.config.family == "forecast":
         raise TercetError(f"{name} is a forecast model, which no other runtime takes.")
     model = source.build(source.model_class())

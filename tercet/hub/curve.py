@@ -33,10 +33,8 @@ def draw_curves(title: str, curves: Sequence[Curve], from_zero: bool = True) -> 
         return None
     every_step, every_loss = zip(*points, strict=True)
     ceiling = 3 * max(statistics.median(every_loss), min(curve.points[0][1] for curve in curves if curve.points))
-    steps, losses = (
-        _ticks(0, max(every_step)),
-        _ticks(0 if from_zero else min(every_loss), min(ceiling, max(every_loss))),
-    )
+    steps = _ticks(0, max(every_step))
+    losses = _ticks(0 if from_zero else min(every_loss), min(ceiling, max(every_loss)))
 
     def x(step: float) -> float:
         return round(_LEFT + (_RIGHT - _LEFT) * step / steps[-1], 1)

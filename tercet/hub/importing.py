@@ -16,7 +16,7 @@ from ..errors import TercetError
 from ..modeling.starting import skeleton
 from ..notices import notify
 from ..portable import AUTO_CLASSES
-from .checkpoint import quiet_loading, read_settings, read_weights
+from .model_files import quiet_loading, read_settings, read_weights
 from .stock_configs import CONVERTERS
 from .stock_weights import convert_weights
 
@@ -45,7 +45,7 @@ def read_config(name: str) -> TercetConfig:
 
 
 @dataclass
-class Source:
+class StoredModel:
     """A checkpoint in our terms, before it is known which head it is to carry."""
 
     name: str

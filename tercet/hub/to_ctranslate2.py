@@ -10,7 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..configuration.parts import BUILT_IN
 from ..errors import TercetError, require_extra
 from ..modeling.positions import LearnedPositions
-from .comparison import check_same, sample_batch
+from .verifying import check_same, sample_batch
 
 _ACTIVATIONS = {"relu": "RELU", "relu2": "RELU", "gelu": "GELU", "gelu_new": "GELUTanh", "silu": "SWISH"}
 

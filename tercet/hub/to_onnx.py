@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ..errors import TercetError, require_extra
-from .comparison import check_same, sample_batch
+from .verifying import check_same, sample_batch
 
 
 class _Tensors(nn.Module):

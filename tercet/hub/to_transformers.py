@@ -16,9 +16,9 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from ..configuration.base_config import TercetConfig
 from ..errors import TercetError
 from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
-from .comparison import check_same, sample_batch
 from .stock_configs import CONVERTERS, same_fields
 from .stock_weights import our_names
+from .verifying import check_same, sample_batch
 
 # What decides a model's outputs. Biases do not count, since one that our model lacks can be zero.
 _ARCHITECTURE = (

@@ -14,7 +14,7 @@ from ..errors import TercetError
 from ..modeling.publishing import CARD, CURVE, TOKENIZER_FILES, named
 from ..notices import notify
 from .card import Origin, is_edited, write_card
-from .checkpoint import read_settings
+from .model_files import read_settings
 
 # Nothing else goes up: not checkpoints or training text, and not run.yaml, which names local files.
 _WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")

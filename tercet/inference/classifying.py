@@ -8,9 +8,9 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.base_config import TercetConfig
-from ..data.ids import AS_TEXT
 from ..notices import Tally
 from ..pipelines.chunked import batches_by_length
+from ..tokenization.as_text import AS_TEXT
 
 SINGLE, MULTI, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
 

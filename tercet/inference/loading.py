@@ -8,8 +8,8 @@ import transformers
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import TercetError
-from ..hub.checkpoint import load_tokenizer
-from ..hub.importing import Source
+from ..hub.importing import StoredModel
+from ..hub.model_files import load_tokenizer
 from ..pipelines.question_answering import QuestionAnsweringPipeline
 from ..pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
 
@@ -23,7 +23,7 @@ _OUR_PIPELINES = {
 
 def load(name: str, head: str | None = None) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """A folder or Hub model, ours or one that we can import, on the best device. `head` ends its class's name."""
-    source = Source.open(name)
+    source = StoredModel.open(name)
     model = source.build(source.model_class(head))
     device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
     return model.to(device), None if source.config.family == "forecast" else load_tokenizer(name)

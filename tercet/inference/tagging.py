@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..data.ids import AS_TEXT
 from ..pipelines.chunked import batches_by_length
+from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import has_han, overlapping_windows
 
 

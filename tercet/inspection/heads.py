@@ -12,6 +12,7 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..inference.classifying import SINGLE, problem_of
 from ..modeling.attention import MultiHeadAttention
 from ..modeling.bert import BertWithMaskedLMHead
 from ..modeling.losses import IGNORE
@@ -92,11 +93,7 @@ def loss_on(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings
             "the loss on the next token", mean_of(lambda one: one.run(model, labels=one.inputs["input_ids"]).loss)
         )
     intact = {id(reading): reading.run(model)[0] for reading in readings}
-    if (
-        model.base_model is model
-        or model.config.num_labels == 1
-        or model.config.problem_type == "multi_label_classification"
-    ):
+    if model.base_model is model or problem_of(model.config) != SINGLE:
         change = mean_of(lambda one: F.mse_loss(one.run(model)[0], intact[id(one)]))
         return Loss("the squared change of the output", change)
 

@@ -1,7 +1,6 @@
 """What a model's folder remembers of its training."""
 
 import copy
-import json
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -10,20 +9,11 @@ import yaml
 from transformers import PreTrainedModel
 
 from ..errors import TercetError
-from ..hub.importing import Source
+from ..hub.importing import StoredModel
 from ..modeling.starting import skeleton, start_weights
 from ..notices import notify
 
 REPLAY = "replay.jsonl"
-
-
-def read_records(path: Path) -> list[dict[str, Any]]:
-    """The lines of a log. A run that was killed may have left half of one."""
-    records = []
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
-        with suppress(ValueError):
-            records.append(json.loads(line))
-    return [record for record in records if isinstance(record, dict) and "step" in record]
 
 
 def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:
@@ -35,9 +25,8 @@ def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTra
         try:
             if folder and Path(start).resolve() == folder.resolve():
                 raise TercetError("The run has replaced it.")
-            return Source.open(start).build(type(model), model.config, new_head=True).to(
-                model.device
-            ), "before fine-tuning"
+            pretrained = StoredModel.open(start).build(type(model), model.config, new_head=True)
+            return pretrained.to(model.device), "before fine-tuning"
         except TercetError as error:
             notify(f"The model that the run started from is not at hand, so random weights stand for it. {error}")
     start_weights(untrained := skeleton(type(model), copy.deepcopy(model.config)), run.get("seed", 0))

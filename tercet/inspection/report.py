@@ -12,11 +12,12 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import TercetError
+from ..hub.model_files import read_records
 from ..inference.loading import load
 from ..modeling.pretrained import TercetPreTrainedModel
 from . import heads, sight
 from .contexts import two_contexts
-from .history import REPLAY, before_training, read_records
+from .history import REPLAY, before_training
 from .reading import Reading
 from .rendering import render
 

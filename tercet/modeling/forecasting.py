@@ -64,9 +64,8 @@ class TercetForecastModel(Stack):
         least = _LEAST_SCALE * values.new_tensor(config.channel_deviations)[:, None]
         level, scale = values.mean(-1, keepdim=True), values.std(-1, keepdim=True, correction=0).hypot(least)
         lags = (values - level) / scale
-        patches = F.pad(lags, (-config.context_length % config.patch_length, 0)).unflatten(
-            -1, (-1, config.patch_length)
-        )
+        padded = F.pad(lags, (-config.context_length % config.patch_length, 0))
+        patches = padded.unflatten(-1, (-1, config.patch_length))
         hidden = self.transform(self.embed_patches(patches.flatten(0, 1).to(self.dtype))).last_hidden_state
         features = torch.cat([hidden[:, -1], hidden.mean(1)], dim=-1).unflatten(0, lags.shape[:2])
         return Regressors(lags, features.float(), level, scale)

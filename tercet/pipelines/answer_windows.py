@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import overlapping_windows
 
 
@@ -49,9 +50,8 @@ class Window:
 
 def answer_windows(tokenizer: PreTrainedTokenizerBase, question: str, context: str, length: int) -> list[Window]:
     """Windows of at most `length` tokens that cover the whole context. The question gets up to half of each."""
-    as_text = {"add_special_tokens": False, "split_special_tokens": True, "verbose": False}
-    asked = tokenizer(question, **as_text)["input_ids"]
-    read = tokenizer(context, return_offsets_mapping=True, **as_text)
+    asked = tokenizer(question, add_special_tokens=False, **AS_TEXT)["input_ids"]
+    read = tokenizer(context, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
     room = (length - 3) // 2
     head = [tokenizer.cls_token_id, *asked[:room], tokenizer.sep_token_id]
     return [

@@ -15,7 +15,7 @@ LONGEST_ANSWER = 64  # tokens, which in Chinese are characters
 
 
 @dataclass
-class Reading:
+class ScoredContext:
     context: str
     windows: list[Window]
     logits: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # start and end, by window
@@ -71,9 +71,9 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return {} if max_seq_len is None else {"max_seq_len": max_seq_len}, {}, options
 
-    def preprocess(self, examples: list[Any], max_seq_len: int | None = None) -> list[Reading]:
+    def preprocess(self, examples: list[Any], max_seq_len: int | None = None) -> list[ScoredContext]:
         length = max_seq_len or self.model.config.input_length
-        readings = []
+        contexts = []
         for example in examples:
             if not isinstance(example, Mapping) or not all(
                 isinstance(example.get(key), str) for key in ("question", "context")
@@ -82,26 +82,26 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
             windows = answer_windows(self.tokenizer, example["question"], example["context"], length)
             if windows[0].question_was_cut:
                 warnings.warn(f"A question was cut to half of the model's {length} tokens.", stacklevel=1)
-            readings.append(Reading(example["context"], windows))
-        return readings
+            contexts.append(ScoredContext(example["context"], windows))
+        return contexts
 
-    def _forward(self, readings: list[Reading], batch_size: int) -> list[Reading]:
-        places = [(reading, number) for reading in readings for number in range(len(reading.windows))]
-        for rows, batch in self.batches([reading.windows[number].features() for reading, number in places], batch_size):
+    def _forward(self, contexts: list[ScoredContext], batch_size: int) -> list[ScoredContext]:
+        places = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
+        for rows, batch in self.batches([scored.windows[number].features() for scored, number in places], batch_size):
             out = self.model(**batch)
             for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
-                reading, number = places[row]
-                reading.keep(number, starts, ends)
-        return readings
+                scored, number = places[row]
+                scored.keep(number, starts, ends)
+        return contexts
 
     def postprocess(
         self,
-        readings: list[Reading],
+        contexts: list[ScoredContext],
         top_k: int = 1,
         max_answer_len: int = LONGEST_ANSWER,
         handle_impossible_answer: bool | None = None,
     ) -> list[Any]:
         if handle_impossible_answer is None:
             handle_impossible_answer = getattr(self.model.config, "unanswerable_questions", False)
-        ranked = [reading.answers(top_k, max_answer_len, handle_impossible_answer) for reading in readings]
+        ranked = [scored.answers(top_k, max_answer_len, handle_impossible_answer) for scored in contexts]
         return [answers[0] for answers in ranked] if top_k == 1 else ranked

@@ -7,6 +7,7 @@ from functools import reduce
 from typing import Any
 
 from ..errors import TercetError
+from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import halve, space_between, split_sentences
 from .chunked import ChunkedPipeline
 
@@ -29,7 +30,7 @@ class TextToTextPipeline(ChunkedPipeline):
         """The ids of the parts in which the model reads `text`."""
 
     def encode(self, text: str, **options: Any) -> list[int]:
-        return self.tokenizer(text, split_special_tokens=True, verbose=False, **options)["input_ids"]
+        return self.tokenizer(text, **AS_TEXT, **options)["input_ids"]
 
     def preprocess(self, texts: list[str]) -> Pieces:
         if wrong := [text for text in texts if not isinstance(text, str)]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
+from .as_text import AS_TEXT
 from .boundaries import has_han
 
 
@@ -21,9 +22,7 @@ def find_unknowns(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> U
     tokens = 0
     for start in range(0, len(texts) if tokenizer.is_fast else 0, 1000):  # only fast tokenizers give offsets
         chunk = list(texts[start : start + 1000])
-        encoded = tokenizer(
-            chunk, add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True, verbose=False
-        )
+        encoded = tokenizer(chunk, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
         for text, ids, offsets in zip(chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True):
             tokens += len(ids)
             unknown = tokenizer.unk_token_id

@@ -13,7 +13,7 @@ from .boundaries import bounded_pieces, has_han
 from .kinds import TOKENIZER_TYPES
 from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
 
-LARGEST_DEFAULT = 32_000
+LARGEST_VOCABULARY = 32_000  # by default
 
 _SPECIALS = {"pad_token": "<pad>", "unk_token": "<unk>", "bos_token": "<s>", "eos_token": "</s>"}
 _BERT_SPECIALS = {
@@ -58,7 +58,7 @@ def default_vocab_size(texts: Sequence[str], kind: str, share: float = 1.0) -> i
     if kind == "wordpiece":  # a Chinese character is a whole word; every other needs its `##` form too
         letters = {char: count for char, count in counts.items() if not has_han(char)}
         alphabet, spelled = alphabet + len(letters), spelled * sum(letters.values()) / max(1, counts.total())
-    return min(LARGEST_DEFAULT, len(_SPECIALS) + len(_BYTES) + alphabet + round(2.5 * math.sqrt(spelled)))
+    return min(LARGEST_VOCABULARY, len(_SPECIALS) + len(_BYTES) + alphabet + round(2.5 * math.sqrt(spelled)))
 
 
 def _pieces(texts: Sequence[str]) -> list[str]:

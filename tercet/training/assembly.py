@@ -1,92 +1,24 @@
-"""Puts together the tokenizer and the model of a run: new ones, or pretrained ones with the task's head."""
+"""The model of a run: a new one, or a pretrained one with the task's head."""
 
-from collections.abc import Sequence
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 from huggingface_hub.errors import StrictDataclassError
-from tokenizers import Tokenizer
 from torch import nn
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.presets import preset_fields
-from ..data.cache import cached
 from ..errors import TercetError
-from ..hub.checkpoint import load_tokenizer
-from ..hub.importing import Source
+from ..hub.importing import StoredModel
 from ..modeling.attention import MultiHeadAttention
 from ..modeling.starting import skeleton
 from ..notices import notify
-from ..tokenization.coverage import add_tokens, find_unknowns
-from ..tokenization.framing import frame_for_family
-from ..tokenization.vocabulary import as_transformers, default_vocab_size, train_tokenizer
 from . import recipes, sizing
-from .options import SHORTEST_INPUT, TrainingOptions, refuse_unknown
-from .parallel.launch import decided_by_the_first
+from .option_values import refuse_unknown
+from .options import SHORTEST_INPUT, TrainingOptions
 from .tasks.task import Task
-
-_SAMPLE_TEXTS = 20_000
-
-
-def make_tokenizer(
-    options: TrainingOptions, family: str, texts: Sequence[str], share: float, key: Any
-) -> PreTrainedTokenizerBase:
-    """`texts` are that `share` of the corpus. With its `key`, a new tokenizer is kept in the cache."""
-    if name := options.tokenizer_name or options.model_name_or_path:
-        tokenizer = load_tokenizer(name, options.lowercase)
-    else:
-        options.fill(tokenizer_type="wordpiece" if family == "bert" else "bpe")
-        tokenizer = _new_tokenizer(options, texts, share, key)
-    if not options.model_name_or_path:
-        frame_for_family(tokenizer, family)
-    elif tokenizer.pad_token is None:
-        tokenizer.pad_token = tokenizer.eos_token
-
-    sample = texts[:: 1 + len(texts) // _SAMPLE_TEXTS]
-    if words := options.add_tokens:
-        recurring = [word for word, count in find_unknowns(tokenizer, sample).causes.most_common() if count > 1]
-        added = add_tokens(tokenizer, [new for word in words for new in (recurring if word == "auto" else [word])])
-        notify(f"Added {added:,} tokens to the vocabulary.")
-    may_lack_words = name or options.tokenizer_type == "wordpiece"  # our other kinds fall back on bytes
-    if may_lack_words and (unknowns := find_unknowns(tokenizer, sample)).causes:
-        commonest = ", ".join(f"{word[:30]} ({count})" for word, count in unknowns.causes.most_common(10))
-        notify(
-            f"{unknowns.share:.2%} of the tokens become {tokenizer.unk_token}, most often: {commonest}.\n"
-            "To keep them, pass --add_tokens auto or --add_tokens WORD,WORD; or --lowercase, if capitals are the cause."
-        )
-    return tokenizer
-
-
-def _new_tokenizer(options: TrainingOptions, texts: Sequence[str], share: float, key: Any) -> PreTrainedTokenizerBase:
-    kind = options.tokenizer_type or ""
-    options.vocab_size = options.vocab_size or default_vocab_size(texts, kind, share)
-    settings = kind, options.vocab_size, options.lowercase
-
-    def trained() -> str:
-        return train_tokenizer(texts, *settings).backend_tokenizer.to_str()
-
-    def save(folder: Path) -> None:
-        (folder / "tokenizer.json").write_text(trained(), "utf-8")
-
-    def from_cache() -> str:
-        entry = cached("tokenizer", (key, settings), f"{kind}, up to {options.vocab_size:,} tokens", save)
-        return (entry / "tokenizer.json").read_text("utf-8")
-
-    return as_transformers(Tokenizer.from_str(decided_by_the_first(trained if key is None else from_cache)), kind)
-
-
-def tokenizer_fields(tokenizer: PreTrainedTokenizerBase, family: str) -> dict[str, Any]:
-    return {
-        "vocab_size": len(tokenizer),
-        "pad_token_id": tokenizer.pad_token_id,
-        # GPT, like GPT-2, opens a text with the token that ended the one before.
-        "bos_token_id": tokenizer.eos_token_id if family == "gpt" else tokenizer.bos_token_id,
-        "eos_token_id": tokenizer.eos_token_id,
-        **({"decoder_start_token_id": tokenizer.bos_token_id} if family == "seq2seq" else {}),
-    }
 
 
 def new_model(task: Task, family: str, work: sizing.Workload, of_data: dict[str, Any]) -> PreTrainedModel:
@@ -122,7 +54,7 @@ def adapted_config(task: Task, start: TercetConfig, of_data: dict[str, Any], tok
     return config
 
 
-def pretrained_model(task: Task, source: Source, task_fields: dict[str, Any]) -> PreTrainedModel:
+def pretrained_model(task: Task, source: StoredModel, task_fields: dict[str, Any]) -> PreTrainedModel:
     tokenizer, family = task.tokenizer, source.config.family
     config = adapted_config(task, source.config, {"pad_token_id": tokenizer.pad_token_id} | task_fields, len(tokenizer))
     if config.max_position_embeddings > source.config.max_position_embeddings:

@@ -5,26 +5,26 @@ from contextlib import ExitStack, closing, nullcontext
 from functools import partial
 
 import torch
-from accelerate.utils import broadcast_object_list
 
 from ..errors import TercetError
 from ..notices import notify
-from .checkpoints import Checkpoint, Shelf
+from .checkpoints.shelf import Checkpoint, Shelf
+from .checkpoints.state import State
 from .loop import Step, train_steps
 from .mishaps import Interruption, obey
 from .optimizers import make_optimizers
+from .parallel.launch import as_in_the_first
 from .preparation import Setup
 from .progress import Progress
 from .replay import Replay
 from .schedule import Schedule
-from .state import State
 from .updates import stream_updates
 
 
 def fit(task_name: str, setup: Setup, resumed: Checkpoint | None, started: float) -> tuple[Step, float]:
     """Returns the last step, and the run's seconds. The first process evaluates, and decides what the clock decides."""
     options, accelerator, validator = setup.task.options, setup.accelerator, setup.validator
-    (spent,) = broadcast_object_list([resumed.state["setup_seconds"] if resumed else time.monotonic() - started])
+    spent = as_in_the_first(resumed.state["setup_seconds"] if resumed else time.monotonic() - started)
     seconds = options.max_minutes and max(1e-6, 60 * options.max_minutes - spent)
     if seconds and seconds < 1:
         notify(f"Set-up used all of --max_minutes {options.max_minutes:g}, so there is time for one step only.")
@@ -50,10 +50,9 @@ def fit(task_name: str, setup: Setup, resumed: Checkpoint | None, started: float
                 if progress and replay:
                     progress.record(step, partial(validator.evaluate, model) if evaluates else None)
                     replay.note(step, model)
-            if evaluates and options.patience:
-                (without_gain,) = broadcast_object_list([validator.evaluations_without_gain])
-                if without_gain >= options.patience:
-                    state.schedule.wind_down(step.number)
+            patience = options.patience if evaluates else 0
+            if patience and as_in_the_first(validator.evaluations_without_gain) >= patience:
+                state.schedule.wind_down(step.number)
 
             overdue = accelerator.is_main_process and time.monotonic() - saved_at >= 60 * options.save_minutes
             signal, overdue = _in_any_process(setup, interruption.received, overdue)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 import torch
 
 from ..errors import Diverged
-from .corpus import Place
+from .corpus.blocks import Place
 from .parallel.replicated import Replicated
 from .schedule import Schedule
 from .updates import Update

@@ -1,22 +1,19 @@
 """The options of a run. They are checked here, once, whether they came as flags, from a file or as keywords."""
 
-import difflib
-import math
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
-import yaml
-
-from ..errors import TercetError, check_choice
+from ..errors import TercetError
 from ..tokenization.kinds import TOKENIZER_TYPES
+from .option_values import checked, option_type, read_options, refuse_unknown
 
 SHORTEST_INPUT = 8  # tokens: room for the special ones, and some text
+LIMITS = ("max_steps", "num_train_epochs", "max_minutes")
 
 _OF_ONE_START = ("overwrite_output_dir", "push_to_hub", "resume_from_checkpoint")
-_TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _PROBLEMS = ("single_label_classification", "multi_label_classification", "regression")
 
 
@@ -142,7 +139,7 @@ class TrainingOptions:
             if (value := getattr(self, spec.name)) is not None and "data" in spec.metadata:
                 setattr(self, spec.name, _with_plain_paths(value))
             elif value is not None:
-                setattr(self, spec.name, _checked(spec.name, value, option_type(spec.type), spec.metadata))
+                setattr(self, spec.name, checked(spec.name, value, option_type(spec.type), spec.metadata))
         self.given: set[str] = set()  # the names that `gather` was given
         if self.source_lang and self.target_lang:
             self.fill(columns=[self.source_lang, self.target_lang])
@@ -160,6 +157,10 @@ class TrainingOptions:
     @property
     def model_id(self) -> str:
         return self.hub_model_id or Path(self.output_dir).resolve().name
+
+    @property
+    def is_limited(self) -> bool:
+        return any(getattr(self, name) for name in LIMITS)
 
     def applies(self, name: str, task: str) -> bool:
         return task in self.__dataclass_fields__[name].metadata.get("tasks", (task,))
@@ -213,70 +214,3 @@ def _with_plain_paths(data: Any) -> Any:
     if not several or not all(isinstance(item, str | os.PathLike) for item in several):
         return data
     return os.fspath(several[0]) if len(several) == 1 else list(map(os.fspath, several))
-
-
-def option_type(annotation: Any) -> type:
-    """`list` for `list[str] | None`."""
-    kind = get_args(annotation)[0] if get_args(annotation) else annotation
-    return getattr(kind, "__origin__", kind)
-
-
-def refuse_unknown(what: str, names: Collection[str], known: Collection[str]) -> None:
-    for name in names:
-        if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            raise TercetError(f"Unknown {what} {name!r}." + (f" Did you mean {close[0]!r}?" if close else ""))
-
-
-def _checked(name: str, value: Any, kind: type, rules: Mapping[str, Any]) -> Any:
-    try:
-        value = _converted(value, kind)
-    except (ValueError, TypeError, KeyError, yaml.YAMLError):
-        expected = {int: "a whole number", float: "a number", bool: "true or false", dict: "of the form a=1,b=2"}
-        raise TercetError(f"--{name} must be {expected.get(kind, 'text')}, not {value!r}.") from None
-    if "choices" in rules:
-        check_choice(f"--{name}", value, rules["choices"])
-    if kind in (int, float):
-        least, below = rules.get("least"), rules.get("below", math.inf)
-        if not (value > 0 if least is None else value >= least) or not value < below:
-            bounds = ("above 0" if least is None else f"at least {least}") + f" and below {below}" * (below < math.inf)
-            raise TercetError(f"--{name} must be {bounds}, not {value}.")
-    return value
-
-
-def _converted(value: Any, kind: type) -> Any:
-    if kind is bool:
-        return _TRUTH[str(value).lower()]
-    if kind is list and isinstance(value, os.PathLike):
-        return [os.fspath(value)]
-    if kind is list:
-        return [str(item).strip() for item in (value.split(",") if isinstance(value, str) else value)]
-    if kind is dict and isinstance(value, str):
-        # As a YAML mapping, so that numbers, truth values and [lists] get their types.
-        parsed = yaml.safe_load("{" + value.replace("=", ": ") + "}")
-        if value.count("=") < len(parsed):
-            raise ValueError(value)
-        return {key: _with_exponent(item) for key, item in parsed.items()}
-    if kind is str:
-        return str(value) if isinstance(value, int) else os.fspath(value)
-    return dict(value) if kind is dict else kind(str(value))
-
-
-def _with_exponent(value: Any) -> Any:
-    """YAML takes 1e-5 for text."""
-    try:
-        return float(value) if isinstance(value, str) else value
-    except ValueError:
-        return value
-
-
-def read_options(path: str) -> dict[str, Any]:
-    try:
-        values = yaml.safe_load(Path(path).read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise TercetError(f"Cannot read the options in {path}: {' '.join(str(error).split())}") from error
-    if not isinstance(values, dict):
-        raise TercetError(f"{path} must map option names to values.")
-    return {
-        str(key).replace("-", "_"): value for key, value in values.items() if key != "versions" and value is not None
-    }

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list, set_seed
+from accelerate.utils import set_seed
 from transformers import PreTrainedModel
 
 from ..data.cache import cached
@@ -15,22 +15,23 @@ from ..data.finding import check_rereadable
 from ..data.ids import Table, encode_texts, token_lengths
 from ..data.languages import guess_language
 from ..errors import TercetError
-from ..hub.checkpoint import load_tokenizer
-from ..hub.importing import Source
+from ..hub.importing import StoredModel
+from ..hub.model_files import load_tokenizer
 from ..notices import notify
 from . import assembly, hardware, recipes, sizing
-from .checkpoints import Checkpoint
-from .corpus import Corpus, Encoded, Streamed
-from .inputs import names_of, sources_of
-from .keys import ids_key, survey_key
+from .checkpoints.resuming import check_same_data
+from .checkpoints.shelf import Checkpoint
+from .corpus.blocks import Corpus, Encoded, Streamed
+from .corpus.inputs import names_of, sources_of
+from .corpus.keys import ids_key, survey_key
+from .corpus.survey import Survey
 from .options import TrainingOptions
-from .parallel.launch import require_alike
+from .parallel.launch import as_in_the_first, require_alike
 from .parallel.layouts import lay_out
 from .parallel.replicated import Replicated
-from .resuming import check_same_data
-from .survey import Survey
 from .tasks import task_class
 from .tasks.task import Task
+from .tokenizing import make_tokenizer, tokenizer_fields
 from .validation import Validator, Watcher
 
 _STREAM_TOKENS = 50_000_000
@@ -153,14 +154,14 @@ def _suit_the_device(options: TrainingOptions, accelerator: Accelerator) -> None
 
 def _new_model(task: Task, survey: Survey, key: Any, operations: float | None) -> PreTrainedModel:
     options, sample = task.options, survey.sample
-    source = Source.open(options.model_name_or_path) if options.model_name_or_path else None
+    source = StoredModel.open(options.model_name_or_path) if options.model_name_or_path else None
     family = source.config.family if source else options.family or next(iter(task.model_classes))
     if not task.reads_text:
         work = _workload(survey, survey.examples, survey.examples, operations)
         return assembly.new_model(task, family, work, task.config_fields(sample))
     task.model_class(family)  # refuses another family before the tokenizer is trained
     texts = [text for record in sample for text in task.texts(record)]
-    task.use_tokenizer(assembly.make_tokenizer(options, family, texts, len(sample) / survey.examples, key))
+    task.use_tokenizer(make_tokenizer(options, family, texts, len(sample) / survey.examples, key))
     task_fields = task.config_fields(sample + survey.witnesses)
 
     set_seed(options.seed)
@@ -170,14 +171,14 @@ def _new_model(task: Task, survey: Survey, key: Any, operations: float | None) -
     few = sample[:: 1 + len(sample) // 2000]
     longest = [max(task.texts(record), key=len)[:100_000] for record in few]
     tokens = max(1, len(encode_texts(task.tokenizer, longest).values) * survey.examples // len(few))
-    of_data = assembly.tokenizer_fields(task.tokenizer, family) | task_fields
+    of_data = tokenizer_fields(task.tokenizer, family) | task_fields
     model = assembly.new_model(task, family, _workload(survey, tokens, survey.examples, operations), of_data)
     task.tokenizer.model_max_length = model.config.max_position_embeddings
     return model
 
 
 def _resumed_model(task: Task, resumed: Checkpoint) -> PreTrainedModel:
-    source = Source.open(str(resumed.folder))
+    source = StoredModel.open(str(resumed.folder))
     if task.reads_text:
         task.use_tokenizer(load_tokenizer(source.name))
     return source.build(task.model_class(source.config.family))
@@ -187,8 +188,8 @@ def _affordable_operations(options: TrainingOptions, accelerator: Accelerator) -
     """The machine's speed is measured only under a time limit. Otherwise no default depends on it."""
     if not options.max_minutes:
         return None
-    speed = hardware.operations_a_second(accelerator.device, options.precision)
-    return broadcast_object_list([60 * options.max_minutes * speed * accelerator.num_processes])[0]
+    speed = as_in_the_first(hardware.operations_a_second(accelerator.device, options.precision))
+    return 60 * options.max_minutes * speed * accelerator.num_processes
 
 
 def _eval_steps(options: TrainingOptions, work: sizing.Workload, held_out: Table) -> int:

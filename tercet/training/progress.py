@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -13,6 +12,7 @@ from tqdm import tqdm
 from ..notices import notify
 from .loop import Step
 from .options import TrainingOptions
+from .output import keep_until
 
 _STEPS_TO_ESTIMATE = 5
 
@@ -74,15 +74,3 @@ class Progress:
 
     def close(self) -> None:
         self.bar.close()
-
-
-def keep_until(log: Path, step: int) -> None:
-    """The steps after a checkpoint are taken again. A kill may have left half a line."""
-    with log.open("a+b") as file:
-        file.seek(0)
-        size = 0
-        for line in file:
-            if not (match := re.fullmatch(rb'{"step": (\d+),.*}\r?\n', line)) or int(match[1]) > step:
-                break
-            size += len(line)
-        file.truncate(size)

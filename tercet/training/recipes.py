@@ -124,6 +124,6 @@ def fill_optimization(options: TrainingOptions, config: TercetConfig, work: Work
     blocks = config.num_hidden_layers + getattr(config, "decoder_layers", 0)
     options.fill(gradient_accumulation_steps=math.ceil(options.batch_tokens * width * blocks / _PASS_ELEMENTS))
 
-    if not (options.max_steps or options.num_train_epochs or options.max_minutes):
+    if not options.is_limited:
         options.fill(patience=3, num_train_epochs=3.0 if pretrained else most_epochs)
     options.fill(patience=0)

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from ..inspection.history import REPLAY
 from .loop import Step
-from .progress import keep_until
+from .output import keep_until
 from .tasks.task import Task
 from .validation import aside
 

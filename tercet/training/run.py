@@ -14,13 +14,13 @@ from ..hub.card import Origin, write_card
 from ..hub.folders import check_empty, check_writable, replacing
 from ..notices import is_first_process, notify
 from . import mishaps, output
-from .checkpoints import Checkpoint, find_checkpoint
+from .checkpoints.resuming import inherit_options
+from .checkpoints.shelf import Checkpoint, find_checkpoint
 from .fitting import fit
 from .options import TrainingOptions
 from .parallel.launch import decided_by_the_first, launched, require_alike
 from .parallel.layouts import check_stages
 from .preparation import Setup, prepare
-from .resuming import inherit_options
 from .tasks import TASKS, task_class
 from .trackers import start_trackers
 from .validation import Watcher

@@ -7,7 +7,7 @@ import torch
 from ..data.ids import token_lengths
 from ..errors import TercetError
 from ..inference.loading import load
-from .inputs import names_of
+from .corpus.inputs import names_of
 from .options import TrainingOptions
 from .tasks import TASKS, task_class
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from ..data.batching import plan_batches, to_tensors
 from ..data.ids import Table, token_lengths
 from ..data.iteration import prefetched
-from .corpus import Corpus, Place
+from .corpus.blocks import Corpus, Place
 from .tasks.task import Task
 
 

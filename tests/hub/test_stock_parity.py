@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from stock_models import stock_model
 
 import tercet
-from tercet.hub.importing import Source
+from tercet.hub.importing import StoredModel
 
 PER_TOKEN = "per token"
 CASES = [
@@ -36,7 +36,7 @@ CASES = [
 
 
 def imported(folder):
-    source = Source.open(str(folder))
+    source = StoredModel.open(str(folder))
     return source.build(source.model_class())
 
 

@@ -54,7 +54,7 @@ def test_ids_are_the_same_in_memory_in_parts_and_from_the_cache(task, row, optio
     options = options | {"train_file": write_lines(tmp_path / "a.jsonl", map(row, TEXTS)), "max_seq_length": 32}
     expected = ids(task, cache=False, **options)
     assert not cache.exists()
-    monkeypatch.setattr("tercet.training.corpus._PART_CHARACTERS", 100)
+    monkeypatch.setattr("tercet.training.corpus.blocks._PART_CHARACTERS", 100)
     assert ids(task, **options) == expected
     monkeypatch.setattr("tercet.training.tasks.task.Task.records", None)
     monkeypatch.setattr("tercet.training.assembly.train_tokenizer", None)
@@ -147,7 +147,7 @@ def endless():
 
 
 def test_an_endless_generator_is_read_only_as_far_as_needed_and_nothing_is_cached(cache, tmp_path, monkeypatch):
-    monkeypatch.setattr("tercet.training.survey.STREAM_HEAD", 300)
+    monkeypatch.setattr("tercet.training.corpus.survey.STREAM_HEAD", 300)
     rows, seen, encode = endless(), [], Translation.encode
     monkeypatch.setattr(
         Translation, "encode", lambda task, pairs, **more: seen.append(pairs) or encode(task, pairs, **more)
@@ -201,7 +201,7 @@ def test_a_stream_starts_over_if_it_can_and_counts_each_skipped_row_once(tmp_pat
 @pytest.mark.parametrize("task", ["seq2seq", "bert"])
 def test_a_resumed_run_seeks_in_a_dataset_that_can(task, shuffled, tmp_path, monkeypatch):
     """A row is one record for the translator, and two for BERT."""
-    monkeypatch.setattr("tercet.training.survey.STREAM_HEAD", 100)
+    monkeypatch.setattr("tercet.training.corpus.survey.STREAM_HEAD", 100)
     rows = [{"text": f"{number} a\nb {number}", "target": "x" * (number % 10)} for number in range(2000)]
     read = []
     data = datasets.Dataset.from_list(rows).to_iterable_dataset(num_shards=4)

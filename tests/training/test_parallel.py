@@ -233,7 +233,9 @@ def test_when_one_process_dies_the_other_ends_and_the_checkpoint_is_whole(cases,
             if process.poll() is None:
                 process.kill()
     assert first.returncode != 0
-    assert tercet.training.checkpoints.find_checkpoint("latest", str(tmp_path / "run")).state["step"]["number"] >= 2
+    assert (
+        tercet.training.checkpoints.shelf.find_checkpoint("latest", str(tmp_path / "run")).state["step"]["number"] >= 2
+    )
 
 
 def test_a_launch_that_starts_one_process_for_two_says_so(cases, tmp_path):

@@ -140,7 +140,7 @@ def test_changes_that_matter_are_refused_by_name(change, message, run):
 
 
 def test_a_newer_format_is_refused_by_name(run, monkeypatch):
-    monkeypatch.setattr("tercet.training.checkpoints.CHECKPOINT_FORMAT", 0)
+    monkeypatch.setattr("tercet.training.checkpoints.shelf.CHECKPOINT_FORMAT", 0)
     with pytest.raises(tercet.TercetError, match="format_version 1"):
         tercet.train("gpt", **run)
 

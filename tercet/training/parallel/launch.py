@@ -73,6 +73,11 @@ def _check(options: TrainingOptions, accelerator: Accelerator) -> None:
         notify("There is one process, so --fsdp shards nothing.")
 
 
+def as_in_the_first(value: Result) -> Result:
+    """Every process gives its own, and gets that of the first."""
+    return broadcast_object_list([value])[0]
+
+
 def decided_by_the_first(decide: Callable[[], Result]) -> Result:
     """The others wait for its result, or for its refusal."""
     outcome: list[Any] = [None, None]
@@ -81,7 +86,7 @@ def decided_by_the_first(decide: Callable[[], Result]) -> Result:
             outcome[0] = decide()
         except TercetError as error:
             outcome[1] = error
-    result, refusal = broadcast_object_list(outcome)
+    result, refusal = as_in_the_first(outcome)
     if refusal:
         raise refusal
     return result

@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 
 from ...configuration.presets import PRESETS
 from ...errors import TercetError
-from ...hub.checkpoint import read_settings
+from ...hub.model_files import read_settings
 from ..options import TrainingOptions
 from .costs import check_depth
 from .replicated import Replicated

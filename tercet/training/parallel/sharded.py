@@ -13,11 +13,11 @@ from torch.distributed.tensor import DTensor, distribute_tensor
 
 from ...modeling.starting import start_weights
 from ..muon import orthogonalize
+from .divided import Divided
 from .replicated import Tensors
-from .split import Split
 
 
-class Sharded(Split):
+class Sharded(Divided):
     def _place(self) -> dict[str, nn.Parameter]:
         mesh = init_device_mesh(self.accelerator.device.type, (self.division.replicas,))
         start_weights(self.model, self.options.seed, then=lambda block: fully_shard(block, mesh=mesh))

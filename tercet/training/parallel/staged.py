@@ -21,8 +21,8 @@ from ...notices import notify
 from ..hardware import autocast
 from ..updates import Update
 from .costs import Costs, passes_for
+from .divided import Divided
 from .replicated import Tensors
-from .split import Split
 
 _BUCKET = 2**24  # elements of gradients that are summed in one message
 
@@ -49,7 +49,7 @@ class _Call(nn.Module):
         self.forward = function
 
 
-class Staged(Split):
+class Staged(Divided):
     def _place(self) -> dict[str, nn.Parameter]:
         model, options, device = self.model, self.options, self.accelerator.device
         stages, stack = options.pipeline_stages, model.base_model

@@ -13,7 +13,7 @@ from ...data.source import Source
 from ...evaluation.scores import answer_scores
 from ...modeling.bert_task_heads import TercetBertForQuestionAnswering
 from ...pipelines.answer_windows import answer_windows
-from ...pipelines.question_answering import QuestionAnsweringPipeline, Reading
+from ...pipelines.question_answering import QuestionAnsweringPipeline, ScoredContext
 from .task import Task, shortened
 
 
@@ -58,21 +58,21 @@ class Answering(Task[Question]):
 
     def validate(self, model: PreTrainedModel, records: Sequence[Question], table: Table) -> dict[str, Any]:
         """One pass gives both the loss and the answers: contexts are long, and a second would double the wait."""
-        readings = [
-            Reading(record.context, answer_windows(self.tokenizer, record.question, record.context, self.length))
+        contexts = [
+            ScoredContext(record.context, answer_windows(self.tokenizer, record.question, record.context, self.length))
             for record in records
         ]
-        places = [(reading, number) for reading in readings for number in range(len(reading.windows))]
+        places = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
         total = 0.0
         for rows, batch in self.batches(model, table):
             spans = zip(batch.pop("start_positions").tolist(), batch.pop("end_positions").tolist(), strict=True)
             out = model(**batch)
             for row, span, *padded in zip(rows, spans, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
-                reading, number = places[row]
-                starts, ends = reading.keep(number, *padded)
+                scored, number = places[row]
+                starts, ends = scored.keep(number, *padded)
                 total -= float(starts.log_softmax(0)[span[0]] + ends.log_softmax(0)[span[1]]) / 2
         may_decline = getattr(self.config, "unanswerable_questions", False)
-        answers = [reading.answers(may_decline=may_decline)[0]["answer"] for reading in readings]
+        answers = [scored.answers(may_decline=may_decline)[0]["answer"] for scored in contexts]
         return {"loss": total / len(places)} | answer_scores(answers, [record.answers for record in records])
 
     def samples(self, model: PreTrainedModel, records: Sequence[Question]) -> list[str]:

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel
 
+from ...data.cells import as_number
 from ...data.ids import Ragged, Table
-from ...data.labelled import Labelled, as_number, read_labelled
+from ...data.labelled import Labelled, read_labelled
 from ...data.source import Source
 from ...errors import TercetError
 from ...evaluation.scores import class_scores, regression_scores
@@ -38,7 +39,7 @@ class Classification(Task[Labelled]):
         problem = self.options.problem_type = self.options.problem_type or _problem(records)
         kind = {"problem_type": problem, "text_pairs": len(records[0].texts) == 2}
         if problem == REGRESSION:
-            notify("The labels are numbers to regress on. If they are classes, pass --problem_type " + SINGLE + ".")
+            notify(f"The labels are numbers to regress on. If they are classes, pass --problem_type {SINGLE}.")
             return kind | label_fields(["value"])
         found = {name for record in records for name in _names(record, problem)}
         names = sorted(found, key=lambda name: (as_number(name) is None, as_number(name) or 0, name))
@@ -75,10 +76,8 @@ class Classification(Task[Labelled]):
             answers.append(batch.pop("labels"))
             outputs.append(model(**batch).logits.float())
         labels, logits = torch.cat(answers).cpu(), torch.cat(outputs).cpu()
-        loss, problem = (
-            {"loss": classification_loss(logits, labels, self.config).mean().item()},
-            problem_of(self.config),
-        )
+        loss = {"loss": classification_loss(logits, labels, self.config).mean().item()}
+        problem = problem_of(self.config)
         if problem == REGRESSION:
             return loss | regression_scores(logits.flatten().tolist(), labels.tolist())
         if problem == SINGLE:

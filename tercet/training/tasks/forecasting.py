@@ -16,8 +16,8 @@ from ...data.source import Source
 from ...errors import TercetError
 from ...modeling.forecasting import TercetForecastModel, carried_forward
 from .. import ridge
+from ..corpus.survey import Survey
 from ..options import TrainingOptions
-from ..survey import Survey
 from .task import Task
 
 _FOR_TEXT = (
@@ -40,10 +40,10 @@ class Forecasting(Task[Point]):
 
     @classmethod
     def variant(cls, options: TrainingOptions, source: Source, targets: Source | None) -> type[Task[Any]]:
-        if unfit := [name for name in _FOR_TEXT if getattr(options, name)] + ["recipe paper"] * (
-            options.recipe != "fast"
-        ):
+        if unfit := [name for name in _FOR_TEXT if getattr(options, name)]:
             raise TercetError(f"--{unfit[0]} does not apply to forecast.")
+        if options.recipe != "fast":
+            raise TercetError(f"--recipe {options.recipe} does not apply to forecast.")
         options.cache = False  # there is nothing to encode
         return cls
 

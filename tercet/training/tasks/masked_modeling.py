@@ -22,8 +22,8 @@ from ...modeling.bert import TercetBertForMaskedLM, TercetBertForPreTraining
 from ...modeling.losses import IGNORE, cross_entropy
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.words import WordFinder
-from ..inputs import Split
-from ..survey import STREAM_HEAD, Survey
+from ..corpus.inputs import Split
+from ..corpus.survey import STREAM_HEAD, Survey
 from .task import Task, shortened
 
 
@@ -65,10 +65,10 @@ class MaskedModeling(Task[Paragraph]):
             if reason is None:
                 options.next_sentence, self.fewest_validation_groups = True, 2
                 survey = super().survey()
-                whole = len(survey.sample) == survey.examples
-                if not (
-                    reason := why_no_pairs(survey.validation, 2) or (whole and why_no_pairs(survey.sample, 2)) or None
-                ):
+                reason = why_no_pairs(survey.validation, 2)
+                if reason is None and len(survey.sample) == survey.examples:
+                    reason = why_no_pairs(survey.sample, 2)
+                if reason is None:
                     return replace(survey, settled={"next_sentence": True})
                 reason = f"in one of its splits, {reason}"
             if asked:

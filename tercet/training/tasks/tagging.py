@@ -54,9 +54,8 @@ class Tagging(Task[Tagged]):
         """Scores what `tercet predict` would say, brought back to the file's own tokens."""
         found = find_entities(model, self.tokenizer, [record.text for record in records])
         predicted = [_tags_of(record, entities) for record, entities in zip(records, found, strict=True)]
-        return super().validate(model, records, table) | entity_scores(
-            predicted, [list(record.tags) for record in records]
-        )
+        true = [list(record.tags) for record in records]
+        return super().validate(model, records, table) | entity_scores(predicted, true)
 
     def samples(self, model: PreTrainedModel, records: Sequence[Tagged]) -> list[str]:
         found = find_entities(model, self.tokenizer, [record.text for record in records])

@@ -19,9 +19,9 @@ from ...data.source import Source
 from ...errors import TercetError
 from ...modeling.losses import count_targets
 from ...notices import Tally
-from ..inputs import Inputs, Split, names_of
+from ..corpus.inputs import Inputs, Split, names_of
+from ..corpus.survey import Survey
 from ..options import TrainingOptions
-from ..survey import Survey
 
 Record = TypeVar("Record")
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ..hub.curve import COLOURS, Curve, draw_curves, points_of
-from ..inspection.history import read_records
+from ..hub.model_files import read_records
 
 _SHOWN = ("loss", "bleu", "chrf", "exact_match", "rougeL", "bits_per_byte", "accuracy", "f1", "pearson", "mae")
 
@@ -27,12 +27,11 @@ def write_results(folder: Path, outcomes: dict[str, list[Outcome]]) -> str:
     columns = [name for name in names if any(name in run.metrics for run in runs)]
     rows, record = [["variant", "runs", "diverged", *columns], ["---"] * (3 + len(columns))], {}
     for name, variant in outcomes.items():
-        summary = {
-            column: _summary([run.metrics[column] for run in variant if column in run.metrics]) for column in columns
-        }
-        counts = len(variant), sum(run.diverged for run in variant)
+        sound = [run.metrics for run in variant if not run.diverged]
+        summary = {column: summarize([one[column] for one in sound if column in one]) for column in columns}
+        counts = len(variant), len(variant) - len(sound)
         rows.append([_as_text(name), *map(str, counts), *(_cell(column, summary[column]) for column in columns)])
-        each = [{"seed": run.seed, "diverged": run.diverged, "metrics": run.metrics} for run in variant]
+        each = [vars(run) | {"folder": run.folder.relative_to(folder).as_posix()} for run in variant]
         record[name] = {"summary": summary, "runs": each}
     table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
     how = "Validation figures: the mean ± the standard deviation over the seeds that did not diverge."
@@ -42,7 +41,7 @@ def write_results(folder: Path, outcomes: dict[str, list[Outcome]]) -> str:
     return table
 
 
-def _summary(values: list[float]) -> dict[str, float | None] | None:
+def summarize(values: list[float]) -> dict[str, float | None] | None:
     spread = statistics.stdev(values) if len(values) > 1 else None
     return {"mean": statistics.fmean(values), "deviation": spread} if values else None
 

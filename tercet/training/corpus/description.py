@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .options import TrainingOptions
+from ..options import TrainingOptions
+from ..tasks import task_class
+from ..tasks.task import Task
 from .survey import counted
-from .tasks import task_class
-from .tasks.task import Task
 
 _SHOWN, _SHOWN_CHARACTERS = 5, 500
 _SUSPICIOUS = 3  # times longer or shorter than is usual for its source

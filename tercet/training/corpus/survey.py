@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tqdm import tqdm
 
-from ..data.splitting import HoldOut, Sample
-from ..errors import TercetError
-from ..notices import Counts, is_first_process
+from ...data.splitting import HoldOut, Sample
+from ...errors import TercetError
+from ...notices import Counts, is_first_process
 from .inputs import names_of
 
 if TYPE_CHECKING:
-    from .tasks.task import Task
+    from ..tasks.task import Task
 
 STREAM_HEAD = 50_000  # records, by which a stream is judged
 _SECONDS_BEFORE_THE_BAR = 3

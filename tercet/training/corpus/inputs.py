@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ..data.finding import content_digest, find_sources, is_path, is_saved_dataset, open_dataset
-from ..data.source import Source
-from ..errors import TercetError
-from ..notices import Tally
-from .options import TrainingOptions
+from ...data.finding import content_digest, find_sources, is_path, is_saved_dataset, open_dataset
+from ...data.source import Source
+from ...errors import TercetError
+from ...notices import Tally
+from ..options import TrainingOptions
 
 Split = list[tuple[Source, Source | None]]  # each source, with its aligned targets if it has any
 
@@ -30,9 +30,8 @@ class Inputs:
         training = _split(data, options.train_target_file, settings, "train")
         if options.validation_file is not None:
             settings = replace(settings, name="")
-            if not (
-                validation := _split(options.validation_file, options.validation_target_file, settings, "validation")
-            ):
+            validation = _split(options.validation_file, options.validation_target_file, settings, "validation")
+            if not validation:
                 raise TercetError("The dataset in --validation_file has no split 'validation'. Name one of its splits.")
         else:
             validation = _split(data, None, settings, "validation") if isinstance(data, dict) else []

@@ -11,10 +11,11 @@ from typing import Any
 from ..errors import Diverged, TercetError
 from ..hub.folders import check_empty, check_writable
 from ..notices import notify
-from . import mishaps
-from .options import TrainingOptions, read_options
+from ..training import mishaps
+from ..training.option_values import read_options
+from ..training.options import TrainingOptions
+from ..training.run import train_task
 from .results import Outcome, write_results
-from .run import train_task
 from .study import Settings, Study
 
 _RUNS = "variants"
@@ -64,8 +65,9 @@ def _run(folder: Path, settings: Settings, start: Path | None = None) -> Outcome
     if kept and (changed := [name for name in asked | kept["asked"] if asked.get(name) != kept["asked"].get(name)]):
         raise TercetError(f"{folder} was run with another {changed[0]}. Choose another --output_dir.")
     if not kept:
-        given: Settings = {"output_dir": folder, "resume_from_checkpoint": "latest", "overwrite_output_dir": True}
-        given |= settings | ({"model_name_or_path": start} if start else {})
+        given: Settings = {"output_dir": folder, "overwrite_output_dir": True, "model_name_or_path": start} | settings
+        if any(folder.glob("checkpoints/step-*")):
+            given["resume_from_checkpoint"] = "latest"
         try:
             kept = {"metrics": train_task(given.pop("task"), TrainingOptions.gather(given))}
         except Diverged as error:

@@ -3,7 +3,7 @@
 import json
 import pickle
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +36,15 @@ def read_settings(name: str, filename: str) -> dict[str, Any] | None:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise TercetError(f"The {filename} of {name} is damaged: {error}.") from error
+
+
+def read_records(path: Path) -> list[dict[str, Any]]:
+    """The lines of a log. A run that was killed may have left half of one."""
+    records = []
+    for line in path.read_bytes().splitlines() if path.is_file() else ():
+        with suppress(ValueError):
+            records.append(json.loads(line))
+    return [record for record in records if isinstance(record, dict) and "step" in record]
 
 
 def read_weights(name: str) -> dict[str, Tensor]:

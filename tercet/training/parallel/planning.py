@@ -6,21 +6,21 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from ..configuration.family_configs import CONFIGS
-from ..configuration.presets import PRESETS, SIZES
-from ..errors import TercetError, check_choice
-from ..hub.importing import read_config
-from ..modeling.starting import skeleton
-from ..notices import Tally
-from . import assembly, recipes, sizing
-from .inputs import Inputs
-from .options import TrainingOptions
-from .parallel.costs import Costs, passes_for
-from .parallel.footprint import Footprint
-from .tasks import task_class
+from ...configuration.family_configs import CONFIGS
+from ...configuration.presets import PRESETS, SIZES
+from ...errors import TercetError, check_choice
+from ...hub.importing import read_config
+from ...modeling.starting import skeleton
+from ...notices import Tally
+from ...tokenization.vocabulary import LARGEST_VOCABULARY
+from .. import assembly, recipes, sizing
+from ..corpus.inputs import Inputs
+from ..options import TrainingOptions
+from ..tasks import task_class
+from .costs import Costs, passes_for
+from .footprint import Footprint
 
 _LARGE_CORPUS = sizing.Workload(tokens=10**10, examples=10**7, operations=None)
-_LARGEST_VOCABULARY = 32_000  # that a run trains by default
 
 
 def plan(
@@ -81,7 +81,7 @@ def _model(options: TrainingOptions, family: str | None) -> PreTrainedModel:
     if start:
         return skeleton(task.model_class(family), assembly.adapted_config(task, start, {}))
     published = preset not in (None, *SIZES)
-    options.fill(preset="tiny", vocab_size=CONFIGS[family]().vocab_size if published else _LARGEST_VOCABULARY)
+    options.fill(preset="tiny", vocab_size=CONFIGS[family]().vocab_size if published else LARGEST_VOCABULARY)
     return assembly.new_model(task, family, _LARGE_CORPUS, {"vocab_size": options.vocab_size})
 
 

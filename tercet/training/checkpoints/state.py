@@ -9,15 +9,15 @@ from accelerate.utils import gather_object
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedModel
 
-from ..hub.checkpoint import read_weights
-from ..notices import notify
-from .checkpoints import Checkpoint, Shelf
-from .corpus import Place
-from .loop import Step
-from .parallel.replicated import Tensors
-from .preparation import Setup
-from .resuming import LIMITS
-from .schedule import Schedule
+from ...hub.model_files import read_weights
+from ...notices import notify
+from ..corpus.blocks import Place
+from ..loop import Step
+from ..options import LIMITS
+from ..parallel.replicated import Tensors
+from ..preparation import Setup
+from ..schedule import Schedule
+from .shelf import Checkpoint, Shelf
 
 
 @dataclass

@@ -11,9 +11,9 @@ from ..configuration.base_config import choices
 from ..configuration.family_configs import CONFIGS
 from ..configuration.parts import run_part_file
 from ..errors import TercetError, check_choice
-from .options import TrainingOptions, read_options, refuse_unknown
-from .resuming import LIMITS
-from .tasks import TASKS
+from ..training.option_values import read_options, refuse_unknown
+from ..training.options import LIMITS, TrainingOptions
+from ..training.tasks import TASKS
 
 Settings = dict[str, Any]  # options, with `task` among them
 _OPTIONS = [spec.name for spec in fields(TrainingOptions)]
@@ -52,7 +52,8 @@ class Study:
         count = seeds or count or 3
         if type(count) is not int or count < 1:
             raise TercetError(f"`seeds` must be a whole number above 0, not {count!r}.")
-        return cls(Path(folder), variants, list(range(first_seed, first_seed + count)), then and _checked(then))
+        seed_list = list(range(first_seed, first_seed + count))
+        return cls(Path(folder), variants, seed_list, None if then is None else _second_run(then))
 
 
 def _changes(named: Any, vary: Sequence[str]) -> dict[str, Settings]:
@@ -74,6 +75,16 @@ def _changes(named: Any, vary: Sequence[str]) -> dict[str, Settings]:
     if fixed := [name for change in changes.values() for name in change if name in (*_OWN, *LIMITS)]:
         raise TercetError(f"{fixed[0]} cannot be varied: all variants get the same seeds and the same budget.")
     return changes
+
+
+def _second_run(then: Any) -> Settings:
+    """It is checked as what it will be: a run that starts from a model."""
+    if not isinstance(then, dict):
+        raise TercetError("`then` must map options to values, with `task` among them.")
+    if fixed := [name for name in then if name in (*_OWN, "model_name_or_path")]:
+        raise TercetError(f"`then` cannot set {fixed[0]}: it follows each variant's run, and starts from its model.")
+    settings = _changed({}, then) | {"model_name_or_path": "each variant's model"}
+    return {name: value for name, value in _checked(settings).items() if name != "model_name_or_path" and value != {}}
 
 
 def _changed(settings: Settings, change: Mapping[str, Any]) -> Settings:
@@ -99,7 +110,7 @@ def _checked(settings: Settings) -> Settings:
         run_part_file(path)
     for name, known in choices().items():
         check_choice(name, (options.config_overrides or {}).get(name, known[0]), known)
-    if not any(getattr(options, name) for name in LIMITS):
+    if not options.is_limited:
         raise TercetError("An equal budget needs --max_steps, --num_train_epochs or --max_minutes.")
     # Stopping early would cut a budget short, and the machine's speed must not choose a size.
     sized = {"preset": "tiny"} if options.max_minutes and not (options.preset or options.model_name_or_path) else {}

@@ -8,16 +8,16 @@ from typing import Any
 
 import tokenizers
 
-from .tasks.masked_modeling import MaskedModeling
-from .tasks.task import Task
+from ..tasks.masked_modeling import MaskedModeling
+from ..tasks.task import Task
 
 
 @cache
 def _code() -> str:
     """Another release may read or encode otherwise."""
-    package = Path(__file__).parent.parent
-    folders = ("data", "tokenization", "pipelines", "inference", "training/tasks")
-    files = [package / "training/survey.py", *(path for folder in folders for path in package.glob(f"{folder}/*.py"))]
+    package = Path(__file__).parents[2]
+    folders = ("data", "tokenization", "pipelines", "inference", "training/corpus", "training/tasks")
+    files = [path for folder in folders for path in package.glob(f"{folder}/*.py")]
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest() + tokenizers.__version__
 
 

@@ -7,9 +7,9 @@ import yaml
 from helpers import ROOT, SMALL
 
 import tercet
-from tercet.training import comparing
+from tercet.studies.running import compare
+from tercet.studies.study import Study
 from tercet.training.loop import train_steps
-from tercet.training.study import Study
 
 
 @pytest.fixture
@@ -30,6 +30,7 @@ def test_the_table_is_of_ordinary_runs_on_an_equal_budget(cli, base, files, tmp_
     assert f"| hidden_size=32 | 2 | 0 | {statistics.mean(losses):.3f} ± {statistics.stdev(losses):.3f} |" in table
     alone = cli("train", "gpt", *base, "--seed", runs[1]["seed"], "--output_dir", tmp_path / "one").out
     assert json.loads(alone)["loss"] == losses[1] != losses[0]
+    assert json.loads((tmp_path / "all" / runs[1]["folder"] / "metrics.json").read_text())["loss"] == losses[1]
     settled = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("all/variants/*/*/run.yaml")]
     assert len(settled) == 4 and len({(one["batch_tokens"], one["max_steps"]) for one in settled}) == 1
     assert len(ElementTree.parse(tmp_path / "all/curves.svg").findall("{*}polyline")) == 4
@@ -68,10 +69,10 @@ def test_a_file_names_variants_and_a_run_to_follow_each(files, tmp_path):
     study = {
         **{"train_file": files.text, "config_overrides": SMALL, "max_steps": 2, "seeds": 1},
         "variants": {"<b>ERT|": {"task": "bert"}, "GPT": {"task": "gpt", "num_hidden_layers": 1}},
-        "then": {"task": "classify", "train_file": str(rows), "max_steps": 2},
+        "then": {"task": "classify", "train_file": str(rows), "max_steps": 2, "max_minutes": 5, "frozen_layers": 1},
     }
     (tmp_path / "study.yaml").write_text(json.dumps(study))
-    table = comparing.compare(Study.gather(str(tmp_path / "study.yaml"), [], None, {"output_dir": tmp_path / "out"}))
+    table = compare(Study.gather(str(tmp_path / "study.yaml"), [], None, {"output_dir": tmp_path / "out"}))
     assert "then_accuracy" in table and r"| \<b\>ERT\| |" in table
     kinds = [json.loads(path.read_text())["architectures"][0] for path in tmp_path.glob("out/*/*/*-then/config.json")]
     assert sorted(kinds) == ["TercetBertForSequenceClassification", "TercetGPTForSequenceClassification"]
@@ -106,3 +107,21 @@ def test_the_studies_are_well_formed(path):
 def test_mistakes_are_found_before_the_first_run(vary, flags, message):
     with pytest.raises(tercet.TercetError, match=message):
         Study.gather("gpt", vary, None, {"train_file": "absent", "output_dir": "unused", "max_steps": 5} | flags)
+
+
+@pytest.mark.parametrize(
+    ("then", "message"),
+    [
+        ("classify", "`then` must map options"),
+        ({"output_dir": "elsewhere"}, "cannot set output_dir"),
+        ({"model_name_or_path": "another"}, "cannot set model_name_or_path"),
+        ({"preset": "tiny"}, "--preset cannot be combined"),
+        ({"learning_rat": 1}, "Did you mean 'learning_rate'"),
+    ],
+)
+def test_mistakes_in_the_second_run_are_found_before_the_first(then, message, tmp_path):
+    run = {"train_file": "absent", "max_steps": 5}
+    then = run | {"task": "classify"} | then if isinstance(then, dict) else then
+    (tmp_path / "study.json").write_text(json.dumps(run | {"task": "gpt", "then": then}))
+    with pytest.raises(tercet.TercetError, match=message):
+        Study.gather(str(tmp_path / "study.json"), ["dropout=0,0.1"], None, {"output_dir": "unused"})

@@ -18,7 +18,7 @@ from ..options import TrainingOptions
 from .replicated import Replicated, Tensors
 
 
-class Split(Replicated, ABC):
+class Divided(Replicated, ABC):
     splits_model = True
 
     def __init__(self, model: PreTrainedModel, options: TrainingOptions, accelerator: Accelerator) -> None:

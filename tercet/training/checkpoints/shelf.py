@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from ..errors import TercetError
-from ..hub.folders import flush
-from ..notices import notify
+from ...errors import TercetError
+from ...hub.folders import flush
+from ...notices import notify
 
 CHECKPOINT_FORMAT = 1
 _STATE, _SUMS = "state.json", "checksums.json"

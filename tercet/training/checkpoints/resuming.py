@@ -1,11 +1,10 @@
 """Whether a run may go on from a checkpoint, and under which options."""
 
-from ..errors import TercetError
-from ..notices import notify
-from .checkpoints import Checkpoint
-from .options import TrainingOptions
+from ...errors import TercetError
+from ...notices import notify
+from ..options import LIMITS, TrainingOptions
+from .shelf import Checkpoint
 
-LIMITS = ("max_steps", "num_train_epochs", "max_minutes")
 _TRAINING_DATA = ("train_file", "train_target_file", "dataset_name")
 _OF_THE_LAUNCH = ("fsdp", "pipeline_stages")  # never inherited, since the processes may be others now
 # These leave what is learnt as it is. The data is compared by its content, wherever it lies now.

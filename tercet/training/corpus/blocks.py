@@ -7,15 +7,15 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
-from ..data.cache import cached
-from ..data.finding import Once
-from ..data.ids import Table, joined
-from ..data.iteration import chunks, prefetched
-from ..data.seeking import Bookmark, Cursor, Seekable
-from ..notices import Counts
+from ...data.cache import cached
+from ...data.finding import Once
+from ...data.ids import Table, joined
+from ...data.iteration import chunks, prefetched
+from ...data.seeking import Bookmark, Cursor, Seekable
+from ...notices import Counts
+from ..tasks.task import Task
 from .inputs import names_of, sources_of
 from .survey import Survey, counted
-from .tasks.task import Task
 
 _PART_CHARACTERS = 500_000  # that the tokenizer is given at once, for all its threads
 
@@ -52,7 +52,8 @@ def encoded_parts(task: Task, records: Iterable[Any]) -> Iterator[Table]:
             if (size := size + sum(map(len, task.texts(record)))) >= _PART_CHARACTERS:
                 yield part
                 part, size = [], 0
-        yield from [part] * bool(part)
+        if part:
+            yield part
 
     return map(task.encode, prefetched(parts()))
 
@@ -70,7 +71,7 @@ class Encoded:
         if key is None:
             self.stored = joined(list(parts()))
         else:
-            from ..data.arrow_files import map_table, write_table
+            from ...data.arrow_files import map_table, write_table
 
             def write(folder: Path) -> None:
                 write_table(parts(), folder / "ids.arrow")

@@ -1,0 +1,1 @@
+"""`tercet compare`: variants of one run with several seeds each, and their table."""
