@@ -1,4 +1,6 @@
 # Without a warm-up training diverges, and pre-norm converges faster than post-norm.
+# The weights start at Xavier's size, 1/√width, for which that is said.
+# Of 0.001, 0.002 and 0.004, the rate gave the first variant its lowest validation loss in 500 steps.
 task: seq2seq
 train_file: multi30k/train.en.gz
 train_target_file: multi30k/train.de.gz
@@ -9,8 +11,8 @@ batch_tokens: 1024
 max_steps: 900
 eval_steps: 100
 recipe: paper
-config_overrides: {hidden_size: 64, num_attention_heads: 2, encoder_layers: 6, decoder_layers: 6, dropout: 0}
-learning_rate: 0.003
+config_overrides: {hidden_size: 64, num_attention_heads: 2, encoder_layers: 6, decoder_layers: 6, dropout: 0, initializer_range: 0.125}
+learning_rate: 0.002
 lr_scheduler_type: linear
 max_grad_norm: 0
 variants:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from .iteration import peek
+
 Bookmark = dict[str, Any]
 _ROWS_A_BOOKMARK = 100
 
@@ -37,9 +39,9 @@ class Seekable:
             past_head = cursor is not None and cursor.records >= cursor.head
             if cursor and past_head and (goal := cursor.goal):
                 cursor.goal = None
-                if goal["row"] > number and self._leads_back(goal):
-                    dataset, number, cursor.records = self._at(goal), goal["row"], goal["records"]
-                    rows, cursor.latest, past_head = self.convert(dataset), goal, False
+                if goal["row"] > number and (found := self._from(goal)):
+                    (dataset, rows), number = found, goal["row"]
+                    cursor.records, cursor.latest, past_head = goal["records"], goal, False
             state = _as_json(dataset.state_dict()) if past_head and number % _ROWS_A_BOOKMARK == 0 else None
             if (row := next(rows, None)) is None:
                 return
@@ -48,17 +50,15 @@ class Seekable:
             number += 1
             yield number, row
 
-    def _at(self, bookmark: Bookmark) -> Any:
+    def _from(self, bookmark: Bookmark) -> tuple[Any, Iterator[Any]] | None:
+        """The dataset there, and its rows. None for a shuffled one, whose state lacks its buffer."""
         dataset = copy.copy(self.dataset)  # a loaded state would stay with it in later epochs
-        dataset.load_state_dict(bookmark["state"])
-        return dataset
-
-    def _leads_back(self, bookmark: Bookmark) -> bool:
-        """The state of a shuffled dataset lacks its buffer, so it goes on with other rows."""
         try:
-            return _digest(next(self.convert(self._at(bookmark)), None)) == bookmark["next"]
+            dataset.load_state_dict(bookmark["state"])
+            first, rows = peek(self.convert(dataset), 1)
         except (KeyError, IndexError, TypeError):  # the state of a dataset that is put together otherwise
-            return False
+            return None
+        return (dataset, rows) if list(map(_digest, first)) == [bookmark["next"]] else None
 
 
 def _as_json(state: Any) -> Any:
