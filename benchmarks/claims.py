@@ -15,18 +15,22 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelFo
 
 from tercet.hub.curve import points_of
 from tercet.hub.model_files import read_records
+from tercet.inspection.history import before_training
 from tercet.studies.results import summarize
 
 STUDIES = Path(__file__).resolve().parent / "studies"
 PROMPTS, CONTEXT = 500, 64
 
 
-def study(name: str, places: Places) -> Figures:
+def _command(places: Places, *arguments: object) -> None:
     """The files name the corpora from within their folder."""
-    arguments = [STUDIES / f"{name}.yaml", "--parts", STUDIES / "one_way.py", "--output_dir", places.model.resolve()]
-    subprocess.run(
-        [sys.executable, "-m", "tercet", "compare", *arguments], cwd=places.data, stdout=sys.stderr, check=True
-    )
+    command = [sys.executable, "-m", "tercet", *map(str, arguments)]
+    subprocess.run(command, cwd=places.data, stdout=sys.stderr, check=True)
+
+
+def study(name: str, places: Places) -> Figures:
+    parts, folder = STUDIES / "one_way.py", places.model.resolve()
+    _command(places, "compare", STUDIES / f"{name}.yaml", "--parts", parts, "--output_dir", folder)
     return {variant: result["summary"] | _course(_folders(places, variant)) for variant, result in _results(places)}
 
 
@@ -69,7 +73,10 @@ def positions(places: Places) -> Figures:
 
 
 def families(places: Places) -> Figures:
-    """And each family as a writer: how often it guesses the next token of unseen Wikipedia text from its left alone."""
+    """And each family as a writer: how often it guesses the next token of unseen Wikipedia text from its left alone.
+
+    The same fine-tuning of BERT's first weights shows how much of the classifiers' accuracy comes from pretraining.
+    """
     articles = json.loads(gzip.decompress((places.data / "cmrc2018/dev.json.gz").read_bytes()))["data"]
     texts = [article["paragraphs"][0]["context"] for article in articles[:PROMPTS]]
 
@@ -87,7 +94,18 @@ def families(places: Places) -> Figures:
     writers = {
         variant: _over_seeds(places, variant, partial(accuracy, variant == "gpt")) for variant in ("bert", "gpt")
     }
-    return figures | {"next_token_accuracy": writers}
+    untrained = _over_seeds(places, "bert", partial(_without_pretraining, places))
+    return figures | {"next_token_accuracy": writers, "accuracy_without_pretraining": untrained}
+
+
+def _without_pretraining(places: Places, folder: Path) -> float:
+    start, tuned = (folder.with_name(f"{folder.name}-{name}") for name in ("untrained", "untrained-then"))
+    if not (tuned / "metrics.json").exists():
+        before_training(AutoModelForMaskedLM.from_pretrained(folder), folder)[0].save_pretrained(start)
+        AutoTokenizer.from_pretrained(folder).save_pretrained(start)
+        given = ["--options", f"{folder.resolve()}-then/run.yaml", "--model_name_or_path", start.resolve()]
+        _command(places, "train", "classify", *given, "--output_dir", tuned.resolve(), "--overwrite_output_dir")
+    return json.loads((tuned / "metrics.json").read_bytes())["accuracy"]
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ validation_file: multi30k/val.en.gz
 validation_target_file: multi30k/val.de.gz
 vocab_size: 4000
 batch_tokens: 1024
-max_steps: 900
+max_steps: 600
 eval_steps: 100
 recipe: paper
 config_overrides: {hidden_size: 64, num_attention_heads: 2, encoder_layers: 6, decoder_layers: 6, dropout: 0, initializer_range: 0.125}
