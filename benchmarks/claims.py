@@ -4,7 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +19,7 @@ from tercet.inspection.history import before_training
 from tercet.studies.results import summarize
 
 STUDIES = Path(__file__).resolve().parent / "studies"
+PARTS = STUDIES / "one_way.py"
 PROMPTS, CONTEXT = 500, 64
 
 
@@ -29,8 +30,7 @@ def _command(places: Places, *arguments: object) -> None:
 
 
 def study(name: str, places: Places) -> Figures:
-    parts, folder = STUDIES / "one_way.py", places.model.resolve()
-    _command(places, "compare", STUDIES / f"{name}.yaml", "--parts", parts, "--output_dir", folder)
+    _command(places, "compare", STUDIES / f"{name}.yaml", "--parts", PARTS, "--output_dir", places.model.resolve())
     return {variant: result["summary"] | _course(_folders(places, variant)) for variant, result in _results(places)}
 
 
@@ -59,23 +59,29 @@ def _over_seeds(places: Places, variant: str, measure: Callable[[Path], float]) 
 
 
 def positions(places: Places) -> Figures:
-    """And how far the encoder's vector for 我 in 我打你 is from that in 你打我, as a share of its length."""
+    """And how far the encoder's vector for 我 in 我打你 is from that in 你打我, as a share of its length.
 
-    def distance(folder: Path) -> float:
+    These models read English, and Chinese only as bytes that they never saw. So an English sentence is tried too.
+    """
+
+    def distance(words: Sequence[str], folder: Path) -> float:
         encoder = AutoModelForSeq2SeqLM.from_pretrained(folder).get_encoder()
         tokenizer = AutoTokenizer.from_pretrained(folder)
-        me, hit, you = (tokenizer.encode(word, add_special_tokens=False) for word in "我打你")
+        me, hit, you = (tokenizer.encode(word, add_special_tokens=False) for word in words)
         first, second = encoder(torch.tensor([me + hit + you, you + hit + me])).last_hidden_state
         return ((first[: len(me)] - second[-len(me) :]).norm() / first[: len(me)].norm()).item()
 
     figures = study("positions", places)
-    return figures | {"word_order": {variant: _over_seeds(places, variant, distance) for variant in figures}}
+    return figures | {
+        "".join(words).strip(): {variant: _over_seeds(places, variant, partial(distance, words)) for variant in figures}
+        for words in ("我打你", (" dog", " chases", " man"))
+    }
 
 
 def families(places: Places) -> Figures:
     """And each family as a writer: how often it guesses the next token of unseen Wikipedia text from its left alone.
 
-    The same fine-tuning of BERT's first weights shows how much of the classifiers' accuracy comes from pretraining.
+    The encoders are also made taggers. BERT's first weights, fine-tuned alike, show what pretraining gave either task.
     """
     articles = json.loads(gzip.decompress((places.data / "cmrc2018/dev.json.gz").read_bytes()))["data"]
     texts = [article["paragraphs"][0]["context"] for article in articles[:PROMPTS]]
@@ -94,18 +100,40 @@ def families(places: Places) -> Figures:
     writers = {
         variant: _over_seeds(places, variant, partial(accuracy, variant == "gpt")) for variant in ("bert", "gpt")
     }
-    untrained = _over_seeds(places, "bert", partial(_without_pretraining, places))
-    return figures | {"next_token_accuracy": writers, "accuracy_without_pretraining": untrained}
+    encoders = ("bert", "one-way", "whole-word")
+    taggers = {variant: _over_seeds(places, variant, partial(_tagger_f1, places, False)) for variant in encoders}
+    untrained = {
+        "then_accuracy": _over_seeds(places, "bert", partial(_untrained_accuracy, places)),
+        "tagger_f1": _over_seeds(places, "bert", partial(_tagger_f1, places, True)),
+    }
+    return figures | {"next_token_accuracy": writers, "tagger_f1": taggers, "without_pretraining": untrained}
 
 
-def _without_pretraining(places: Places, folder: Path) -> float:
-    start, tuned = (folder.with_name(f"{folder.name}-{name}") for name in ("untrained", "untrained-then"))
-    if not (tuned / "metrics.json").exists():
-        before_training(AutoModelForMaskedLM.from_pretrained(folder), folder)[0].save_pretrained(start)
-        AutoTokenizer.from_pretrained(folder).save_pretrained(start)
-        given = ["--options", f"{folder.resolve()}-then/run.yaml", "--model_name_or_path", start.resolve()]
-        _command(places, "train", "classify", *given, "--output_dir", tuned.resolve(), "--overwrite_output_dir")
-    return json.loads((tuned / "metrics.json").read_bytes())["accuracy"]
+def _untrained(folder: Path) -> Path:
+    start = folder.with_name(f"{folder.name}-untrained")
+    before_training(AutoModelForMaskedLM.from_pretrained(folder), folder)[0].save_pretrained(start)
+    AutoTokenizer.from_pretrained(folder).save_pretrained(start)
+    return start
+
+
+def _fine_tuned(places: Places, start: Path, name: str, *arguments: object) -> Figures:
+    folder = start.resolve().with_name(f"{start.name}-{name}")
+    if not (folder / "metrics.json").exists():
+        given = ["--model_name_or_path", start.resolve(), "--output_dir", folder, "--overwrite_output_dir"]
+        _command(places, "train", *arguments, *given)
+    return json.loads((folder / "metrics.json").read_bytes())
+
+
+def _untrained_accuracy(places: Places, folder: Path) -> float:
+    options = f"{folder.resolve()}-then/run.yaml"
+    return _fine_tuned(places, _untrained(folder), "then", "classify", "--options", options)["accuracy"]
+
+
+def _tagger_f1(places: Places, untrained: bool, folder: Path) -> float:
+    files = ["--train_file", "uner_zh/train.iob2.gz", "--validation_file", "uner_zh/dev.iob2.gz"]
+    given = ["--num_train_epochs", 3, "--max_seq_length", 128, "--seed", folder.name.removeprefix("seed-")]
+    start = _untrained(folder) if untrained else folder
+    return _fine_tuned(places, start, "tagger", "tag", *files, *given, "--parts", PARTS)["f1"]
 
 
 if __name__ == "__main__":

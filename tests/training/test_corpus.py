@@ -57,7 +57,7 @@ def test_ids_are_the_same_in_memory_in_parts_and_from_the_cache(task, row, optio
     monkeypatch.setattr("tercet.training.corpus.blocks._PART_CHARACTERS", 100)
     assert ids(task, **options) == expected
     monkeypatch.setattr("tercet.training.tasks.task.Task.records", None)
-    monkeypatch.setattr("tercet.training.assembly.train_tokenizer", None)
+    monkeypatch.setattr("tercet.training.tokenizing.train_tokenizer", None)
     assert ids(task, **options) == expected
 
 
