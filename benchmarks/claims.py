@@ -13,6 +13,8 @@ import torch
 from harness import Figures, Places, main
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
+from tercet.data.source import Source
+from tercet.data.tagged import read_tagged
 from tercet.hub.curve import points_of
 from tercet.hub.model_files import read_records
 from tercet.inspection.history import before_training
@@ -20,7 +22,7 @@ from tercet.studies.results import summarize
 
 STUDIES = Path(__file__).resolve().parent / "studies"
 PARTS = STUDIES / "one_way.py"
-PROMPTS, CONTEXT = 500, 64
+PROMPTS, CONTEXT = 1000, 32
 
 
 def _command(places: Places, *arguments: object) -> None:
@@ -83,14 +85,16 @@ def families(places: Places) -> Figures:
 
     The encoders are also made taggers. BERT's first weights, fine-tuned alike, show what pretraining gave either task.
     """
-    articles = json.loads(gzip.decompress((places.data / "cmrc2018/dev.json.gz").read_bytes()))["data"]
-    texts = [article["paragraphs"][0]["context"] for article in articles[:PROMPTS]]
+    seen = gzip.decompress((places.data / "zhwiki/text.txt.gz").read_bytes()).decode()
+    sentences = read_tagged(Source(str(places.data / "uner_zh/train.iob2.gz")))
+    texts = [sentence.text for sentence in sentences if sentence.text[:CONTEXT] not in seen]
 
     def accuracy(writes: bool, folder: Path) -> float:
         model = (AutoModelForCausalLM if writes else AutoModelForMaskedLM).from_pretrained(folder)
         tokenizer = AutoTokenizer.from_pretrained(folder)
         rows = tokenizer(texts, add_special_tokens=False, verbose=False)["input_ids"]
-        rows = [row[: CONTEXT + 1] for row in rows if len(row) > CONTEXT]
+        rows = [row[: CONTEXT + 1] for row in rows if len(row) > CONTEXT][:PROMPTS]
+        assert len(rows) == PROMPTS
         # BERT gets no [SEP], which would tell it that the text ends there.
         given = [row[:-1] if writes else [tokenizer.cls_token_id, *row[:-1], tokenizer.mask_token_id] for row in rows]
         guesses = torch.cat([model(ids).logits[:, -1].argmax(-1) for ids in torch.tensor(given).split(32)])
