@@ -69,16 +69,27 @@ def describe_code(config: Any, model_name: str) -> None:
 
 def write_code(folder: Path) -> None:
     """Copy this module, and all that it imports from the package, into `folder`."""
-    waiting, seen = [Path(__file__)], set()
-    while waiting:
-        if (path := waiting.pop()) in seen:
-            continue
-        seen.add(path)
+    for name, path in find_modules(Path(__file__)).items():
         source = path.read_text(encoding="utf-8")
-        for _, dots, module in _RELATIVE_IMPORT.findall(source):
-            waiting.append(path.parents[len(dots) - 1].joinpath(*module.split(".")).with_suffix(".py"))
         flat_source = _RELATIVE_IMPORT.sub(lambda match: f"{match[1]}from .{_flat_name(match[3])} import", source)
-        (folder / f"{_flat_name(path.stem)}.py").write_text(flat_source, encoding="utf-8")
+        (folder / f"{name}.py").write_text(flat_source, encoding="utf-8")
+
+
+def find_modules(start: Path) -> dict[str, Path]:
+    """Find `start` and every module that it reaches through relative imports. Returns their paths by flat name."""
+    waiting = [start]
+    found: dict[str, Path] = {}
+    while waiting:
+        path = waiting.pop()
+        name = _flat_name(path.stem)
+        if found.get(name) == path:
+            continue
+        if name in found:
+            raise RuntimeError(f"{found[name]} and {path} would both be copied as {name}.py. Rename one of them.")
+        found[name] = path
+        for _, dots, module in _RELATIVE_IMPORT.findall(path.read_text(encoding="utf-8")):
+            waiting.append(path.parents[len(dots) - 1].joinpath(*module.split(".")).with_suffix(".py"))
+    return found
 
 
 def _flat_name(module: str) -> str:

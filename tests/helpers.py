@@ -81,7 +81,8 @@ def close(ours, theirs, tolerance=1e-5):
 
 def corpus(name):
     if not (DATA / name).exists():
-        pytest.skip(f"the real corpora are not in {DATA}; set TERCET_DATA")
+        stop = pytest.fail if os.environ.get("TERCET_REQUIRE_DATA") else pytest.skip
+        stop(f"the real corpora are not in {DATA}; set TERCET_DATA")
     return str(DATA / name)
 
 

@@ -4,8 +4,11 @@ import json
 import os
 from pathlib import Path
 
+import pytest
 from every_task import train_every_task
 from helpers import ROOT, WITHOUT_TERCET, run_python, snippet_of
+
+from tercet.portable import find_modules
 
 
 def test_every_task_loads_runs_and_saves_again_without_the_package_and_so_does_its_cards_snippet(tmp_path):
@@ -25,3 +28,14 @@ def test_every_task_loads_runs_and_saves_again_without_the_package_and_so_does_i
 def test_importing_the_package_does_not_import_datasets_or_evaluate():
     program = "import sys, tercet.training.run; print([*sys.modules.keys() & {'datasets', 'evaluate'}])"
     assert run_python("-c", program).stdout.strip() == "[]"
+
+
+def test_two_copied_modules_cannot_have_one_name(tmp_path):
+    for package in ("layers", "attention"):
+        (tmp_path / package).mkdir()
+        (tmp_path / package / "norms.py").write_text("from ..start import name\n")
+    (tmp_path / "start.py").write_text("from .layers.norms import one\n")
+    assert set(find_modules(tmp_path / "start.py")) == {"tercet_start", "tercet_norms"}
+    (tmp_path / "start.py").write_text("from .layers.norms import one\nfrom .attention.norms import other\n")
+    with pytest.raises(RuntimeError, match="both be copied as tercet_norms"):
+        find_modules(tmp_path / "start.py")

@@ -6,13 +6,15 @@
 import argparse
 import inspect
 import json
+import os
+import shutil
 from dataclasses import fields
 
 import pytest
 from every_task import TEXTS
-from helpers import ROOT, close, write_lines
+from helpers import ROOT, WITHOUT_TERCET, close, run_python, write_lines
 from safetensors.torch import load_file
-from transformers import AutoModel, PreTrainedConfig
+from transformers import AutoModel, AutoModelForSeq2SeqLM, PreTrainedConfig
 from use_folders import compare, use_all
 
 import tercet
@@ -69,6 +71,26 @@ def test_models_of_format_1_without_a_tokenizer_give_the_outputs_that_they_gave(
     folder = ROOT / "tests/format_1/bare" / name
     stored = load_file(folder / "example.safetensors")
     close(AutoModel.from_pretrained(folder)(stored["input"])[0], stored["output"], 1e-4)
+
+
+USE_THE_FOLDERS_CODE = """
+import json, transformers
+for folder in sys.argv[2:]:
+    run = transformers.pipeline("translation", folder, trust_remote_code=True)
+    loss = run.model(**run.tokenizer(sys.argv[1], text_target="RAIN", return_tensors="pt").to(run.device)).loss.item()
+    print(json.dumps({"text": sys.argv[1], "translation": run(sys.argv[1])[0]["translation_text"], "loss": loss}))
+"""
+
+
+def test_a_folder_of_format_1_runs_on_its_own_code_also_after_it_is_saved_over(tmp_path):
+    stored = ROOT / "tests/format_1/with_code"
+    expected = json.loads((stored / "outputs.json").read_text("utf-8"))
+    saved_over = shutil.copytree(stored / "translation", tmp_path / "saved_over")
+    AutoModelForSeq2SeqLM.from_pretrained(stored / "translation").save_pretrained(saved_over)
+    environment = os.environ | {"HF_MODULES_CACHE": str(tmp_path / "modules")}
+    arguments = expected["text"], stored / "translation", saved_over
+    printed = run_python("-c", WITHOUT_TERCET + USE_THE_FOLDERS_CODE, *arguments, env=environment).stdout
+    compare(list(map(json.loads, printed.splitlines())), [expected, expected])
 
 
 def test_a_checkpoint_of_format_1_goes_on_where_it_stopped(tmp_path):

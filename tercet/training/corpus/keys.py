@@ -16,8 +16,7 @@ from ..tasks.task import Task
 def _code() -> str:
     """Another release may read or encode otherwise."""
     package = Path(__file__).parents[2]
-    folders = ("data", "tokenization", "pipelines", "inference", "training/corpus", "training/tasks")
-    files = [path for folder in folders for path in package.glob(f"{folder}/*.py")]
+    files = package.rglob("*.py")
     return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(files))).hexdigest() + tokenizers.__version__
 
 

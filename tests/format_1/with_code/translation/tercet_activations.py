@@ -1,0 +1,38 @@
+"""The activation functions, by the names that configs use."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+
+class SquaredReLU(nn.Module):
+    """max(x, 0)², of So et al. (2021)."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return _SquaredReLU.apply(hidden) if self.training else hidden.relu().square()
+
+
+class _SquaredReLU(torch.autograd.Function):
+    """Its gradient is 2·max(x, 0). Autograd would take four passes over the widest tensor of the block to find that."""
+
+    @staticmethod
+    def forward(ctx: Any, hidden: Tensor) -> Tensor:
+        ctx.save_for_backward(positive := hidden.relu())
+        return positive * positive
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        return (gradient * ctx.saved_tensors[0]).mul_(2)
+
+
+ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "relu": nn.ReLU,
+    "relu2": SquaredReLU,
+    "gelu": nn.GELU,
+    "gelu_new": partial(nn.GELU, "tanh"),
+    "silu": nn.SiLU,
+}

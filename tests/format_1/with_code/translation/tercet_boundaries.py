@@ -1,0 +1,70 @@
+"""Where text can be divided: scripts, sentences and windows."""
+
+import re
+from collections.abc import Iterable
+from itertools import pairwise
+
+HAN = "\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U0003134f"
+_HAN = re.compile(f"[{HAN}]")
+_UNSPACED = re.compile(f"[{HAN}\u3000-\u30ff\uff00-\uffef]")  # also kana and full-width punctuation
+
+_CLOSERS = "\"'”’」』）)】》\\]»"
+_ABBREVIATIONS = ("Mr", "Mrs", "Ms", "Dr", "Prof", "St", "vs", "etc", "Nr", "No", "[A-Za-z]")
+_FULL_STOP = "".join(rf"(?<!\b{word})" for word in _ABBREVIATIONS) + r"\."
+_SENTENCE_END = re.compile(
+    rf"(?:[。！？]+|(?<=[{HAN}])[!?]+|[!?]+(?=[\s{HAN}{_CLOSERS}])|{_FULL_STOP}(?=[{_CLOSERS}]*\s))[{_CLOSERS}]*\s*"
+)
+_PAUSE = re.compile(r"[，；：、]|[,;:]\s")
+_SPACE = re.compile(r"\s")
+
+
+def has_han(text: str) -> bool:
+    return _HAN.search(text) is not None
+
+
+def is_chinese(texts: Iterable[str]) -> bool:
+    """Whether Chinese characters outnumber the other words."""
+    han = others = 0
+    for text in texts:
+        rest, count = _HAN.subn(" ", text)
+        han, others = han + count, others + len(re.findall(r"[^\W\d]+", rest))
+    return han > others
+
+
+def space_between(left: str, right: str) -> str:
+    """What goes between two pieces of text: a space, except next to Chinese."""
+    return "" if not left or not right or _UNSPACED.search(left[-1] + right[0]) else " "
+
+
+def split_sentences(text: str) -> list[str]:
+    """Split after Chinese and Western sentence punctuation. The parts add up to `text`."""
+    cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
+    return [text[start:end] for start, end in pairwise(cuts) if start < end]
+
+
+def halve(text: str) -> list[str]:
+    """Split near the middle: at a comma if there is one, else at a space, else anywhere."""
+    middle = len(text) // 2
+    for pattern in (_PAUSE, _SPACE):
+        if cuts := [match.end() for match in pattern.finditer(text, middle // 2, middle + middle // 2)]:
+            middle = min(cuts, key=lambda cut: abs(cut - len(text) // 2))
+            break
+    return [text[:middle], text[middle:]]
+
+
+def bounded_pieces(text: str, size: int) -> list[str]:
+    """`text` in pieces of at most `size` characters, cut after a line break or before a space where possible."""
+    pieces, start = [], 0
+    while len(text) - start > size:
+        end = start + size
+        cut = text.rfind("\n", start, end) + 1 or text.rfind("。", start, end) + 1 or text.rfind(" ", start, end)
+        end = cut if cut > start else end
+        pieces.append(text[start:end])
+        start = end
+    return [*pieces, text[start:]]
+
+
+def overlapping_windows(length: int, size: int) -> list[tuple[int, int]]:
+    """(start, end) of windows of at most `size` that cover `length` tokens. Neighbours share a third."""
+    overlap = size // 3
+    return [(start, min(start + size, length)) for start in range(0, max(1, length - overlap), size - overlap)]

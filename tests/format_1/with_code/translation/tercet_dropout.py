@@ -1,0 +1,20 @@
+"""Dropout that spends fewer random bits on a CPU, where drawing them is most of its cost."""
+
+import torch
+from torch import Tensor, nn
+
+_LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, each 64-bit draw decides four elements. That rounds the probability to a multiple of 2⁻¹⁶."""
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not self.training or self.p == 0:
+            return hidden
+        if not hidden.is_cpu or torch.compiler.is_compiling():
+            return super().forward(hidden)
+        dropped = min(round(self.p * _LEVELS), _LEVELS - 1)
+        draws = torch.empty((hidden.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        keep = draws.view(torch.int16)[: hidden.numel()].view(hidden.shape) >= dropped - _LEVELS // 2
+        return hidden * keep.to(hidden.dtype).mul_(_LEVELS / (_LEVELS - dropped))

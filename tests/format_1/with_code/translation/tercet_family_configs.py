@@ -1,0 +1,112 @@
+"""The three families, and the encoder for numeric series. A bare config is the published architecture."""
+
+from typing import Any, ClassVar
+
+from huggingface_hub.dataclasses import strict
+
+from .tercet_errors import check_choice
+from .tercet_base_config import TercetConfig
+
+
+@strict
+class TercetSeq2SeqConfig(TercetConfig):
+    """The base model of Vaswani et al. (2017). Source and target share one vocabulary and one embedding."""
+
+    model_type = "tercet_seq2seq"
+    family: ClassVar[str] = "seq2seq"
+    attribute_map = {"num_hidden_layers": "encoder_layers"}
+
+    is_encoder_decoder: bool = True
+    vocab_size: int = 37000
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    scale_embedding: bool = True
+
+    pad_token_id: int | None = 0
+    eos_token_id: int | list[int] | None = 3
+    decoder_start_token_id: int | None = 2
+
+
+@strict
+class TercetBertConfig(TercetConfig):
+    """BERT-base, of Devlin et al. (2019)."""
+
+    model_type = "tercet_bert"
+    family: ClassVar[str] = "bert"
+
+    vocab_size: int = 30522
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    type_vocab_size: int = 2
+    position_encoding: str = "learned"
+    hidden_act: str = "gelu"
+    norm_eps: float = 1e-12
+    embedding_norm: bool = True
+    lm_head_bias: bool = True
+    attention_dropout: float | int = 0.1
+    use_cache: bool = False
+    pad_token_id: int | None = 0
+
+    classifier_pooling: str = "pooler"
+    classifier_transform: bool = False
+    classifier_dropout: float | int | None = None
+    transform_bias: bool = True
+
+    def check(self) -> None:
+        super().check()
+        check_choice("classifier_pooling", self.classifier_pooling, ("pooler", "cls", "mean"))
+
+
+@strict
+class TercetGPTConfig(TercetConfig):
+    """The smallest GPT-2, of Radford et al. (2019)."""
+
+    model_type = "tercet_gpt"
+    family: ClassVar[str] = "gpt"
+
+    vocab_size: int = 50257
+    hidden_size: int = 768
+    num_hidden_layers: int = 12
+    num_attention_heads: int = 12
+    max_position_embeddings: int = 1024
+    position_encoding: str = "learned"
+    hidden_act: str = "gelu_new"
+    norm_placement: str = "pre"
+    attention_dropout: float | int = 0.1
+    scale_residual_init: bool = True
+
+
+@strict
+class TercetForecastConfig(TercetConfig):
+    """An encoder over patches of a numeric series."""
+
+    model_type = "tercet_forecast"
+    family: ClassVar[str] = "forecast"
+
+    vocab_size: int = 1
+    hidden_size: int = 32
+    num_hidden_layers: int = 2
+    num_attention_heads: int = 2
+    position_encoding: str = "learned"
+    norm_placement: str = "pre"
+    hidden_act: str = "gelu"
+    use_cache: bool = False
+
+    context_length: int = 64
+    patch_length: int = 8
+    horizon: int = 8
+    season: int = 1
+    time_step: str = ""
+    channels: list[str] | None = None
+    channel_deviations: list[float] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        self.channels = self.channels or ["value"]
+        self.channel_deviations = self.channel_deviations or [1.0] * len(self.channels)
+        super().__post_init__(**kwargs)
+
+
+CONFIGS: dict[str, type[TercetConfig]] = {
+    config.family: config for config in (TercetSeq2SeqConfig, TercetBertConfig, TercetGPTConfig, TercetForecastConfig)
+}

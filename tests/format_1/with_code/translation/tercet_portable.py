@@ -1,0 +1,85 @@
+"""Writes a model's code beside its weights, so that the folder loads where tercet is not installed.
+
+Remote code finds flat sibling files only. So each module is copied under a flat name, with its relative imports
+rewritten. The copies can do the same again, since a flat name stays as it is.
+"""
+
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    # These modules travel, with all that they import. `write_code` and transformers both find them by reading the text.
+    from .tercet_bert_task_heads import BertWithClassifier  # noqa: F401
+    from .tercet_forecasting import TercetForecastModel  # noqa: F401
+    from .tercet_gpt import TercetGPTModel  # noqa: F401
+    from .tercet_seq2seq import TercetSeq2SeqModel  # noqa: F401
+    from .tercet_question_answering import QuestionAnsweringPipeline  # noqa: F401
+    from .tercet_text_to_text import TranslationPipeline  # noqa: F401
+
+AUTO_CLASSES = {
+    "tercet_seq2seq": {
+        "AutoConfig": "family_configs.TercetSeq2SeqConfig",
+        "AutoModel": "seq2seq.TercetSeq2SeqModel",
+        "AutoModelForSeq2SeqLM": "seq2seq.TercetSeq2SeqForConditionalGeneration",
+    },
+    "tercet_bert": {
+        "AutoConfig": "family_configs.TercetBertConfig",
+        "AutoModel": "bert.TercetBertModel",
+        "AutoModelForMaskedLM": "bert.TercetBertForMaskedLM",
+        "AutoModelForPreTraining": "bert.TercetBertForPreTraining",
+        "AutoModelForNextSentencePrediction": "bert.TercetBertForNextSentencePrediction",
+        "AutoModelForSequenceClassification": "bert_task_heads.TercetBertForSequenceClassification",
+        "AutoModelForTokenClassification": "bert_task_heads.TercetBertForTokenClassification",
+        "AutoModelForQuestionAnswering": "bert_task_heads.TercetBertForQuestionAnswering",
+    },
+    "tercet_gpt": {
+        "AutoConfig": "family_configs.TercetGPTConfig",
+        "AutoModel": "gpt.TercetGPTModel",
+        "AutoModelForCausalLM": "gpt.TercetGPTForCausalLM",
+        "AutoModelForSequenceClassification": "gpt.TercetGPTForSequenceClassification",
+    },
+    "tercet_forecast": {
+        "AutoConfig": "family_configs.TercetForecastConfig",
+        "AutoModel": "forecasting.TercetForecastModel",
+    },
+}
+
+# task: its pipeline, and the class that loads its model
+PIPELINES = {
+    "translation": ("text_to_text.TranslationPipeline", "AutoModelForSeq2SeqLM"),
+    "summarization": ("text_to_text.SummarizationPipeline", "AutoModelForSeq2SeqLM"),
+    "question-answering": ("question_answering.QuestionAnsweringPipeline", "AutoModelForQuestionAnswering"),
+}
+
+_PREFIX = "tercet_"  # keeps the copies from replacing, or shadowing, a user's own files
+_RELATIVE_IMPORT = re.compile(r"^( *)from (\.+)([\w.]+) import", flags=re.MULTILINE)
+
+
+def describe_code(config: Any, model_name: str) -> None:
+    """Tell the `Auto*` classes and `pipeline`, through the config, where the copied classes are."""
+    classes = AUTO_CLASSES[config.model_type]
+    config.auto_map = {auto: _PREFIX + reference for auto, reference in classes.items()}
+    config.custom_pipelines = {
+        task: {"impl": _PREFIX + reference, "pt": [auto]}
+        for task, (reference, auto) in PIPELINES.items()
+        if classes.get(auto, "").endswith("." + model_name)
+    }
+
+
+def write_code(folder: Path) -> None:
+    """Copy this module, and all that it imports from the package, into `folder`."""
+    waiting, seen = [Path(__file__)], set()
+    while waiting:
+        if (path := waiting.pop()) in seen:
+            continue
+        seen.add(path)
+        source = path.read_text(encoding="utf-8")
+        for _, dots, module in _RELATIVE_IMPORT.findall(source):
+            waiting.append(path.parents[len(dots) - 1].joinpath(*module.split(".")).with_suffix(".py"))
+        flat_source = _RELATIVE_IMPORT.sub(lambda match: f"{match[1]}from .{_flat_name(match[3])} import", source)
+        (folder / f"{_flat_name(path.stem)}.py").write_text(flat_source, encoding="utf-8")
+
+
+def _flat_name(module: str) -> str:
+    return _PREFIX + module.rpartition(".")[2].removeprefix(_PREFIX)

@@ -1,0 +1,107 @@
+"""Extractive question answering."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from torch import Tensor
+
+from .tercet_errors import TercetError
+from .tercet_answer_windows import Window, answer_windows
+from .tercet_chunked import ChunkedPipeline
+
+LONGEST_ANSWER = 64  # tokens, which in Chinese are characters
+
+
+@dataclass
+class ScoredContext:
+    context: str
+    windows: list[Window]
+    logits: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # start and end, by window
+
+    def keep(self, number: int, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+        """Take the logits of a window, without its padding."""
+        length = len(self.windows[number].input_ids)
+        self.logits[number] = starts[:length], ends[:length]
+        return self.logits[number]
+
+    def answers(self, count: int = 1, longest: int = LONGEST_ANSWER, may_decline: bool = False) -> list[dict[str, Any]]:
+        """The best answers over all windows. An empty one says that the context has none."""
+        spans = [
+            span
+            for number, window in enumerate(self.windows)
+            for span in window.best_spans(*self.logits[number], longest, count)
+        ]
+        if may_decline or not spans:
+            declined = min(float(starts.softmax(0)[0] * ends.softmax(0)[0]) for starts, ends in self.logits.values())
+            spans.append((0.0, declined, 0, 0))
+        answers: dict[tuple[int, int], dict[str, Any]] = {}
+        for _, score, start, end in sorted(spans, reverse=True):
+            text = self.context[start:end].lstrip()  # some tokenizers count the space before a word as part of it
+            answers.setdefault((start, end), {"score": score, "start": end - len(text), "end": end, "answer": text})
+        return list(answers.values())[:count]
+
+
+class QuestionAnsweringPipeline(ChunkedPipeline):
+    """Takes `question=` and `context=`, or dicts with these keys. Gives `answer`, `score`, `start` and `end`."""
+
+    default_batch_size = 8
+
+    def __call__(
+        self,
+        inputs: Any = None,
+        context: str | list[str] | None = None,
+        question: str | list[str] | None = None,
+        **options: Any,
+    ) -> Any:
+        if context is not None:
+            asked = inputs if question is None else question
+            if isinstance(asked, list):
+                contexts = [context] * len(asked) if isinstance(context, str) else context
+                inputs = [{"question": one, "context": text} for one, text in zip(asked, contexts, strict=True)]
+            else:
+                inputs = {"question": asked, "context": context}
+        if inputs is None or isinstance(inputs, Mapping | str):
+            return self.run_all([inputs], **options)[0]
+        return self.run_all(inputs, **options)
+
+    def _sanitize_parameters(
+        self, max_seq_len: int | None = None, **options: Any
+    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {} if max_seq_len is None else {"max_seq_len": max_seq_len}, {}, options
+
+    def preprocess(self, examples: list[Any], max_seq_len: int | None = None) -> list[ScoredContext]:
+        length = max_seq_len or self.model.config.input_length
+        contexts = []
+        for example in examples:
+            if not isinstance(example, Mapping) or not all(
+                isinstance(example.get(key), str) for key in ("question", "context")
+            ):
+                raise TercetError("Question answering needs a `question` and a `context`, each a string.")
+            windows = answer_windows(self.tokenizer, example["question"], example["context"], length)
+            if windows[0].question_was_cut:
+                warnings.warn(f"A question was cut to half of the model's {length} tokens.", stacklevel=1)
+            contexts.append(ScoredContext(example["context"], windows))
+        return contexts
+
+    def _forward(self, contexts: list[ScoredContext], batch_size: int) -> list[ScoredContext]:
+        places = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
+        for rows, batch in self.batches([scored.windows[number].features() for scored, number in places], batch_size):
+            out = self.model(**batch)
+            for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
+                scored, number = places[row]
+                scored.keep(number, starts, ends)
+        return contexts
+
+    def postprocess(
+        self,
+        contexts: list[ScoredContext],
+        top_k: int = 1,
+        max_answer_len: int = LONGEST_ANSWER,
+        handle_impossible_answer: bool | None = None,
+    ) -> list[Any]:
+        if handle_impossible_answer is None:
+            handle_impossible_answer = getattr(self.model.config, "unanswerable_questions", False)
+        ranked = [scored.answers(top_k, max_answer_len, handle_impossible_answer) for scored in contexts]
+        return [answers[0] for answers in ranked] if top_k == 1 else ranked
