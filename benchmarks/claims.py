@@ -13,12 +13,12 @@ import torch
 from harness import Figures, Places, main
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
-from tercet.data.source import Source
-from tercet.data.tagged import read_tagged
-from tercet.hub.curve import points_of
-from tercet.hub.model_files import read_records
+from tercet.data.sources.source import Source
+from tercet.experiments.results import summarize
+from tercet.hub.download import read_log
 from tercet.inspection.history import before_training
-from tercet.studies.results import summarize
+from tercet.tasks.tagging.reader import read_tagged
+from tercet.utils.plotting import points_of
 
 STUDIES = Path(__file__).resolve().parent / "studies"
 PARTS = STUDIES / "one_way.py"
@@ -46,7 +46,7 @@ def _folders(places: Places, variant: str) -> list[Path]:
 
 def _course(folders: list[Path]) -> Figures:
     """How fast and how steadily it went: the validation loss on the way, and the training loss's worst setback."""
-    logs = [read_records(folder / "log.jsonl") for folder in folders]
+    logs = [read_log(folder / "log.jsonl") for folder in folders]
     on_the_way = zip(*(points_of(log, "eval_loss") for log in logs), strict=True)
     training = [np.array([loss for _, loss in points_of(log, "loss")]) for log in logs]
     return {

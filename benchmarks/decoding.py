@@ -10,8 +10,8 @@ import transformers as hf
 from harness import Figures, spread
 from trials import bleu, now, translate
 
-from tercet.hub.importing import StoredModel
-from tercet.inference.engine import engine_pipeline
+from tercet.architectures.stored_model import StoredModel
+from tercet.inference.ctranslate2_backend import engine_pipeline
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SEARCHES = [(batch, beams) for batch in (1, 32) for beams in (1, 4)]

@@ -8,13 +8,13 @@ from typing import Any
 import transformers as hf
 from harness import Figures, Places, main, train
 
-from tercet.data.questions import read_questions
-from tercet.data.source import Source
-from tercet.data.tagged import read_tagged
-from tercet.hub.to_transformers import as_stock
-from tercet.inference.loading import load
-from tercet.inference.tagging import find_entities
+from tercet.architectures.loading import load
+from tercet.data.sources.source import Source
+from tercet.export.to_transformers import as_stock
 from tercet.pipelines.question_answering import QuestionAnsweringPipeline
+from tercet.tasks.question_answering.reader import read_questions
+from tercet.tasks.tagging.prediction import find_entities
+from tercet.tasks.tagging.reader import read_tagged
 
 CHINESE = "google-bert/bert-base-chinese"
 COMPARED = 40  # examples on which the stock class must predict the same
@@ -67,7 +67,7 @@ def uner_zh(places: Places) -> Figures:
 
 
 def cmrc2018(places: Places) -> Figures:
-    """Trains on the trial set. Reading the whole development set would take longer than the run: a 20th is scored."""
+    """Trains on the trial set. Trace the whole development set would take longer than the run: a 20th is scored."""
     data, sample = places.data / "cmrc2018", places.model.with_suffix(".json")
     articles = json.loads(gzip.decompress((data / "dev.json.gz").read_bytes()))["data"]
     sample.write_text(json.dumps({"data": articles[::20]}), encoding="utf-8")

@@ -15,10 +15,10 @@ import transformers as hf
 from torch.utils.data import DataLoader
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
-from tercet.training.hardware import autocast
 from tercet.training.loop import Step
 from tercet.training.preparation import Setup
 from tercet.training.schedule import Schedule
+from tercet.utils.hardware import autocast
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import psutil
 from harness import Figures, Places, main
 from trials import our_steps, set_up
 
-from tercet.data.arrow_files import map_table, write_table
+from tercet.data.corpus.arrow_files import map_table, write_table
 from tercet.training.updates import stream_updates
 
 WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40

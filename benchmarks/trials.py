@@ -18,10 +18,9 @@ from peer import Peer, stock_model, stock_steps
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from tercet.data.lines import read_lines
-from tercet.data.source import Source
+from tercet.data.sources.lines import read_lines
+from tercet.data.sources.source import Source
 from tercet.pipelines.chunked import batches_by_length
-from tercet.training import hardware
 from tercet.training.loop import Step, train_steps
 from tercet.training.optimizers import make_optimizers
 from tercet.training.options import TrainingOptions
@@ -29,6 +28,7 @@ from tercet.training.parallel.launch import launched
 from tercet.training.preparation import Setup, prepare
 from tercet.training.schedule import Schedule
 from tercet.training.updates import Update, stream_updates
+from tercet.utils import hardware
 
 WARM_UP = 8  # steps before speed is measured: first allocations, and compilation for more than one shape
 

@@ -4,28 +4,28 @@ from typing import Any
 
 import transformers
 
+from .architectures.loading import pipeline
 from .configuration.family_configs import CONFIGS as _CONFIGS
 from .configuration.family_configs import TercetBertConfig, TercetForecastConfig, TercetGPTConfig, TercetSeq2SeqConfig
-from .configuration.parts import register_part
-from .data.masking import MaskingCollator
+from .configuration.plugins import register_part
+from .data.batching.masking import MaskingCollator
 from .errors import TercetError
-from .inference.loading import pipeline
 from .inspection.part_checks import check_part
 from .inspection.report import Report, inspect
-from .modeling.bert import (
+from .modeling.models.bert import (
     TercetBertForMaskedLM,
     TercetBertForNextSentencePrediction,
     TercetBertForPreTraining,
     TercetBertModel,
 )
-from .modeling.bert_task_heads import (
+from .modeling.models.bert_heads import (
     TercetBertForQuestionAnswering,
     TercetBertForSequenceClassification,
     TercetBertForTokenClassification,
 )
-from .modeling.forecasting import TercetForecastModel
-from .modeling.gpt import TercetGPTForCausalLM, TercetGPTForSequenceClassification, TercetGPTModel
-from .modeling.seq2seq import TercetSeq2SeqForConditionalGeneration, TercetSeq2SeqModel
+from .modeling.models.forecast import TercetForecastModel
+from .modeling.models.gpt import TercetGPTForCausalLM, TercetGPTForSequenceClassification, TercetGPTModel
+from .modeling.models.seq2seq import TercetSeq2SeqForConditionalGeneration, TercetSeq2SeqModel
 from .portable import AUTO_CLASSES as _AUTO_CLASSES
 from .tokenization.tokenizer_classes import TercetTokenizer, TercetWholeWordTokenizer, TercetWordPieceTokenizer
 

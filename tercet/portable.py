@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     # These modules travel, with all that they import. `write_code` and transformers both find them by reading the text.
-    from .modeling.bert_task_heads import BertWithClassifier  # noqa: F401
-    from .modeling.forecasting import TercetForecastModel  # noqa: F401
-    from .modeling.gpt import TercetGPTModel  # noqa: F401
-    from .modeling.seq2seq import TercetSeq2SeqModel  # noqa: F401
+    from .modeling.models.bert_heads import BertWithClassifier  # noqa: F401
+    from .modeling.models.forecast import TercetForecastModel  # noqa: F401
+    from .modeling.models.gpt import TercetGPTModel  # noqa: F401
+    from .modeling.models.seq2seq import TercetSeq2SeqModel  # noqa: F401
     from .pipelines.question_answering import QuestionAnsweringPipeline  # noqa: F401
     from .pipelines.text_to_text import TranslationPipeline  # noqa: F401
 
@@ -29,9 +29,9 @@ AUTO_CLASSES = {
         "AutoModelForMaskedLM": "bert.TercetBertForMaskedLM",
         "AutoModelForPreTraining": "bert.TercetBertForPreTraining",
         "AutoModelForNextSentencePrediction": "bert.TercetBertForNextSentencePrediction",
-        "AutoModelForSequenceClassification": "bert_task_heads.TercetBertForSequenceClassification",
-        "AutoModelForTokenClassification": "bert_task_heads.TercetBertForTokenClassification",
-        "AutoModelForQuestionAnswering": "bert_task_heads.TercetBertForQuestionAnswering",
+        "AutoModelForSequenceClassification": "bert_heads.TercetBertForSequenceClassification",
+        "AutoModelForTokenClassification": "bert_heads.TercetBertForTokenClassification",
+        "AutoModelForQuestionAnswering": "bert_heads.TercetBertForQuestionAnswering",
     },
     "tercet_gpt": {
         "AutoConfig": "family_configs.TercetGPTConfig",
@@ -41,7 +41,7 @@ AUTO_CLASSES = {
     },
     "tercet_forecast": {
         "AutoConfig": "family_configs.TercetForecastConfig",
-        "AutoModel": "forecasting.TercetForecastModel",
+        "AutoModel": "forecast.TercetForecastModel",
     },
 }
 

@@ -16,8 +16,8 @@ from pathlib import Path
 import torch._dynamo  # noqa: F401  (the first optimizer would import it)
 
 import tercet
-import tercet.evaluation.language_metrics
-import tercet.evaluation.text_metrics
+import tercet.metrics.language_metrics
+import tercet.metrics.text_metrics
 import tercet.training.run
 
 

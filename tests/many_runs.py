@@ -14,7 +14,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tercet
-from tercet.modeling import starting
+from tercet.modeling.backbone import weight_init as starting
 from tercet.training.muon import local
 
 held, noted, started = {}, {}, []

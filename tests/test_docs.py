@@ -11,7 +11,7 @@ import pytest
 from every_task import KINDS, TEXTS
 from helpers import ROOT, write_lines
 
-from tercet.configuration.parts import REGISTERED
+from tercet.configuration.plugins import REGISTERED
 from tercet.training.options import TrainingOptions
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -10,7 +10,7 @@ from torch import nn
 from transformers import AutoModelForCausalLM
 
 import tercet
-from tercet.configuration.parts import REGISTERED, run_part_file
+from tercet.configuration.plugins import REGISTERED, run_part_file
 
 OVERRIDES = f"{SMALL},attention_pattern=alibi,feed_forward=scaled,position_encoding=ramp"
 MORE = """

@@ -2,7 +2,7 @@
 
 from argparse import ArgumentParser
 
-from ..notices import notify
+from ..utils.logging import logger
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -10,14 +10,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(action: str) -> None:
-    from ..data.cache import cache_folder, entries, remove
+    from ..utils.cache import cache_folder, entries, remove
 
     total = 0
     for path, size, about in entries():
         if action == "list":
             print(f"{path.name}\t{size / 1e6:,.1f} MB\t{about}")
         elif not remove(path):
-            notify(f"{path.name} stays, since a run is writing it.")
+            logger.info(f"{path.name} stays, since a run is writing it.")
             continue
         total += size
-    notify(f"{total / 1e6:,.1f} MB {'are in' if action == 'list' else 'were cleared from'} {cache_folder()}")
+    logger.info(f"{total / 1e6:,.1f} MB {'are in' if action == 'list' else 'were cleared from'} {cache_folder()}")

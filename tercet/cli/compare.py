@@ -16,7 +16,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(base: str, vary: list[str], seeds: int | None, **flags: Any) -> None:
-    from ..studies.running import compare
-    from ..studies.study import Study
+    from ..experiments.runner import compare
+    from ..experiments.study import Study
 
     print(compare(Study.gather(base, vary, seeds, given(**flags))))

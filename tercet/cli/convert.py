@@ -3,7 +3,7 @@
 from argparse import ArgumentParser
 
 from ..errors import TercetError
-from ..notices import notify
+from ..utils.logging import logger
 from .parser import add_parts
 
 
@@ -17,11 +17,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(source: str, destination: str, to: str, quantization: str | None, overwrite_output_dir: bool) -> None:
-    from ..hub.converting import convert
-    from ..hub.folders import check_output
+    from ..export.convert import convert
+    from ..utils.files import check_output
 
     if quantization and to != "ctranslate2":
         raise TercetError("--quantization needs --to ctranslate2.")
     check_output(destination, overwrite_output_dir)
     kind = convert(source, destination, to, quantization)
-    notify(f"A {kind} for {to} is in {destination}. On a sample, it gives the outputs of its source.")
+    logger.info(f"A {kind} for {to} is in {destination}. On a sample, it gives the outputs of its source.")

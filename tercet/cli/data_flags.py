@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from ..data.finding import find_sources, open_dataset
-from ..data.source import STANDARD_INPUT, Source
+from ..data.sources.resolve import find_sources, open_dataset
+from ..data.sources.source import STANDARD_INPUT, Source
 from ..errors import TercetError
 from ..training.options import TrainingOptions
 from .parser import add_training_options

@@ -5,12 +5,12 @@ from argparse import ArgumentParser
 from itertools import count
 from pathlib import Path
 
-from ..data.dates import SHOWN_DAY, date_corpus, in_chinese
-from ..data.pairs import Pair
-from ..hub.folders import check_output
-from ..notices import notify
+from ..tasks.translation.dates import SHOWN_DAY, date_corpus, in_chinese
+from ..tasks.translation.reader import Pair
 from ..training.options import TrainingOptions
 from ..training.output import write_metrics
+from ..utils.files import check_output
+from ..utils.logging import logger
 from .parser import add_training_options
 
 SPLITS = {"train": 6000, "validation": 100, "test": 1000}
@@ -69,6 +69,6 @@ def run(output_dir: str | None, **flags: str | None) -> None:
     exact = score_model(folder, str(files["test"]))["exact_match"]
     write_metrics(folder, metrics | {"test_exact_match": exact})
     print(f"Exact match on {SPLITS['test']:,} dates that it never saw in any spelling: {exact:.1%}")
-    notify(f"Try it:  echo 1999/12/31 | tercet translate {shlex.quote(folder)}")
+    logger.info(f"Try it:  echo 1999/12/31 | tercet translate {shlex.quote(folder)}")
     inspect(folder, INSPECTED, token="12").save(report := Path(folder, "report.html"))
     print(f"See how it learnt, in a browser: {report}")

@@ -2,6 +2,7 @@
 
 from argparse import ArgumentParser
 
+from ..configuration.heads import MASKED_LM
 from ..errors import TercetError
 from .parser import add_model, at_least
 
@@ -13,9 +14,9 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(model: str, text: str, top_k: int) -> None:
-    from ..inference.loading import load
+    from ..architectures.loading import load
 
-    loaded, tokenizer = load(model, "ForMaskedLM")
+    loaded, tokenizer = load(model, MASKED_LM)
     inputs = tokenizer(text, return_tensors="pt", verbose=False).to(loaded.device)
     masked = inputs["input_ids"][0] == tokenizer.mask_token_id
     if not masked.any():

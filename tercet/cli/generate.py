@@ -3,9 +3,10 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ..data.lines import read_lines
-from ..data.source import STANDARD_INPUT, Source
-from ..notices import notify
+from ..configuration.heads import CAUSAL_LM
+from ..data.sources.lines import read_lines
+from ..data.sources.source import STANDARD_INPUT, Source
+from ..utils.logging import logger
 from .parser import add_model, at_least
 
 
@@ -34,17 +35,19 @@ def run(
 ) -> None:
     from transformers import set_seed
 
-    from ..inference.generation import continue_text, reply
-    from ..inference.loading import load
+    from ..architectures.loading import load
+    from ..tasks.causal_lm.generation import continue_text, reply
 
-    loaded, tokenizer = load(model, "ForCausalLM")
+    loaded, tokenizer = load(model, CAUSAL_LM)
     if seed is not None:
         set_seed(seed % 2**32)
     sampling: dict[str, Any] = {"do_sample": temperature > 0}
     if temperature:
         sampling |= {"temperature": temperature, "top_k": top_k}
     if prompt and (length := len(tokenizer.encode(prompt, verbose=False))) > loaded.config.input_length:
-        notify(f"The prompt has {length} tokens, and the model sees only the end of it: {loaded.config.input_length}.")
+        logger.info(
+            f"The prompt has {length} tokens, and the model sees only the end of it: {loaded.config.input_length}."
+        )
     if not (chat or system) and (raw or tokenizer.chat_template is None):
         print((prompt or "") + continue_text(loaded, tokenizer, prompt or "", max_new_tokens, **sampling))
         return
@@ -60,7 +63,7 @@ def run(
     if prompt is not None:
         answer(prompt)
     if chat or prompt is None:
-        notify("Type a message and press Enter. Ctrl-D ends the conversation.")
+        logger.info("Type a message and press Enter. Ctrl-D ends the conversation.")
         for _, line in read_lines(Source(STANDARD_INPUT)):
             if line.strip():
                 answer(line)

@@ -6,9 +6,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from ..configuration.parts import run_part_file
+from ..configuration.plugins import run_part_file
 from ..errors import TercetError
-from ..notices import notify
+from ..utils.logging import logger
 from . import (
     cache,
     compare,
@@ -59,7 +59,7 @@ def execute(options: dict[str, Any]) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *place, **more: notify(f"Warning: {message}")
+            warnings.showwarning = lambda message, *place, **more: logger.info(f"Warning: {message}")
             for path in options.pop("part_files", None) or ():
                 run_part_file(path)
             options.pop("run")(**options)

@@ -15,11 +15,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(model: str, batch_size: int, **flags: Any) -> None:
-    from ..inference.loading import load
+    from ..architectures.loading import load
     from ..inference.prediction import predict
 
     sources, loaded = input_sources(flags), load(model)
     for source in sources:
         for result in predict(*loaded, source, batch_size):
             print(json.dumps(result, ensure_ascii=False))
-    sources[0].tally.report()
+    sources[0].counts.report()

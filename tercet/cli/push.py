@@ -10,7 +10,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(model: str, repo_id: str, private: bool) -> None:
-    from ..hub.uploading import check_access, push
+    from ..hub.upload import check_access, push
 
     check_access(repo_id)
     print(push(model, repo_id, private))

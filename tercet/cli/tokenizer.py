@@ -3,9 +3,9 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from ..hub.folders import check_output
-from ..notices import notify
 from ..training.options import TrainingOptions
+from ..utils.files import check_output
+from ..utils.logging import logger
 from .parser import READING, add_training_options
 
 
@@ -15,10 +15,10 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**flags: Any) -> None:
-    from ..data.splitting import Sample
-    from ..data.texts import read_all_texts
-    from ..tokenization.framing import frame_for_family
-    from ..tokenization.vocabulary import default_vocab_size, train_tokenizer
+    from ..data.corpus.splits import Sample
+    from ..data.formats.running_text import read_all_texts
+    from ..tokenization.special_tokens import set_special_tokens
+    from ..tokenization.trainers import default_vocab_size, train_tokenizer
     from ..training.corpus.inputs import Inputs, sources_of
 
     options = TrainingOptions.gather(flags)
@@ -34,6 +34,6 @@ def run(**flags: Any) -> None:
     size = options.vocab_size or default_vocab_size(texts, kind, len(texts) / sample.seen if texts else 1)
     tokenizer = train_tokenizer(texts, kind, size, options.lowercase)
     if kind == "wordpiece":
-        frame_for_family(tokenizer, "bert")
+        set_special_tokens(tokenizer, "bert")
     tokenizer.save_pretrained(options.output_dir)
-    notify(f"A {kind} tokenizer of {len(tokenizer):,} tokens is in {options.output_dir}")
+    logger.info(f"A {kind} tokenizer of {len(tokenizer):,} tokens is in {options.output_dir}")

@@ -5,9 +5,9 @@ import time
 from argparse import ArgumentParser
 from typing import Any
 
-from ..notices import is_first_process
 from ..training.options import TrainingOptions
 from ..training.tasks import TASKS
+from ..utils.logging import is_rank_zero
 from .parser import add_training_options
 
 
@@ -24,5 +24,5 @@ def run(task: str, **options: Any) -> None:
 
     age = time.time() - psutil.Process().create_time()  # importing torch counts against --max_minutes too
     metrics = train_task(task, TrainingOptions.gather(options), started=time.monotonic() - age)
-    if is_first_process():
+    if is_rank_zero():
         print(json.dumps(metrics, ensure_ascii=False))

@@ -4,9 +4,10 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from ..data.pairs import read_sources
-from ..data.source import STANDARD_INPUT
+from ..configuration.heads import SEQ2SEQ_LM
+from ..data.sources.source import STANDARD_INPUT
 from ..errors import TercetError
+from ..tasks.translation.reader import read_sources
 from .data_flags import add_input, input_sources
 from .parser import add_model, at_least, given
 
@@ -22,13 +23,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(model: str, engine: str, quantization: str | None, **options: Any) -> None:
-    from ..inference.engine import engine_pipeline
-    from ..inference.loading import load, pipeline
+    from ..architectures.loading import load, pipeline
+    from ..inference.ctranslate2_backend import engine_pipeline
 
     if quantization and engine != "ctranslate2":
         raise TercetError("--quantization needs --engine ctranslate2.")
     sources = input_sources(options)
-    loaded, tokenizer = load(model, "ForConditionalGeneration")
+    loaded, tokenizer = load(model, SEQ2SEQ_LM)
     task = "summarization" if getattr(loaded.config, "summarization", False) else "translation"
     if engine == "ctranslate2":
         writer = engine_pipeline(task, loaded, tokenizer, quantization, **given(**options))

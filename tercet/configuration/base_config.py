@@ -6,7 +6,7 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from ..errors import TercetError, check_choice
-from .parts import BUILT_IN, REGISTERED
+from .plugins import BUILT_IN, REGISTERED
 from .presets import preset_fields
 
 FORMAT_VERSION = 1

@@ -1,1 +1,1 @@
-"""Models that come from elsewhere."""
+"""Downloads from the Hub, uploads to it, and the model card."""

@@ -9,9 +9,9 @@ import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import TercetError
-from .reading import Reading
+from .trace import Trace
 
-Occurrence = tuple[Reading, range]
+Occurrence = tuple[Trace, range]
 
 
 @dataclass
@@ -23,7 +23,7 @@ class Contexts:
 
 
 def two_contexts(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings: Sequence[Reading], token: str | None
+    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings: Sequence[Trace], token: str | None
 ) -> Contexts | None:
     """Without a `token`, the longest stretch of word tokens that occurs twice. None if there is no such."""
     for word in [token] if token else _candidates(readings, tokenizer.all_special_tokens):
@@ -60,7 +60,7 @@ def _spans(tokens: Sequence[str], word: str) -> list[range]:
     return sorted(spans, key=lambda span: "".join(letters[span.start : span.stop]) != _letters(word))
 
 
-def _candidates(readings: Sequence[Reading], special: Sequence[str]) -> list[str]:
+def _candidates(readings: Sequence[Trace], special: Sequence[str]) -> list[str]:
     """A Chinese word is often two tokens, so pairs of single characters count too."""
     words = []
     for reading in readings:

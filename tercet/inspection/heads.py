@@ -12,17 +12,17 @@ from torch import Tensor
 from tqdm import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..inference.classifying import SINGLE, problem_of
-from ..modeling.attention import MultiHeadAttention
-from ..modeling.bert import BertWithMaskedLMHead
-from ..modeling.losses import IGNORE
-from .reading import KINDS, Reading
+from ..configuration.heads import SINGLE_LABEL, problem_type_of
+from ..modeling.attention.multi_head import MultiHeadAttention
+from ..modeling.losses.loss_terms import IGNORE_INDEX
+from ..modeling.models.bert import BertWithMaskedLMHead
+from .trace import KINDS, Trace
 
 _STUCK, _UNIFORM = 0.8, 0.95  # the weight on one position, and the share of the largest entropy, in every input
 _MASK_EVERY = 5
 
 
-def separators(tokenizer: PreTrainedTokenizerBase, reading: Reading, kind: str) -> np.ndarray:
+def separators(tokenizer: PreTrainedTokenizerBase, reading: Trace, kind: str) -> np.ndarray:
     """Among the keys: `[SEP]`, the end token, and punctuation."""
     ids = reading.inputs["decoder_input_ids" if kind == "decoder" else "input_ids"][0].tolist()
     ends: Collection[int | None] = tokenizer.sep_token_id, tokenizer.eos_token_id
@@ -73,16 +73,16 @@ class Loss:
     measure: Callable[[], float]
 
 
-def loss_on(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings: Sequence[Reading]) -> Loss:
-    def mean_of(losses: Callable[[Reading], Tensor]) -> Callable[[], float]:
+def loss_on(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings: Sequence[Trace]) -> Loss:
+    def mean_of(losses: Callable[[Trace], Tensor]) -> Callable[[], float]:
         return lambda: float(np.mean([losses(reading).item() for reading in readings]))
 
-    def masked(reading: Reading) -> Tensor:
+    def masked(reading: Trace) -> Tensor:
         ids = reading.inputs["input_ids"]
         chosen = torch.zeros_like(ids, dtype=torch.bool)
         chosen[:, 1:-1:_MASK_EVERY] = True
         inputs = reading.inputs | {"input_ids": ids.masked_fill(chosen, tokenizer.mask_token_id)}
-        return model(**inputs, labels=ids.masked_fill(~chosen, IGNORE), loss_only=True).loss
+        return model(**inputs, labels=ids.masked_fill(~chosen, IGNORE_INDEX), loss_only=True).loss
 
     if isinstance(model, BertWithMaskedLMHead):
         return Loss("the loss on every fifth token, masked", mean_of(masked))
@@ -93,11 +93,11 @@ def loss_on(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings
             "the loss on the next token", mean_of(lambda one: one.run(model, labels=one.inputs["input_ids"]).loss)
         )
     intact = {id(reading): reading.run(model)[0] for reading in readings}
-    if model.base_model is model or problem_of(model.config) != SINGLE:
+    if model.base_model is model or problem_type_of(model.config) != SINGLE_LABEL:
         change = mean_of(lambda one: F.mse_loss(one.run(model)[0], intact[id(one)]))
         return Loss("the squared change of the output", change)
 
-    def surprise(reading: Reading) -> Tensor:
+    def surprise(reading: Trace) -> Tensor:
         return F.cross_entropy(reading.run(model)[0].flatten(0, -2), intact[id(reading)].argmax(-1).flatten())
 
     return Loss("the loss on the model's own answer", mean_of(surprise))

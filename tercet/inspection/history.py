@@ -8,10 +8,10 @@ from typing import Any
 import yaml
 from transformers import PreTrainedModel
 
+from ..architectures.stored_model import StoredModel
 from ..errors import TercetError
-from ..hub.importing import StoredModel
-from ..modeling.starting import skeleton, start_weights
-from ..notices import notify
+from ..modeling.backbone.weight_init import build_on_meta, initialize_weights
+from ..utils.logging import logger
 
 REPLAY = "replay.jsonl"
 
@@ -28,6 +28,6 @@ def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTra
             pretrained = StoredModel.open(start).build(type(model), model.config, new_head=True)
             return pretrained.to(model.device), "before fine-tuning"
         except TercetError as error:
-            notify(f"The model that the run started from is not at hand, so random weights stand for it. {error}")
-    start_weights(untrained := skeleton(type(model), copy.deepcopy(model.config)), run.get("seed", 0))
+            logger.info(f"The model that the run started from is not at hand, so random weights stand for it. {error}")
+    initialize_weights(untrained := build_on_meta(type(model), copy.deepcopy(model.config)), run.get("seed", 0))
     return untrained.eval().to(model.device), "before training" if run and not start else "with random weights"

@@ -8,11 +8,11 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..configuration.base_config import choices
-from ..configuration.parts import BUILT_IN
+from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError, check_choice
-from ..modeling.bert import TercetBertForMaskedLM
-from ..modeling.gpt import TercetGPTForCausalLM
-from ..modeling.starting import skeleton, start_weights
+from ..modeling.backbone.weight_init import build_on_meta, initialize_weights
+from ..modeling.models.bert import TercetBertForMaskedLM
+from ..modeling.models.gpt import TercetGPTForCausalLM
 
 _SHAPE = {"vocab_size": 50, "hidden_size": 48, "num_attention_heads": 4, "num_hidden_layers": 2}
 _TOLERANCE = 1e-4
@@ -34,7 +34,7 @@ def check_part(field: str, name: str, causal: bool = True, length: int = 37, **c
         torch.default_generator.manual_seed(0)
         for kind, checks in trials.items():
             for check in checks:
-                start_weights(model := skeleton(kind, kind.config_class(**fields)), seed=0)
+                initialize_weights(model := build_on_meta(kind, kind.config_class(**fields)), seed=0)
                 try:
                     fault = check(model.eval(), torch.randint(5, model.config.vocab_size, (3, length)))
                 except (RuntimeError, IndexError, TypeError, ValueError) as error:

@@ -11,15 +11,16 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..architectures.loading import load
 from ..errors import TercetError
-from ..hub.model_files import read_records
-from ..inference.loading import load
-from ..modeling.pretrained import TercetPreTrainedModel
-from . import heads, sight
+from ..hub.download import read_log
+from ..modeling.backbone.pretrained import TercetPreTrainedModel
+from . import heads
+from . import model_inputs as sight
 from .contexts import two_contexts
 from .history import REPLAY, before_training
-from .reading import Reading
 from .rendering import render
+from .trace import Trace
 
 
 @dataclass(repr=False)
@@ -83,7 +84,7 @@ def inspect(
 def _measure(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: list[str], token: str | None, folder: Path | None
 ) -> Report:
-    config, readings = model.config, [Reading.of(model, tokenizer, text) for text in texts]
+    config, readings = model.config, [Trace.of(model, tokenizer, text) for text in texts]
     contexts, first = two_contexts(model, tokenizer, readings, token), readings[0]
     several = len(set(texts)) > 1
 
@@ -111,8 +112,8 @@ def _measure(
         "decoder_tokens": [*map(tokenizer.decode, read_by_decoder), *first.output_tokens[:-1]],
         "before": earlier_name,
         "loss": {"meaning": loss.meaning, "value": loss.measure()},
-        "log": read_records(folder / "log.jsonl") if folder else [],
-        "replay": read_records(folder / REPLAY) if folder else [],
+        "log": read_log(folder / "log.jsonl") if folder else [],
+        "replay": read_log(folder / REPLAY) if folder else [],
         "token": contexts and contexts.token,
         "contexts": contexts and [(one.tokens, span.start, span.stop) for one, span in contexts.occurrences],
         "position_encoding": config.position_encoding,

@@ -7,7 +7,7 @@ from typing import Self
 
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
-from .words import WordFinder, require_wordpiece
+from .word_segmentation import WordFinder, require_wordpiece
 
 
 class TercetTokenizer(TokenizersBackend):

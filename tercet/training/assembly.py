@@ -7,14 +7,14 @@ from huggingface_hub.errors import StrictDataclassError
 from torch import nn
 from transformers import PreTrainedModel
 
+from ..architectures.stored_model import StoredModel
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.presets import preset_fields
 from ..errors import TercetError
-from ..hub.importing import StoredModel
-from ..modeling.attention import MultiHeadAttention
-from ..modeling.starting import skeleton
-from ..notices import notify
+from ..modeling.attention.multi_head import MultiHeadAttention
+from ..modeling.backbone.weight_init import build_on_meta
+from ..utils.logging import logger
 from . import recipes, sizing
 from .option_values import refuse_unknown
 from .options import SHORTEST_INPUT, TrainingOptions
@@ -41,7 +41,7 @@ def new_model(task: Task, family: str, work: sizing.Workload, of_data: dict[str,
         )
     config = _config(CONFIGS[family], parts | task.architecture() | of_data | shape)
     _settle_length(options, config)
-    return skeleton(task.model_class(family), config)
+    return build_on_meta(task.model_class(family), config)
 
 
 def adapted_config(task: Task, start: TercetConfig, of_data: dict[str, Any], tokens: int = 0) -> TercetConfig:
@@ -73,7 +73,7 @@ def freeze(model: PreTrainedModel, options: TrainingOptions) -> None:
         return
     if count > len(stack.layers):
         raise TercetError(f"--frozen_layers is {count}, but the model has {len(stack.layers)} layers.")
-    notify(f"The lowest {count} of {len(stack.layers)} layers stay as they are (--frozen_layers).")
+    logger.info(f"The lowest {count} of {len(stack.layers)} layers stay as they are (--frozen_layers).")
     embeddings = [module for name, module in stack.named_children() if name.startswith("embed_")]
     frozen = nn.ModuleList([*embeddings, *stack.layers[:count]]).requires_grad_(False)
     stack.embed_tokens.requires_grad_(bool(options.add_tokens))

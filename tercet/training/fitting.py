@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from ..errors import TercetError
-from ..notices import notify
+from ..utils.logging import logger
 from .checkpoints.shelf import Checkpoint, Shelf
 from .checkpoints.state import State
 from .loop import Step, train_steps
@@ -27,7 +27,7 @@ def fit(task_name: str, setup: Setup, resumed: Checkpoint | None, started: float
     spent = as_in_the_first(resumed.state["setup_seconds"] if resumed else time.monotonic() - started)
     seconds = options.max_minutes and max(1e-6, 60 * options.max_minutes - spent)
     if seconds and seconds < 1:
-        notify(f"Set-up used all of --max_minutes {options.max_minutes:g}, so there is time for one step only.")
+        logger.info(f"Set-up used all of --max_minutes {options.max_minutes:g}, so there is time for one step only.")
     state = State(task_name, setup, make_optimizers(setup.layout), Schedule(options, seconds), spent)
     step = before = state.restore(resumed) if resumed else None
     if before and before.is_last:
@@ -59,7 +59,9 @@ def fit(task_name: str, setup: Setup, resumed: Checkpoint | None, started: float
             if signal or overdue or step.is_last or (options.save_steps and step.number % options.save_steps == 0):
                 folder, saved_at = state.save(shelf, step), time.monotonic()
                 if signal:
-                    notify(f"Stopped at step {step.number}, in {folder}. Go on with --resume_from_checkpoint latest.")
+                    logger.info(
+                        f"Stopped at step {step.number}, in {folder}. Go on with --resume_from_checkpoint latest."
+                    )
                     obey(signal)
     if step is None or step is before:
         raise TercetError("The stream has no more examples to train on.")

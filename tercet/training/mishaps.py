@@ -17,7 +17,7 @@ from filelock import FileLock, Timeout
 from safetensors import SafetensorError
 
 from ..errors import TercetError
-from ..hub.folders import LOCK
+from ..utils.files import LOCK
 from .options import TrainingOptions
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..data.iteration import chunks
+from ..utils.iteration import chunks
 
 # Each is the odd quintic that takes what the one before left nearest to 1, as in Polar Express (Amsel et al. 2025).
 # Together they take [0.01, 1] into [0.72, 1.28], about as near as the five equal steps of the original come.

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ..errors import TercetError
-from ..tokenization.kinds import TOKENIZER_TYPES
+from ..tokenization.tokenizer_types import TOKENIZER_TYPES
 from .option_values import checked, option_type, read_options, refuse_unknown
 
 SHORTEST_INPUT = 8  # tokens: room for the special ones, and some text

@@ -10,15 +10,16 @@ from accelerate import Accelerator
 from accelerate.utils import set_seed
 from transformers import PreTrainedModel
 
-from ..data.cache import cached
-from ..data.finding import check_rereadable
-from ..data.ids import Table, encode_texts, token_lengths
-from ..data.languages import guess_language
+from ..architectures.stored_model import StoredModel
+from ..data.batching.ragged import Table, encode_texts, token_lengths
+from ..data.corpus.languages import guess_language
+from ..data.sources.resolve import check_rereadable
 from ..errors import TercetError
-from ..hub.importing import StoredModel
-from ..hub.model_files import load_tokenizer
-from ..notices import notify
-from . import assembly, hardware, recipes, sizing
+from ..hub.download import load_tokenizer
+from ..utils import hardware
+from ..utils.cache import cached_entry
+from ..utils.logging import logger
+from . import assembly, recipes, sizing
 from .checkpoints.resuming import check_same_data
 from .checkpoints.shelf import Checkpoint
 from .corpus.blocks import Corpus, Encoded, Streamed
@@ -104,7 +105,7 @@ def _announce(task: Task, survey: Survey, tokens: int, parameters: int, accelera
     size = f"{survey.examples:,} training examples of {tokens:,} tokens" if survey.complete else "A stream"
     vocabulary = f", {len(task.tokenizer):,} in the vocabulary" if task.reads_text else ""
     sharded = ", sharded" if task.options.fsdp and accelerator.num_processes > 1 else ""
-    notify(
+    logger.info(
         f"{size}, and {len(survey.validation):,} validation examples. {parameters:,} parameters{vocabulary}. "
         f"{accelerator.num_processes} × {accelerator.device.type}{sharded}, {task.options.precision}."
     )
@@ -125,11 +126,11 @@ def _survey(task: Task, resumed: Checkpoint | None) -> tuple[Survey, list[str], 
         check_same_data(digest, resumed)
     if options.cache and not options.streaming:
         key, about = survey_key(task, digest), f"a sample of {names_of(task.inputs.training)}"
-        entry = cached("survey", key, about, lambda folder: task.survey().save(folder / "survey.json"))
+        entry = cached_entry("survey", key, about, lambda folder: task.survey().save(folder / "survey.json"))
         survey = Survey.load(entry / "survey.json", task.record_type)
         tally.restore(survey.counts)
         for choice, subject in survey.said.items():
-            tally.say(subject, choice)
+            task.inputs.notices.say(subject, choice)
         if options.next_sentence and not survey.settled["next_sentence"]:  # found under `paper`, where it is no error
             survey = task.survey()
         vars(options).update(survey.settled)

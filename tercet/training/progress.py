@@ -9,7 +9,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from ..notices import notify
+from ..utils.logging import logger
 from .loop import Step
 from .options import TrainingOptions
 from .output import keep_until
@@ -45,9 +45,9 @@ class Progress:
         self.pending.append(step)
         if step.number == _STEPS_TO_ESTIMATE and self.may_end_early:
             longest = tqdm.format_interval(step.seconds / step.progress)
-            notify(f"Training ends when validation stops improving, and after about {longest} at the latest.")
+            logger.info(f"Training ends when validation stops improving, and after about {longest} at the latest.")
         if math.isnan(step.loss):
-            notify(f"Step {step.number} was skipped: its loss or its gradient was not finite.")
+            logger.info(f"Step {step.number} was skipped: its loss or its gradient was not finite.")
         if evaluate or step.is_last or step.number == 1 or step.number % self.logging_steps == 0:
             self._write(step, now, evaluate(step.number) if evaluate else {})
         self.bar.update(step.progress - self.bar.n)

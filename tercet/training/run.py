@@ -7,12 +7,12 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from ..configuration.parts import run_part_file
+from ..configuration.plugins import run_part_file
 from ..errors import Diverged, check_choice
-from ..hub import uploading
-from ..hub.card import Origin, write_card
-from ..hub.folders import check_empty, check_writable, replacing
-from ..notices import is_first_process, notify
+from ..hub import upload as uploading
+from ..hub.model_card import CardInfo, write_card
+from ..utils.files import check_empty, check_writable, replacing
+from ..utils.logging import is_rank_zero, logger
 from . import mishaps, output
 from .checkpoints.resuming import inherit_options
 from .checkpoints.shelf import Checkpoint, find_checkpoint
@@ -47,8 +47,8 @@ def train_task(
         if options.push_to_hub:
             decided_by_the_first(lambda: uploading.check_access(options.model_id))
         metrics = _train(name, prepare(name, options, accelerator, watcher, resumed), resumed, started)
-        if options.push_to_hub and is_first_process():
-            notify(f"Uploaded to {uploading.push(options.output_dir, options.model_id, options.hub_private_repo)}")
+        if options.push_to_hub and is_rank_zero():
+            logger.info(f"Uploaded to {uploading.push(options.output_dir, options.model_id, options.hub_private_repo)}")
     return metrics
 
 
@@ -68,10 +68,10 @@ def _starting_point(name: str, options: TrainingOptions) -> Checkpoint | None:
     decided_by_the_first(check_folder)
     if resumed:
         inherit_options(name, options, resumed)
-        notify(f"Going on from {resumed.folder}")
+        logger.info(f"Going on from {resumed.folder}")
     elif asked:
         options.require_data()
-        notify(f"{options.output_dir} has no checkpoint yet, so the run starts at the beginning.")
+        logger.info(f"{options.output_dir} has no checkpoint yet, so the run starts at the beginning.")
     return resumed
 
 
@@ -100,15 +100,15 @@ def _train(name: str, setup: Setup, resumed: Checkpoint | None, started: float) 
         "world_size": accelerator.num_processes,
         "pipeline_stages": options.pipeline_stages,
         "resumed_from_step": resumed and resumed.state["step"]["number"],
-        **task.total_tally().counts(),
+        **task.total_tally().to_dict(),
     }
     with setup.layout.whole() as model:
         metrics |= decided_by_the_first(lambda: _deliver(setup, model))
     if accelerator.is_main_process:
         output.write_metrics(options.output_dir, metrics)
-        origin = Origin(options.languages or (), options.model_name_or_path, held_out=not task.inputs.validation)
+        origin = CardInfo(options.languages or (), options.model_name_or_path, held_out=not task.inputs.validation)
         write_card(options.output_dir, options.model_id, origin)
-        notify(f"The model is in {options.output_dir}")
+        logger.info(f"The model is in {options.output_dir}")
     accelerator.wait_for_everyone()
     return metrics
 

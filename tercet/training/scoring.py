@@ -4,9 +4,9 @@ from typing import Any
 
 import torch
 
-from ..data.ids import token_lengths
+from ..architectures.loading import load
+from ..data.batching.ragged import token_lengths
 from ..errors import TercetError
-from ..inference.loading import load
 from .corpus.inputs import names_of
 from .options import TrainingOptions
 from .tasks import TASKS, task_class
@@ -39,5 +39,5 @@ def score_model(name: str, path: Any, target_path: Any = None, **settings: Any) 
         "examples": len(records),
         **metrics,
         **task.final_metrics(model, records, table, metrics),
-        **task.total_tally().counts(),
+        **task.total_tally().to_dict(),
     }

@@ -7,12 +7,12 @@ from typing import Any
 from tokenizers import Tokenizer
 from transformers import PreTrainedTokenizerBase
 
-from ..data.cache import cached
-from ..hub.model_files import load_tokenizer
-from ..notices import notify
-from ..tokenization.coverage import add_tokens, find_unknowns
-from ..tokenization.framing import frame_for_family
-from ..tokenization.vocabulary import as_transformers, default_vocab_size, train_tokenizer
+from ..hub.download import load_tokenizer
+from ..tokenization.special_tokens import set_special_tokens
+from ..tokenization.trainers import as_transformers, default_vocab_size, train_tokenizer
+from ..tokenization.unknown_tokens import add_tokens, find_unknowns
+from ..utils.cache import cached_entry
+from ..utils.logging import logger
 from .options import TrainingOptions
 from .parallel.launch import decided_by_the_first
 
@@ -29,7 +29,7 @@ def make_tokenizer(
         options.fill(tokenizer_type="wordpiece" if family == "bert" else "bpe")
         tokenizer = _new_tokenizer(options, texts, share, key)
     if not options.model_name_or_path:
-        frame_for_family(tokenizer, family)
+        set_special_tokens(tokenizer, family)
     elif tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
 
@@ -37,11 +37,11 @@ def make_tokenizer(
     if words := options.add_tokens:
         recurring = [word for word, count in find_unknowns(tokenizer, sample).causes.most_common() if count > 1]
         added = add_tokens(tokenizer, [new for word in words for new in (recurring if word == "auto" else [word])])
-        notify(f"Added {added:,} tokens to the vocabulary.")
+        logger.info(f"Added {added:,} tokens to the vocabulary.")
     may_lack_words = name or options.tokenizer_type == "wordpiece"  # our other kinds fall back on bytes
     if may_lack_words and (unknowns := find_unknowns(tokenizer, sample)).causes:
         commonest = ", ".join(f"{word[:30]} ({count})" for word, count in unknowns.causes.most_common(10))
-        notify(
+        logger.info(
             f"{unknowns.share:.2%} of the tokens become {tokenizer.unk_token}, most often: {commonest}.\n"
             "To keep them, pass --add_tokens auto or --add_tokens WORD,WORD; or --lowercase, if capitals are the cause."
         )
@@ -60,7 +60,7 @@ def _new_tokenizer(options: TrainingOptions, texts: Sequence[str], share: float,
         (folder / "tokenizer.json").write_text(trained(), "utf-8")
 
     def from_cache() -> str:
-        entry = cached("tokenizer", (key, settings), f"{kind}, up to {options.vocab_size:,} tokens", save)
+        entry = cached_entry("tokenizer", (key, settings), f"{kind}, up to {options.vocab_size:,} tokens", save)
         return (entry / "tokenizer.json").read_text("utf-8")
 
     return as_transformers(Tokenizer.from_str(decided_by_the_first(trained if key is None else from_cache)), kind)

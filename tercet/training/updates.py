@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..data.batching import plan_batches, to_tensors
-from ..data.ids import Table, token_lengths
-from ..data.iteration import prefetched
+from ..data.batching.ragged import Table, token_lengths
+from ..data.batching.sampler import plan_batches, to_tensors
+from ..utils.iteration import prefetched
 from .corpus.blocks import Corpus, Place
 from .tasks.task import Task
 

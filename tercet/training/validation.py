@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from ..data.ids import Table
-from ..notices import notify
+from ..data.batching.ragged import Table
+from ..utils.logging import logger
 from .parallel.replicated import Replicated
 from .tasks.task import Task
 
@@ -33,11 +33,11 @@ class Validator:
             if self.watcher:
                 self.watcher(step, self.task, model)
             else:
-                notify(
+                logger.info(
                     f"Step {step}: " + ", ".join(f"validation {name} {value:.4f}" for name, value in metrics.items())
                 )
                 for sample in self.task.samples(model, self.records[:: max(1, len(self.records) // 3)][:3]):
-                    notify(f"    {sample}")
+                    logger.info(f"    {sample}")
 
         self.evaluations_without_gain += 1
         if self._score(metrics) > (self._score(self.best) if self.best else -math.inf):

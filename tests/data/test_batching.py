@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tercet
-from tercet.data.batching import gather, plan_batches
-from tercet.data.ids import Ragged
-from tercet.data.splitting import HoldOut, Sample
+from tercet.data.batching.ragged import Ragged
+from tercet.data.batching.sampler import gather, plan_batches
+from tercet.data.corpus.splits import HoldOut, Sample
 
 
 def hold_out(records, share):
@@ -71,7 +71,7 @@ def test_a_large_corpus_is_held_out_from_all_over_with_every_copy_of_each_text()
 
 
 def test_the_sample_is_bounded_seeded_and_from_the_whole_corpus(monkeypatch):
-    monkeypatch.setattr("tercet.data.splitting.SAMPLE_CHARACTERS", 10_000)
+    monkeypatch.setattr("tercet.data.corpus.splits.SAMPLE_CHARACTERS", 10_000)
     samples = Sample(), Sample()
     for sample in samples:
         for number in range(100_000):

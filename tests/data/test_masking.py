@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
 import tercet
-from tercet.data.masking import Masker, addressed_draws
+from tercet.data.batching.masking import Masker, addressed_draws
 
 TEXTS = ["中华人民共和国的首都是北京，我们在那里学习transformer语言模型。" * 2, "他[SEP]很喜欢吃巧克力CT", "好"]
 

@@ -5,15 +5,19 @@ import pytest
 from helpers import corpus, corpus_text, write_lines
 
 import tercet
-from tercet.data import labelled, pairs, questions, tagged, texts
-from tercet.data.dates import SHOWN_DAY, date_corpus, in_chinese
-from tercet.data.source import Source
-from tercet.notices import Tally
+from tercet.data.formats import running_text as texts
+from tercet.data.sources.counts import DataCounts
+from tercet.data.sources.source import Source
+from tercet.tasks.classification import reader as labelled
+from tercet.tasks.question_answering import reader as questions
+from tercet.tasks.tagging import reader as tagged
+from tercet.tasks.translation import reader as pairs
+from tercet.tasks.translation.dates import SHOWN_DAY, date_corpus, in_chinese
 
 
 def listing(reader):
-    def read(path, columns=(), tally=None, targets=None, **settings):
-        sources = (Source(name, columns, tally=tally or Tally(), **settings) for name in (path, targets) if name)
+    def read(path, columns=(), counts=None, targets=None, **settings):
+        sources = (Source(name, columns, counts=counts or DataCounts(), **settings) for name in (path, targets) if name)
         return list(reader(*sources))
 
     return read
@@ -79,9 +83,9 @@ def test_columns_choose_the_direction(tmp_path):
 def test_aligned_files_keep_their_alignment_and_count_half_empty_pairs(tmp_path):
     sources = write_lines(tmp_path / "a.en", ["one\ttab", "", "odd\u2028\rbreaks", "alone"])
     targets = write_lines(tmp_path / "a.de", ["eins", "", "zwei", " "])
-    tally = Tally()
-    assert read_pairs(sources, [], tally, targets) == [("one\ttab", "eins"), ("odd\u2028\rbreaks", "zwei")]
-    assert tally.skipped == {"pairs with one side empty": 1}
+    counts = DataCounts()
+    assert read_pairs(sources, [], counts, targets) == [("one\ttab", "eins"), ("odd\u2028\rbreaks", "zwei")]
+    assert counts.skipped == {"pairs with one side empty": 1}
     with pytest.raises(tercet.TercetError, match=r"a\.en has 4 and .*b\.de has 1"):
         read_pairs(sources, targets=write_lines(tmp_path / "b.de", ["eins"]))
 
@@ -171,38 +175,38 @@ def test_a_wrong_answer_start_is_repaired_to_the_nearest_occurrence_and_counted(
         [],
     ]
     paragraph = {"context": "a cat, a dog, a  cat", "qas": [{"question": "what?", "answers": one} for one in answers]}
-    tally = Tally()
-    found = read_questions(write_lines(tmp_path / "a.json", [{"data": [{"paragraphs": [paragraph]}]}]), [], tally)
+    counts = DataCounts()
+    found = read_questions(write_lines(tmp_path / "a.json", [{"data": [{"paragraphs": [paragraph]}]}]), [], counts)
     assert [question.span for question in found] == [(2, 5), (17, 20), None]
-    assert (tally.repaired.total(), tally.skipped.total()) == (1, 1)
+    assert (counts.repaired.total(), counts.skipped.total()) == (1, 1)
 
 
 @pytest.mark.parametrize("start", [6, "6", 6.0])
 def test_an_answer_start_in_any_spelling_picks_its_occurrence(start, tmp_path):
-    row, tally = {"question": "what?", "context": "cat & cat", "answer": "cat", "answer_start": start}, Tally()
-    (question,) = read_questions(write_lines(tmp_path / "a.jsonl", [row]), [], tally)
-    assert (question.span, tally.repaired) == ((6, 9), {})
+    row, counts = {"question": "what?", "context": "cat & cat", "answer": "cat", "answer_start": start}, DataCounts()
+    (question,) = read_questions(write_lines(tmp_path / "a.jsonl", [row]), [], counts)
+    assert (question.span, counts.repaired) == ((6, 9), {})
 
 
 def test_the_real_corpora_are_read_whole():
-    tally = Tally()
-    assert len(read_pairs(corpus("multi30k/train.en.gz"), [], tally, corpus("multi30k/train.de.gz"))) == 29_000
-    tatoeba = read_pairs(corpus("tatoeba_cmn_eng/cmn.txt.gz"), [], tally)
+    counts = DataCounts()
+    assert len(read_pairs(corpus("multi30k/train.en.gz"), [], counts, corpus("multi30k/train.de.gz"))) == 29_000
+    tatoeba = read_pairs(corpus("tatoeba_cmn_eng/cmn.txt.gz"), [], counts)
     assert (len(tatoeba), tatoeba[0]) == (29_155, ("Hi.", "嗨。"))
-    passages = read_passages(corpus("tinyshakespeare/input.txt.gz"), [], tally)
+    passages = read_passages(corpus("tinyshakespeare/input.txt.gz"), [], counts)
     assert "".join(passage.text for passage in passages) == corpus_text("tinyshakespeare/input.txt.gz")
-    assert len(read_labelled(corpus("chnsenticorp/train.tsv.gz"), [], tally)) == 9600
-    assert len(read_labelled(corpus("sst2/train.txt.gz"), [], tally)) == 6920
+    assert len(read_labelled(corpus("chnsenticorp/train.tsv.gz"), [], counts)) == 9600
+    assert len(read_labelled(corpus("sst2/train.txt.gz"), [], counts)) == 6920
     wnut = read_tagged(corpus("wnut17/train.conll.gz"), [])
     lines = [line for line in corpus_text("wnut17/train.conll.gz").split("\n") if line.strip()]
     assert (len(wnut), sum(len(record.tags) for record in wnut)) == (3394, len(lines))
     uner = read_tagged(corpus("uner_zh/dev.iob2.gz"), [])
     assert (len(uner), uner[0].text[:8]) == (500, "同样，施力的大小")
-    assert len(read_questions(corpus("xquad/en.json.gz"), [], tally)) == 1190
-    assert not tally.skipped
-    for question in read_questions(corpus("cmrc2018/dev.json.gz"), [], tally):
+    assert len(read_questions(corpus("xquad/en.json.gz"), [], counts)) == 1190
+    assert not counts.skipped
+    for question in read_questions(corpus("cmrc2018/dev.json.gz"), [], counts):
         assert question.context[slice(*question.span)] in map(str.strip, question.answers)
-    assert tally.repaired
+    assert counts.repaired
 
 
 def test_dates():

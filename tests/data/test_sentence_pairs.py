@@ -3,7 +3,7 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from tercet.data.sentence_pairs import Spans, draw_pairs
+from tercet.tasks.masked_lm.sentence_pairs import Spans, draw_pairs
 
 CLS, SEP = -1, -2
 

@@ -5,12 +5,12 @@ import pytest
 from helpers import write_lines
 
 from tercet import TercetError
-from tercet.data.series import read_series
-from tercet.data.source import Source
+from tercet.data.sources.source import Source
+from tercet.tasks.forecasting.reader import read_series
 
 
 def read(tmp_path, lines, name="series.csv", **settings):
-    return read_series(source := Source(write_lines(tmp_path / name, lines), **settings)), source.tally
+    return read_series(source := Source(write_lines(tmp_path / name, lines), **settings)), source.counts
 
 
 @pytest.mark.parametrize(
@@ -62,9 +62,9 @@ def test_spellings_of_one_table(tmp_path):
 
 
 def test_order_and_gaps_are_repaired_and_counted(tmp_path):
-    series, tally = read(tmp_path, ["t,x", "3,30", "1,10", "2,NA", "6,60", "5,50"])
+    series, counts = read(tmp_path, ["t,x", "3,30", "1,10", "2,NA", "6,60", "5,50"])
     np.testing.assert_array_equal(series.values[:, 0], [10, np.nan, 30, np.nan, 50, 60])
-    assert sorted(tally.repaired.values()) == [2, 2]
+    assert sorted(counts.repaired.values()) == [2, 2]
 
 
 @pytest.mark.parametrize(

@@ -19,9 +19,9 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import tercet
-from tercet.data.lines import read_lines, zstd
-from tercet.data.pairs import read_sources
-from tercet.data.source import Source
+from tercet.data.sources.lines import read_lines, zstd
+from tercet.data.sources.source import Source
+from tercet.tasks.translation.reader import read_sources
 from tercet.training.options import TrainingOptions
 from tercet.training.tasks import task_class
 

@@ -7,8 +7,8 @@ from helpers import SMALL, corpus_text
 from huggingface_hub import ModelCard
 
 import tercet
-from tercet.data.languages import guess_language
-from tercet.hub.curve import draw_curve
+from tercet.data.corpus.languages import guess_language
+from tercet.utils.plotting import draw_curve
 
 
 def test_the_card_has_the_runs_metadata_and_results(translator):

@@ -12,8 +12,8 @@ from safetensors.torch import load_file
 from stock_models import stock_model
 
 import tercet
-from tercet.hub.to_ctranslate2 import write_ctranslate2
-from tercet.hub.to_transformers import as_stock
+from tercet.export.to_ctranslate2 import write_ctranslate2
+from tercet.export.to_transformers import as_stock
 from tercet.training.recipes import FAST_PARTS
 
 LEARNT = {"position_encoding": "learned", "position_offset": 2, "embedding_norm": True}

@@ -73,7 +73,7 @@ def test_continued_pretraining_reports_unknown_words_and_can_add_them(cli, tmp_p
 
 
 def test_lower_casing_cures_capitals_and_is_saved(tmp_path):
-    from tercet.hub.model_files import load_tokenizer
+    from tercet.hub.download import load_tokenizer
 
     load_tokenizer(BERT, lowercase=True).save_pretrained(tmp_path)
     assert AutoTokenizer.from_pretrained(tmp_path).tokenize("做CT") == ["做", "ct"]

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 from stock_models import stock_model
 
 import tercet
-from tercet.hub.importing import StoredModel
+from tercet.architectures.stored_model import StoredModel
 
 PER_TOKEN = "per token"
 CASES = [

@@ -12,7 +12,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tercet
 from tercet.inspection.heads import head_scores
-from tercet.inspection.reading import readable
+from tercet.inspection.trace import readable
 from tercet.training.replay import Replay
 
 TEXTS = ["red cat runs today.", "blue dog sleeps here. green cat sings."]

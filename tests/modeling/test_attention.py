@@ -4,8 +4,8 @@ import pytest
 import torch
 from helpers import close
 
-from tercet.modeling.attention_functions import fast_attention, reference_attention
-from tercet.modeling.visibility import Visibility
+from tercet.modeling.attention.attention_functions import fast_attention, reference_attention
+from tercet.modeling.attention.visibility import Visibility
 
 
 def test_the_reference_is_the_formula():

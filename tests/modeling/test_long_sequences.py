@@ -6,10 +6,10 @@ from helpers import SMALL, close, padded_batch, randomize, small_model
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import tercet
-from tercet.modeling.attention_functions import reference_attention, weights_of
-from tercet.modeling.hashed_attention import HashedAttention
-from tercet.modeling.visibility import Visibility
-from tercet.modeling.window_attention import window_attention
+from tercet.modeling.attention.attention_functions import reference_attention, weights_of
+from tercet.modeling.attention.lsh_attention import LSHAttention
+from tercet.modeling.attention.visibility import Visibility
+from tercet.modeling.attention.window_attention import window_attention
 
 WINDOW = {"attention_pattern": "window", "sliding_window": 5, "global_tokens": 2}
 LSH = {"attention_pattern": "lsh", "lsh_chunk_length": 8, "lsh_rounds": 3}
@@ -55,7 +55,7 @@ def test_one_bucket_and_one_chunk_is_dense_attention_with_shared_keys(rounds):
     query, value = (torch.randn(3, 2, 23, 8, requires_grad=True) for _ in range(2))
     real = torch.arange(23) < torch.tensor([[23], [9], [1]])
     config = tercet.TercetBertConfig(attention_pattern="lsh", lsh_buckets=1, lsh_rounds=rounds, attention_dropout=0)
-    found = HashedAttention(config, 0)(query, query, value, Visibility(padding=real))
+    found = LSHAttention(config, 0)(query, query, value, Visibility(padding=real))
     scores = (query @ F.normalize(query, dim=-1).mT).masked_fill(torch.eye(23).bool(), -1e5)
     expected = scores.masked_fill(~real[:, None, None], -torch.inf).softmax(-1) @ value
     close(*(with_gradients(output * real[:, None, :, None], (query, value)) for output in (found, expected)))
@@ -65,7 +65,7 @@ def test_one_bucket_and_one_chunk_is_dense_attention_with_shared_keys(rounds):
 def test_the_gradient_of_hashed_attention_is_autograds_over_chunks_and_rounds(dropout):
     """A dense softmax in which a key counts once for each round that put it in the query's chunk or the one before."""
     config = tercet.TercetBertConfig(**LSH, lsh_buckets=6, attention_dropout=dropout)
-    attention, real = HashedAttention(config, 0), torch.arange(40) < torch.tensor([[40], [21]])
+    attention, real = LSHAttention(config, 0), torch.arange(40) < torch.tensor([[40], [21]])
     query, value = (torch.randn(2, 3, 40, 8, requires_grad=True) for _ in range(2))
 
     def hashed(query, key, value, visibility):
@@ -92,7 +92,7 @@ def test_hashing_finds_a_far_twin_and_weighs_the_rounds_by_what_they_found():
     half, value = 6 * torch.randn(1, 1, 500, 32), torch.randn(1, 1, 1000, 32)
     config = tercet.TercetBertConfig(attention_pattern="lsh", lsh_rounds=4, max_position_embeddings=1000)
     query = torch.cat([half, half], dim=2)
-    found = HashedAttention(config, 0).eval()(query, query, value, Visibility())
+    found = LSHAttention(config, 0).eval()(query, query, value, Visibility())
     assert ((found - value.roll(500, dims=2)).abs().amax(-1) < 0.01).float().mean() > 0.9
 
 

@@ -8,12 +8,12 @@ import torch.nn.functional as F
 from helpers import close
 from torch import nn
 
-from tercet.modeling import fused_loss
-from tercet.modeling.activations import SquaredReLU
-from tercet.modeling.dropout import Dropout
-from tercet.modeling.losses import projected_cross_entropy
-from tercet.modeling.norms import RMSNorm
-from tercet.modeling.positions import rotate, rotation, sinusoids
+from tercet.modeling.layers.activations import SquaredReLU
+from tercet.modeling.layers.dropout import Dropout
+from tercet.modeling.layers.norms import RMSNorm
+from tercet.modeling.layers.position_embeddings import rotate, rotation, sinusoids
+from tercet.modeling.losses import linear_cross_entropy as fused_loss
+from tercet.modeling.losses.loss_terms import projected_cross_entropy
 
 
 def same_with_gradients(fast, plain, inputs):

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 import tercet
-from tercet.tokenization.framing import frame_for_family
-from tercet.tokenization.vocabulary import TOKENIZER_TYPES, default_vocab_size, train_tokenizer
+from tercet.tokenization.special_tokens import set_special_tokens
+from tercet.tokenization.trainers import TOKENIZER_TYPES, default_vocab_size, train_tokenizer
 
 TEXTS = [
     "Look, he looks at the Sea.\n\n  她看着大海。",
@@ -82,7 +82,7 @@ def test_a_size_without_room_for_text_is_refused():
 @pytest.mark.parametrize("kind", ["bpe", "wordpiece"])
 def test_any_tokenizer_can_frame_pairs_for_bert(kind, tmp_path):
     tokenizer = train_tokenizer(TEXTS, kind)
-    frame_for_family(tokenizer, "bert")
+    set_special_tokens(tokenizer, "bert")
     tokenizer.save_pretrained(tmp_path)
     loaded = AutoTokenizer.from_pretrained(tmp_path)
     pair = loaded("看 [MASK]", "看")

@@ -2,8 +2,8 @@ import pytest
 from transformers import AutoTokenizer
 
 import tercet
-from tercet.data.word_starts import given_word_starts
-from tercet.tokenization.vocabulary import train_tokenizer
+from tercet.tasks.masked_lm.word_starts import given_word_starts
+from tercet.tokenization.trainers import train_tokenizer
 
 
 def words(tokenizer, text):

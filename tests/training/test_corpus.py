@@ -17,11 +17,11 @@ from helpers import SMALL, close, write_lines
 from safetensors.torch import load_file
 
 import tercet
-from tercet.data.cache import cached
-from tercet.data.ids import Ragged
+from tercet.data.batching.ragged import Ragged
 from tercet.training.options import TrainingOptions
 from tercet.training.preparation import prepare
 from tercet.training.tasks.translation import Translation
+from tercet.utils.cache import cached_entry
 
 QUICK = {"config_overrides": SMALL, "max_steps": 3}
 
@@ -37,7 +37,7 @@ def ids(task, **options):
         task, TrainingOptions.gather({"output_dir": "unused", "config_overrides": SMALL, **options}), Accelerator()
     )
     table = {name: [column[row].tolist() for row in range(len(column))] for name, column in setup.corpus.first.items()}
-    return table, setup.task.total_tally().counts(), setup.validator.table["input_ids"].values.tolist()
+    return table, setup.task.total_tally().to_dict(), setup.validator.table["input_ids"].values.tolist()
 
 
 CASES = {name: (task, row, options) for name, (task, row, options) in KINDS.items()}
@@ -101,7 +101,7 @@ def test_an_entry_survives_a_kill_and_is_built_once_by_two_at_a_time(cache, tmp_
 
     def start(pause):
         arguments = "ids", "key", "", lambda folder: build(folder, pause)
-        (process := multiprocessing.get_context("fork").Process(target=cached, args=arguments)).start()
+        (process := multiprocessing.get_context("fork").Process(target=cached_entry, args=arguments)).start()
         return process
 
     doomed = start(60)
@@ -113,11 +113,11 @@ def test_an_entry_survives_a_kill_and_is_built_once_by_two_at_a_time(cache, tmp_
         process.join()
     assert [process.exitcode for process in others] == [0, 0]
     assert (tmp_path / "builds").read_text() == "xx"
-    assert (cached("ids", "key", "", None) / "rest").read_text() == "2"
+    assert (cached_entry("ids", "key", "", None) / "rest").read_text() == "2"
 
 
 def test_a_label_that_the_sample_misses_is_still_known(monkeypatch, tmp_path):
-    monkeypatch.setattr("tercet.data.splitting.SAMPLE_RECORDS", 10)
+    monkeypatch.setattr("tercet.data.corpus.splits.SAMPLE_RECORDS", 10)
     rows = [{"text": f"text {number}", "label": "rare" if number == 77 else str(number % 2)} for number in range(500)]
     tercet.train("classify", train_file=rows, output_dir=tmp_path, **QUICK)
     assert set(json.loads((tmp_path / "config.json").read_text())["label2id"]) == {"0", "1", "rare"}

@@ -18,7 +18,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
 import tercet
-from tercet.modeling.starting import skeleton, start_weights
+from tercet.modeling.backbone.weight_init import build_on_meta, initialize_weights
 
 SHAPE = "hidden_size=18,num_attention_heads=3,dropout=0,attention_dropout=0,"
 EXACT = {"max_steps": 20, "logging_steps": 1, "precision": "fp32", "max_seq_length": 32, "batch_tokens": 160}
@@ -261,8 +261,8 @@ def test_what_does_not_fit_is_refused_before_the_data_is_read(task, options, mes
 
 def test_a_model_starts_one_block_at_a_time_with_the_weights_of_a_whole_start():
     config = tercet.TercetSeq2SeqConfig(vocab_size=500, hidden_size=64, encoder_layers=2, decoder_layers=2)
-    whole, parted = (skeleton(tercet.TercetSeq2SeqForConditionalGeneration, config) for _ in range(2))
-    start_weights(whole, seed=1)
+    whole, parted = (build_on_meta(tercet.TercetSeq2SeqForConditionalGeneration, config) for _ in range(2))
+    initialize_weights(whole, seed=1)
     blocks = []
 
     def let_go(block):
@@ -271,7 +271,7 @@ def test_a_model_starts_one_block_at_a_time_with_the_weights_of_a_whole_start():
         blocks.append(block.state_dict())
         block.to("meta")
 
-    start_weights(parted, seed=1, then=let_go)
+    initialize_weights(parted, seed=1, then=let_go)
     close(blocks, [block.state_dict() for block in (*whole.model.encoder.layers, *whole.model.decoder.layers)], 0)
     assert whole.lm_head.weight is whole.model.encoder.embed_tokens.weight
     assert whole.lm_head.weight.std().item() == pytest.approx(64**-0.5, rel=0.05)

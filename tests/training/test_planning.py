@@ -5,7 +5,7 @@ import shlex
 import pytest
 import transformers
 
-from tercet.modeling.starting import skeleton
+from tercet.modeling.backbone.weight_init import build_on_meta
 from tercet.training.parallel.costs import Costs
 
 
@@ -17,7 +17,7 @@ def planned(cli, *flags):
     ("preset", "stock"), [("gpt2", transformers.GPT2LMHeadModel), ("bert-base", transformers.BertForPreTraining)]
 )
 def test_a_named_preset_has_the_parameters_of_the_stock_model(cli, preset, stock):
-    assert planned(cli, "--preset", preset)["parameters"] == skeleton(stock, stock.config_class()).num_parameters()
+    assert planned(cli, "--preset", preset)["parameters"] == build_on_meta(stock, stock.config_class()).num_parameters()
 
 
 def test_the_parameters_are_those_of_a_run(cli, gpt, translator):

@@ -1,7 +1,7 @@
 """Whether a run may go on from a checkpoint, and under which options."""
 
 from ...errors import TercetError
-from ...notices import notify
+from ...utils.logging import logger
 from ..options import LIMITS, TrainingOptions
 from .shelf import Checkpoint
 
@@ -27,7 +27,7 @@ def inherit_options(task: str, options: TrainingOptions, checkpoint: Checkpoint)
         now = getattr(options, name)
         if name in _OF_THE_LAUNCH:
             if now != before:
-                notify(f"--{name} was {before} in that run, and is {now} in this one.")
+                logger.info(f"--{name} was {before} in that run, and is {now} in this one.")
         elif name == "parts":  # only the user may say which code is run
             continue
         elif name not in given:

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...errors import TercetError
-from ...hub.folders import flush
-from ...notices import notify
+from ...utils.files import flush
+from ...utils.logging import logger
 
 CHECKPOINT_FORMAT = 1
 _STATE, _SUMS = "state.json", "checksums.json"
@@ -79,7 +79,7 @@ def find_checkpoint(name: str, output_dir: str) -> Checkpoint | None:
         except Damaged as damage:
             if folder == candidates[0]:
                 raise TercetError(f"{damage} There is none before it.") from damage
-            notify(f"{damage} The one before it is used.")
+            logger.info(f"{damage} The one before it is used.")
     if name != "latest":
         raise TercetError(f"There is no checkpoint in {name}.")
     return None

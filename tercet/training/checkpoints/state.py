@@ -9,8 +9,8 @@ from accelerate.utils import gather_object
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedModel
 
-from ...hub.model_files import read_weights
-from ...notices import notify
+from ...hub.download import read_weights
+from ...utils.logging import logger
 from ..corpus.blocks import Place
 from ..loop import Step
 from ..options import LIMITS
@@ -39,7 +39,7 @@ class State:
             if model is None:
                 return None
             if not all(weight.isfinite().all() for weight in model.parameters()):
-                notify(f"No checkpoint at step {step.number}: the weights are not finite.")
+                logger.info(f"No checkpoint at step {step.number}: the weights are not finite.")
                 return None
             return self._write(shelf, step, model, moments, generators)
 

@@ -7,12 +7,12 @@ from itertools import count
 from pathlib import Path
 from typing import Any, Protocol
 
-from ...data.cache import cached
-from ...data.finding import Once
-from ...data.ids import Table, joined
-from ...data.iteration import chunks, prefetched
-from ...data.seeking import Bookmark, Cursor, Seekable
-from ...notices import Counts
+from ...data.batching.ragged import Table, concatenate_tables
+from ...data.sources.counts import CountsDict
+from ...data.sources.resolve import OneShotRows
+from ...data.sources.resumable_stream import Bookmark, Cursor, ResumableRows
+from ...utils.cache import cached_entry
+from ...utils.iteration import chunks, prefetched
 from ..tasks.task import Task
 from .inputs import names_of, sources_of
 from .survey import Survey, counted
@@ -27,7 +27,7 @@ class Place:
     epoch: int = 0
     block: int = 0
     batches: int = 0  # of that block
-    counts: list[Counts] | None = None  # of a stream up to there: the tallies of reading and of encoding
+    counts: list[CountsDict] | None = None  # of a stream up to there: the tallies of reading and of encoding
     bookmark: Bookmark | None = None  # at or before that block, in a stream that can seek
 
     @property
@@ -69,15 +69,15 @@ class Encoded:
                 yield from encoded_parts(task, counted(survey.training_records(task), "Encoding", survey.examples))
 
         if key is None:
-            self.stored = joined(list(parts()))
+            self.stored = concatenate_tables(list(parts()))
         else:
-            from ...data.arrow_files import map_table, write_table
+            from ...data.corpus.arrow_files import map_table, write_table
 
             def write(folder: Path) -> None:
                 write_table(parts(), folder / "ids.arrow")
-                (folder / "counts.json").write_text(json.dumps(task.tally.counts()))
+                (folder / "counts.json").write_text(json.dumps(task.tally.to_dict()))
 
-            entry = cached("ids", key, f"{survey.examples:,} examples of {names_of(task.inputs.training)}", write)
+            entry = cached_entry("ids", key, f"{survey.examples:,} examples of {names_of(task.inputs.training)}", write)
             self.stored = map_table(entry / "ids.arrow")
             task.tally.restore(json.loads((entry / "counts.json").read_bytes()))
         self.first = task.arrange(self.stored, 0)
@@ -98,11 +98,13 @@ class Streamed:
             self.first = self._table(survey.sample, 0)
 
     def _table(self, records: list[Any], address: int) -> Table:
-        return self.task.arrange(joined(list(encoded_parts(self.task, records))), address)
+        return self.task.arrange(concatenate_tables(list(encoded_parts(self.task, records))), address)
 
     def blocks(self, start: Place) -> Iterator[tuple[Place, Table]]:
         task, tallies, settled = self.task, (self.task.inputs.tally, self.task.tally), start.counts
-        once = [source.objects for source in sources_of(task.inputs.training) if isinstance(source.objects, Once)]
+        once = [
+            source.objects for source in sources_of(task.inputs.training) if isinstance(source.objects, OneShotRows)
+        ]
         for rows in once:
             rows.keeping = False
         for epoch in [0] if once else count(start.epoch):
@@ -111,15 +113,15 @@ class Streamed:
                 for tally, counts in zip(tallies, settled, strict=True) if settled else ():
                     tally.restore(counts)
                 settled = settled if epoch else None  # only the first epoch counts, and each block only once
-                yield replace(place, counts=[tally.counts() for tally in tallies]), table
-            settled = settled or [tally.counts() for tally in tallies]
+                yield replace(place, counts=[tally.to_dict() for tally in tallies]), table
+            settled = settled or [tally.to_dict() for tally in tallies]
 
     def _buffers(self, start: Place) -> Iterator[tuple[Place, list[Any]]]:
         """To the epoch's end. What a stream cannot seek past is read again, but not encoded."""
         size, bookmark = self.task.options.shuffle_buffer, start.bookmark
         cursor = Cursor(head=self.survey.examples + len(self.survey.validation), goal=bookmark, latest=bookmark)
         for source in sources_of(self.task.inputs.training):
-            if isinstance(source.objects, Seekable):
+            if isinstance(source.objects, ResumableRows):
                 source.objects.cursor = cursor
 
         def from_the_start() -> Iterator[Any]:

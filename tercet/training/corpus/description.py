@@ -31,7 +31,7 @@ def describe_data(name: str, options: TrainingOptions) -> dict[str, Any]:
     sides = ("source", "target") if name == "seq2seq" else ("text", "other_texts")
     found = {
         "examples": len(wholes),
-        **task.inputs.tally.counts(),
+        **task.inputs.tally.to_dict(),
         "first": first,
         "lengths": {side: _summary(column) for side, column in zip(sides, lengths.T, strict=True) if column.any()},
         "duplicates": len(wholes) - len(np.unique(wholes)),

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from ...data.finding import content_digest, find_sources, is_path, is_saved_dataset, open_dataset
-from ...data.source import Source
+from ...data.sources.counts import DataCounts, Notices
+from ...data.sources.resolve import content_digest, find_sources, is_path, is_saved_dataset, open_dataset
+from ...data.sources.source import Source
 from ...errors import TercetError
-from ...notices import Tally
 from ..options import TrainingOptions
 
 Split = list[tuple[Source, Source | None]]  # each source, with its aligned targets if it has any
@@ -16,7 +16,8 @@ Split = list[tuple[Source, Source | None]]  # each source, with its aligned targ
 class Inputs:
     training: Split
     validation: Split
-    tally: Tally  # of reading them
+    tally: DataCounts  # of reading them
+    notices: Notices | None = None
 
     @classmethod
     def of(cls, options: TrainingOptions) -> Self:
@@ -35,7 +36,7 @@ class Inputs:
                 raise TercetError("The dataset in --validation_file has no split 'validation'. Name one of its splits.")
         else:
             validation = _split(data, None, settings, "validation") if isinstance(data, dict) else []
-        return cls(training, validation, settings.tally)
+        return cls(training, validation, settings.counts, settings.notices)
 
     def digest(self) -> list[str]:
         """Of the training and of the validation data."""

@@ -12,9 +12,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from tqdm import tqdm
 
-from ...data.splitting import HoldOut, Sample
+from ...data.corpus.splits import HoldOut, Sample
+from ...data.sources.counts import CountsDict
 from ...errors import TercetError
-from ...notices import Counts, is_first_process
+from ...utils.logging import is_rank_zero
 from .inputs import names_of
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class Survey:
     held_keys: list[str]  # those of the validation records, if they come from the training data
     complete: bool  # whether the corpus was read to its end
     settled: dict[str, Any] = field(default_factory=dict)  # options that the data decided
-    counts: Counts = field(default_factory=dict)
+    counts: CountsDict = field(default_factory=dict)
     said: dict[str, str] = field(default_factory=dict)
 
     @classmethod
@@ -68,8 +69,8 @@ class Survey:
             validation=validation,
             held_keys=keys,
             complete=not streaming or sample.seen < STREAM_HEAD,
-            counts=inputs.tally.counts(),
-            said=inputs.tally.said,
+            counts=inputs.tally.to_dict(),
+            said=inputs.notices.subjects,
         )
 
     def training_records(self, task: "Task[Any]") -> Iterator[Any]:
@@ -99,7 +100,7 @@ def counted(records: Iterator[Any], doing: str, total: int | None = None) -> Ite
     started, interval = time.monotonic(), 0.5 if sys.stderr.isatty() else 15
     for done, record in enumerate(records, start=1):
         yield record
-        if is_first_process() and time.monotonic() - started > _SECONDS_BEFORE_THE_BAR:
+        if is_rank_zero() and time.monotonic() - started > _SECONDS_BEFORE_THE_BAR:
             shown = {"unit": " examples", "unit_scale": True, "mininterval": interval, "maxinterval": interval}
             yield from tqdm(records, doing, total, initial=done, **shown)
             return

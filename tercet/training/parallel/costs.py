@@ -9,9 +9,9 @@ from torch import nn
 from transformers import PreTrainedModel
 
 from ...errors import TercetError
-from ...modeling.attention import MultiHeadAttention
-from ...modeling.bert import BertWithMaskedLMHead
-from ...modeling.block import Block
+from ...modeling.attention.multi_head import MultiHeadAttention
+from ...modeling.backbone.block import Block
+from ...modeling.models.bert import BertWithMaskedLMHead
 from ..options import TrainingOptions
 
 _PASSES_A_STAGE = 4  # which keeps the stages busy for four fifths of the time, or more

@@ -12,7 +12,7 @@ from accelerate import Accelerator
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ...modeling.starting import with_weights
+from ...modeling.backbone.weight_init import build_from_weights
 from ..muon import local
 from ..options import TrainingOptions
 from .replicated import Replicated, Tensors
@@ -57,7 +57,10 @@ class Divided(Replicated, ABC):
         if not (weights := self.gathered(dict(self.weights))):
             yield None
             return
-        model, device = with_weights(self.kind, copy.deepcopy(self.model.config), weights), self.accelerator.device
+        model, device = (
+            build_from_weights(self.kind, copy.deepcopy(self.model.config), weights),
+            self.accelerator.device,
+        )
         if model.can_generate():
             model.generation_config = self.model.generation_config
         size = sum(weight.nbytes for weight in weights.values())

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ...modeling.block import Block
-from ...modeling.fused_loss import rows_a_chunk
+from ...modeling.backbone.block import Block
+from ...modeling.losses.linear_cross_entropy import rows_per_chunk
 from ..muon import matrices_at_once
 from ..optimizers import goes_to_muon
 from ..options import TrainingOptions
@@ -83,7 +83,7 @@ class Footprint:
         inputs = _FLOAT * config.hidden_size * len(kept)
         # The backward pass of a block needs about as much again.
         total = tokens * ((inputs + max(kept) if self.options.gradient_checkpointing else sum(kept)) + max(kept) / 2)
-        rows = min(tokens * scored_share(self.model), rows_a_chunk(config.vocab_size, self.on_cpu))
+        rows = min(tokens * scored_share(self.model), rows_per_chunk(config.vocab_size, self.on_cpu))
         return total + scores * _FLOAT * config.vocab_size * (2 * rows + 2 * config.hidden_size)
 
     def _kept_a_token(self, block: Block) -> float:

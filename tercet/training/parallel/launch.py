@@ -14,7 +14,7 @@ from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGr
 from accelerate.utils import broadcast_object_list, gather_object, parse_flag_from_env, patch_environment
 
 from ...errors import TercetError
-from ...notices import is_first_process, notify
+from ...utils.logging import is_rank_zero, logger
 from ..options import TrainingOptions
 from ..trackers import tracker_settings
 
@@ -33,7 +33,9 @@ def launched(options: TrainingOptions) -> Iterator[Accelerator]:
     if parse_flag_from_env("ACCELERATE_USE_FSDP"):
         options.fsdp = True  # also over the `false` of a run.yaml
         options.fill(gradient_checkpointing=parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING"))
-        notify("Sharding is FSDP2, block by block. Of Accelerate's FSDP settings only activation checkpointing counts.")
+        logger.info(
+            "Sharding is FSDP2, block by block. Of Accelerate's FSDP settings only activation checkpointing counts."
+        )
     options.fill(fsdp=False, gradient_checkpointing=False)
     with patch_environment(accelerate_use_fsdp="false"):
         # Processes on a CPU find each other only if they are told that they are on one.
@@ -62,7 +64,9 @@ def _check(options: TrainingOptions, accelerator: Accelerator) -> None:
         raise TercetError(f"{started} processes were started, but they cannot be joined on {accelerator.device.type}.")
     # An address without a size is all that `accelerate launch --cpu --num_processes 2` leaves of the request.
     if processes == 1 and "MASTER_ADDR" in os.environ and "WORLD_SIZE" not in os.environ:
-        notify("The launch asked for several processes, but started one. On a CPU, use torchrun --nproc_per_node N.")
+        logger.info(
+            "The launch asked for several processes, but started one. On a CPU, use torchrun --nproc_per_node N."
+        )
     if options.fsdp and stages > 1:
         raise TercetError("--fsdp and --pipeline_stages cannot be combined. Choose one.")
     if processes % stages:
@@ -70,7 +74,7 @@ def _check(options: TrainingOptions, accelerator: Accelerator) -> None:
     if (options.fsdp or stages > 1) and accelerator.mixed_precision not in ("no", "bf16"):
         raise TercetError(f"Sharding and stages take bf16 or fp32, not {accelerator.mixed_precision}.")
     if options.fsdp and processes == 1:
-        notify("There is one process, so --fsdp shards nothing.")
+        logger.info("There is one process, so --fsdp shards nothing.")
 
 
 def as_in_the_first(value: Result) -> Result:
@@ -81,7 +85,7 @@ def as_in_the_first(value: Result) -> Result:
 def decided_by_the_first(decide: Callable[[], Result]) -> Result:
     """The others wait for its result, or for its refusal."""
     outcome: list[Any] = [None, None]
-    if is_first_process():
+    if is_rank_zero():
         try:
             outcome[0] = decide()
         except TercetError as error:

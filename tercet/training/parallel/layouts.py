@@ -7,7 +7,7 @@ from transformers import PreTrainedModel
 
 from ...configuration.presets import PRESETS
 from ...errors import TercetError
-from ...hub.model_files import read_settings
+from ...hub.download import read_json_file
 from ..options import TrainingOptions
 from .costs import check_depth
 from .replicated import Replicated
@@ -34,7 +34,7 @@ def check_stages(options: TrainingOptions, family: str) -> None:
         raise TercetError(f"--pipeline_stages takes BERT and GPT, not {family}. Shard it with --fsdp instead.")
     if options.frozen_layers:
         raise TercetError("--frozen_layers cannot be combined with --pipeline_stages. Shard with --fsdp instead.")
-    start = read_settings(options.model_name_or_path, "config.json") if options.model_name_or_path else None
+    start = read_json_file(options.model_name_or_path, "config.json") if options.model_name_or_path else None
     shape = (start or PRESETS[family].get(options.preset or "", {})) | (options.config_overrides or {})
     with suppress(KeyError, TypeError):  # the corpus is to choose the size, or the config will refuse it
         check_depth(shape.get("num_hidden_layers") or shape["n_layer"], options.pipeline_stages)

@@ -6,13 +6,13 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
+from ...architectures.stored_model import read_config
 from ...configuration.family_configs import CONFIGS
 from ...configuration.presets import PRESETS, SIZES
+from ...data.sources.counts import DataCounts
 from ...errors import TercetError, check_choice
-from ...hub.importing import read_config
-from ...modeling.starting import skeleton
-from ...notices import Tally
-from ...tokenization.vocabulary import LARGEST_VOCABULARY
+from ...modeling.backbone.weight_init import build_on_meta
+from ...tokenization.trainers import LARGEST_VOCABULARY
 from .. import assembly, recipes, sizing
 from ..corpus.inputs import Inputs
 from ..options import TrainingOptions
@@ -77,9 +77,9 @@ def _model(options: TrainingOptions, family: str | None) -> PreTrainedModel:
     check_choice("family", family, ("seq2seq", "bert", "gpt"))
     options.check_for(family)
     options.fill(next_sentence=family == "bert" and options.recipe == "paper")
-    task = task_class(family)(options, Inputs([], [], Tally()))
+    task = task_class(family)(options, Inputs([], [], DataCounts()))
     if start:
-        return skeleton(task.model_class(family), assembly.adapted_config(task, start, {}))
+        return build_on_meta(task.model_class(family), assembly.adapted_config(task, start, {}))
     published = preset not in (None, *SIZES)
     options.fill(preset="tiny", vocab_size=CONFIGS[family]().vocab_size if published else LARGEST_VOCABULARY)
     return assembly.new_model(task, family, _LARGE_CORPUS, {"vocab_size": options.vocab_size})

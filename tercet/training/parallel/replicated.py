@@ -12,9 +12,9 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ...modeling.block import Block
-from ...modeling.starting import start_weights
-from ..hardware import autocast
+from ...modeling.backbone.block import Block
+from ...modeling.backbone.weight_init import initialize_weights
+from ...utils.hardware import autocast
 from ..muon import orthogonalize
 from ..options import TrainingOptions
 from ..updates import Division, Update
@@ -39,7 +39,7 @@ class Replicated:
                 block.compile(dynamic=True)
 
     def _place(self) -> dict[str, nn.Parameter]:
-        start_weights(self.model, self.options.seed)
+        initialize_weights(self.model, self.options.seed)
         return dict(self.model.to(self.accelerator.device).named_parameters())
 
     # A step

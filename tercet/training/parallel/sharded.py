@@ -11,7 +11,7 @@ from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from torch.distributed.tensor import DTensor, distribute_tensor
 
-from ...modeling.starting import start_weights
+from ...modeling.backbone.weight_init import initialize_weights
 from ..muon import orthogonalize
 from .divided import Divided
 from .replicated import Tensors
@@ -20,7 +20,7 @@ from .replicated import Tensors
 class Sharded(Divided):
     def _place(self) -> dict[str, nn.Parameter]:
         mesh = init_device_mesh(self.accelerator.device.type, (self.division.replicas,))
-        start_weights(self.model, self.options.seed, then=lambda block: fully_shard(block, mesh=mesh))
+        initialize_weights(self.model, self.options.seed, then=lambda block: fully_shard(block, mesh=mesh))
         fully_shard(self.model, mesh=mesh)  # the embeddings and the head are one group, which keeps them tied
         return dict(self.model.named_parameters())
 

@@ -15,10 +15,10 @@ from torch import Tensor, nn
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.pipelining import PipelineStage, Schedule1F1B
 
-from ...modeling.block import Block
-from ...modeling.starting import start_weights
-from ...notices import notify
-from ..hardware import autocast
+from ...modeling.backbone.block import Block
+from ...modeling.backbone.weight_init import initialize_weights
+from ...utils.hardware import autocast
+from ...utils.logging import logger
 from ..updates import Update
 from .costs import Costs, passes_for
 from .divided import Divided
@@ -62,7 +62,9 @@ class Staged(Divided):
         self.ends, _ = dist.new_subgroups_by_enumeration([[row[0], row[-1]] for row in self.mesh.mesh.tolist()])
 
         split = Costs.of(model, options.max_seq_length or 0).split(stages)
-        notify(f"The stages have {', '.join(str(len(layers)) for layers in split)} layers, and {passes} passes a step.")
+        logger.info(
+            f"The stages have {', '.join(str(len(layers)) for layers in split)} layers, and {passes} passes a step."
+        )
         names = {id(weight): name for name, weight in model.named_parameters()}  # which keeps none of them alive
         self.tied = [model.get_parameter(name) for name in model.all_tied_weights_keys if self.is_first or self.is_last]
         self.borrowed = {names[id(weight)] for weight in self.tied if self.is_last}
@@ -72,7 +74,7 @@ class Staged(Divided):
                 stack.layers[layer] = _Elsewhere()
                 block.to("meta")
 
-        start_weights(model, options.seed, then=keep_own)
+        initialize_weights(model, options.seed, then=keep_own)
         self._drop_the_ends()
         return {names[id(weight)]: weight for weight in model.to(device).parameters()}
 

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel
 
-from ...data.ids import Ragged, Table
-from ...data.questions import Question, read_questions
-from ...data.source import Source
-from ...evaluation.scores import answer_scores
-from ...modeling.bert_task_heads import TercetBertForQuestionAnswering
+from ...data.batching.ragged import Ragged, Table
+from ...data.sources.source import Source
+from ...metrics.scores import answer_scores
+from ...modeling.models.bert_heads import TercetBertForQuestionAnswering
 from ...pipelines.answer_windows import answer_windows
 from ...pipelines.question_answering import QuestionAnsweringPipeline, ScoredContext
+from ...tasks.question_answering.reader import Question, read_questions
 from .task import Task, shortened
 
 

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ...data.ids import Ragged, Table
-from ...data.series import read_series
-from ...data.source import Source
+from ...data.batching.ragged import Ragged, Table
+from ...data.sources.source import Source
 from ...errors import TercetError
-from ...modeling.forecasting import TercetForecastModel, carried_forward
-from .. import ridge
+from ...modeling.models.forecast import TercetForecastModel, carried_forward
+from ...tasks.forecasting import ridge
+from ...tasks.forecasting.reader import read_series
 from ..corpus.survey import Survey
 from ..options import TrainingOptions
 from .task import Task

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...data.dialogues import Dialogue, encode_dialogue, holds_dialogues, read_dialogues
-from ...data.ids import Ragged, Table, encode_texts
-from ...data.source import Source
-from ...data.texts import Passage, read_passages
+from ...data.batching.ragged import Ragged, Table, encode_texts
+from ...data.formats.running_text import Passage, read_passages
+from ...data.sources.source import Source
 from ...errors import TercetError
-from ...evaluation.scores import likelihood_scores
-from ...inference.generation import continue_text, reply
-from ...modeling.gpt import TercetGPTForCausalLM
-from ...modeling.losses import IGNORE
-from ...tokenization.framing import CHAT_TEMPLATE
+from ...metrics.scores import likelihood_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX
+from ...modeling.models.gpt import TercetGPTForCausalLM
+from ...tasks.causal_lm.dialogues import Dialogue, encode_dialogue, holds_dialogues, read_dialogues
+from ...tasks.causal_lm.generation import continue_text, reply
+from ...tokenization.special_tokens import CHAT_TEMPLATE
 from ..options import TrainingOptions
 from .task import Record, Task, shortened
 
@@ -117,7 +117,7 @@ class Conversation(NextToken[Dialogue]):
                 continue
             ids, labels = encode_dialogue(self.tokenizer, record)
             too_long = f"dialogues longer than {self.length} tokens (--max_seq_length)"
-            if set(labels[: self.length + 1]) == {IGNORE}:
+            if set(labels[: self.length + 1]) == {IGNORE_INDEX}:
                 self.tally.skipped[f"{too_long} before their first reply"] += 1
                 continue
             self.tally.cut[too_long] += len(ids) > self.length + 1

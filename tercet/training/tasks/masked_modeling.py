@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...data.batching import to_tensors
-from ...data.ids import Ragged, Table, encode_texts
-from ...data.masking import Masker, addressed_draws
-from ...data.sentence_pairs import Span, Spans, draw_pairs, sentences_of, why_no_pairs
-from ...data.source import Source
-from ...data.texts import Paragraph, read_paragraphs
-from ...data.word_starts import given_word_starts, read_terms
+from ...data.batching.masking import Masker, addressed_draws
+from ...data.batching.ragged import Ragged, Table, encode_texts
+from ...data.batching.sampler import to_tensors
+from ...data.formats.running_text import Paragraph, read_paragraphs
+from ...data.sources.source import Source
 from ...errors import TercetError
-from ...evaluation.scores import masked_scores
-from ...modeling.bert import TercetBertForMaskedLM, TercetBertForPreTraining
-from ...modeling.losses import IGNORE, cross_entropy
+from ...metrics.scores import masked_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
+from ...modeling.models.bert import TercetBertForMaskedLM, TercetBertForPreTraining
+from ...tasks.masked_lm.sentence_pairs import Span, Spans, draw_pairs, sentences_of, why_no_pairs
+from ...tasks.masked_lm.word_starts import given_word_starts, read_terms
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
-from ...tokenization.words import WordFinder
+from ...tokenization.word_segmentation import WordFinder
 from ..corpus.inputs import Split
 from ..corpus.survey import STREAM_HEAD, Survey
 from .task import Task, shortened
@@ -57,7 +57,7 @@ class MaskedModeling(Task[Paragraph]):
     def survey(self) -> Survey:
         """Settles next-sentence prediction: a corpus without pairs is an error only if the user asked for them."""
         options, inputs = self.options, self.inputs
-        asked, counts = options.next_sentence, inputs.tally.counts()
+        asked, counts = options.next_sentence, inputs.tally.to_dict()
         if asked or (asked is None and options.recipe == "paper"):
             with inputs.tally.paused():
                 top = islice(self.records(inputs.training), STREAM_HEAD if options.streaming else None)
@@ -73,7 +73,7 @@ class MaskedModeling(Task[Paragraph]):
                 reason = f"in one of its splits, {reason}"
             if asked:
                 raise TercetError(f"The corpus gives no sentence pairs for --next_sentence: {reason}.")
-            inputs.tally.say("Next-sentence prediction is off", f"the corpus gives no pairs, since {reason}")
+            inputs.notices.say("Next-sentence prediction is off", f"the corpus gives no pairs, since {reason}")
         options.next_sentence, self.fewest_validation_groups = False, 1
         inputs.tally.restore(counts)
         return replace(super().survey(), settled={"next_sentence": False})
@@ -160,7 +160,7 @@ class MaskedModeling(Task[Paragraph]):
         for _, batch in self.batches(model, table):
             labels, follows = batch.pop("labels"), batch.pop("next_sentence_label", None)
             out = model(**batch)
-            logits, labels = out[0][labels != IGNORE], labels[labels != IGNORE]
+            logits, labels = out[0][labels != IGNORE_INDEX], labels[labels != IGNORE_INDEX]
             total += cross_entropy(logits, labels).total.item()
             guesses += logits.argmax(-1).tolist()
             answers += labels.tolist()
@@ -178,6 +178,6 @@ class MaskedModeling(Task[Paragraph]):
             guesses = model(to_tensors(batch, model.device)["input_ids"])[0][0].argmax(-1).tolist()
             truth, guessed = (self.tokenizer.convert_ids_to_tokens(row) for row in (ids[0].tolist(), guesses))
             shown = zip(truth, guessed, batch["labels"][0], strict=True)
-            tokens = [token if label == IGNORE else f"[{guess}|{token}]" for token, guess, label in shown]
+            tokens = [token if label == IGNORE_INDEX else f"[{guess}|{token}]" for token, guess, label in shown]
             lines.append(shortened(" ".join(tokens[1:-1]), 200))
         return lines

@@ -6,13 +6,13 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from ...data.ids import Ragged, Table
-from ...data.source import Source
-from ...data.tagged import Tagged, read_tagged
-from ...evaluation.scores import entity_scores
-from ...inference.tagging import find_entities, tagger_windows
-from ...modeling.bert_task_heads import TercetBertForTokenClassification
-from ...modeling.losses import IGNORE
+from ...data.batching.ragged import Ragged, Table
+from ...data.sources.source import Source
+from ...metrics.scores import entity_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX
+from ...modeling.models.bert_heads import TercetBertForTokenClassification
+from ...tasks.tagging.prediction import find_entities, tagger_windows
+from ...tasks.tagging.reader import Tagged, read_tagged
 from .task import Task, label_fields, shortened
 
 
@@ -41,13 +41,13 @@ class Tagging(Task[Tagged]):
         inputs, targets = [], []
         for record in records:
             encoded, windows = tagger_windows(self.tokenizer, record.text, self.length)
-            tags = [numbers.get(tag, IGNORE) for tag in _tags_at(record, encoded["offset_mapping"])]
+            tags = [numbers.get(tag, IGNORE_INDEX) for tag in _tags_at(record, encoded["offset_mapping"])]
             self.tally.skipped["entities of a type that the model lacks"] += sum(
                 tag[0] == "B" and tag not in numbers for tag in record.tags
             )
             for start, end, ids in windows:
                 inputs.append(ids)
-                targets.append([IGNORE, *tags[start:end], IGNORE])
+                targets.append([IGNORE_INDEX, *tags[start:end], IGNORE_INDEX])
         return {"input_ids": Ragged.from_rows(inputs), "labels": Ragged.from_rows(targets)}
 
     def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> dict[str, Any]:

@@ -13,12 +13,12 @@ from tqdm import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
-from ...data.batching import gather, plan_batches, to_tensors
-from ...data.ids import Table, token_lengths
-from ...data.source import Source
+from ...data.batching.ragged import Table, token_lengths
+from ...data.batching.sampler import gather, plan_batches, to_tensors
+from ...data.sources.counts import DataCounts
+from ...data.sources.source import Source
 from ...errors import TercetError
-from ...modeling.losses import count_targets
-from ...notices import Tally
+from ...modeling.losses.loss_terms import count_targets
 from ..corpus.inputs import Inputs, Split, names_of
 from ..corpus.survey import Survey
 from ..options import TrainingOptions
@@ -43,7 +43,7 @@ class Task(ABC, Generic[Record]):
 
     def __init__(self, options: TrainingOptions, inputs: Inputs) -> None:
         self.options, self.inputs = options, inputs
-        self.tally = Tally()  # of encoding
+        self.tally = DataCounts()  # of encoding
 
     @classmethod
     def for_data(cls, options: TrainingOptions) -> "Task[Any]":
@@ -60,7 +60,7 @@ class Task(ABC, Generic[Record]):
     def scores(cls, model: PreTrainedModel) -> bool:
         return type(model) in cls.model_classes.values()
 
-    # Reading
+    # Trace
 
     @abstractmethod
     def read(self, source: Source, targets: Source | None) -> Iterator[Record]: ...
@@ -93,7 +93,7 @@ class Task(ABC, Generic[Record]):
     def survey(self) -> Survey:
         return Survey.take(self)
 
-    def total_tally(self) -> Tally:
+    def total_tally(self) -> DataCounts:
         return self.inputs.tally + self.tally
 
     # The model

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel
 
-from ...data.ids import Table, encode_texts, token_lengths
-from ...data.pairs import Pair, holds_summaries, read_pairs
-from ...data.source import Source
-from ...evaluation.scores import text_scores
-from ...inspection.reading import Reading
-from ...modeling.seq2seq import TercetSeq2SeqForConditionalGeneration
+from ...data.batching.ragged import Table, encode_texts, token_lengths
+from ...data.sources.source import Source
+from ...inspection.trace import Trace
+from ...metrics.scores import text_scores
+from ...modeling.models.seq2seq import TercetSeq2SeqForConditionalGeneration
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+from ...tasks.translation.reader import Pair, holds_summaries, read_pairs
 from ..options import TrainingOptions
 from .task import Task, shortened
 
@@ -98,7 +98,7 @@ class Translation(Task[Pair]):
         source, target = (len(self.tokenizer.encode(text, verbose=False)) for text in record)
         if source > min(_LONGEST_ALIGNED, self.length):
             return super().snapshot(model, record)
-        reading = Reading.of(model, self.tokenizer, record.source, most=target + 4)
+        reading = Trace.of(model, self.tokenizer, record.source, most=target + 4)
         weights = np.nan_to_num(reading.attention(model)["cross"].mean((0, 1), dtype=float)).round(3).tolist()
         alignment = {"source": reading.tokens, "output": reading.output_tokens, "weights": weights}
         return {"input": record.source, "output": reading.output, "expected": record.target, "alignment": alignment}

@@ -1,0 +1,1 @@
+"""From token ids to batches: ragged arrays, the sampler, padding and masking."""

@@ -1,0 +1,1 @@
+"""File formats: each turns a source into rows."""

@@ -1,1 +1,0 @@
-"""Metrics, as local `evaluate` modules that need no network."""

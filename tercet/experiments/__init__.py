@@ -1,0 +1,1 @@
+"""Trains variants of one run with several seeds each, and tabulates the results."""

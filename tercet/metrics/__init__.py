@@ -1,0 +1,1 @@
+"""Metrics as plain functions, and one adapter to the `evaluate` library."""

@@ -1,0 +1,1 @@
+"""Multi-head attention, its faster forms, and the description of which keys a query may see."""

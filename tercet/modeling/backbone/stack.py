@@ -1,0 +1,164 @@
+"""A stack of blocks. It maps vectors to vectors, and knows no vocabulary."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from transformers import Cache
+
+from ...configuration.base_config import TercetConfig
+from ...configuration.plugins import find_part
+from ...errors import TercetError
+from ..attention.attention_context import Context, Positions
+from ..attention.multi_head import CrossAttention, SelfAttention
+from ..attention.visibility import Visibility
+from ..layers.dropout import Dropout
+from ..layers.feed_forward import FEED_FORWARDS
+from ..layers.norms import make_norm
+from ..layers.position_embeddings import POSITION_TABLES, rotation
+from .block import Block
+from .pretrained import TercetPreTrainedModel
+
+
+@dataclass
+class StackOutput:
+    last_hidden_state: Tensor
+    hidden_states: tuple[Tensor, ...] | None
+    attentions: tuple[Tensor, ...] | None
+    cross_attentions: tuple[Tensor, ...] | None
+
+
+class Stack(TercetPreTrainedModel):
+    """Positions, `depth` blocks and, under pre-norm, a last norm."""
+
+    def __init__(self, config: TercetConfig, depth: int, causal: bool = False, cross_attention: bool = False) -> None:
+        super().__init__(config)
+        self.causal = causal
+        table = _part(config, "position_encoding", POSITION_TABLES | {"rotary": None, "none": None})
+        self.embed_positions = table(config) if table else None
+        self.embed_norm = make_norm(config) if config.embedding_norm else nn.Identity()
+        self.embed_dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
+        self.layers = nn.ModuleList(
+            Block(
+                config,
+                self_attn=SelfAttention(config, layer, causal),
+                cross_attn=CrossAttention(config, layer) if cross_attention else None,
+                mlp=_part(config, "feed_forward", FEED_FORWARDS)(config),
+                input_is_normed=config.embedding_norm and layer == 0,
+            )
+            for layer in range(depth)
+        )
+        self.norm = make_norm(config) if config.norm_placement == "pre" else nn.Identity()
+        for name, module in self.layers.named_modules():
+            if name.endswith(("o_proj", "down_proj")):  # what writes to the residual stream
+                scale = 1 / math.sqrt(2 * depth) if config.scale_residual_init else 1.0  # as in GPT-2
+                module.init_std = 0.0 if config.zero_residual_init else config.initializer_range * scale
+
+    def transform(
+        self,
+        vectors: Tensor,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        cache: Cache | None = None,
+        memory: Tensor | None = None,
+        memory_mask: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        wanted: Positions | None = None,
+        global_attention_mask: Tensor | None = None,
+        **unused: Any,
+    ) -> StackOutput:
+        """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
+
+        With `wanted`, the result is `hidden[wanted]`, and the last block spares itself the other positions.
+        """
+        need_weights = self.config.output_attentions if output_attentions is None else output_attentions
+        need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
+        past = 0 if cache is None else int(cache.get_seq_length())
+        positions = self._positions(vectors, attention_mask, position_ids, past)
+        padding = _padding(attention_mask)
+        context = Context(
+            Visibility(self.causal, padding, is_global=self._global(vectors, padding, past, global_attention_mask)),
+            memory_visibility=Visibility(padding=_padding(memory_mask)),
+            cache=cache,
+            past=past,
+            need_weights=need_weights,
+        )
+        windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
+        by_window = {window: self._layer_context(context, positions, window) for window in set(windows)}
+        contexts = [by_window[window] for window in windows]
+        if wanted is not None:
+            contexts[-1] = replace(contexts[-1], wanted=wanted)
+
+        if self.embed_positions is not None:
+            vectors = vectors + self.embed_positions(positions).to(vectors.dtype)
+        hidden = self.embed_dropout(self.embed_norm(vectors))
+        states, attentions, cross_attentions = [], [], []
+        for block, context in zip(self.layers, contexts, strict=True):
+            if need_states:
+                states.append(hidden)
+            hidden, self_weights, cross_weights = block(hidden, memory, context)
+            if need_weights:
+                attentions.append(self_weights)
+                cross_attentions.append(cross_weights)
+        hidden = self.norm(hidden)
+        return StackOutput(
+            last_hidden_state=hidden,
+            hidden_states=(*states, hidden) if need_states else None,
+            attentions=tuple(attentions) if need_weights else None,
+            cross_attentions=tuple(cross_attentions) if need_weights and memory is not None else None,
+        )
+
+    def _positions(self, vectors: Tensor, mask: Tensor | None, position_ids: Tensor | None, past: int) -> Tensor:
+        """The position of each vector, (batch or 1, length). They start at a row's first real token."""
+        length = vectors.shape[1]
+        if position_ids is not None:
+            positions = position_ids
+        elif mask is not None and mask.ndim == 2:
+            left_padding = mask.long().argmax(-1, keepdim=True)
+            positions = (torch.arange(past, past + length, device=vectors.device) - left_padding).clamp(min=0)
+        else:
+            positions = torch.arange(past, past + length, device=vectors.device)[None]
+        limit = self.config.max_position_embeddings
+        # Trace a maximum waits for the device, so it is done only where the answer can be too large.
+        suspect = self.config.position_encoding in POSITION_TABLES and (
+            past + length > limit or position_ids is not None
+        )
+        if suspect and (needed := int(positions.max()) + 1) > limit:
+            raise TercetError(
+                f"The input has {needed} tokens, but the position table holds {limit} (max_position_embeddings). "
+                "Split the input, or use a model with a longer table or rotary positions."
+            )
+        return positions
+
+    def _global(self, vectors: Tensor, padding: Tensor | None, past: int, marked: Tensor | None) -> Tensor | None:
+        """A row's first `global_tokens` real tokens, and in an encoder those that the caller has marked."""
+        if marked is not None and self.causal:
+            raise TercetError("global_attention_mask is for encoders. A decoder's are its first global_tokens.")
+        if not self.config.global_tokens and marked is None:
+            return None
+        real = vectors.new_ones(1, past + vectors.shape[1], dtype=torch.bool) if padding is None else padding
+        first = real.cumsum(1) <= self.config.global_tokens
+        return real & (first if marked is None else first | marked.bool())
+
+    def _layer_context(self, context: Context, positions: Tensor, window: int | None) -> Context:
+        is_global = context.visibility.is_global if window else None
+        context = replace(context, visibility=replace(context.visibility, window=window, is_global=is_global))
+        if self.config.position_encoding == "rotary":
+            assert self.config.rope_parameters is not None
+            theta = (window and self.config.window_rope_theta) or self.config.rope_parameters["rope_theta"]
+            context.rotation = rotation(positions, self.config.head_dim, theta)
+        return context
+
+
+def _part(config: TercetConfig, field: str, built_in: Mapping[str, Any]) -> Any:
+    return built_in[name] if (name := getattr(config, field)) in built_in else find_part(config, field)
+
+
+def _padding(mask: Tensor | None) -> Tensor | None:
+    if mask is not None and mask.ndim != 2:
+        raise TercetError(f"An attention mask must have the shape (batch, length), not {tuple(mask.shape)}.")
+    return None if mask is None else mask.bool()

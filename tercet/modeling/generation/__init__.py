@@ -1,0 +1,1 @@
+"""Decoding: greedy, sampled and beam search, and the key-value caches."""

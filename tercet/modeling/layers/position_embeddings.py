@@ -1,0 +1,51 @@
+"""Position encodings: tables that are added to the input, and rotations of queries and keys."""
+
+import torch
+from torch import Tensor, nn
+
+from ...configuration.base_config import TercetConfig
+
+
+def sinusoids(length: int, width: int) -> Tensor:
+    """PE(p, i) = sin or cos of p / 10000^(2i/width), as (length, width): all the sines, then all the cosines."""
+    rates = 10000.0 ** -(torch.arange(0, width, 2, dtype=torch.float64, device="cpu") / width)
+    angles = torch.arange(length, dtype=torch.float64, device="cpu")[:, None] * rates
+    return torch.cat([angles.sin(), angles.cos()[:, : width // 2]], dim=-1).float()
+
+
+class SinusoidalPositions(nn.Module):
+    table: Tensor
+
+    def __init__(self, config: TercetConfig) -> None:
+        super().__init__()
+        # Filled by `_init_weights`, which also runs after loading.
+        self.register_buffer("table", torch.empty(config.max_position_embeddings, config.hidden_size), persistent=False)
+
+    def forward(self, positions: Tensor) -> Tensor:
+        return self.table[positions]
+
+
+class LearnedPositions(nn.Embedding):
+    def __init__(self, config: TercetConfig) -> None:
+        super().__init__(config.position_offset + config.max_position_embeddings, config.hidden_size)
+        self.offset = config.position_offset
+
+    def forward(self, positions: Tensor) -> Tensor:
+        return super().forward(positions + self.offset)
+
+
+POSITION_TABLES: dict[str, type[nn.Module]] = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions}
+
+
+def rotation(positions: Tensor, head_dim: int, theta: float) -> tuple[Tensor, Tensor]:
+    """RoPE (Su et al. 2021) for positions (batch, length): the factors of `rotate`, (batch, length, 1, head_dim)."""
+    rates = 1.0 / theta ** (torch.arange(0, head_dim, 2, dtype=torch.float32, device=positions.device) / head_dim)
+    angles = positions[..., None, None].float() * rates
+    cos, sin = angles.cos(), angles.sin()
+    return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+
+
+def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Turn each pair (x[i], x[i + head_dim/2]) of `heads` (batch, length, heads, head_dim) by its angle."""
+    swapped = heads.roll(heads.shape[-1] // 2, dims=-1)
+    return torch.addcmul(heads * cos.to(heads.dtype), swapped, sin.to(heads.dtype))

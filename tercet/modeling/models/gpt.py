@@ -1,0 +1,139 @@
+"""GPT: a stack in which each position sees only those before it."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import Cache
+from transformers.modeling_outputs import (
+    BaseModelOutputWithPast,
+    CausalLMOutputWithPast,
+    SequenceClassifierOutputWithPast,
+)
+from transformers.utils import can_return_tuple
+
+from ...configuration.family_configs import TercetGPTConfig
+from ..backbone.pretrained import TercetPreTrainedModel
+from ..backbone.token_stack import TokenStack
+from ..generation.generation_mixin import TercetGenerationMixin
+from ..generation.kv_cache import CACHE_FIELD, cache_for, cache_output
+from ..losses.loss_terms import IGNORE_INDEX, LossOutput, classification_loss, cross_entropy, projected_cross_entropy
+
+
+class TercetGPTModel(TokenStack):
+    config: TercetGPTConfig
+
+    def __init__(self, config: TercetGPTConfig) -> None:
+        super().__init__(config, config.num_hidden_layers, causal=True)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        past_key_values: Cache | None = None,
+        inputs_embeds: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: Cache | None = None,
+        **kwargs: Any,
+    ) -> BaseModelOutputWithPast:
+        cache = cache_for(self, past_key_values if cache is None else cache, use_cache)
+        out = self.transform(self.embed(input_ids, inputs_embeds), attention_mask, position_ids, cache, **kwargs)
+        return BaseModelOutputWithPast(
+            last_hidden_state=out.last_hidden_state,
+            hidden_states=out.hidden_states,
+            attentions=out.attentions,
+            **cache_output(cache),
+        )
+
+
+def _passed_on(out: BaseModelOutputWithPast) -> dict[str, Any]:
+    return {name: out.get(name) for name in (CACHE_FIELD, "hidden_states", "attentions")}
+
+
+class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
+    config: TercetGPTConfig
+    _tied_weights_keys = {"lm_head.weight": "model.embed_tokens.weight"}
+
+    def __init__(self, config: TercetGPTConfig) -> None:
+        super().__init__(config)
+        self.model = TercetGPTModel(config)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        past_key_values: Cache | None = None,
+        inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: Cache | None = None,
+        logits_to_keep: int | Tensor = 0,
+        loss_only: bool = False,
+        smoothing: float = 0.0,
+        **kwargs: Any,
+    ) -> CausalLMOutputWithPast | LossOutput:
+        """`labels` line up with the input and are shifted here; `shift_labels` are the next tokens already."""
+        targets, count = kwargs.pop("shift_labels", None), kwargs.get("num_items_in_batch")
+        if targets is None and labels is not None:
+            targets = F.pad(labels[:, 1:], (0, 1), value=IGNORE_INDEX)
+        use_cache = False if loss_only else use_cache
+        out = self.model(
+            input_ids, attention_mask, position_ids, past_key_values, inputs_embeds, use_cache, cache,
+            return_dict=True, **kwargs,
+        )  # fmt: skip
+        if loss_only and targets is not None:
+            term = projected_cross_entropy(out.last_hidden_state, self.lm_head, targets, smoothing)
+            return LossOutput(loss=term.mean(count), terms={"labels": term})
+
+        kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
+        logits = self.lm_head(out.last_hidden_state[:, kept])
+        loss = None if targets is None else cross_entropy(logits, targets[:, kept], smoothing).mean(count)
+        return CausalLMOutputWithPast(loss=loss, logits=logits, **_passed_on(out))
+
+
+class TercetGPTForSequenceClassification(TercetPreTrainedModel):
+    """Classifies from the last real token, the only one that has seen the whole text."""
+
+    config: TercetGPTConfig
+    accepts_loss_kwargs = False  # `Trainer` then averages over accumulated batches itself
+
+    def __init__(self, config: TercetGPTConfig) -> None:
+        super().__init__(config)
+        self.model = TercetGPTModel(config)
+        self.score = nn.Linear(config.hidden_size, config.num_labels, bias=False)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        loss_only: bool = False,
+        smoothing: float = 0.0,
+        **kwargs: Any,
+    ) -> SequenceClassifierOutputWithPast | LossOutput:
+        out = self.model(input_ids, attention_mask, return_dict=True, **{"use_cache": False, **kwargs})
+        hidden = out.last_hidden_state
+        real = attention_mask
+        if real is None and input_ids is not None and self.config.pad_token_id is not None:
+            real = input_ids != self.config.pad_token_id
+        places = torch.arange(hidden.shape[1], device=hidden.device)
+        last = -1 if real is None else (places * real).argmax(-1)
+        logits = self.score(hidden[torch.arange(len(hidden), device=hidden.device), last])
+
+        loss = None
+        if labels is not None:
+            term = classification_loss(logits, labels, self.config, smoothing)
+            loss = term.mean()
+            if loss_only:
+                return LossOutput(loss=loss, terms={"labels": term})
+        return SequenceClassifierOutputWithPast(loss=loss, logits=logits, **_passed_on(out))

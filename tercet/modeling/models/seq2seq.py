@@ -1,0 +1,164 @@
+"""The Transformer of Vaswani et al. (2017): an encoder, and a decoder that also attends to the encoder's output."""
+
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import Cache
+from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput, Seq2SeqModelOutput
+from transformers.utils import can_return_tuple
+
+from ...configuration.family_configs import TercetSeq2SeqConfig
+from ..backbone.pretrained import TercetPreTrainedModel
+from ..backbone.stack import Stack, StackOutput
+from ..backbone.token_stack import TokenStack
+from ..generation.generation_mixin import TercetGenerationMixin
+from ..generation.kv_cache import cache_for, cache_output
+from ..losses.loss_terms import IGNORE_INDEX, LossOutput, cross_entropy, projected_cross_entropy
+
+
+class Encoder(TokenStack):
+    config: TercetSeq2SeqConfig
+
+    def __init__(self, config: TercetSeq2SeqConfig) -> None:
+        super().__init__(config, config.encoder_layers)
+        self.post_init()
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        global_attention_mask: Tensor | None = None,
+        **unused: Any,
+    ) -> BaseModelOutput:
+        out = self.transform(
+            self.embed(input_ids, inputs_embeds),
+            attention_mask,
+            output_attentions=output_attentions,
+            output_hidden_states=output_hidden_states,
+            global_attention_mask=global_attention_mask,
+        )
+        return BaseModelOutput(out.last_hidden_state, out.hidden_states, out.attentions)
+
+
+class Decoder(Stack):
+    """It reads vectors: the target is embedded by the encoder's table, which the two sides share."""
+
+    config: TercetSeq2SeqConfig
+
+    def __init__(self, config: TercetSeq2SeqConfig) -> None:
+        super().__init__(config, config.decoder_layers, causal=True, cross_attention=True)
+        self.post_init()
+
+    def forward(self, vectors: Tensor, **kwargs: Any) -> StackOutput:
+        return self.transform(vectors, **kwargs)
+
+
+class TercetSeq2SeqModel(TercetPreTrainedModel):
+    config: TercetSeq2SeqConfig
+
+    def __init__(self, config: TercetSeq2SeqConfig) -> None:
+        super().__init__(config)
+        self.encoder = Encoder(config)
+        self.decoder = Decoder(config)
+        self.post_init()
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.encoder.embed_tokens
+
+    def set_input_embeddings(self, value: nn.Embedding) -> None:
+        self.encoder.embed_tokens = value
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: BaseModelOutput | tuple[Tensor, ...] | None = None,
+        past_key_values: Cache | None = None,
+        inputs_embeds: Tensor | None = None,
+        decoder_inputs_embeds: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: Cache | None = None,
+        **kwargs: Any,
+    ) -> Seq2SeqModelOutput:
+        if encoder_outputs is None:
+            encoder_outputs = self.encoder(input_ids, attention_mask, inputs_embeds, return_dict=True, **kwargs)
+        source = BaseModelOutput(*encoder_outputs) if isinstance(encoder_outputs, tuple) else encoder_outputs
+        cache = cache_for(self, past_key_values if cache is None else cache, use_cache)
+        target = self.decoder(
+            self.encoder.embed(decoder_input_ids, decoder_inputs_embeds),
+            attention_mask=decoder_attention_mask,
+            cache=cache,
+            memory=source.last_hidden_state,
+            memory_mask=attention_mask,
+            **kwargs | {"global_attention_mask": None},
+        )
+        return Seq2SeqModelOutput(
+            last_hidden_state=target.last_hidden_state,
+            decoder_hidden_states=target.hidden_states,
+            decoder_attentions=target.attentions,
+            cross_attentions=target.cross_attentions,
+            encoder_last_hidden_state=source.last_hidden_state,
+            encoder_hidden_states=source.hidden_states,
+            encoder_attentions=source.attentions,
+            **cache_output(cache),
+        )
+
+
+class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerationMixin):
+    config: TercetSeq2SeqConfig
+    _tied_weights_keys = {"lm_head.weight": "model.encoder.embed_tokens.weight"}
+
+    def __init__(self, config: TercetSeq2SeqConfig) -> None:
+        super().__init__(config)
+        self.model = TercetSeq2SeqModel(config)
+        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
+        self.post_init()
+
+    def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
+        """The target shifted right: the decoder reads the start token, then each token that it was just asked for."""
+        shifted = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
+        return shifted.masked_fill(shifted == IGNORE_INDEX, self.config.pad_token_id or 0)
+
+    @can_return_tuple
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        decoder_input_ids: Tensor | None = None,
+        decoder_attention_mask: Tensor | None = None,
+        encoder_outputs: BaseModelOutput | tuple[Tensor, ...] | None = None,
+        past_key_values: Cache | None = None,
+        inputs_embeds: Tensor | None = None,
+        decoder_inputs_embeds: Tensor | None = None,
+        labels: Tensor | None = None,
+        use_cache: bool | None = None,
+        cache: Cache | None = None,
+        loss_only: bool = False,
+        smoothing: float = 0.0,
+        **kwargs: Any,
+    ) -> Seq2SeqLMOutput | LossOutput:
+        count = kwargs.get("num_items_in_batch")
+        if labels is not None:
+            use_cache = False
+            if decoder_input_ids is None and decoder_inputs_embeds is None:
+                decoder_input_ids = self.prepare_decoder_input_ids_from_labels(labels)
+        out = self.model(
+            input_ids, attention_mask, decoder_input_ids, decoder_attention_mask, encoder_outputs, past_key_values,
+            inputs_embeds, decoder_inputs_embeds, use_cache, cache, return_dict=True, **kwargs,
+        )  # fmt: skip
+        if loss_only and labels is not None:
+            term = projected_cross_entropy(out.last_hidden_state, self.lm_head, labels, smoothing)
+            return LossOutput(loss=term.mean(count), terms={"labels": term})
+
+        logits = self.lm_head(out.last_hidden_state)
+        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(count)
+        passed_on = {name: value for name, value in out.items() if name != "last_hidden_state"}
+        return Seq2SeqLMOutput(loss=loss, logits=logits, **passed_on)

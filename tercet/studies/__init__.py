@@ -1,1 +1,0 @@
-"""`tercet compare`: variants of one run with several seeds each, and their table."""

@@ -1,0 +1,55 @@
+"""Labels for texts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...configuration.base_config import TercetConfig
+from ...configuration.heads import MULTI_LABEL, REGRESSION, problem_type_of
+from ...data.sources.counts import DataCounts
+from ...pipelines.chunked import batches_by_length
+from ...tokenization.as_text import AS_TEXT
+
+
+def encode_for_classifier(
+    tokenizer: PreTrainedTokenizerBase, config: TercetConfig, inputs: Sequence[Sequence[str]], counts: DataCounts
+) -> list[dict[str, list[int]]]:
+    """Each input is one text or two. One that is too long loses its end, and is counted."""
+    length, features = config.input_length, []
+    options = {"return_attention_mask": False, "return_token_type_ids": config.family == "bert", **AS_TEXT}
+    for texts in inputs:
+        if len((encoded := tokenizer(*texts, **options))["input_ids"]) > length:
+            counts.cut[f"texts longer than {length} tokens (--max_seq_length)"] += 1
+            encoded = tokenizer(*texts, truncation=True, max_length=length, **options)
+        features.append(dict(encoded) if encoded["input_ids"] else {"input_ids": [tokenizer.eos_token_id]})
+    return features
+
+
+@torch.no_grad()
+def classify(
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    inputs: Sequence[Sequence[str]],
+    counts: DataCounts | None = None,
+    batch_size: int = 16,
+) -> list[dict[str, Any]]:
+    features = encode_for_classifier(tokenizer, model.config, inputs, counts or DataCounts())
+    results = {}
+    for rows, batch in batches_by_length(features, batch_size, tokenizer.pad_token_id or 0, model.device):
+        for row, logits in zip(rows, model(**batch).logits.float().cpu(), strict=True):
+            results[row] = _describe(logits, model.config)
+    return [results[row] for row in range(len(features))]
+
+
+def _describe(logits: Tensor, config: TercetConfig) -> dict[str, Any]:
+    if (problem := problem_type_of(config)) == REGRESSION:
+        return {"score": logits.squeeze().tolist()}
+    probabilities = logits.sigmoid() if problem == MULTI_LABEL else logits.softmax(0)
+    scores = {config.id2label[index]: score for index, score in enumerate(probabilities.tolist())}
+    if problem == MULTI_LABEL:
+        return {"labels": [name for name, score in scores.items() if score > 0.5], "scores": scores}
+    best = max(scores, key=scores.__getitem__)
+    return {"label": best, "score": scores[best], "scores": scores}

@@ -1,0 +1,1 @@
+"""Plumbing that knows no model: logging, files, the cache, hardware and plots."""
