@@ -33,7 +33,8 @@ test -f fresh/lib/python*/site-packages/tercet/py.typed
 fresh/bin/tercet demo --output_dir demo
 fresh/bin/accelerate launch -m tercet train gpt --train_file demo/data/train.tsv --columns 2 --max_steps 5 --output_dir gpt
 fresh/bin/pytest -q -p no:cacheprovider "$root/tests/modeling" "$root/tests/configuration" "$root/tests/pipelines" \
-    "$root/tests/hub/test_stock_parity.py" "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py"
+    "$root/tests/architectures/test_stock_parity.py" "$root/tests/architectures/test_loading.py" \
+    "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py"
 
 echo "With the newest transformers: folders that $oldest saved"
 fresh/bin/python "$root/tests/every_task.py" old 2>training.log || { cat training.log; exit 1; }

@@ -4,19 +4,19 @@ import transformers as hf
 from helpers import randomize
 
 TOKENS = {"vocab_size": 50, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2, "max_position_embeddings": 40}
-SINGLE_LABEL = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, **TOKENS}
-DOUBLE = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "decoder_start_token_id": 1, **TOKENS}
-DOUBLE |= {
+ONE_STACK = {"hidden_size": 32, "num_hidden_layers": 3, "num_attention_heads": 4, **TOKENS}
+TWO_STACKS = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "decoder_start_token_id": 1, **TOKENS}
+TWO_STACKS |= {
     f"{side}_{size}": n for side in ("encoder", "decoder") for size, n in (("attention_heads", 4), ("ffn_dim", 48))
 }
 SHAPES = {
-    "bert": {**SINGLE_LABEL, "intermediate_size": 48},
-    "modernbert": {**SINGLE_LABEL, "intermediate_size": 48, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2},
-    "gpt2": SINGLE_LABEL,
-    "llama": {**SINGLE_LABEL, "intermediate_size": 48, "num_key_value_heads": 2},
-    "qwen3": {**SINGLE_LABEL, "intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8},
-    "marian": {**DOUBLE, "scale_embedding": True, "activation_function": "swish", "forced_eos_token_id": 2},
-    "bart": DOUBLE,
+    "bert": {**ONE_STACK, "intermediate_size": 48},
+    "modernbert": {**ONE_STACK, "intermediate_size": 48, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2},
+    "gpt2": ONE_STACK,
+    "llama": {**ONE_STACK, "intermediate_size": 48, "num_key_value_heads": 2},
+    "qwen3": {**ONE_STACK, "intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8},
+    "marian": {**TWO_STACKS, "scale_embedding": True, "activation_function": "swish", "forced_eos_token_id": 2},
+    "bart": TWO_STACKS,
 }
 
 

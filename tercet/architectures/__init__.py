@@ -1,1 +1,1 @@
-"""Hugging Face architectures as tercet's models, in both directions, and the loading of any model."""
+"""Loads any model as one of tercet's. Each Hugging Face architecture has one file, for importing and exporting."""

@@ -1,47 +1,79 @@
-"""Opens a model for use."""
+"""Loads a model and its tokenizer for use, alone or in a pipeline."""
 
 import os
+from importlib import import_module
 from typing import Any
 
 import torch
 import transformers
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..configuration.heads import QUESTION_ANSWERING, SEQ2SEQ_LM, Head
-from ..errors import TercetError
-from ..hub.download import load_tokenizer
-from ..pipelines.question_answering import QuestionAnsweringPipeline
-from ..pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
-from .stored_model import StoredModel
-
-# task: its pipeline, and the head that it needs
-_OUR_PIPELINES = {
-    "translation": (TranslationPipeline, SEQ2SEQ_LM),
-    "summarization": (SummarizationPipeline, SEQ2SEQ_LM),
-    "question-answering": (QuestionAnsweringPipeline, QUESTION_ANSWERING),
-}
+from ..configuration.heads import HEADS, Head, head_of
+from ..hub.download import ModelArgument, TokenizerArgument, resolve_tokenizer
+from ..utils.logging import without_transformers_bars
+from .stored_model import OUR_CONFIGS, StoredModel
 
 
-def load(name: str, head: Head | None = None) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """A folder or Hub model, ours or one that we can import, on the best device. `head` ends its class's name."""
-    source = StoredModel.open(name)
-    model = source.build(source.model_class(head))
-    device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-    return model.to(device), None if source.config.family == "forecast" else load_tokenizer(name)
+def load(
+    model: ModelArgument, head: Head | None = None, tokenizer: TokenizerArgument = None
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """Return one of tercet's models and its tokenizer. For a forecast model, the tokenizer is None.
+
+    Args:
+        model: A folder, a Hub name or a loaded model. A loaded tercet model that has `head` is returned as it is.
+            Any other model is built anew, on the best device and in evaluation mode.
+        head: The head that the model must have. Default: the model's own head.
+        tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
+    """
+    loaded = model if _is_ready(model, head) else _build(model, head)
+    if not head_of(type(loaded)).takes_text:
+        return loaded, None
+    return loaded, resolve_tokenizer(model, tokenizer)
 
 
-def pipeline(task: str, model: str | os.PathLike[str] | PreTrainedModel, **options: Any) -> Pipeline:
-    """`transformers.pipeline`, with `translation`, `summarization` and `question-answering` as well."""
+def _is_ready(model: ModelArgument, head: Head | None) -> bool:
+    """Return whether `model` is a loaded tercet model that has `head`."""
+    is_ours = isinstance(model, PreTrainedModel) and model.config.model_type in OUR_CONFIGS
+    return is_ours and head in (None, head_of(type(model)))
+
+
+def _build(model: ModelArgument, head: Head | None) -> PreTrainedModel:
+    if isinstance(model, str | os.PathLike):
+        origin = os.fspath(model)
+        stored = StoredModel.open(origin)
+    else:
+        stored = StoredModel.from_model(model)
+        origin = model.name_or_path
+    built = stored.build(stored.model_class(head))
+    built.name_or_path = built.config.name_or_path = origin  # transformers leaves this field out of config.json
+    return built.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+
+
+def pipeline(task: str, model: ModelArgument, **options: Any) -> Pipeline:
+    """Make a pipeline, as `transformers.pipeline` does, also for three tasks that transformers 5 lacks.
+
+    Args:
+        task: `translation`, `summarization`, `question-answering`, or any task of `transformers.pipeline`.
+        model: A folder, a Hub name or a loaded model.
+        **options: The pipeline's options, such as `tokenizer`, `device` and `batch_size`.
+
+    Returns:
+        The pipeline.
+
+    Example:
+        >>> translate = tercet.pipeline("translation", "en-zh")
+        >>> translate("Where are my keys?")
+    """
     model = os.fspath(model) if isinstance(model, os.PathLike) else model
     name = "translation" if task.startswith("translation_") else task  # as in translation_en_to_zh
-    if name not in _OUR_PIPELINES:
-        return transformers.pipeline(task, model, **options)
-    kind, head = _OUR_PIPELINES[name]
+    head = next((head for head in HEADS if name in head.own_pipelines), None)
+    if head is None:
+        with without_transformers_bars():
+            return transformers.pipeline(task, model, **options)
     if isinstance(model, str):
-        model, tokenizer = load(model, head)
-        options.setdefault("tokenizer", tokenizer)
-    if "tokenizer" not in options:
-        raise TercetError("With a model object, pass its tokenizer too.")
-    if isinstance(options["tokenizer"], str):
-        options["tokenizer"] = load_tokenizer(options["tokenizer"])
-    return kind(model=model, task=task, **{"device": model.device, **options})
+        model, tokenizer = load(model, head, options.pop("tokenizer", None))
+    else:  # the pipelines also run stock models and wrapped ones, so the model is used as it is
+        tokenizer = resolve_tokenizer(model, options.pop("tokenizer", None))
+    module, _, class_name = head.own_pipelines[name].partition(".")
+    pipeline_class = getattr(import_module(f"..pipelines.{module}", __package__), class_name)
+    return pipeline_class(model=model, tokenizer=tokenizer, task=task, **{"device": model.device, **options})

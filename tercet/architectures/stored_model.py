@@ -1,148 +1,219 @@
-"""Loads a pretrained model, ours or a stock one, strictly into one of the three families."""
+"""Loads a pretrained model, tercet's or a stock one, into one of tercet's classes. Every weight must fit."""
 
 import copy
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-import transformers
 from torch import Tensor
 from transformers import AutoConfig, GenerationConfig, PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
-from ..configuration.heads import Head
+from ..configuration.heads import MASKED_LM, PRETRAINING, Head, head_of, saved_head
 from ..errors import TercetError
 from ..hub.download import quiet_loading, read_json_file, read_weights
 from ..modeling.backbone.weight_init import build_on_meta
-from ..portable import AUTO_CLASSES
 from ..utils.logging import logger
-from .stock_configs import CONVERTERS
-from .stock_weights import convert_weights
+from .architecture import Architecture
+from .registry import ARCHITECTURES
 
-_OURS = {config.model_type: config for config in CONFIGS.values()}
-_STOCK_HEADS = {"GPT2LMHeadModel": "ForCausalLM", "MarianMTModel": "ForConditionalGeneration"}
-_HEAD_WEIGHTS = ("model.pooler.", "head_transform.", "lm_head.", "nsp_head.", "classifier.", "score.")
+OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
 _LABEL_WEIGHTS = ("classifier.", "score.")
+_HEAD_WEIGHTS = ("model.pooler.", "pooler.", "head_transform.", "lm_head.", "nsp_head.", *_LABEL_WEIGHTS)
 
 
-def _settings(name: str) -> dict[str, Any]:
-    folder, file = (str(Path(name).parent), Path(name).name) if Path(name).is_file() else (name, "config.json")
-    if (settings := read_json_file(folder, file)) is None:
-        raise TercetError(f"{name} holds no model: it has no config.json.")
-    return settings
+def model_class(family: str, head: Head) -> type[PreTrainedModel]:
+    """Return tercet's class of `family` with `head`."""
+    if family not in head.classes:
+        raise TercetError(f"The {family} family has no head {head.suffix}.")
+    module, _, class_name = head.classes[family].partition(".")
+    return getattr(import_module(f"..modeling.models.{module}", __package__), class_name)
 
 
 def read_config(name: str) -> TercetConfig:
-    """Of a model, or from the file itself."""
-    settings = _settings(name)
-    kind = settings.get("model_type")
-    if kind in _OURS:
-        return _OURS[kind].from_dict(settings)
-    if kind not in CONVERTERS:
-        raise TercetError(f"tercet cannot represent {name}, a {kind} model. It takes: {', '.join(CONVERTERS)}.")
-    return CONVERTERS[kind](AutoConfig.for_model(**settings))
+    """Read the config of a folder or a Hub model, or a config file, as tercet's config."""
+    settings = _read_settings(name)
+    model_type = settings.get("model_type")
+    if model_type in OUR_CONFIGS:
+        return OUR_CONFIGS[model_type].from_dict(settings)
+    return _architecture(name, model_type).import_config(AutoConfig.for_model(**settings))
 
 
 @dataclass
 class StoredModel:
-    """A checkpoint in our terms, before it is known which head it is to carry."""
+    """A pretrained model's config and weights under tercet's names. `build` makes a model of them, with any head."""
 
-    name: str
+    name: str  # for messages; if the model was read from files, its folder or Hub name
     config: TercetConfig
     weights: dict[str, Tensor]
-    head: str  # the end of its class's name, such as ForMaskedLM; Model where it has none
+    head: Head
+    generation_settings: dict[str, Any] | None = None  # None means that the model's files hold them
 
     @classmethod
     def open(cls, name: str) -> Self:
-        settings, config = _settings(name), read_config(name)
+        """Read a model from a folder or from the Hub."""
+        settings = _read_settings(name)
+        config = read_config(name)
         weights = read_weights(name)
-        if settings["model_type"] not in _OURS:
-            weights = convert_weights(settings["model_type"], weights)
-        if config.family == "seq2seq" and config.lm_head_bias:  # optional in BART's and Marian's files
-            weights.setdefault("lm_head.bias", torch.zeros(config.vocab_size))
-        architecture = (settings.get("architectures") or ["Model"])[0]
-        head = _STOCK_HEADS.get(architecture) or "".join(architecture.partition("For")[1:]) or "Model"
-        if head == "ForMaskedLM" and "nsp_head.weight" in weights:  # BERT's files hold more than they declare
-            head = "ForPreTraining"
+        if settings["model_type"] in OUR_CONFIGS:
+            head = saved_head(settings.get("architectures"), config.family)
+        else:
+            architecture = ARCHITECTURES[settings["model_type"]]
+            weights = architecture.import_weights(weights, config)
+            head = architecture.head(settings.get("architectures"))
+        if head is MASKED_LM and "nsp_head.weight" in weights:  # BERT's files hold one more head than they declare
+            head = PRETRAINING
         return cls(name, config, weights, head)
 
+    @classmethod
+    def from_model(cls, model: PreTrainedModel) -> Self:
+        """Copy a loaded model, tercet's or a stock one. Training the copy leaves `model` unchanged."""
+        check_model_object(model)
+        name = model.name_or_path or type(model).__name__
+        model_type = model.config.model_type
+        weights = {key: tensor.to("cpu", copy=True) for key, tensor in model.state_dict().items()}
+        if model_type in OUR_CONFIGS:
+            config = OUR_CONFIGS[model_type].from_dict(model.config.to_dict())
+            config.name_or_path = ""
+            head = head_of(type(model))
+        else:
+            architecture = _architecture(name, model_type)
+            config = architecture.import_config(model.config)
+            weights = architecture.import_weights(weights, config)
+            head = architecture.head([type(model).__name__])
+        generation_settings = model.generation_config.to_diff_dict() if model.can_generate() else {}
+        return cls(name, config, weights, head, generation_settings)
+
     def model_class(self, head: Head | None = None) -> type[PreTrainedModel]:
-        """Our class with `head`, or with the checkpoint's own."""
-        for auto in AUTO_CLASSES[self.config.model_type].keys() - {"AutoConfig"}:
-            kind = getattr(transformers, auto)._model_mapping[type(self.config)]
-            if kind.__name__.endswith(head.suffix if head else self.head):
-                return kind
-        raise TercetError(
-            f"{self.name} is a {self.config.family} model, and that family has no head {head.suffix if head else self.head}."
-        )
+        """Return the class of this model's family with `head`, or with the model's own head."""
+        head = head or self.head
+        family = self.config.family
+        if family not in head.classes:
+            raise TercetError(f"{self.name} is a {family} model, and that family has no head {head.suffix}.")
+        return model_class(family, head)
 
     def build(
         self, kind: type[PreTrainedModel], config: TercetConfig | None = None, new_head: bool = False
     ) -> PreTrainedModel:
-        """Every weight must fit. With `new_head`, the parts of the head that the checkpoint lacks start at random."""
+        """Build a model of class `kind` with these weights, in fp32 and in evaluation mode.
+
+        `config` replaces the stored config. With `new_head`, missing weights of the head start at random.
+        """
         config = copy.deepcopy(config or self.config)
         config.dtype = None
-        weights = dict(self.weights)
-        same_task = kind.__name__.endswith(self.head) and config.id2label == self.config.id2label
-        if not same_task:  # another task's labels mean something else, even where there are as many
-            weights = {name: tensor for name, tensor in weights.items() if not name.startswith(_LABEL_WEIGHTS)}
-        bare = build_on_meta(kind, config)
-        if bare.base_model is bare:
-            weights = {name.removeprefix("model."): tensor for name, tensor in weights.items()}
-        for target, origin in bare.all_tied_weights_keys.items():
-            if target in weights and not torch.equal(weights.setdefault(origin, weights[target]), weights.pop(target)):
-                raise TercetError(f"{self.name} says that its embeddings are tied, but its output layer differs.")
-        expected = {name: t for name, t in bare.state_dict().items() if name not in bare.all_tied_weights_keys}
-        for name in (name for name in weights.keys() & expected.keys() if name.endswith("embed_positions.weight")):
-            if config.max_position_embeddings > self.config.max_position_embeddings:
-                weights[name] = _stretched(weights[name], len(expected[name]), config.position_offset)
-        self._check(kind, expected, weights, new_head)
+        empty = build_on_meta(kind, config)
+        tied = empty.all_tied_weights_keys
+        expected = {name: tensor for name, tensor in empty.state_dict().items() if name not in tied}
+        weights = self._weights_for(empty)
+        if config.max_position_embeddings > self.config.max_position_embeddings:
+            for name in weights.keys() & expected.keys():
+                if name.endswith("embed_positions.weight"):
+                    weights[name] = _repeat_positions(weights[name], len(expected[name]), config.position_offset)
+        self._check_weights(kind, expected, weights, new_head)
 
-        fitting = {name: tensor.contiguous() for name, tensor in weights.items() if name in expected}
-        with quiet_loading():  # its report would repeat `_check`
-            model = kind.from_pretrained(None, config=config, state_dict=fitting, dtype=torch.float32)
+        state_dict = {name: tensor.contiguous() for name, tensor in weights.items() if name in expected}
+        with quiet_loading():  # `_check_weights` has already reported the missing weights
+            model = kind.from_pretrained(None, config=config, state_dict=state_dict, dtype=torch.float32)
+        model.name_or_path = model.config.name_or_path = ""  # transformers has set them to "None"
         if model.can_generate():
             model.generation_config = self._generation_config()
         return model
 
-    def _check(self, kind: type, expected: dict[str, Tensor], weights: dict[str, Tensor], new_head: bool) -> None:
-        def may_differ(name: str) -> bool:
-            return name.startswith(_HEAD_WEIGHTS) or name.startswith("pooler.")
+    def _weights_for(self, model: PreTrainedModel) -> dict[str, Tensor]:
+        """Return the stored weights that `model` may use, under its names, with each tied weight once."""
+        weights = dict(self.weights)
+        same_task = head_of(type(model)) is self.head and model.config.id2label == self.config.id2label
+        if not same_task:  # another task's labels mean something else, even if their number is the same
+            weights = {name: tensor for name, tensor in weights.items() if not name.startswith(_LABEL_WEIGHTS)}
+        if model.base_model is model:
+            weights = {name.removeprefix("model."): tensor for name, tensor in weights.items()}
+        elif not any(name.startswith("model.") for name in weights):  # the stored model has no head
+            weights = {f"model.{name}": tensor for name, tensor in weights.items()}
+        for tied_name, origin in model.all_tied_weights_keys.items():
+            if tied_name in weights:
+                tied_weight = weights.pop(tied_name)
+                if not torch.equal(weights.setdefault(origin, tied_weight), tied_weight):
+                    raise TercetError(f"{self.name} says that its embeddings are tied, but its output layer differs.")
+        return weights
 
-        missing, extra = sorted(expected.keys() - weights.keys()), sorted(weights.keys() - expected.keys())
-        if lacking := [name for name in missing if not (new_head and may_differ(name))]:
-            raise TercetError(f"{self.name} lacks weights that a {kind.__name__} needs: {_listed(lacking)}.")
-        if foreign := [name for name in extra if not may_differ(name)]:
-            raise TercetError(f"{self.name} has weights that a {kind.__name__} has no place for: {_listed(foreign)}.")
+    def _check_weights(
+        self, kind: type, expected: dict[str, Tensor], weights: dict[str, Tensor], new_head: bool
+    ) -> None:
+        """Refuse missing, unexpected and wrongly shaped weights. The weights of an unused head may be left over."""
+        missing = sorted(expected.keys() - weights.keys())
+        required = [name for name in missing if not (new_head and name.startswith(_HEAD_WEIGHTS))]
+        if required:
+            raise TercetError(f"{self.name} lacks weights that a {kind.__name__} needs: {_list_some(required)}.")
+        unexpected = sorted(name for name in weights.keys() - expected.keys() if not name.startswith(_HEAD_WEIGHTS))
+        if unexpected:
+            raise TercetError(
+                f"{self.name} has weights that a {kind.__name__} has no place for: {_list_some(unexpected)}."
+            )
         for name in expected.keys() & weights.keys():
-            if (wanted := tuple(expected[name].shape)) != (found := tuple(weights[name].shape)):
+            found = tuple(weights[name].shape)
+            wanted = tuple(expected[name].shape)
+            if found != wanted:
                 raise TercetError(f"In {self.name}, {name} has the shape {found}, but the config asks for {wanted}.")
         if missing:
-            logger.info(f"New, and yet to be trained: {_listed(missing)}.")
+            logger.info(f"These weights are new, and start at random: {_list_some(missing)}.")
 
     def _generation_config(self) -> GenerationConfig:
-        """Old checkpoints keep these settings in config.json."""
-        settings = read_json_file(self.name, "generation_config.json") or read_json_file(self.name, "config.json") or {}
+        """Return the model's generation settings, or only its token ids if the settings are invalid."""
+        settings = self.generation_settings
+        if settings is None:  # old checkpoints keep the settings in config.json
+            settings = read_json_file(self.name, "generation_config.json") or _read_settings(self.name)
         known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
-        tokens = {name: getattr(self.config, name, None) for name in known if name.endswith("_token_id")}
+        token_ids = {name: getattr(self.config, name, None) for name in known if name.endswith("_token_id")}
+        known_settings = {name: value for name, value in settings.items() if name in known}
         try:
-            generation = GenerationConfig(**tokens | {name: value for name, value in settings.items() if name in known})
-            generation.validate(strict=True)  # as saving will, when a whole run would be lost to it
+            generation_config = GenerationConfig(**token_ids | known_settings)
+            generation_config.validate(strict=True)  # saving checks this too, and would fail after a whole run
         except ValueError:
-            logger.info(
+            logger.warning(
                 f"The generation settings of {self.name} contradict each other, so only its token ids are kept."
             )
-            return GenerationConfig(**tokens)
-        return generation
+            return GenerationConfig(**token_ids)
+        return generation_config
 
 
-def _stretched(table: Tensor, rows: int, offset: int) -> Tensor:
-    """Repeated, as for Longformer: neighbours then keep their relation everywhere but at the seams."""
-    logger.info(f"The table of {len(table) - offset:,} positions is repeated to hold {rows - offset:,}.")
-    return torch.cat([table[:offset], table[offset + torch.arange(rows - offset) % (len(table) - offset)]])
+def check_model_object(model: object) -> None:
+    """Refuse an object that is not a transformers model, such as a wrapper around one."""
+    if not isinstance(model, PreTrainedModel):
+        raise TercetError(
+            f"The model must be a folder, a Hub name or a loaded model, not a {type(model).__name__}. "
+            "For a PEFT model, pass model.merge_and_unload()."
+        )
 
 
-def _listed(names: list[str]) -> str:
-    return ", ".join(names[:4]) + (f" and {len(names) - 4} more" if len(names) > 4 else "")
+def _read_settings(name: str) -> dict[str, Any]:
+    path = Path(name)
+    settings = read_json_file(str(path.parent), path.name) if path.is_file() else read_json_file(name, "config.json")
+    if settings is None:
+        raise TercetError(f"{name} holds no model: it has no config.json.")
+    return settings
+
+
+def _architecture(name: str, model_type: str | None) -> Architecture:
+    if model_type not in ARCHITECTURES:
+        raise TercetError(
+            f"tercet cannot represent {name}, a {model_type} model. It supports: {', '.join(ARCHITECTURES)}."
+        )
+    return ARCHITECTURES[model_type]
+
+
+def _repeat_positions(table: Tensor, rows: int, offset: int) -> Tensor:
+    """Extend a table of learned positions to `rows` rows by repeating it, as Longformer does.
+
+    Neighbouring positions keep their relation, except where one copy ends and the next begins.
+    """
+    positions = len(table) - offset
+    logger.info(f"The table of {positions:,} positions is repeated to hold {rows - offset:,}.")
+    return torch.cat([table[:offset], table[offset + torch.arange(rows - offset) % positions]])
+
+
+def _list_some(names: list[str]) -> str:
+    listed = ", ".join(names[:4])
+    return f"{listed} and {len(names) - 4} more" if len(names) > 4 else listed

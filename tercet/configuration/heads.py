@@ -1,9 +1,24 @@
-"""The one table of heads: for each, its classes, its `Auto*` class and its pipeline."""
+"""The one table of heads: for each head, its classes, its `Auto*` class, its pipelines and an example input."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
+
+
+@dataclass(frozen=True)
+class Example:
+    """The arguments of a pipeline's call in the model card, as Python code. The pipeline is named `run` there."""
+
+    english: str
+    chinese: str
+
+
+_SENTENCE = Example('"The weather is fine today."', '"今天天气很好。"')
+_MASKED_SENTENCE = Example(
+    'f"The weather is {run.tokenizer.mask_token} today."', 'f"今天天气很{run.tokenizer.mask_token}。"'
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,6 +29,15 @@ class Head:
     auto_class: str
     pipeline: str  # the Hub's pipeline tag
     classes: dict[str, str]  # by family, as "module.Class" in modeling/models; the first family is the default
+    own_pipelines: dict[str, str] = field(default_factory=dict)  # by task, as "module.Class" in pipelines
+    config_fields: tuple[str, ...] = ()  # fields that change this head's outputs, and not every head's
+    takes_text: bool = True  # if False, the model has no tokenizer and no pipeline
+    example: Example = _SENTENCE
+    chat_example: Example | None = None  # for a model that has a chat template
+
+    def class_name(self, family: str) -> str | None:
+        """Return the name of the family's class with this head, or None if the family has no such class."""
+        return self.classes[family].partition(".")[2] if family in self.classes else None
 
 
 BASE = Head(
@@ -21,41 +45,86 @@ BASE = Head(
     "AutoModel",
     "feature-extraction",
     {"bert": "bert.TercetBertModel", "gpt": "gpt.TercetGPTModel", "seq2seq": "seq2seq.TercetSeq2SeqModel"},
+    config_fields=("classifier_pooling",),
 )
 SEQ2SEQ_LM = Head(
     "ForConditionalGeneration",
     "AutoModelForSeq2SeqLM",
     "translation",
     {"seq2seq": "seq2seq.TercetSeq2SeqForConditionalGeneration"},
+    own_pipelines={
+        "translation": "text_to_text.TranslationPipeline",
+        "summarization": "text_to_text.SummarizationPipeline",
+    },
 )
-CAUSAL_LM = Head("ForCausalLM", "AutoModelForCausalLM", "text-generation", {"gpt": "gpt.TercetGPTForCausalLM"})
-MASKED_LM = Head("ForMaskedLM", "AutoModelForMaskedLM", "fill-mask", {"bert": "bert.TercetBertForMaskedLM"})
-PRETRAINING = Head("ForPreTraining", "AutoModelForPreTraining", "fill-mask", {"bert": "bert.TercetBertForPreTraining"})
+CAUSAL_LM = Head(
+    "ForCausalLM",
+    "AutoModelForCausalLM",
+    "text-generation",
+    {"gpt": "gpt.TercetGPTForCausalLM"},
+    example=Example('"The weather", max_new_tokens=16', '"今天", max_new_tokens=16'),
+    chat_example=Example(
+        '[{"role": "user", "content": "Hello!"}], max_new_tokens=16',
+        '[{"role": "user", "content": "你好！"}], max_new_tokens=16',
+    ),
+)
+MASKED_LM = Head(
+    "ForMaskedLM",
+    "AutoModelForMaskedLM",
+    "fill-mask",
+    {"bert": "bert.TercetBertForMaskedLM"},
+    example=_MASKED_SENTENCE,
+)
+PRETRAINING = Head(
+    "ForPreTraining",
+    "AutoModelForPreTraining",
+    "fill-mask",
+    {"bert": "bert.TercetBertForPreTraining"},
+    config_fields=("classifier_pooling",),
+    example=_MASKED_SENTENCE,
+)
 NEXT_SENTENCE = Head(
     "ForNextSentencePrediction",
     "AutoModelForNextSentencePrediction",
     "feature-extraction",
     {"bert": "bert.TercetBertForNextSentencePrediction"},
+    config_fields=("classifier_pooling",),
 )
 SEQUENCE_CLASSIFICATION = Head(
     "ForSequenceClassification",
     "AutoModelForSequenceClassification",
     "text-classification",
     {"bert": "bert_heads.TercetBertForSequenceClassification", "gpt": "gpt.TercetGPTForSequenceClassification"},
+    config_fields=("classifier_pooling", "classifier_transform"),
 )
 TOKEN_CLASSIFICATION = Head(
     "ForTokenClassification",
     "AutoModelForTokenClassification",
     "token-classification",
     {"bert": "bert_heads.TercetBertForTokenClassification"},
+    config_fields=("classifier_transform",),
+    example=Example(
+        '"Anna lives in Berlin.", aggregation_strategy="simple"', '"小明住在北京。", aggregation_strategy="simple"'
+    ),
 )
 QUESTION_ANSWERING = Head(
     "ForQuestionAnswering",
     "AutoModelForQuestionAnswering",
     "question-answering",
     {"bert": "bert_heads.TercetBertForQuestionAnswering"},
+    own_pipelines={"question-answering": "question_answering.QuestionAnsweringPipeline"},
+    config_fields=("classifier_transform",),
+    example=Example(
+        'question="Where?", context="Anna lives in Berlin."', 'question="住在哪里？", context="小明住在北京。"'
+    ),
 )
-FORECAST = Head("ForecastModel", "AutoModel", "time-series-forecasting", {"forecast": "forecast.TercetForecastModel"})
+FORECAST = Head(
+    "ForecastModel",
+    "AutoModel",
+    "time-series-forecasting",
+    {"forecast": "forecast.TercetForecastModel"},
+    takes_text=False,
+)
 
 HEADS = (
     SEQ2SEQ_LM,
@@ -80,6 +149,21 @@ def head_of(model_class: type) -> Head:
     """Return the head of one of tercet's model classes, or of a user's subclass of one."""
     ours = (base.__name__ for base in model_class.__mro__ if base.__name__.startswith("Tercet"))
     return find_head(next(ours, model_class.__name__)) or BASE
+
+
+def saved_head(class_names: list[str] | None, family: str) -> Head:
+    """Return the head of a saved model, from the `architectures` in its config.
+
+    A head that tercet lacks, such as `ForMultipleChoice`, is returned as a `Head` without classes. The layers below
+    that head can still be fine-tuned.
+    """
+    class_name = class_names[0] if class_names else ""
+    head = find_head(class_name)
+    if head is not None and head is not BASE:
+        return head
+    if unknown := re.search(r"For[A-Z]\w*", class_name):
+        return Head(unknown[0], BASE.auto_class, BASE.pipeline, classes={})
+    return FORECAST if family in FORECAST.classes else BASE
 
 
 def problem_type_of(config: Any) -> str:

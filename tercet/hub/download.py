@@ -1,25 +1,33 @@
-"""The files of a model, from a folder or from the Hub. None of its code is run."""
+"""Reads the files of a model, from a folder or from the Hub. The model's own code is never run."""
 
 import json
+import os
 import pickle
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 from tokenizers import normalizers
 from torch import Tensor
-from transformers import AutoTokenizer, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file, logging
 
 from ..errors import TercetError
+from ..utils.logging import without_transformers_bars
+
+# What the public functions accept: a folder, a Hub name or the loaded object.
+ModelArgument: TypeAlias = str | os.PathLike[str] | PreTrainedModel
+TokenizerArgument: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase | None
+
+_VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model")
 
 
 def find_file(name: str, filename: str) -> Path | None:
-    """The file's place on this machine, downloaded if need be; None if the model has no such file."""
+    """Return the local path of a model's file, downloading it if needed. Returns None if there is no such file."""
     if Path(name).is_dir():
         return Path(name, filename) if Path(name, filename).is_file() else None
     try:
@@ -30,6 +38,7 @@ def find_file(name: str, filename: str) -> Path | None:
 
 
 def read_json_file(name: str, filename: str) -> dict[str, Any] | None:
+    """Read one of a model's JSON files. Returns None if there is no such file."""
     if (path := find_file(name, filename)) is None:
         return None
     try:
@@ -39,15 +48,18 @@ def read_json_file(name: str, filename: str) -> dict[str, Any] | None:
 
 
 def read_log(path: Path) -> list[dict[str, Any]]:
-    """The lines of a log. A run that was killed may have left half of one."""
+    """Read the records of a training log. Broken lines are skipped, since a killed run may leave half a line."""
+    if not path.is_file():
+        return []
     records = []
-    for line in path.read_bytes().splitlines() if path.is_file() else ():
+    for line in path.read_bytes().splitlines():
         with suppress(ValueError):
             records.append(json.loads(line))
     return [record for record in records if isinstance(record, dict) and "step" in record]
 
 
 def read_weights(name: str) -> dict[str, Tensor]:
+    """Read all weights of a model, from one file or from shards. Safetensors files are preferred."""
     for filename in ("model.safetensors", "pytorch_model.bin"):
         if path := find_file(name, filename):
             return _read_shard(path)
@@ -55,7 +67,7 @@ def read_weights(name: str) -> dict[str, Tensor]:
             weights: dict[str, Tensor] = {}
             for shard in sorted(set(index["weight_map"].values())):
                 if (path := find_file(name, shard)) is None:
-                    raise TercetError(f"{name} lacks {shard}, which holds part of its weights.")
+                    raise TercetError(f"{name} lacks {shard}, which holds some of its weights.")
                 weights |= _read_shard(path)
             return weights
     raise TercetError(f"{name} has no weights: neither model.safetensors nor pytorch_model.bin.")
@@ -70,23 +82,23 @@ def _read_shard(path: Path) -> dict[str, Tensor]:
 
 @contextmanager
 def quiet_loading() -> Iterator[None]:
-    """Without transformers' table of the weights that it missed or did not expect."""
+    """Hide transformers' progress bars, and its table of missing and unexpected weights."""
     verbosity = logging.get_verbosity()
     logging.set_verbosity_error()
     try:
-        yield
+        with without_transformers_bars():
+            yield
     finally:
         logging.set_verbosity(verbosity)
 
 
 def has_tokenizer(name: str) -> bool:
-    """Without these files, transformers would make up an empty tokenizer rather than fail."""
-    return any(
-        find_file(name, filename) for filename in ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model")
-    )
+    """Return whether a model has a vocabulary file. Without one, transformers silently makes an empty tokenizer."""
+    return any(find_file(name, filename) for filename in _VOCABULARY_FILES)
 
 
 def load_tokenizer(name: str, lowercase: bool = False) -> PreTrainedTokenizerBase:
+    """Load the tokenizer of a folder or a Hub model. With `lowercase`, make a BERT tokenizer lower-case its input."""
     if not has_tokenizer(name):
         raise TercetError(f"{name} has no tokenizer.")
     try:
@@ -94,11 +106,40 @@ def load_tokenizer(name: str, lowercase: bool = False) -> PreTrainedTokenizerBas
     except (OSError, ValueError, ImportError) as error:
         raise TercetError(f"Cannot load the tokenizer of {name}: {' '.join(str(error).split())[:300]}") from error
     if lowercase:
-        normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-        if not isinstance(normalizer, normalizers.BertNormalizer):
-            raise TercetError(f"--lowercase can change BERT's tokenizers only, and that of {name} is another kind.")
-        if not normalizer.lowercase:  # BERT would strip accents along with the case, unless told not to
-            normalizer.lowercase, normalizer.strip_accents = True, bool(normalizer.strip_accents)
-            tokenizer.do_lower_case, tokenizer.strip_accents = True, normalizer.strip_accents
-            tokenizer.init_kwargs |= {"do_lower_case": True, "strip_accents": normalizer.strip_accents}
+        _make_lowercase(tokenizer, name)
     return tokenizer
+
+
+def _make_lowercase(tokenizer: PreTrainedTokenizerBase, name: str) -> None:
+    normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
+    if not isinstance(normalizer, normalizers.BertNormalizer):
+        raise TercetError(f"--lowercase can change BERT's tokenizers only, and the tokenizer of {name} is not one.")
+    if normalizer.lowercase:
+        return
+    strip_accents = bool(normalizer.strip_accents)  # if this stayed None, lower-casing would also strip accents
+    normalizer.lowercase = tokenizer.do_lower_case = True
+    normalizer.strip_accents = tokenizer.strip_accents = strip_accents
+    tokenizer.init_kwargs |= {"do_lower_case": True, "strip_accents": strip_accents}
+
+
+def origin_of(model: ModelArgument) -> str:
+    """Return the folder or Hub name that `model` is or was loaded from. Returns "" for a model made in memory."""
+    return os.fspath(model) if isinstance(model, str | os.PathLike) else getattr(model, "name_or_path", "")
+
+
+def resolve_tokenizer(model: ModelArgument, tokenizer: TokenizerArgument) -> PreTrainedTokenizerBase:
+    """Return the given tokenizer, loading it if needed. Without one, load the tokenizer from the model's origin."""
+    if isinstance(tokenizer, str | os.PathLike):
+        return load_tokenizer(os.fspath(tokenizer))
+    if tokenizer is not None:
+        return tokenizer
+    origin = origin_of(model)
+    if isinstance(model, str | os.PathLike):
+        return load_tokenizer(origin)
+    cure = "With this model object, pass its tokenizer too, as tokenizer=."
+    if not origin:
+        raise TercetError(f"The model was not loaded from a folder or from the Hub. {cure}")
+    try:
+        return load_tokenizer(origin)
+    except TercetError as error:
+        raise TercetError(f"{error} {cure}") from error

@@ -1,0 +1,150 @@
+"""The base class of a Hugging Face architecture, and the helpers that its subclasses share.
+
+A "stock" model, config or weight is one of transformers' own, as opposed to tercet's.
+"""
+
+import re
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import torch
+import transformers
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel
+
+from ..configuration.base_config import TercetConfig, choices
+from ..configuration.heads import Head, saved_head
+from ..errors import TercetError
+
+_ACTIVATION_ALIASES = {"swish": "silu", "gelu_pytorch_tanh": "gelu_new", "gelu_fast": "gelu_new", "gelu_python": "gelu"}
+# Every architecture has these fields under the same names as tercet.
+_COMMON_FIELDS = (
+    *("vocab_size", "hidden_size", "num_attention_heads", "max_position_embeddings", "tie_word_embeddings"),
+    *("pad_token_id", "bos_token_id", "eos_token_id", "id2label", "label2id", "problem_type"),
+)
+
+
+class Architecture(ABC):
+    """Says how one stock architecture maps to tercet's block, for importing and for exporting.
+
+    The weights are described in the direction of importing only. Exporting applies the same rules in reverse.
+    """
+
+    model_type: ClassVar[str]  # as in config.json
+    family: ClassVar[str]
+    class_prefix: ClassVar[str]  # a stock class's name is this prefix and the head's suffix
+    class_names: ClassVar[dict[Head, str]] = {}  # the exceptions to that rule
+    takes_token_type_ids: ClassVar[bool] = False
+    # Pairs of a pattern and its replacement, applied in turn to a stock weight's name.
+    # In the result, `a+b` stands for two of tercet's weights that the stock model stores as one.
+    renames: ClassVar[tuple[tuple[str, str], ...]]
+    derived_weights: ClassVar[tuple[str, ...]] = ()  # patterns of stock names that are computed, not learned
+    transposed_weights: ClassVar[tuple[str, ...]] = ()  # patterns of tercet's names that the stock model transposes
+
+    @abstractmethod
+    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
+        """Convert a stock config to tercet's. Raises a `TercetError` for an option that the block lacks."""
+
+    @abstractmethod
+    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
+        """Return the stock config that is nearest to `ours`. The caller imports it again to find what differs."""
+
+    def head(self, class_names: list[str] | None) -> Head:
+        """Return the head of a stock model, from the `architectures` in its config."""
+        for head, class_name in self.class_names.items():
+            if class_names and class_names[0] == class_name:
+                return head
+        return saved_head(class_names, self.family)
+
+    def stock_class(self, head: Head) -> type[PreTrainedModel]:
+        """Return transformers' class of this architecture with `head`."""
+        class_name = self.class_names.get(head, self.class_prefix + head.suffix)
+        if not hasattr(transformers, class_name):
+            raise TercetError(f"In transformers, {self.model_type} has no head {head.suffix}.")
+        return getattr(transformers, class_name)
+
+    def our_names(self, stock_name: str) -> list[str]:
+        """Return tercet's names of the weights that a stock weight holds, in order. An unknown name is kept."""
+        if _matches(self.derived_weights, stock_name):
+            return []
+        name = stock_name
+        for pattern, replacement in self.renames:
+            name = re.sub(pattern, replacement, name)
+        fused = re.search(r"\w+(\+\w+)+", name)
+        if fused is None:
+            return [name]
+        return [name.replace(fused[0], piece) for piece in fused[0].split("+")]
+
+    def import_weights(self, stock_weights: dict[str, Tensor], config: TercetConfig) -> dict[str, Tensor]:
+        """Rename, transpose and split the stock weights into tercet's. `config` is the imported config."""
+        weights: dict[str, Tensor] = {}
+        origins: dict[str, str] = {}
+        for stock_name, tensor in stock_weights.items():
+            names = self.our_names(stock_name)
+            if not names:
+                continue
+            if _matches(self.transposed_weights, names[0]):
+                tensor = tensor.T
+            for name, piece in zip(names, tensor.chunk(len(names)), strict=True):
+                if name in weights and not torch.equal(weights[name], piece):
+                    raise TercetError(
+                        f"tercet stores {origins[name]} and {stock_name} as one shared weight, but their values "
+                        "differ in this checkpoint. Load it with transformers instead."
+                    )
+                weights[name] = piece
+                origins[name] = stock_name
+        return weights
+
+    @torch.no_grad()
+    def export_weights(self, weights: dict[str, Tensor], stock: PreTrainedModel) -> None:
+        """Copy tercet's weights into a stock model. A bias that tercet's model lacks becomes zero."""
+        unused = set(weights)
+        for stock_name, target in stock.state_dict().items():
+            names = self.our_names(stock_name)
+            if not names:
+                continue
+            unused -= set(names)
+            if names[0] not in weights and names[0].endswith(".bias"):
+                target.zero_()
+                continue
+            joined = torch.cat([weights[name] for name in names])
+            target.copy_(joined.T if _matches(self.transposed_weights, names[0]) else joined)
+        if lost := sorted(name for name in unused if weights[name].any()):
+            raise TercetError(
+                f"In transformers, {self.model_type} has no place for {lost[0]}. See the config's *_bias fields."
+            )
+
+
+def _matches(patterns: tuple[str, ...], name: str) -> bool:
+    return any(re.search(pattern, name) for pattern in patterns)
+
+
+def same_fields(config: PreTrainedConfig, *names: str) -> dict[str, Any]:
+    """Return the values of the fields `names`, and of the fields that every architecture has."""
+    return {name: getattr(config, name) for name in (*_COMMON_FIELDS, *names) if hasattr(config, name)}
+
+
+def require_fields(stock: PreTrainedConfig, **expected: Any) -> None:
+    """Refuse a stock config that is quantized, or whose fields do not have the `expected` values."""
+    for name, value in {"quantization_config": None, **expected}.items():
+        actual = getattr(stock, name, value)
+        both_empty = not actual and not value  # such as None and {}
+        if actual != value and not both_empty:
+            raise TercetError(f"tercet cannot represent a {stock.model_type} model with {name}={actual!r}.")
+
+
+def import_activation(stock: PreTrainedConfig, field: str) -> str:
+    """Return tercet's name for the activation function that `field` of the stock config names."""
+    stock_name = getattr(stock, field)
+    name = _ACTIVATION_ALIASES.get(stock_name, stock_name)
+    if name not in choices()["hidden_act"]:
+        raise TercetError(f"tercet cannot represent a {stock.model_type} model with {field}={name!r}.")
+    return name
+
+
+def import_rope_theta(rope_parameters: dict[str, Any]) -> float:
+    """Return the base of the rotary positions. Refuses scaled or partial rotary positions."""
+    for name, value in (("rope_type", "default"), ("partial_rotary_factor", 1.0)):
+        if rope_parameters.get(name, value) != value:
+            raise TercetError(f"tercet cannot represent rotary positions with {name}={rope_parameters[name]!r}.")
+    return rope_parameters["rope_theta"]
