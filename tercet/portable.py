@@ -1,15 +1,19 @@
 """Writes a model's code beside its weights, so that the folder loads where tercet is not installed.
 
-Remote code finds flat sibling files only. So each module is copied under a flat name, with its relative imports
-rewritten. The copies can do the same again, since a flat name stays as it is.
+transformers finds remote code only in files that lie side by side. So each module is copied under a flat name, with
+its relative imports rewritten. A copy can save itself in the same way, since flattening a flat name changes nothing.
 """
 
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from .configuration.base_config import TercetConfig
+from .configuration.family_configs import CONFIGS
+from .configuration.heads import HEADS
 
 if TYPE_CHECKING:
-    # These modules travel, with all that they import. `write_code` and transformers both find them by reading the text.
+    # These modules are copied, with all that they import. `write_code` and transformers read the lines below as text.
     from .modeling.models.bert_heads import BertWithClassifier  # noqa: F401
     from .modeling.models.forecast import TercetForecastModel  # noqa: F401
     from .modeling.models.gpt import TercetGPTModel  # noqa: F401
@@ -17,53 +21,28 @@ if TYPE_CHECKING:
     from .pipelines.question_answering import QuestionAnsweringPipeline  # noqa: F401
     from .pipelines.text_to_text import TranslationPipeline  # noqa: F401
 
-AUTO_CLASSES = {
-    "tercet_seq2seq": {
-        "AutoConfig": "family_configs.TercetSeq2SeqConfig",
-        "AutoModel": "seq2seq.TercetSeq2SeqModel",
-        "AutoModelForSeq2SeqLM": "seq2seq.TercetSeq2SeqForConditionalGeneration",
-    },
-    "tercet_bert": {
-        "AutoConfig": "family_configs.TercetBertConfig",
-        "AutoModel": "bert.TercetBertModel",
-        "AutoModelForMaskedLM": "bert.TercetBertForMaskedLM",
-        "AutoModelForPreTraining": "bert.TercetBertForPreTraining",
-        "AutoModelForNextSentencePrediction": "bert.TercetBertForNextSentencePrediction",
-        "AutoModelForSequenceClassification": "bert_heads.TercetBertForSequenceClassification",
-        "AutoModelForTokenClassification": "bert_heads.TercetBertForTokenClassification",
-        "AutoModelForQuestionAnswering": "bert_heads.TercetBertForQuestionAnswering",
-    },
-    "tercet_gpt": {
-        "AutoConfig": "family_configs.TercetGPTConfig",
-        "AutoModel": "gpt.TercetGPTModel",
-        "AutoModelForCausalLM": "gpt.TercetGPTForCausalLM",
-        "AutoModelForSequenceClassification": "gpt.TercetGPTForSequenceClassification",
-    },
-    "tercet_forecast": {
-        "AutoConfig": "family_configs.TercetForecastConfig",
-        "AutoModel": "forecast.TercetForecastModel",
-    },
-}
 
-# task: its pipeline, and the class that loads its model
-PIPELINES = {
-    "translation": ("text_to_text.TranslationPipeline", "AutoModelForSeq2SeqLM"),
-    "summarization": ("text_to_text.SummarizationPipeline", "AutoModelForSeq2SeqLM"),
-    "question-answering": ("question_answering.QuestionAnsweringPipeline", "AutoModelForQuestionAnswering"),
-}
+def _auto_classes(config_class: type[TercetConfig]) -> dict[str, str]:
+    """Return the "module.Class" that each `Auto*` class loads for one family."""
+    family = config_class.family
+    models = {head.auto_class: head.classes[family] for head in HEADS if family in head.classes}
+    return {"AutoConfig": f"family_configs.{config_class.__name__}", **models}
+
+
+AUTO_CLASSES = {config_class.model_type: _auto_classes(config_class) for config_class in CONFIGS.values()}
 
 _PREFIX = "tercet_"  # keeps the copies from replacing, or shadowing, a user's own files
 _RELATIVE_IMPORT = re.compile(r"^( *)from (\.+)([\w.]+) import", flags=re.MULTILINE)
 
 
-def describe_code(config: Any, model_name: str) -> None:
-    """Tell the `Auto*` classes and `pipeline`, through the config, where the copied classes are."""
-    classes = AUTO_CLASSES[config.model_type]
-    config.auto_map = {auto: _PREFIX + reference for auto, reference in classes.items()}
+def describe_code(config: TercetConfig, model_name: str) -> None:
+    """Record in the config where the copied classes are, for the `Auto*` classes and for `pipeline`."""
+    config.auto_map = {auto: _PREFIX + reference for auto, reference in AUTO_CLASSES[config.model_type].items()}
     config.custom_pipelines = {
-        task: {"impl": _PREFIX + reference, "pt": [auto]}
-        for task, (reference, auto) in PIPELINES.items()
-        if classes.get(auto, "").endswith("." + model_name)
+        task: {"impl": _PREFIX + reference, "pt": [head.auto_class]}
+        for head in HEADS
+        if head.class_name(config.family) == model_name
+        for task, reference in head.own_pipelines.items()
     }
 
 

@@ -1,4 +1,4 @@
-"""As much of the Hub's HTTP interface as the real client needs to upload a model and to load it."""
+"""Serves the part of the Hub's HTTP interface that the real client needs to upload a model and to load it."""
 
 import base64
 import hashlib
@@ -119,7 +119,7 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def as_client(program, token):
-    """Runs in a process whose client points at the loopback Hub. Returns the exit status and what it printed."""
+    """Run `program` in a process whose client points at the loopback Hub. Returns its exit status and its output."""
     os.environ["HF_TOKEN"] = token
     output, status = io.StringIO(), 0
     with redirect_stdout(output), redirect_stderr(output):

@@ -34,7 +34,6 @@ class Architecture(ABC):
     family: ClassVar[str]
     class_prefix: ClassVar[str]  # a stock class's name is this prefix and the head's suffix
     class_names: ClassVar[dict[Head, str]] = {}  # the exceptions to that rule
-    takes_token_type_ids: ClassVar[bool] = False
     # Pairs of a pattern and its replacement, applied in turn to a stock weight's name.
     # In the result, `a+b` stands for two of tercet's weights that the stock model stores as one.
     renames: ClassVar[tuple[tuple[str, str], ...]]

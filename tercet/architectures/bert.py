@@ -11,7 +11,6 @@ class Bert(Architecture):
     model_type = "bert"
     family = "bert"
     class_prefix = "Bert"
-    takes_token_type_ids = True
     renames = (
         (r"\.gamma$", ".weight"),
         (r"\.beta$", ".bias"),

@@ -9,7 +9,7 @@ import transformers
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import HEADS, Head, head_of
-from ..hub.download import ModelArgument, TokenizerArgument, resolve_tokenizer
+from ..hub.download import ModelArgument, TokenizerArgument, origin_of, resolve_tokenizer
 from ..utils.logging import without_transformers_bars
 from .stored_model import OUR_CONFIGS, StoredModel
 
@@ -38,14 +38,9 @@ def _is_ready(model: ModelArgument, head: Head | None) -> bool:
 
 
 def _build(model: ModelArgument, head: Head | None) -> PreTrainedModel:
-    if isinstance(model, str | os.PathLike):
-        origin = os.fspath(model)
-        stored = StoredModel.open(origin)
-    else:
-        stored = StoredModel.from_model(model)
-        origin = model.name_or_path
+    stored = StoredModel.of(model)
     built = stored.build(stored.model_class(head))
-    built.name_or_path = built.config.name_or_path = origin  # transformers leaves this field out of config.json
+    built.name_or_path = built.config.name_or_path = origin_of(model)  # transformers never saves this field
     return built.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
 

@@ -1,6 +1,7 @@
 """Loads a pretrained model, tercet's or a stock one, into one of tercet's classes. Every weight must fit."""
 
 import copy
+import os
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -14,7 +15,7 @@ from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import MASKED_LM, PRETRAINING, Head, head_of, saved_head
 from ..errors import TercetError
-from ..hub.download import quiet_loading, read_json_file, read_weights
+from ..hub.download import ModelArgument, check_model_object, quiet_loading, read_json_file, read_weights
 from ..modeling.backbone.weight_init import build_on_meta
 from ..utils.logging import logger
 from .architecture import Architecture
@@ -51,6 +52,11 @@ class StoredModel:
     weights: dict[str, Tensor]
     head: Head
     generation_settings: dict[str, Any] | None = None  # None means that the model's files hold them
+
+    @classmethod
+    def of(cls, model: ModelArgument) -> Self:
+        """Read a folder or a Hub model, or copy a loaded model."""
+        return cls.open(os.fspath(model)) if isinstance(model, str | os.PathLike) else cls.from_model(model)
 
     @classmethod
     def open(cls, name: str) -> Self:
@@ -177,15 +183,6 @@ class StoredModel:
             )
             return GenerationConfig(**token_ids)
         return generation_config
-
-
-def check_model_object(model: object) -> None:
-    """Refuse an object that is not a transformers model, such as a wrapper around one."""
-    if not isinstance(model, PreTrainedModel):
-        raise TercetError(
-            f"The model must be a folder, a Hub name or a loaded model, not a {type(model).__name__}. "
-            "For a PEFT model, pass model.merge_and_unload()."
-        )
 
 
 def _read_settings(name: str) -> dict[str, Any]:

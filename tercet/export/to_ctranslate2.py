@@ -10,38 +10,50 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError, require_extra
 from ..modeling.layers.position_embeddings import LearnedPositions
+from .exporter import Exporter, save_stock_tokenizer
 from .verify import check_same, sample_batch
 
 _ACTIVATIONS = {"relu": "RELU", "relu2": "RELU", "gelu": "GELU", "gelu_new": "GELUTanh", "silu": "SWISH"}
 
 
+class CTranslate2Exporter(Exporter):
+    needs_tokenizer = True
+
+    def check(self, model: PreTrainedModel) -> None:
+        _check_supported(model)
+
+    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
+        save_stock_tokenizer(tokenizer, model.config, folder)
+        write_ctranslate2(model, tokenizer, folder, self.quantization)
+
+
 def write_ctranslate2(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str | None = None
 ) -> None:
-    """The result is checked in fp32, so that rounding to `quantization` cannot hide a wrong conversion."""
-    require_extra("ctranslate2", "ctranslate2")
-    _refuse_what_it_lacks(model)
+    """Write the CTranslate2 model into `folder`.
+
+    It is first written and checked in fp32, so that the rounding of `quantization` cannot hide a wrong conversion.
+    """
+    _check_supported(model)
     tokens = vocabulary(model, tokenizer)
-    for kind in dict.fromkeys([None, quantization]):
-        spec = _spec(model, tokens)
-        spec.validate()
-        spec.optimize(kind)
-        spec.save(str(folder))
-        if kind is None:
-            _check(model, tokens, folder)
+    _save(model, tokens, folder, quantization=None)
+    _verify(model, tokens, folder)
+    if quantization:
+        _save(model, tokens, folder, quantization)
 
 
 def vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[str]:
-    """CTranslate2 works on the tokens' text. An embedding may have more rows than the tokenizer has tokens."""
+    """Return the text of each token id, since CTranslate2 takes text. Ids that the tokenizer lacks get a new name."""
     names = {index: token for token, index in tokenizer.get_vocab().items()}
     return [names.get(index, f"<unused {index}>") for index in range(model.config.vocab_size)]
 
 
-def _refuse_what_it_lacks(model: PreTrainedModel) -> None:
+def _check_supported(model: PreTrainedModel) -> None:
+    require_extra("ctranslate2", "ctranslate2")
     config = model.config
     if not model.can_generate():
         raise TercetError(f"CTranslate2 takes a translator or a language model, not a {type(model).__name__}.")
-    lacking = {
+    unsupported = {
         **{field: getattr(config, field) not in choices for field, choices in BUILT_IN.items()},
         "attention_pattern": config.attention_pattern != "full",
         "hidden_act": config.hidden_act == "relu2" and config.feed_forward == "gated",
@@ -49,16 +61,24 @@ def _refuse_what_it_lacks(model: PreTrainedModel) -> None:
         "qk_norm": config.qk_norm and config.is_encoder_decoder,
         "num_key_value_heads": config.num_key_value_heads != config.num_attention_heads and config.is_encoder_decoder,
     }
-    for name, lacks in lacking.items():
-        if lacks:
+    for name, is_unsupported in unsupported.items():
+        if is_unsupported:
             raise TercetError(f"CTranslate2 cannot represent this model with {name}={getattr(config, name)!r}.")
 
 
-def _spec(model: PreTrainedModel, tokens: list[str]) -> Any:
+def _save(model: PreTrainedModel, tokens: list[str], folder: Path, quantization: str | None) -> None:
+    spec = _build_spec(model, tokens)
+    spec.validate()
+    spec.optimize(quantization)
+    spec.save(str(folder))
+
+
+def _build_spec(model: PreTrainedModel, tokens: list[str]) -> Any:
+    """Return CTranslate2's description of the model, filled with its weights."""
     from ctranslate2 import specs
 
     config = model.config
-    parts = {
+    options = {
         "num_heads": config.num_attention_heads,
         "pre_norm": config.norm_placement == "pre",
         "activation": specs.Activation[_ACTIVATIONS[config.hidden_act]],
@@ -67,43 +87,48 @@ def _spec(model: PreTrainedModel, tokens: list[str]) -> Any:
         "rms_norm": config.norm_type == "rmsnorm",
     }
     if config.position_encoding == "rotary":
-        parts |= {"rotary_dim": 0, "rotary_interleave": False, "rotary_base": config.rope_parameters["rope_theta"]}
+        options |= {"rotary_dim": 0, "rotary_interleave": False, "rotary_base": config.rope_parameters["rope_theta"]}
     if config.is_encoder_decoder:
-        encoder = specs.TransformerEncoderSpec(config.encoder_layers, **parts)
-        spec = specs.TransformerSpec(encoder, specs.TransformerDecoderSpec(config.decoder_layers, **parts))
+        encoder = specs.TransformerEncoderSpec(config.encoder_layers, **options)
+        spec = specs.TransformerSpec(encoder, specs.TransformerDecoderSpec(config.decoder_layers, **options))
         _fill_stack(spec.encoder, model.model.encoder, spec.encoder.embeddings[0], model)
         _fill_stack(spec.decoder, model.model.decoder, spec.decoder.embeddings, model)
         spec.register_source_vocabulary(tokens)
         spec.register_target_vocabulary(tokens)
         spec.config.decoder_start_token = tokens[config.decoder_start_token_id]
     else:
-        parts |= {"qk_norm": config.qk_norm, "num_heads_kv": config.num_key_value_heads}
-        decoder = specs.TransformerDecoderSpec(config.num_hidden_layers, with_encoder_attention=False, **parts)
+        options |= {"qk_norm": config.qk_norm, "num_heads_kv": config.num_key_value_heads}
+        decoder = specs.TransformerDecoderSpec(config.num_hidden_layers, with_encoder_attention=False, **options)
         spec = specs.TransformerDecoderModelSpec(decoder)
         _fill_stack(spec.decoder, model.model, spec.decoder.embeddings, model)
         spec.register_vocabulary(tokens)
     _fill_linear(spec.decoder.projection, model.lm_head)
-    end = config.eos_token_id[0] if isinstance(config.eos_token_id, list) else config.eos_token_id or 0
-    spec.config.eos_token, spec.config.bos_token = tokens[end], tokens[config.bos_token_id or end]
-    spec.config.unk_token = next((token for token in ("<unk>", "[UNK]") if token in tokens), tokens[end])
+    eos_id = config.eos_token_id[0] if isinstance(config.eos_token_id, list) else config.eos_token_id or 0
+    spec.config.eos_token = tokens[eos_id]
+    spec.config.bos_token = tokens[config.bos_token_id or eos_id]
+    spec.config.unk_token = next((token for token in ("<unk>", "[UNK]") if token in tokens), tokens[eos_id])
     spec.config.layer_norm_epsilon = config.norm_eps
     return spec
 
 
 def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) -> None:
-    config, table = model.config, stack.embed_positions
-    embeddings.weight, spec.scale_embeddings = _plain(model.get_input_embeddings().weight), config.scale_embedding
+    """Copy the weights of an encoder or a decoder into its `spec`."""
+    config = model.config
+    embeddings.weight = _cpu_float(model.get_input_embeddings().weight)
+    spec.scale_embeddings = config.scale_embedding
+    table = stack.embed_positions
     if table is not None:
         rows = table.weight[table.offset :] if isinstance(table, LearnedPositions) else table.table
-        spec.position_encodings.encodings = _plain(rows)
-    elif hasattr(spec, "position_encodings"):  # left empty, they would be sinusoids
+        spec.position_encodings.encodings = _cpu_float(rows)
+    elif hasattr(spec, "position_encodings"):  # if they stayed empty, CTranslate2 would add sinusoids
         spec.position_encodings.encodings = torch.zeros(config.max_position_embeddings, config.hidden_size)
     if config.embedding_norm:
         _fill_norm(spec.layernorm_embedding, stack.embed_norm)
     if config.norm_placement == "pre":
         _fill_norm(spec.layer_norm, stack.norm)
     for layer, block in zip(spec.layer, stack.layers, strict=True):
-        attention, mlp = block.self_attn, block.mlp
+        attention = block.self_attn
+        mlp = block.mlp
         _fill_norm(layer.self_attention.layer_norm, block.self_attn_norm)
         _fill_linear(layer.self_attention.linear[0], attention.q_proj, attention.k_proj, attention.v_proj)
         _fill_linear(layer.self_attention.linear[1], attention.o_proj)
@@ -118,38 +143,40 @@ def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) 
         _fill_norm(layer.ffn.layer_norm, block.mlp_norm)
         _fill_linear(layer.ffn.linear_0, getattr(mlp, "gate_proj", mlp.up_proj))
         _fill_linear(layer.ffn.linear_1, mlp.down_proj)
-        if hasattr(layer.ffn, "linear_0_noact"):  # a squared ReLU is a gated one: max(x, 0)² = max(x, 0) · x
+        if hasattr(layer.ffn, "linear_0_noact"):  # a squared ReLU is a gated ReLU: max(x, 0)² = max(x, 0) · x
             _fill_linear(layer.ffn.linear_0_noact, mlp.up_proj)
 
 
-def _plain(weight: Tensor) -> Tensor:
+def _cpu_float(weight: Tensor) -> Tensor:
     return weight.detach().to("cpu", torch.float32).contiguous()
 
 
 def _fill_linear(spec: Any, *linears: nn.Linear) -> None:
-    spec.weight = _plain(torch.cat([linear.weight for linear in linears]))
+    spec.weight = _cpu_float(torch.cat([linear.weight for linear in linears]))
     if linears[0].bias is not None:
-        spec.bias = _plain(torch.cat([linear.bias for linear in linears]))
+        spec.bias = _cpu_float(torch.cat([linear.bias for linear in linears]))
 
 
 def _fill_norm(spec: Any, norm: nn.LayerNorm | nn.RMSNorm) -> None:
-    spec.gamma = _plain(norm.weight)
+    spec.gamma = _cpu_float(norm.weight)
     if isinstance(norm, nn.LayerNorm):
-        spec.beta = torch.zeros_like(spec.gamma) if norm.bias is None else _plain(norm.bias)
+        spec.beta = torch.zeros_like(spec.gamma) if norm.bias is None else _cpu_float(norm.bias)
 
 
 @torch.no_grad()
-def _check(model: PreTrainedModel, tokens: list[str], folder: Path) -> None:
-    """Both give the same log-probability to each token of a sample."""
+def _verify(model: PreTrainedModel, tokens: list[str], folder: Path) -> None:
+    """Check that the model and CTranslate2 give the same log-probability to each token of a sample."""
     import ctranslate2
 
     ids = sample_batch(model)["input_ids"][:1]
     text = [tokens[index] for index in ids[0].tolist()]
     if model.config.is_encoder_decoder:
-        log_p, targets = model(ids, labels=ids).logits.log_softmax(-1), ids
+        logits = model(ids, labels=ids).logits
+        targets = ids
         (scored,) = ctranslate2.Translator(str(folder)).score_batch([text], [text])
     else:
-        log_p, targets = model(ids).logits[:, :-1].log_softmax(-1), ids[:, 1:]
+        logits = model(ids).logits[:, :-1]
+        targets = ids[:, 1:]
         (scored,) = ctranslate2.Generator(str(folder)).score_batch([text])
-    expected = log_p.gather(2, targets[..., None]).flatten()
+    expected = logits.log_softmax(-1).gather(2, targets[..., None]).flatten()
     check_same("CTranslate2", torch.tensor(scored.log_probs[: len(expected)]), expected)

@@ -6,14 +6,37 @@ from pathlib import Path
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import TercetError, require_extra
+from .exporter import Exporter, save_stock_tokenizer
 from .verify import check_same, sample_batch
 
 
-class _Tensors(nn.Module):
-    """A graph has tensors for its inputs and outputs, in a fixed order."""
+class OnnxExporter(Exporter):
+    def check(self, model: PreTrainedModel) -> None:
+        config = model.config
+        if config.family != "bert":
+            raise TercetError(f"ONNX takes the BERT family, not a {config.family} model. Try --to ctranslate2.")
+        if config.attention_pattern == "lsh" or config.global_tokens:
+            raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
+        require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
+
+    @torch.no_grad()
+    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        path = folder / "model.onnx"
+        batch = sample_batch(model, rows=3, length=7)  # for the check; its shape differs from the traced shape
+        expected = model(**batch)
+        _write_graph(model, list(expected), path)
+        _verify(path, batch, list(expected.values()))
+        save_stock_tokenizer(tokenizer, model.config, folder)
+        model.config.auto_map = {}  # the folder holds no code
+        model.config.custom_pipelines = {}
+        model.config.save_pretrained(folder)  # for the names of the labels
+
+
+class _TupleModel(nn.Module):
+    """Wraps a model so that its inputs and outputs are tensors in a fixed order, as a graph needs."""
 
     def __init__(self, model: PreTrainedModel) -> None:
         super().__init__()
@@ -23,36 +46,32 @@ class _Tensors(nn.Module):
         return self.model(input_ids, attention_mask, token_type_ids, return_dict=True).to_tuple()
 
 
-@torch.no_grad()
-def write_onnx(model: PreTrainedModel, folder: Path) -> None:
-    """It is then run on a batch of another shape than the one that it was traced with."""
-    if model.config.family != "bert":
-        raise TercetError(f"ONNX takes the BERT family, not a {model.config.family} model. Try --to ctranslate2.")
-    if model.config.attention_pattern == "lsh" or model.config.global_tokens:
-        raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
-    require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
-    import onnxruntime
-
-    path, traced, other = folder / "model.onnx", sample_batch(model), sample_batch(model, rows=3, length=7)
-    expected = model(**other)
-    longest = None if model.base_model.embed_positions is None else model.config.max_position_embeddings
-    shape = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=longest)}
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # it lists the libraries that it does not find
+def _write_graph(model: PreTrainedModel, output_names: list[str], path: Path) -> None:
+    batch = sample_batch(model)
+    max_length = None if model.base_model.embed_positions is None else model.config.max_position_embeddings
+    shape = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=max_length)}
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # torch would list the optional libraries that it misses
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _Tensors(model).eval(),
-            tuple(traced.values()),
-            input_names=list(traced),
-            output_names=list(expected),
-            dynamic_shapes=[shape] * len(traced),
+            _TupleModel(model).eval(),
+            tuple(batch.values()),
+            input_names=list(batch),
+            output_names=output_names,
+            dynamic_shapes=[shape] * len(batch),
             dynamo=True,
             verbose=False,
         )
     assert program is not None
-    for node in program.model.graph.all_nodes():  # each has the local paths of the code that it was traced from
-        node.metadata_props.clear()
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # the metadata holds the local paths of the traced code
     program.save(path)
+
+
+def _verify(path: Path, batch: dict[str, Tensor], expected: list[Tensor]) -> None:
+    """Check that the graph gives the `expected` outputs for `batch`."""
+    import onnxruntime
+
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    outputs = session.run(None, {name: values.numpy() for name, values in other.items()})
-    for found, value in zip(outputs, expected.values(), strict=True):
-        check_same("ONNX", torch.from_numpy(found), value, other["attention_mask"])
+    outputs = session.run(None, {name: values.numpy() for name, values in batch.items()})
+    for found, value in zip(outputs, expected, strict=True):
+        check_same("ONNX", torch.from_numpy(found), value, batch["attention_mask"])

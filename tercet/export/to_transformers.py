@@ -5,17 +5,19 @@ A stock weight is made by joining the weights that importing would split it into
 """
 
 import copy
+from pathlib import Path
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.architecture import Architecture
 from ..architectures.registry import ARCHITECTURES
 from ..configuration.base_config import TercetConfig
 from ..configuration.heads import Head, head_of
 from ..errors import TercetError
-from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
+from ..utils.logging import logger
+from .exporter import Exporter, save_stock_tokenizer
 from .verify import check_same, sample_batch
 
 # The config fields that decide a model's outputs. Biases are not listed, since a missing bias can be exported as zero.
@@ -24,6 +26,19 @@ _ARCHITECTURE_FIELDS = (
     *("global_tokens", "attention_pattern", "num_key_value_heads", "embedding_norm", "scale_embedding"),
     "type_vocab_size",
 )
+
+
+class TransformersExporter(Exporter):
+    def check(self, model: PreTrainedModel) -> None:
+        head = head_of(type(model))
+        config, _ = _config_and_weights(model)
+        _find_architecture(config, head).stock_class(head)
+
+    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        stock = as_stock(model)
+        logger.info(f"In transformers, this model is a {type(stock).__name__}.")
+        stock.save_pretrained(folder)
+        save_stock_tokenizer(tokenizer, stock.config, folder)
 
 
 def as_stock(model: PreTrainedModel) -> PreTrainedModel:
@@ -78,20 +93,3 @@ def _find_architecture(config: TercetConfig, head: Head) -> Architecture:
             f"No model in transformers has this architecture. The nearest, {nearest.model_type}, lacks {lacking}."
         )
     return nearest
-
-
-def stock_tokenizer(tokenizer: PreTrainedTokenizerBase, config: PreTrainedConfig) -> PreTrainedTokenizerBase:
-    """Convert one of tercet's tokenizers to transformers' base class. Any other tokenizer is returned as it is."""
-    if not isinstance(tokenizer, TercetTokenizer | TercetWordPieceTokenizer):
-        return tokenizer
-    inputs = list(tokenizer.model_input_names)
-    architecture = ARCHITECTURES.get(config.model_type)
-    if architecture is None or not architecture.takes_token_type_ids:
-        inputs = [name for name in inputs if name != "token_type_ids"]
-    return TokenizersBackend(
-        tokenizer_object=tokenizer.backend_tokenizer,
-        model_input_names=inputs,
-        model_max_length=tokenizer.model_max_length,
-        chat_template=tokenizer.chat_template,
-        **tokenizer.special_tokens_map,
-    )

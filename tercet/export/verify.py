@@ -6,17 +6,19 @@ from transformers import PreTrainedModel
 
 from ..errors import TercetError
 
-_TOLERANCE = 1e-3  # of the largest output
+_TOLERANCE = 1e-3  # as a share of the largest output
 
 
 def sample_batch(model: PreTrainedModel, rows: int = 2, length: int = 12) -> dict[str, Tensor]:
-    """Random ordinary tokens, with the last row padded. Under a window they reach past it."""
-    config, generator = model.config, torch.Generator().manual_seed(0)
-    reach = config.sliding_window if config.attention_pattern == "window" else 0
-    length = min(length + reach, config.max_position_embeddings - 1)
+    """Make a batch of random tokens whose last row is padded. With window attention, the rows exceed the window."""
+    config = model.config
+    generator = torch.Generator().manual_seed(0)
+    window = config.sliding_window if config.attention_pattern == "window" else 0
+    length = min(length + window, config.max_position_embeddings - 1)
     mask = torch.ones(rows, length, dtype=torch.long)
     mask[-1, length * 2 // 3 :] = 0
-    ids = torch.randint(min(5, config.vocab_size - 1), config.vocab_size, mask.shape, generator=generator)
+    first_id = min(5, config.vocab_size - 1)  # the lowest ids are usually special tokens
+    ids = torch.randint(first_id, config.vocab_size, mask.shape, generator=generator)
     batch = {"input_ids": ids.masked_fill(mask == 0, config.pad_token_id or 0), "attention_mask": mask}
     if getattr(config, "type_vocab_size", 0):
         batch["token_type_ids"] = torch.randint(config.type_vocab_size, mask.shape, generator=generator)
@@ -26,10 +28,13 @@ def sample_batch(model: PreTrainedModel, rows: int = 2, length: int = 12) -> dic
 
 
 def check_same(target: str, found: Tensor, expected: Tensor, mask: Tensor | None = None) -> None:
-    """What a model gives at padding is of no account."""
-    found, expected = found.cpu(), expected.cpu()
+    """Raise a `TercetError` if the outputs of `target` differ from the expected outputs. Padding is ignored."""
+    found = found.cpu()
+    expected = expected.cpu()
     if mask is not None and expected.shape[:2] == mask.shape:
-        found, expected = found[mask.cpu() == 1], expected[mask.cpu() == 1]
+        is_token = mask.cpu() == 1
+        found = found[is_token]
+        expected = expected[is_token]
     difference = (found - expected).abs().max() / expected.abs().max().clamp(min=1e-6)
-    if not difference <= _TOLERANCE:
+    if not difference <= _TOLERANCE:  # also true for NaN
         raise TercetError(f"In {target}, the model's outputs differ by {difference:.1%}, so it was not converted.")

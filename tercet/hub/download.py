@@ -122,6 +122,15 @@ def _make_lowercase(tokenizer: PreTrainedTokenizerBase, name: str) -> None:
     tokenizer.init_kwargs |= {"do_lower_case": True, "strip_accents": strip_accents}
 
 
+def check_model_object(model: object) -> None:
+    """Refuse an object that is not a transformers model, such as a wrapper around one."""
+    if not isinstance(model, PreTrainedModel):
+        raise TercetError(
+            f"The model must be a folder, a Hub name or a loaded model, not a {type(model).__name__}. "
+            "For a PEFT model, pass model.merge_and_unload()."
+        )
+
+
 def origin_of(model: ModelArgument) -> str:
     """Return the folder or Hub name that `model` is or was loaded from. Returns "" for a model made in memory."""
     return os.fspath(model) if isinstance(model, str | os.PathLike) else getattr(model, "name_or_path", "")

@@ -1,6 +1,8 @@
-"""Uploads a model's folder to the Hub, in one commit."""
+"""Uploads a model to the Hub, in one commit."""
 
+import os
 import shlex
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatch
@@ -9,87 +11,155 @@ from pathlib import Path
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
+from transformers import PreTrainedModel
 
+from ..configuration.family_configs import CONFIGS
+from ..configuration.heads import head_of
 from ..errors import TercetError
-from ..modeling.backbone.upload_files import CARD, CURVE, TOKENIZER_FILES, named
-from ..utils.logging import logger
-from .download import read_json_file
+from ..modeling.backbone.upload_files import CARD, CURVE, TOKENIZER_FILES, copy_card_if_unchanged, set_model_name
+from ..utils.logging import logger, without_transformers_bars
+from .download import ModelArgument, TokenizerArgument, check_model_object, read_json_file, resolve_tokenizer
 from .model_card import CardInfo, is_edited, write_card
 
-# Nothing else goes up: not checkpoints or training text, and not run.yaml, which names local files.
-_WEIGHTS = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
-_MODEL = (*_WEIGHTS, "config.json", "generation_config.json", "tercet_*.py", "metrics.json", CURVE)
-_UPLOADED = (*_MODEL, *TOKENIZER_FILES, CARD, "LICENSE")
+# Only these files are uploaded. Checkpoints, training text and run.yaml, which names local files, are not.
+_WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
+_MODEL_FILES = (*_WEIGHT_FILES, "config.json", "generation_config.json", "tercet_*.py", "metrics.json", CURVE)
+_UPLOADED_FILES = (*_MODEL_FILES, *TOKENIZER_FILES, CARD, "LICENSE")
+_HTTP_CAUSES = {401: "the Hub refused the token; run `hf auth login`", 403: "the token may not write there"}
 
 
-@contextmanager
-def _explained(repo_id: str, advice: str = "") -> Iterator[None]:
-    try:
-        yield
-    except TercetError:
-        raise
-    except Exception as error:  # the client's errors share no base, and its HTTP library changes between versions
-        status = getattr(getattr(error, "response", None), "status_code", None)
-        causes = {401: "the Hub refused the token; run `hf auth login`", 403: "the token may not write there"}
-        cause = causes.get(status or 0) or f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-        raise TercetError(f"Cannot upload to {repo_id}: {cause.rstrip('.')}.{advice}") from error
+def push(model: ModelArgument, repo_id: str, *, private: bool = False, tokenizer: TokenizerArgument = None) -> str:
+    """Upload a model to the Hub: its weights, tokenizer, code and card, in one commit.
+
+    The files of an earlier model in the repository are removed. A card that a person has edited is kept.
+
+    Args:
+        model: A folder or a loaded model.
+        repo_id: The repository, as NAME or OWNER/NAME. It is created if it does not exist.
+        private: Whether to create a private repository, and to refuse an existing public one.
+        tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
+
+    Returns:
+        The repository's URL.
+
+    Example:
+        >>> tercet.push("en-zh", "my-name/en-zh", private=True)
+        'https://huggingface.co/my-name/en-zh'
+    """
+    check_access(repo_id)
+    with tempfile.TemporaryDirectory() as temporary:
+        if isinstance(model, str | os.PathLike):
+            folder = os.fspath(model)
+            files = _prepare_folder(folder, repo_id, tokenizer, Path(temporary))
+            advice = _retry_advice(folder, repo_id, private) if tokenizer is None else ""
+        else:
+            files = _save_model(model, repo_id, tokenizer, Path(temporary))
+            advice = ""
+        repo_id = open_repository(repo_id, private, advice)
+        with _explain_errors(repo_id, advice):
+            _commit(files, repo_id)
+    return f"{HfApi().endpoint}/{repo_id}"
 
 
 def check_access(repo_id: str) -> None:
-    """Whatever can be known without making anything on the Hub."""
+    """Check the repository's name and the user's token. Nothing is created on the Hub."""
     try:
         validate_repo_id(repo_id)
     except HFValidationError as error:
-        raise TercetError(f"{repo_id!r} is no name for a Hub repository. {error}") from error
+        raise TercetError(f"{repo_id!r} is not a valid name for a Hub repository. {error}") from error
     if get_token() is None:
         raise TercetError("Uploading needs a Hugging Face token. Run `hf auth login`, or set HF_TOKEN.")
-    with _explained(repo_id):
+    with _explain_errors(repo_id):
         HfApi().whoami()
 
 
 def open_repository(repo_id: str, private: bool, advice: str = "") -> str:
-    """Make it if need be. Returns its full name, with the owner's."""
-    with _explained(repo_id, advice):
+    """Create the repository if it does not exist. Returns its name as OWNER/NAME. `advice` ends an error's message."""
+    with _explain_errors(repo_id, advice):
         repo_id = HfApi().create_repo(repo_id, private=private or None, exist_ok=True).repo_id
         if private and not HfApi().model_info(repo_id).private:
             raise TercetError(f"{repo_id} exists and is public. Make it private on the Hub, or choose another name.")
     return repo_id
 
 
-def push(folder: str, repo_id: str, private: bool = False) -> str:
-    """Returns the repository's address."""
-    names = [path.name for path in Path(folder).iterdir() if path.is_file()] if Path(folder).is_dir() else []
-    if "config.json" not in names or not any(_among(name, _WEIGHTS) for name in names):
+def _prepare_folder(folder: str, repo_id: str, tokenizer: TokenizerArgument, temporary: Path) -> dict[str, Path]:
+    """Return the files to upload for a folder. A given tokenizer is uploaded in place of the folder's tokenizer."""
+    files = _list_files(Path(folder))
+    if "config.json" not in files or not any(_matches(name, _WEIGHT_FILES) for name in files):
         raise TercetError(f"{folder} holds no model: it needs a config.json and a model.safetensors.")
-    if CARD not in names and (read_json_file(folder, "config.json") or {}).get("model_type", "").startswith("tercet"):
-        write_card(folder, repo_id, CardInfo())
-    again = shlex.join(["tercet", "push", folder, repo_id, *["--private"] * private])
-    advice = f"\nThe model is safe in {folder}. To try again:  {again}"
-    repo_id = open_repository(repo_id, private, advice)
-    files: dict[str, Path | bytes] = {
-        path.name: path for path in Path(folder).iterdir() if _among(path.name, _UPLOADED)
-    }
-    with _explained(repo_id, advice):
-        api = HfApi()
-        there = api.list_repo_files(repo_id)
-        if files.pop(CARD, None) and (card := _card_to_upload(folder, repo_id, there)):
-            files[CARD] = card.encode()
-        # An earlier model's files would be loaded along with the new ones, or in their place.
-        stale = [name for name in there if name not in files and _among(name, (*_MODEL, *TOKENIZER_FILES))]
-        changes = [*(CommitOperationAdd(*file) for file in sorted(files.items())), *map(CommitOperationDelete, stale)]
-        api.create_commit(repo_id, changes, commit_message="Upload the model, its tokenizer and its card")
-    return f"{api.endpoint}/{repo_id}"
+    _add_missing_card(Path(folder), repo_id, CardInfo())
+    files = _list_files(Path(folder))
+    if tokenizer is None:
+        return files
+    resolve_tokenizer(folder, tokenizer).save_pretrained(temporary)
+    return {name: path for name, path in files.items() if name not in TOKENIZER_FILES} | _list_files(temporary)
 
 
-def _among(name: str, patterns: tuple[str, ...]) -> bool:
+def _save_model(model: PreTrainedModel, repo_id: str, tokenizer: TokenizerArgument, folder: Path) -> dict[str, Path]:
+    """Save a loaded model with its tokenizer and a card into `folder`. Returns the files to upload."""
+    check_model_object(model)
+    if head_of(type(model)).takes_text:
+        resolve_tokenizer(model, tokenizer).save_pretrained(folder)
+    with without_transformers_bars():
+        model.save_pretrained(folder)
+    copy_card_if_unchanged(model.name_or_path, folder, repo_id)
+    _add_missing_card(folder, repo_id, CardInfo(base_model=model.name_or_path))
+    return _list_files(folder)
+
+
+def _add_missing_card(folder: Path, repo_id: str, info: CardInfo) -> None:
+    """Write a card if the folder has none and holds one of tercet's models."""
+    if (folder / CARD).exists():
+        return
+    model_type = (read_json_file(str(folder), "config.json") or {}).get("model_type")
+    if any(model_type == config.model_type for config in CONFIGS.values()):
+        write_card(str(folder), repo_id, info)
+
+
+def _list_files(folder: Path) -> dict[str, Path]:
+    """Return the files of `folder` that may be uploaded, by name."""
+    return {path.name: path for path in folder.glob("*") if path.is_file() and _matches(path.name, _UPLOADED_FILES)}
+
+
+def _matches(name: str, patterns: tuple[str, ...]) -> bool:
     return any(fnmatch(name, pattern) for pattern in patterns)
 
 
-def _card_to_upload(folder: str, repo_id: str, there: list[str]) -> str | None:
-    card = Path(folder, CARD).read_text("utf-8")
-    if CARD in there and not is_edited(card):
-        published = Path(HfApi().hf_hub_download(repo_id, CARD)).read_text("utf-8", errors="replace")
-        if is_edited(published):
-            logger.info(f"The card of {repo_id} was edited on the Hub, and stays as it is. The new one is in {folder}.")
-            return None
-    return named(card, repo_id)
+def _commit(files: dict[str, Path], repo_id: str) -> None:
+    """Upload `files`, and delete the files of an earlier model, which would be loaded with or instead of them."""
+    remote_files = HfApi().list_repo_files(repo_id)
+    operations = [CommitOperationAdd(name, path) for name, path in sorted(files.items()) if name != CARD]
+    if CARD in files:
+        card = files[CARD].read_text("utf-8")
+        if CARD in remote_files and not is_edited(card) and is_edited(_download_card(repo_id)):
+            logger.warning(f"The card of {repo_id} was edited on the Hub, so the generated card is not uploaded.")
+        else:
+            operations.append(CommitOperationAdd(CARD, set_model_name(card, repo_id).encode()))
+    for name in remote_files:
+        if name not in files and _matches(name, (*_MODEL_FILES, *TOKENIZER_FILES)):
+            operations.append(CommitOperationDelete(name))
+    HfApi().create_commit(repo_id, operations, commit_message="Upload the model, its tokenizer and its card")
+
+
+def _download_card(repo_id: str) -> str:
+    return Path(HfApi().hf_hub_download(repo_id, CARD)).read_text("utf-8", errors="replace")
+
+
+def _retry_advice(folder: str, repo_id: str, private: bool) -> str:
+    command = ["tercet", "push", folder, repo_id]
+    if private:
+        command.append("--private")
+    return f"\nThe model is safe in {folder}. To try again:  {shlex.join(command)}"
+
+
+@contextmanager
+def _explain_errors(repo_id: str, advice: str = "") -> Iterator[None]:
+    """Turn any error of the Hub's client into a `TercetError` that names the cause."""
+    try:
+        yield
+    except TercetError:
+        raise
+    except Exception as error:  # the client's errors share no base class, and its HTTP library depends on its version
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = _HTTP_CAUSES.get(status or 0) or f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
+        raise TercetError(f"Cannot upload to {repo_id}: {cause.rstrip('.')}.{advice}") from error

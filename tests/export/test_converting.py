@@ -1,22 +1,27 @@
-"""`tercet convert` out of the package. Each result runs in its own runtime, on input of the test."""
+"""`convert`, as a command and as a function. Each result is run in its own runtime, on the test's own input."""
 
+import copy
 import json
+import logging
 
 import ctranslate2
 import onnxruntime
 import pytest
 import torch
 import transformers as hf
-from helpers import VARIANTS, close, padded_batch, run_python, small_model
+from helpers import ROOT, VARIANTS, close, padded_batch, run_python, small_model
 from safetensors.torch import load_file
 from stock_models import stock_model
 
 import tercet
+from tercet.architectures.loading import load
+from tercet.export.convert import convert
+from tercet.export.registry import TARGETS
 from tercet.export.to_ctranslate2 import write_ctranslate2
 from tercet.export.to_transformers import as_stock
 from tercet.training.recipes import FAST_PARTS
 
-LEARNT = {"position_encoding": "learned", "position_offset": 2, "embedding_norm": True}
+LEARNED = {"position_encoding": "learned", "position_offset": 2, "embedding_norm": True}
 LLAMA = VARIANTS["rotary"] | {"qk_norm": False}
 HEADS = ("MaskedLM", "SequenceClassification", "TokenClassification", "QuestionAnswering")
 EXPORTS = [
@@ -29,7 +34,7 @@ EXPORTS = [
     ("gpt", "TercetGPTForCausalLM", FAST_PARTS["gpt"], "Qwen3ForCausalLM"),
     ("gpt", "TercetGPTForSequenceClassification", FAST_PARTS["gpt"], "Qwen3ForSequenceClassification"),
     ("seq2seq", "TercetSeq2SeqForConditionalGeneration", {}, "MarianMTModel"),
-    ("seq2seq", "TercetSeq2SeqForConditionalGeneration", LEARNT, "BartForConditionalGeneration"),
+    ("seq2seq", "TercetSeq2SeqForConditionalGeneration", LEARNED, "BartForConditionalGeneration"),
 ]
 
 
@@ -105,17 +110,20 @@ def test_what_the_target_lacks_is_refused_by_name(family, parts, to, message, cl
 
 def test_a_wrong_conversion_is_caught_by_the_check(monkeypatch, bert, tmp_path):
     model = small_model("gpt", **FAST_PARTS["gpt"])
-    model.model.layers[0].mlp.act = torch.nn.SiLU()  # of which the config knows nothing
+    model.model.layers[0].mlp.act = torch.nn.SiLU()  # the config does not record this change
     with pytest.raises(tercet.TercetError, match="outputs differ"):
         as_stock(model)
     with pytest.raises(tercet.TercetError, match="outputs differ"):
         write_ctranslate2(model, hf.AutoTokenizer.from_pretrained(bert.folder), tmp_path)
+    with pytest.raises(tercet.TercetError, match="outputs differ"):
+        convert(model, tmp_path / "out", to="tercet")
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(
     ("family", "parts"),
     [
-        *[("seq2seq", parts) for parts in ({}, FAST_PARTS["seq2seq"], LEARNT, LLAMA | {"num_key_value_heads": 4})],
+        *[("seq2seq", parts) for parts in ({}, FAST_PARTS["seq2seq"], LEARNED, LLAMA | {"num_key_value_heads": 4})],
         *[("gpt", parts) for parts in ({}, FAST_PARTS["gpt"], LLAMA, VARIANTS["sinusoidal"])],
     ],
 )
@@ -160,3 +168,80 @@ def test_onnx_takes_any_batch_and_length(kind, parts, cli, tmp_path):
 def test_the_source_is_never_the_destination(cli, gpt):
     run = cli("convert", gpt.folder, gpt.folder, "--to", "transformers", "--overwrite_output_dir", status=2)
     assert "would replace the source" in run.err
+
+
+@pytest.fixture
+def gpt_folder(bert, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gpt")
+    small_model("gpt").save_pretrained(folder)
+    hf.AutoTokenizer.from_pretrained(bert.folder).save_pretrained(folder)
+    return folder
+
+
+@pytest.mark.parametrize("to", [name for name in TARGETS if name != "onnx"])
+def test_a_loaded_model_gives_the_files_of_its_folder_and_stays_unchanged(to, gpt_folder, tmp_path, capfd, caplog):
+    model = load(gpt_folder)[0].train()
+    config = model.config.to_dict()
+    hf.logging.enable_progress_bar()  # a command in an earlier test may have turned the bars off
+    capfd.readouterr()
+    with caplog.at_level(logging.ERROR, "tercet"):
+        folders = [
+            convert(source, tmp_path / name / "out", to=to) for name, source in (("a", gpt_folder), ("b", model))
+        ]
+    assert tuple(capfd.readouterr()) == ("", "")
+    assert folders == [tmp_path / "a/out", tmp_path / "b/out"]
+    from_folder, from_model = ({path.name: path.read_bytes() for path in folder.iterdir()} for folder in folders)
+    assert from_model == from_folder
+    assert "tokenizer.json" in from_model
+    assert not [name for name, content in from_model.items() if str(gpt_folder).encode() in content]
+    assert model.training
+    assert model.config.to_dict() == config
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("make", [lambda: small_model("seq2seq"), lambda: stock_model("LlamaForCausalLM")])
+def test_a_model_made_in_memory_is_converted_with_the_given_tokenizer(make, dtype, bert, tmp_path):
+    model = make().to(dtype)
+    weights = copy.deepcopy(model.state_dict())
+    folder = convert(model, tmp_path, to="tercet", tokenizer=bert.folder)
+    converted, tokenizer = load(folder)
+    close(converted.lm_head.weight, model.lm_head.weight.float(), 0)
+    assert tokenizer.get_vocab() == hf.AutoTokenizer.from_pretrained(bert.folder).get_vocab()
+    close(model.state_dict(), weights, 0)
+
+
+def test_the_tokenizer_beside_an_onnx_graph_returns_the_inputs_of_the_graph(bert, tmp_path):
+    tokenizer = hf.AutoTokenizer.from_pretrained(bert.folder)
+    model = small_model("bert", num_hidden_layers=1, vocab_size=len(tokenizer))  # with segment embeddings
+    folder = convert(model, tmp_path, to="onnx", tokenizer=tokenizer)
+    inputs = hf.AutoTokenizer.from_pretrained(folder)("red cat", "dog", return_tensors="np")
+    (logits,) = onnxruntime.InferenceSession(folder / "model.onnx").run(None, dict(inputs))
+    close(torch.from_numpy(logits), model(**tokenizer("red cat", "dog", return_tensors="pt")).logits, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"to": "gguf"}, "Unknown target 'gguf'. Choose from: tercet, transformers"),
+        ({"to": "ctranslate2", "quantization": "int3"}, "Unknown quantization 'int3'"),
+        ({"to": "transformers", "quantization": "int8"}, "--quantization needs --to ctranslate2"),
+        ({"to": "ctranslate2"}, "pass its tokenizer too"),
+    ],
+)
+def test_the_function_refuses_bad_options(options, message, tmp_path):
+    with pytest.raises(tercet.TercetError, match=message):
+        convert(small_model("gpt"), tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_function_protects_existing_folders_and_refuses_a_forecast_model(gpt_folder, tmp_path):
+    model, _ = load(gpt_folder)
+    with pytest.raises(tercet.TercetError, match="would replace the source"):
+        convert(model, gpt_folder, to="transformers", overwrite_output_dir=True)
+    (tmp_path / "notes.txt").write_text("mine")
+    with pytest.raises(tercet.TercetError, match="is not empty"):
+        convert(model, tmp_path, to="transformers")
+    convert(model, tmp_path, to="transformers", overwrite_output_dir=True)
+    assert {"notes.txt", "model.safetensors"} < {path.name for path in tmp_path.iterdir()}
+    with pytest.raises(tercet.TercetError, match="is a forecast model"):
+        convert(ROOT / "tests/format_1/bare/forecast", tmp_path / "out", to="onnx")

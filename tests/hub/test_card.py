@@ -3,11 +3,11 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
-from helpers import SMALL, corpus_text
+from helpers import SMALL
 from huggingface_hub import ModelCard
 
 import tercet
-from tercet.data.corpus.languages import guess_language
+from tercet.hub.model_card import is_edited
 from tercet.utils.plotting import draw_curve
 
 
@@ -54,12 +54,8 @@ def test_the_curve_plots_the_log_to_scale():
     assert draw_curve([{"step": 1, "loss": None}]) is None
 
 
-@pytest.mark.parametrize(
-    ("name", "language"), [("multi30k/val.en.gz", "en"), ("multi30k/val.de.gz", "de"), ("zhwiki/text.txt.gz", "zh")]
-)
-def test_the_languages_of_real_corpora(name, language):
-    assert guess_language(corpus_text(name).split("\n")) == language
-
-
-def test_no_language_is_guessed_without_signs():
-    assert guess_language(["2026-6-12"]) is guess_language(["Hyvää huomenta kaikille."]) is guess_language([]) is None
+def test_the_footer_of_cards_that_are_already_published_is_still_recognized():
+    card = 'A model.\n\nMODEL = "any name"\n'
+    card += "\n<!-- tercet keeps this card as it is once you have edited it: 348cffe72c471f29 -->\n"
+    assert not is_edited(card)
+    assert is_edited(card.replace("A model", "My model"))

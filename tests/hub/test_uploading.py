@@ -1,4 +1,4 @@
-"""The real huggingface_hub client, against a Hub on the loopback interface."""
+"""Uploads with the real huggingface_hub client, to a Hub on the loopback interface."""
 
 import json
 import multiprocessing
@@ -11,14 +11,15 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from helpers import SMALL, WITHOUT_TERCET, run_python, snippet_of
+from helpers import ROOT, SMALL, WITHOUT_TERCET, run_python, snippet_of
 from huggingface_hub import ModelCard
 from loopback_hub import TOKEN, Hub, as_client
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    """The client reads its endpoint when it is imported, so it gets a process of its own."""
+    """Start the Hub, and a process for the client, which reads its endpoint only when it is imported."""
     server = Hub()
     threading.Thread(target=server.serve_forever, daemon=True).start()
     settings = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path_factory.mktemp("home")), "HF_HUB_DISABLE_XET": "1"}
@@ -93,11 +94,18 @@ def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs
 
 
 def test_training_uploads_privately_on_request(hub, files, tmp_path):
-    hub.tercet(*training(files, tmp_path / "plays"), "--push_to_hub", "--hub_private_repo")
+    hub.tercet(*training(files, tmp_path / "plays"), "--max_steps", 60, "--push_to_hub", "--hub_private_repo")
     repository = hub.at["owner/plays"]
     assert (repository.commits, repository.private) == (1, True)
     assert repository.files["model.safetensors"] == (tmp_path / "plays/model.safetensors").read_bytes()
-    assert hub.tercet("generate", "owner/plays", "red", "--max_new_tokens", 1).count("red") >= 1
+
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "plays")
+    model = AutoModelForCausalLM.from_pretrained(tmp_path / "plays")
+    ids = model.generate(**tokenizer("red", return_tensors="pt"), do_sample=False, max_new_tokens=3)
+    expected = tokenizer.decode(ids[0], skip_special_tokens=True)
+    assert len(set(expected.split())) >= 3  # more than the prompt, and more than an untrained model's repetitions
+    printed = hub.tercet("generate", "owner/plays", "red", "--temperature", 0, "--max_new_tokens", 3)
+    assert printed.splitlines()[-1] == expected
 
 
 @pytest.mark.parametrize(
@@ -105,7 +113,7 @@ def test_training_uploads_privately_on_request(hub, files, tmp_path):
     [
         ("plays", "", "hf auth login"),
         ("plays", "hf_wrong", "refused the token"),
-        ("my plays!", TOKEN, "no name for a Hub repository"),
+        ("my plays!", TOKEN, "not a valid name for a Hub repository"),
         ("another/plays", TOKEN, "may not write there"),
     ],
 )
@@ -170,3 +178,56 @@ def test_saving_with_push_to_hub_brings_the_code(hub, folder, tmp_path):
         f"model.save_pretrained({str(tmp_path / 'copy')!r}, push_to_hub=True)"
     )
     assert {"tercet_seq2seq.py", "tokenizer.json", "model.safetensors"} < set(hub.at["owner/copy"].files)
+
+
+PUSH = "from tercet.architectures.loading import load\nfrom tercet.hub.upload import push\n"
+
+
+@pytest.mark.parametrize("changed", [False, True])
+def test_the_function_uploads_a_loaded_model_with_tokenizer_code_and_card_but_no_stale_results(changed, hub, folder):
+    printed = hub.python(
+        f"{PUSH}model, _ = load({str(folder)!r})\n"
+        f"model.lm_head.weight.data[0, 0] += {int(changed)}\n"
+        f"assert push(model, 'en-zh', private=True) == '{hub.server.url}/owner/en-zh'\n"
+    )
+    assert "en-zh" not in printed
+    repository = hub.at["owner/en-zh"]
+    card = ModelCard(repository.files["README.md"].decode())
+    assert (repository.commits, repository.private, card.data.pipeline_tag) == (1, True, "translation")
+    assert 'MODEL = "owner/en-zh"' in card.text
+    assert bool(card.data.eval_results) == (not changed)
+    assert (repository.files["model.safetensors"] == (folder / "model.safetensors").read_bytes()) == (not changed)
+    assert {path.name for path in folder.glob("*.py")} < set(repository.files)
+    assert not [name for name, content in repository.files.items() if str(folder.parent).encode() in content]
+    program = "import tercet; print(tercet.pipeline('translation', 'owner/en-zh')('dog.'))"
+    assert hub.python(program).splitlines()[-1] == "[{'translation_text': '狗。'}]"
+
+
+def test_the_function_uploads_a_folder_with_another_tokenizer_and_leaves_the_folder_alone(hub, folder, gpt):
+    before = (folder / "tokenizer.json").read_bytes()
+    hub.python(f"{PUSH}import pathlib\npush(pathlib.Path({str(folder)!r}), 'en-zh', tokenizer={gpt.folder!r})")
+    uploaded = json.loads(hub.at["owner/en-zh"].files["tokenizer.json"])["model"]
+    assert uploaded == json.loads(Path(gpt.folder, "tokenizer.json").read_bytes())["model"]
+    assert uploaded != json.loads(before)["model"]
+    assert (folder / "tokenizer.json").read_bytes() == before
+
+
+def test_the_function_uploads_a_forecast_model_without_a_tokenizer(hub):
+    hub.python(f"{PUSH}push(load({str(ROOT / 'tests/format_1/bare/forecast')!r})[0], 'series')")
+    assert b"pipeline_tag: time-series-forecasting" in hub.at["owner/series"].files["README.md"]
+
+
+@pytest.mark.parametrize(
+    ("model", "token", "message"),
+    [
+        ("folder", "", "hf auth login"),
+        ("folder + '/missing'", TOKEN, "holds no model"),
+        ("type(loaded)(type(loaded.config)(vocab_size=8, hidden_size=16))", TOKEN, "pass its tokenizer too"),
+        ("loaded.lm_head", TOKEN, "not a Linear"),
+    ],
+)
+def test_the_function_refuses_bad_input_before_it_creates_a_repository(model, token, message, hub, folder):
+    program = f"{PUSH}folder = {str(folder)!r}\nloaded, _ = load(folder)\npush({model}, 'en-zh')"
+    with pytest.raises(ValueError, match=message):
+        hub.python(program, token=token)
+    assert not hub.at

@@ -1,4 +1,4 @@
-"""Completes what the stock `push_to_hub` uploads, which by itself would lack the tokenizer and the card."""
+"""Adds the tokenizer and the model card to an upload by transformers' `push_to_hub`, which would lack them."""
 
 import filecmp
 import json
@@ -11,63 +11,78 @@ from huggingface_hub import ModelCard
 from transformers import PreTrainedConfig
 from transformers.utils import cached_file
 
-CARD, CURVE = "README.md", "training_curve.svg"
+from ...configuration.heads import saved_head
+
+CARD = "README.md"
+CURVE = "training_curve.svg"
 TOKENIZER_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
     *("vocab.txt", "vocab.json", "merges.txt", "tokenizer.model", "source.spm", "target.spm"),
 )
-_PIPELINE_TAGS = {
-    "ForConditionalGeneration": "translation",
-    "ForCausalLM": "text-generation",
-    "ForMaskedLM": "fill-mask",
-    "ForPreTraining": "fill-mask",
-    "ForSequenceClassification": "text-classification",
-    "ForTokenClassification": "token-classification",
-    "ForQuestionAnswering": "question-answering",
-    "ForecastModel": "time-series-forecasting",
-}
 _NAME_IN_CARD = re.compile(r'^MODEL = ".*"(?=\r?$)', flags=re.MULTILINE)
-_STOCK_CARD = "This model card has been automatically generated."
+_TEMPLATE_MARK = "This model card has been automatically generated."  # in the blank card that transformers writes
 
 
 def pipeline_tag(config: PreTrainedConfig) -> str:
+    """Return the task under which the Hub lists the model."""
     if getattr(config, "summarization", False):
         return "summarization"
-    architecture = (config.architectures or [""])[0]
-    return next((tag for head, tag in _PIPELINE_TAGS.items() if architecture.endswith(head)), "feature-extraction")
+    return saved_head(config.architectures, config.family).pipeline
 
 
-def named(card: str, name: str) -> str:
-    """The card, with its snippet loading the model by this name."""
+def set_model_name(card: str, name: str) -> str:
+    """Return the card with its snippet changed to load the model `name`."""
     return _NAME_IN_CARD.sub(lambda _: f"MODEL = {json.dumps(name, ensure_ascii=False)}", card)
 
 
 def complete_upload(folder: Path, config: PreTrainedConfig, repo_id: str) -> None:
-    """Add the tokenizer that the model was loaded beside. That card and its results go with unchanged weights only."""
-
-    def original(name: str) -> str | None:
-        try:
-            return cached_file(config.name_or_path, name) if config.name_or_path else None
-        except (OSError, ValueError):
-            return None
-
-    settings = original("config.json")
-    if settings and json.loads(Path(settings).read_bytes()).get("vocab_size") == config.vocab_size:
-        for name in () if (folder / "tokenizer_config.json").exists() else TOKENIZER_FILES:
-            if path := original(name):
-                shutil.copyfile(path, folder / name)
-    if not (folder / "tokenizer_config.json").exists() and config.family != "forecast":
+    """Add to `folder` the tokenizer and the card from where the model was loaded. A repository's own card stays."""
+    origin = config.name_or_path
+    tokenizer_config = folder / "tokenizer_config.json"
+    if not tokenizer_config.exists():
+        _copy_tokenizer(origin, folder, config.vocab_size)
+    if not tokenizer_config.exists() and saved_head(config.architectures, config.family).takes_text:
         warnings.warn("This model has no tokenizer of its own on disk. Call tokenizer.push_to_hub too.", stacklevel=1)
 
-    card, weights = folder / CARD, folder / "model.safetensors"
-    if not card.exists() or _STOCK_CARD not in card.read_text("utf-8"):  # then it is the repository's own
+    card = folder / CARD
+    is_blank = card.exists() and _TEMPLATE_MARK in card.read_text("utf-8")
+    if is_blank and not copy_card_if_unchanged(origin, folder, repo_id):
+        blank_card = ModelCard.load(card)
+        blank_card.data.pipeline_tag = pipeline_tag(config)
+        blank_card.save(card)
+
+
+def copy_card_if_unchanged(origin: str, folder: Path, repo_id: str) -> bool:
+    """Copy the card and the training curve of `origin` into `folder`. Returns whether they were copied.
+
+    They are copied only if both places have the same weights, since the card's results describe those weights.
+    """
+    weights = folder / "model.safetensors"
+    original_card = _find_file(origin, CARD)
+    original_weights = _find_file(origin, weights.name)
+    if not (original_card and original_weights and weights.exists()):
+        return False
+    if not filecmp.cmp(original_weights, weights, shallow=False):
+        return False
+    (folder / CARD).write_text(set_model_name(original_card.read_text("utf-8"), repo_id), "utf-8")
+    if curve := _find_file(origin, CURVE):
+        shutil.copyfile(curve, folder / CURVE)
+    return True
+
+
+def _copy_tokenizer(origin: str, folder: Path, vocab_size: int) -> None:
+    """Copy the tokenizer of `origin` into `folder`, unless the model's vocabulary size has changed."""
+    original_config = _find_file(origin, "config.json")
+    if original_config is None or json.loads(original_config.read_bytes()).get("vocab_size") != vocab_size:
         return
-    own_card, own_weights = original(CARD), original(weights.name)
-    if own_card and own_weights and weights.exists() and filecmp.cmp(own_weights, weights, shallow=False):
-        card.write_text(named(Path(own_card).read_text("utf-8"), repo_id), "utf-8")
-        if curve := original(CURVE):
-            shutil.copyfile(curve, folder / CURVE)
-    else:
-        blank = ModelCard.load(card)
-        blank.data.pipeline_tag = pipeline_tag(config)
-        blank.save(card)
+    for filename in TOKENIZER_FILES:
+        if path := _find_file(origin, filename):
+            shutil.copyfile(path, folder / filename)
+
+
+def _find_file(origin: str, filename: str) -> Path | None:
+    try:
+        path = cached_file(origin, filename) if origin else None
+    except (OSError, ValueError):
+        return None
+    return Path(path) if path else None
