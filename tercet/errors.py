@@ -1,15 +1,21 @@
-"""The one error type for a user's mistake."""
+"""Defines the one error type for a user's mistake, and two checks that raise that error."""
 
 from collections.abc import Collection
 from importlib.util import find_spec
 
 
 class TercetError(ValueError):
-    """Bad input, with a message that names the cause. The commands print it without a traceback."""
+    """Reports bad input. The message names the cause and the cure, and the commands print it without a traceback.
+
+    Example:
+        >>> tercet.TercetGPTConfig(norm_placement="middle")
+        Traceback (most recent call last):
+        tercet.errors.TercetError: Unknown norm_placement 'middle'. Choose from: pre, post.
+    """
 
 
 class Diverged(TercetError):
-    """A run whose loss is no longer a number."""
+    """Reports that the training loss has become NaN or infinite."""
 
 
 def check_choice(name: str, value: object, choices: Collection[str]) -> None:
@@ -18,5 +24,8 @@ def check_choice(name: str, value: object, choices: Collection[str]) -> None:
 
 
 def require_extra(extra: str, *modules: str) -> None:
+    """Raise an error that says how to install the optional `extra`, if one of its `modules` is missing."""
     if missing := [module for module in modules if find_spec(module) is None]:
-        raise TercetError(f"This needs {' and '.join(missing)}. In tercet's folder, run: pip install '.[{extra}]'")
+        raise TercetError(
+            f"This feature needs {' and '.join(missing)}. In tercet's folder, run: pip install '.[{extra}]'"
+        )

@@ -5,14 +5,15 @@ import shutil
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import ROOT, SMALL, WITHOUT_TERCET, close, run_python
+from helpers import ROOT, SMALL, WITHOUT_TERCET, close, run_python, small_model
 from torch import nn
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tercet
 from tercet.configuration.plugins import REGISTERED, run_part_file
+from tercet.modeling.backbone.weight_init import build_from_weights, build_on_meta, initialize_weights
 
-OVERRIDES = f"{SMALL},attention_pattern=alibi,feed_forward=scaled,position_encoding=ramp"
+OVERRIDES = f"{SMALL},attention_pattern=alibi,feed_forward=scaled,position_encoding=ramp,norm_type=scalenorm"
 MORE = """
 @tercet.register_part("feed_forward", "scaled")
 class Scaled(nn.Module):
@@ -45,13 +46,14 @@ def nothing_registered():
         parts.clear()
 
 
-def example():
-    return re.search(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)[1]
+def examples():
+    """The manual's attention pattern and its norm."""
+    return re.findall(r"```python\n(.*?)```", (ROOT / "docs/parts.md").read_text(), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
 def file(tmp_path_factory):
-    (path := tmp_path_factory.mktemp("parts") / "my parts.py").write_text(example() + MORE)
+    (path := tmp_path_factory.mktemp("parts") / "my parts.py").write_text("".join(examples()) + MORE)
     return path
 
 
@@ -64,11 +66,12 @@ def folder(file, files, tmp_path_factory):
     return folder
 
 
-def test_the_manuals_example_is_short_and_passes_its_check(file):
-    assert len(example().splitlines()) < 30
+def test_the_manuals_examples_are_short_and_pass_their_check(file):
+    assert max(len(example.splitlines()) for example in examples()) < 30
     run_part_file(file)
     for field, name in [("attention_pattern", "alibi"), ("feed_forward", "scaled"), ("position_encoding", "ramp")]:
         tercet.check_part(field, name)
+    tercet.check_part("norm_type", "scalenorm", qk_norm=True)
 
 
 def test_the_built_in_patterns_pass_it_too():
@@ -128,6 +131,7 @@ print(model(torch.arange(9)[None]).logits.tolist())"""
     model = AutoModelForCausalLM.from_pretrained(tmp_path / "again", trust_remote_code=True)
     close(model(torch.arange(9)[None]).logits, elsewhere)
     assert (model.model.layers[0].mlp.gain != 1).any()
+    assert 1e-4 < abs(model.model.norm.length.item() - 32**0.5) < 1  # it started at √width, and has learned
 
 
 def test_a_folders_code_is_not_run_unasked(cli, folder, files, tmp_path):
@@ -137,7 +141,17 @@ def test_a_folders_code_is_not_run_unasked(cli, folder, files, tmp_path):
     assert re.search(needs, cli("generate", folder, "red", status=2).err)
     again = "--resume_from_checkpoint", folder, "--max_steps", 21, "--output_dir", tmp_path
     assert re.search(needs, cli("train", "gpt", *again, status=2).err)
-    assert cli("generate", folder, "red", "--parts", folder / "tercet_part_my_parts.py").out.startswith("red")
+
+
+def test_the_command_generates_with_the_parts_that_it_is_given(cli, folder):
+    flags = "--parts", folder / "tercet_part_my_parts.py", "--top_k", 1, "--max_new_tokens", 2
+    printed = cli("generate", folder, "red cat", *flags).out
+    model = AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=True)
+    tokenizer = AutoTokenizer.from_pretrained(folder)
+    ids = model.generate(**tokenizer("red cat", return_tensors="pt"), do_sample=False, max_new_tokens=2)
+    expected = tokenizer.decode(ids[0], skip_special_tokens=True)
+    assert len(expected.strip()) > len("red cat")
+    assert printed == expected + "\n"
 
 
 def test_a_folder_whose_part_is_missing_says_which(folder, tmp_path):
@@ -158,3 +172,57 @@ def test_a_part_is_compared_and_inspected(cli, file, files, tmp_path):
 def test_a_built_in_name_cannot_be_taken():
     with pytest.raises(tercet.TercetError, match="built-in"):
         tercet.register_part("feed_forward", "gated")
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt", "seq2seq"])
+def test_a_norm_replaces_every_norm_except_those_of_qk_norm(family, file):
+    run_part_file(file)
+    fields = {"qk_norm": True, "embedding_norm": True, "norm_placement": "pre"}
+    built_in, own = (small_model(family, norm_type=name, **fields) for name in ("layernorm", "scalenorm"))
+    expected = [type(module).__name__.replace("LayerNorm", "ScaleNorm") for module in built_in.modules()]
+    assert [type(module).__name__ for module in own.modules()] == expected
+    assert {"ScaleNorm", "RMSNorm"} <= set(expected)
+
+
+def test_a_norm_that_extends_torchs_starts_as_it_says_and_keeps_loaded_weights(tmp_path):
+    @tercet.register_part("norm_type", "centred")
+    class Centred(nn.RMSNorm):
+        def __init__(self, config):
+            super().__init__(config.hidden_size)
+            self.register_buffer("offset", torch.empty(1), persistent=False)
+
+        def reset_parameters(self):
+            nn.init.zeros_(self.weight)
+            if hasattr(self, "offset"):
+                nn.init.ones_(self.offset)
+
+        def forward(self, hidden):
+            return F.rms_norm(hidden, self.normalized_shape, self.offset + self.weight)
+
+    trained = small_model("gpt", norm_type="centred")
+    fresh = build_on_meta(type(trained), trained.config)
+    initialize_weights(fresh, seed=0)
+    assert not fresh.model.norm.weight.any() and fresh.model.norm.offset == 1
+
+    trained.save_pretrained(tmp_path)
+    weights = {name: weight.clone() for name, weight in trained.state_dict().items()}
+    for loaded in (type(trained).from_pretrained(tmp_path), build_from_weights(type(trained), trained.config, weights)):
+        close(loaded(torch.arange(9)[None]).logits, trained(torch.arange(9)[None]).logits)
+
+
+def test_a_norm_over_the_positions_fails_the_check():
+    @tercet.register_part("norm_type", "across")
+    class Across(nn.Identity):
+        def forward(self, hidden):
+            return hidden - hidden.mean(-2, keepdim=True)
+
+    with pytest.raises(tercet.TercetError, match="norm_type 'across' fails the check of padding"):
+        tercet.check_part("norm_type", "across")
+
+
+@pytest.mark.parametrize("target", ["transformers", "ctranslate2"])
+def test_a_format_that_cannot_hold_a_norm_refuses_it_by_name(target, cli, file, files, tmp_path):
+    options = {"train_file": files.text, "parts": file, "config_overrides": f"{SMALL},norm_type=scalenorm"}
+    tercet.train("gpt", output_dir=tmp_path / "ours", max_steps=1, **options)
+    refusal = cli("convert", tmp_path / "ours", tmp_path / "out", "--to", target, "--parts", file, status=2)
+    assert re.search("norm_type.*scalenorm", refusal.err)

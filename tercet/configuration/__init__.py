@@ -1,1 +1,1 @@
-"""Three configs over one base, and their presets."""
+"""Defines the model configs, their presets, the table of heads and the registry of users' parts."""

@@ -1,4 +1,4 @@
-"""What the three families share: the size of the block and the names of its parts."""
+"""Defines the config fields that all model families share, and checks their values."""
 
 from typing import Any, ClassVar, Self
 
@@ -11,21 +11,20 @@ from .presets import preset_fields
 
 FORMAT_VERSION = 1
 
-_CHOICES = {
+_FIXED_CHOICES = {
     "norm_placement": ("pre", "post"),
-    "norm_type": ("layernorm", "rmsnorm"),
     "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
 }
 
 
 def choices() -> dict[str, tuple[str, ...]]:
-    """Of each field that names a part, with those that users have registered."""
-    return _CHOICES | {field: (*names, *REGISTERED[field]) for field, names in BUILT_IN.items()}
+    """Return the allowed values of each field that takes a name, including the parts that users have registered."""
+    return _FIXED_CHOICES | {field: (*names, *REGISTERED[field]) for field, names in BUILT_IN.items()}
 
 
 @strict
 class TercetConfig(PreTrainedConfig):
-    """The base of the three configs. `docs/models.md` describes every field."""
+    """Holds the fields that all families share. `docs/models.md` describes every field."""
 
     family: ClassVar[str] = ""
     keys_to_ignore_at_inference = ["cache", "past_key_values"]
@@ -95,7 +94,18 @@ class TercetConfig(PreTrainedConfig):
 
     @classmethod
     def from_preset(cls, name: str, **overrides: Any) -> Self:
-        """The config of a size (`tiny` to `large`) or of a published model (`bert-base`, `gpt2-xl` …)."""
+        """Make the config of a named size or of a published model.
+
+        Args:
+            name: A size (`tiny`, `small`, `base`, `large`) or a published model, such as `bert-base` or `gpt2-xl`.
+            **overrides: Config fields that replace the preset's values.
+
+        Returns:
+            The config.
+
+        Example:
+            >>> config = tercet.TercetGPTConfig.from_preset("tiny", num_hidden_layers=13)
+        """
         return cls(**(preset_fields(cls.family, name) | overrides))
 
     @property
@@ -104,35 +114,58 @@ class TercetConfig(PreTrainedConfig):
 
     @property
     def input_length(self) -> int:
-        """The longest input that the model is known to read well."""
+        """Return the length that the model was trained on, or else the size of its position table."""
         return self.trained_length or self.max_position_embeddings
 
     @property
     def layer_types(self) -> list[str]:
-        """Tells transformers' caches which layers may forget. Without it they would obey any `sliding_window`.
+        """Tell transformers' caches which layers may drop old keys. Otherwise all layers obey `sliding_window`.
 
-        In an encoder-decoder none may: `generate()` builds the cache of cross attention from the same list.
+        No layer of an encoder-decoder may, because `generate()` builds the cross attention cache from this list too.
         """
-        forgets = (self.window_of(layer) and not self.is_encoder_decoder for layer in range(self.num_hidden_layers))
-        return ["sliding_attention" if sliding else "full_attention" for sliding in forgets]
+        return [
+            "sliding_attention" if self.window_of(layer) and not self.is_encoder_decoder else "full_attention"
+            for layer in range(self.num_hidden_layers)
+        ]
 
     def pattern_of(self, layer: int) -> str:
+        """Return the name of a layer's attention pattern."""
         return self.attention_pattern if self.window_layers is None or layer in self.window_layers else "full"
 
     def window_of(self, layer: int) -> int | None:
-        """The window of a layer's self-attention, or None where it has none."""
+        """Return the window size of a layer's self-attention, or None if the layer has no window."""
         return self.sliding_window if self.pattern_of(layer) == "window" else None
 
     def check(self) -> None:
-        """Refuse what cannot be built. Models call it again, since `from_pretrained` overrides fields afterwards."""
+        """Raise a `TercetError` if no model can be built from this config.
+
+        Each model calls this method again, because `from_pretrained` can override fields of a finished config.
+        """
         if self.format_version > FORMAT_VERSION:
             raise TercetError(
                 f"This model has format_version {self.format_version}, and this tercet reads up to {FORMAT_VERSION}. "
                 "Upgrade tercet."
             )
-        for name, known in choices().items():  # a saved model's own part is looked for when the model is built
-            if name not in BUILT_IN or getattr(self, name) not in (self.part_files or {}):
-                check_choice(name, getattr(self, name), known)
+        for name, allowed in choices().items():
+            # A part that was saved with the model is looked up later, when the model is built.
+            is_saved_part = name in BUILT_IN and getattr(self, name) in (self.part_files or {})
+            if not is_saved_part:
+                check_choice(name, getattr(self, name), allowed)
+        self._check_ranges()
+        self._check_multiple("hidden_size", "num_attention_heads")
+        self._check_multiple("num_attention_heads", "num_key_value_heads")
+        if self.scale_residual_init and self.zero_residual_init:
+            raise TercetError("scale_residual_init and zero_residual_init cannot both be true. Set one to false.")
+        self._check_pattern()
+        if self.position_encoding == "rotary":
+            check_choice("rope_type", (self.rope_parameters or {}).get("rope_type", "default"), ("default",))
+            if self.head_dim % 2:
+                raise TercetError(
+                    f"Rotary positions need heads of even width, but hidden_size ({self.hidden_size}) divided by "
+                    f"num_attention_heads ({self.num_attention_heads}) is {self.head_dim}."
+                )
+
+    def _check_ranges(self) -> None:
         for name, value in vars(self).items():
             is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and name != "type_vocab_size"
             is_size = is_size or name.startswith("lsh_") or name in ("context_length", "patch_length", "horizon")
@@ -140,34 +173,25 @@ class TercetConfig(PreTrainedConfig):
                 raise TercetError(f"{name} must be at least 1, not {value}.")
             if name.endswith("dropout") and value is not None and not 0 <= value < 1:
                 raise TercetError(f"{name} must be at least 0 and below 1, not {value}.")
-        for whole, part in (("hidden_size", "num_attention_heads"), ("num_attention_heads", "num_key_value_heads")):
-            if getattr(self, whole) % getattr(self, part):
-                raise TercetError(
-                    f"{whole} ({getattr(self, whole)}) is not a multiple of {part} ({getattr(self, part)})."
-                )
-        if self.scale_residual_init and self.zero_residual_init:
-            raise TercetError("scale_residual_init and zero_residual_init exclude each other. Set one to false.")
-        self._check_pattern()
-        if self.position_encoding == "rotary":
-            check_choice("rope_type", (self.rope_parameters or {}).get("rope_type", "default"), ("default",))
-            if self.head_dim % 2:
-                raise TercetError(
-                    f"Rotary positions need heads of even width, but hidden_size ({self.hidden_size}) over "
-                    f"num_attention_heads ({self.num_attention_heads}) is {self.head_dim}."
-                )
+
+    def _check_multiple(self, name: str, divisor_name: str) -> None:
+        value, divisor = getattr(self, name), getattr(self, divisor_name)
+        if value % divisor:
+            raise TercetError(f"{name} ({value}) is not a multiple of {divisor_name} ({divisor}).")
 
     def _check_pattern(self) -> None:
         pattern = self.attention_pattern
         if pattern == "window" and (self.sliding_window or 0) < 2:
             raise TercetError(f"attention_pattern 'window' needs sliding_window ≥ 2, not {self.sliding_window}.")
         if self.global_tokens < 0 or (self.global_tokens and pattern != "window"):
-            raise TercetError(f"global_tokens must be 0, or more under the pattern 'window', not {self.global_tokens}.")
+            raise TercetError(
+                f"global_tokens is {self.global_tokens}. Set it to 0, or use a positive number together with "
+                "attention_pattern 'window'."
+            )
         if pattern == "lsh" and self.family == "gpt":
             raise TercetError(
                 "attention_pattern 'lsh' cannot be causal: sorting into buckets lets later tokens change earlier "
-                "outputs. Give a GPT the pattern 'window'."
+                "outputs. For a GPT, use attention_pattern 'window'."
             )
         if pattern == "lsh" and self.num_key_value_heads != self.num_attention_heads:
-            raise TercetError(
-                "Under attention_pattern 'lsh' the keys are the queries. Leave num_key_value_heads unset."
-            )
+            raise TercetError("attention_pattern 'lsh' uses the queries as keys. Leave num_key_value_heads unset.")

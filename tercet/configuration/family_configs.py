@@ -1,4 +1,4 @@
-"""The three families, and the encoder for numeric series. A bare config is the published architecture."""
+"""Defines one config for each model family. The default values give the published architecture."""
 
 from typing import Any, ClassVar
 
@@ -10,7 +10,16 @@ from .base_config import TercetConfig
 
 @strict
 class TercetSeq2SeqConfig(TercetConfig):
-    """The base model of Vaswani et al. (2017). Source and target share one vocabulary and one embedding."""
+    """Configures an encoder-decoder. The defaults give the base model of Vaswani et al. (2017).
+
+    The source and the target share one vocabulary and one embedding.
+
+    Args:
+        **fields: Any of the fields in `docs/models.md`.
+
+    Example:
+        >>> config = tercet.TercetSeq2SeqConfig(encoder_layers=3, decoder_layers=3)
+    """
 
     model_type = "tercet_seq2seq"
     family: ClassVar[str] = "seq2seq"
@@ -29,7 +38,14 @@ class TercetSeq2SeqConfig(TercetConfig):
 
 @strict
 class TercetBertConfig(TercetConfig):
-    """BERT-base, of Devlin et al. (2019)."""
+    """Configures an encoder. The defaults give BERT-base (Devlin et al. 2019).
+
+    Args:
+        **fields: Any of the fields in `docs/models.md`.
+
+    Example:
+        >>> config = tercet.TercetBertConfig(num_hidden_layers=4, num_labels=3)
+    """
 
     model_type = "tercet_bert"
     family: ClassVar[str] = "bert"
@@ -60,7 +76,14 @@ class TercetBertConfig(TercetConfig):
 
 @strict
 class TercetGPTConfig(TercetConfig):
-    """The smallest GPT-2, of Radford et al. (2019)."""
+    """Configures a decoder. The defaults give the smallest GPT-2 (Radford et al. 2019).
+
+    Args:
+        **fields: Any of the fields in `docs/models.md`.
+
+    Example:
+        >>> config = tercet.TercetGPTConfig(num_hidden_layers=4, position_encoding="rotary")
+    """
 
     model_type = "tercet_gpt"
     family: ClassVar[str] = "gpt"
@@ -79,7 +102,14 @@ class TercetGPTConfig(TercetConfig):
 
 @strict
 class TercetForecastConfig(TercetConfig):
-    """An encoder over patches of a numeric series."""
+    """Configures an encoder that reads patches of a numeric series.
+
+    Args:
+        **fields: Any of the fields in `docs/models.md`.
+
+    Example:
+        >>> config = tercet.TercetForecastConfig(context_length=96, horizon=24, channels=["sales"])
+    """
 
     model_type = "tercet_forecast"
     family: ClassVar[str] = "forecast"

@@ -1,4 +1,4 @@
-"""The parts that users register, and how their files travel with a model."""
+"""Registers parts, which are modules that users write, and collects their files for saving with a model."""
 
 import builtins
 import re
@@ -14,9 +14,11 @@ from ..errors import TercetError, check_choice
 
 Class = TypeVar("Class", bound=type)
 
+# The config fields that can name a part, each with the names that tercet itself provides.
 BUILT_IN = {
     "attention_pattern": ("full", "window", "lsh"),
     "feed_forward": ("plain", "gated"),
+    "norm_type": ("layernorm", "rmsnorm"),
     "position_encoding": ("sinusoidal", "learned", "rotary", "none"),
 }
 REGISTERED: dict[str, dict[str, type]] = {field: {} for field in BUILT_IN}
@@ -24,22 +26,38 @@ _PREFIX = "tercet_part_"
 
 
 @dataclass
-class _Origin:
-    name: str
-    file: str  # in a model's folder
-    source: bytes | None  # as it was when it ran; None for a class that has no file
+class _PartFile:
+    part_name: str
+    file_name: str  # inside a model's folder
+    code: bytes | None  # read when the part was registered; None if the class is not defined in a file
 
 
 def register_part(field: str, name: str) -> Callable[[Class], Class]:
-    """A class decorator, after which `name` is a choice for that field of every config. See docs/parts.md."""
+    """Register your own `torch.nn.Module` class, so that any config can name it. `docs/parts.md` has the rules.
+
+    Args:
+        field: The config field: `attention_pattern`, `feed_forward`, `norm_type` or `position_encoding`.
+        name: The value of that field that selects the class.
+
+    Returns:
+        A class decorator.
+
+    Example:
+        >>> @tercet.register_part("norm_type", "unit")
+        ... class UnitNorm(torch.nn.Identity):
+        ...     def forward(self, hidden):
+        ...         return torch.nn.functional.normalize(hidden, dim=-1)
+        >>> config = tercet.TercetGPTConfig(norm_type="unit")
+    """
     check_choice("kind of part", field, BUILT_IN)
     if name in BUILT_IN[field]:
         raise TercetError(f"{name!r} is a built-in {field}. Give your part another name.")
 
     def register(part: Class) -> Class:
         path = Path(getattr(sys.modules.get(part.__module__), "__file__", None) or name)
-        file = _PREFIX + re.sub(r"\W", "_", path.stem.removeprefix(_PREFIX)) + ".py"
-        part._origin = _Origin(name, file, path.read_bytes() if path.suffix == ".py" and path.is_file() else None)  # type: ignore[attr-defined]
+        file_name = _PREFIX + re.sub(r"\W", "_", path.stem.removeprefix(_PREFIX)) + ".py"
+        code = path.read_bytes() if path.suffix == ".py" and path.is_file() else None
+        part._part_file = _PartFile(name, file_name, code)  # type: ignore[attr-defined]
         REGISTERED[field][name] = part
         return part
 
@@ -47,41 +65,49 @@ def register_part(field: str, name: str) -> Callable[[Class], Class]:
 
 
 def find_part(config: Any, field: str) -> type:
-    if part := REGISTERED[field].get(name := getattr(config, field)):
-        return part
+    """Return the registered class that a config field names."""
+    name = getattr(config, field)
+    if name in REGISTERED[field]:
+        return REGISTERED[field][name]
+    file_name = (config.part_files or {}).get(name, "that defines it")
     raise TercetError(
-        f"This model needs the {field} {name!r}, which is code of its author's. If you trust the file "
-        f"{(config.part_files or {}).get(name, 'that defines it')}, pass it as --parts FILE; in Python, import it "
-        "or pass trust_remote_code=True."
+        f"This model needs the {field} {name!r}, which is code that the model's author wrote. If you trust the file "
+        f"{file_name}, pass it as --parts FILE. In Python, import the file or pass trust_remote_code=True."
     )
 
 
 def run_part_file(path: str | Path) -> None:
-    """Also where the package is absent: `import tercet` then gives the file just `register_part`."""
+    """Run a Python file that registers parts.
+
+    This also works where tercet is not installed: the file's `import tercet` then gives only `register_part`.
+    """
     try:
-        source = Path(path).read_bytes()
+        code = Path(path).read_bytes()
     except OSError as error:
         raise TercetError(f"Cannot read the parts in {path}: {error.strerror}.") from error
 
-    def importing(name: str, *arguments: Any) -> Any:
-        if name == "tercet" and not __name__.startswith("tercet."):  # this is the copy in a model's folder
+    def import_module(name: str, *arguments: Any) -> Any:
+        if name == "tercet" and not __name__.startswith("tercet."):  # true for the copy in a model's folder
             return SimpleNamespace(register_part=register_part)
         return builtins.__import__(name, *arguments)
 
     module = ModuleType(_PREFIX + Path(path).stem.removeprefix(_PREFIX))
-    vars(module).update(__file__=str(path), __builtins__=vars(builtins) | {"__import__": importing})
+    vars(module).update(__file__=str(path), __builtins__=vars(builtins) | {"__import__": import_module})
     sys.modules[module.__name__] = module
-    exec(compile(source, str(path), "exec"), vars(module))
+    exec(compile(code, str(path), "exec"), vars(module))
 
 
-def files_of(modules: Iterable[object]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """For the parts among a model's modules: each one's file, and each file's text."""
-    origins = [origin for kind in set(map(type, modules)) if isinstance(origin := vars(kind).get("_origin"), _Origin)]
-    sources: dict[str, bytes] = {}
-    for origin in origins:
-        if origin.source is None:
-            warnings.warn(f"The part {origin.name!r} is in no file, so it is not saved with the model.", stacklevel=1)
+def collect_part_files(modules: Iterable[object]) -> tuple[dict[str, str], dict[str, bytes]]:
+    """Find the parts among a model's modules. Returns each part's file name, and each file's code."""
+    classes = {type(module) for module in modules}
+    files = [vars(cls)["_part_file"] for cls in classes if isinstance(vars(cls).get("_part_file"), _PartFile)]
+    files.sort(key=lambda file: file.part_name)
+    code_by_file: dict[str, bytes] = {}
+    for file in files:
+        if file.code is None:
+            message = f"The part {file.part_name!r} is not defined in a file, so it is not saved with the model."
+            warnings.warn(message, stacklevel=1)
             continue
-        while sources.setdefault(origin.file, origin.source) != origin.source:  # another file of the same name
-            origin.file = origin.file.removesuffix(".py") + "_.py"
-    return {origin.name: origin.file for origin in sorted(origins, key=lambda origin: origin.name)}, sources
+        while code_by_file.setdefault(file.file_name, file.code) != file.code:  # a different file has this name
+            file.file_name = file.file_name.removesuffix(".py") + "_.py"
+    return {file.part_name: file.file_name for file in files}, code_by_file

@@ -1,1 +1,1 @@
-"""One block, and the three families that are built from it."""
+"""Defines one Transformer block, and the model families that are built from it."""

@@ -75,7 +75,7 @@ def test_the_gradient_of_hashed_attention_is_autograds_over_chunks_and_rounds(dr
     torch.manual_seed(0)
     if dropout:
         torch.randint(2**62, ())  # its seed is drawn first
-    chunks = (attention._orders(query.transpose(1, 2), real) // 3 % 40).argsort(-1) // 8
+    chunks = (attention._sort_by_hash(query.transpose(1, 2), real) // 3 % 40).argsort(-1) // 8
     behind = chunks[..., :, None] - chunks[..., None, :]
     counts = ((behind == 0) | (behind == 1)).sum(0) * real[:, None, None] * (1 - torch.eye(40))
     weights = (query @ F.normalize(query, dim=-1).mT + counts.add(1e-30).log()).softmax(-1)

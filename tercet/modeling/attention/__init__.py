@@ -1,1 +1,1 @@
-"""Multi-head attention, its faster forms, and the description of which keys a query may see."""
+"""Implements multi-head attention, its faster forms, and the rules for which keys a query may see."""

@@ -1,4 +1,4 @@
-"""What a layer needs to know besides its input vectors."""
+"""Bundles what a block needs to know besides its input vectors."""
 
 from dataclasses import dataclass, field
 
@@ -11,11 +11,11 @@ Positions = Tensor | tuple[slice, slice]  # an index into (batch, length)
 
 
 @dataclass
-class Context:
+class AttentionContext:
     visibility: Visibility
     rotation: tuple[Tensor, Tensor] | None = None  # cosines and sines of rotary positions
     memory_visibility: Visibility = field(default_factory=Visibility)  # for cross attention
     cache: Cache | None = None
-    past: int = 0  # tokens that went into the cache before these
+    past_length: int = 0  # how many earlier tokens have gone into the cache
     need_weights: bool = False
-    wanted: Positions | None = None  # in the last layer, the only positions whose output is used
+    output_positions: Positions | None = None  # if set, the block returns only these positions

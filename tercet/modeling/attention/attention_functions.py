@@ -1,6 +1,6 @@
-"""Scaled dot-product attention, softmax(QKᵀ/√d)·V, as pure functions.
+"""Computes scaled dot-product attention, softmax(QKᵀ/√d)·V, in pure functions.
 
-Shapes: query (batch, heads, queries, d); key and value (batch, heads, keys, d); output as the query.
+The query and the output are (batch, heads, queries, d). The key and the value are (batch, heads, keys, d).
 """
 
 from collections.abc import Callable
@@ -16,7 +16,7 @@ from .window_attention import Band, window_attention
 def reference_attention(
     query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, dropout: float = 0.0
 ) -> tuple[Tensor, Tensor]:
-    """The formula as written. Returns the output, and the weights (batch, heads, queries, keys)."""
+    """Compute the formula as written. Returns the output, and the weights (batch, heads, queries, keys)."""
     scores = torch.einsum("bhqd,bhkd->bhqk", query, key) * query.shape[-1] ** -0.5
     mask = visibility.mask(query.shape[2], key.shape[2], query.device)
     if mask is not None:
@@ -26,7 +26,7 @@ def reference_attention(
 
 
 def fast_attention(query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, dropout: float = 0.0) -> Tensor:
-    """The same output from torch's fused kernels, which never hold the weights."""
+    """Compute the output of `reference_attention` with torch's fused kernels, which never store the weights."""
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         # The CPU kernel's backward pass is slow in bf16.
         with torch.autocast("cpu", enabled=False):
@@ -34,7 +34,7 @@ def fast_attention(query: Tensor, key: Tensor, value: Tensor, visibility: Visibi
     queries, keys = query.shape[2], key.shape[2]
     if visibility.causal and visibility.padding is None and visibility.window is None and queries == keys:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
-    # An exported graph serves every length, so it cannot choose by that.
+    # An exported graph must work for every length, so an export cannot choose the kernel by length.
     if visibility.window and not torch.compiler.is_exporting() and queries > 1 and keys > Band.of(visibility).span:
         return window_attention(query, key, value, visibility, dropout)
     mask = visibility.mask(queries, keys, query.device)
@@ -42,8 +42,11 @@ def fast_attention(query: Tensor, key: Tensor, value: Tensor, visibility: Visibi
 
 
 def weights_of(pattern: Callable[..., Tensor], query: Tensor, key: Tensor, visibility: Visibility) -> Tensor:
-    """Any attention's output is its weights times the values. So with the identity as values, it is the weights."""
+    """Recover the weights (batch, heads, queries, keys) of any attention pattern.
+
+    The output of attention is the weights times the values. With the identity matrix as values, it is the weights.
+    """
     keys, width = key.shape[2:]
     identity = torch.eye(keys, keys + -keys % width, dtype=key.dtype, device=key.device)
-    parts = [pattern(query, key, columns.expand_as(key), visibility) for columns in identity.split(width, dim=1)]
-    return torch.cat(parts, dim=-1)[..., :keys]
+    outputs = [pattern(query, key, columns.expand_as(key), visibility) for columns in identity.split(width, dim=1)]
+    return torch.cat(outputs, dim=-1)[..., :keys]

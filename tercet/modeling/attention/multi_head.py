@@ -1,4 +1,4 @@
-"""Multi-head attention sublayers: the projections, rotary positions and cache around the attention function."""
+"""Defines the attention sublayers, which put projections, rotary positions and the cache around attention."""
 
 from typing import Any
 
@@ -9,40 +9,42 @@ from ...configuration.base_config import TercetConfig
 from ...configuration.plugins import find_part
 from ..layers.norms import RMSNorm
 from ..layers.position_embeddings import rotate
-from .attention_context import Context
+from .attention_context import AttentionContext
 from .attention_functions import fast_attention, reference_attention, weights_of
 from .lsh_attention import LSHAttention
 from .visibility import Visibility
-from .window_cache import keep_global_tokens, make_room
+from .window_cache import keep_global_tokens, use_sliding_cache
 
 
 class MultiHeadAttention(nn.Module):
-    """What self- and cross attention share. Both return their output and, when asked, their weights."""
+    """Holds what self- and cross attention share. Both return their output and, if asked, their weights."""
 
     def __init__(self, config: TercetConfig, layer: int) -> None:
         super().__init__()
         self.config = config
         self.layer = layer
         self.head_dim = config.head_dim
-        width, bias = config.hidden_size, config.attention_bias
-        shared_width = self.head_dim * (config.num_key_value_heads or config.num_attention_heads)
+        width = config.hidden_size
+        bias = config.attention_bias
+        key_value_width = self.head_dim * (config.num_key_value_heads or config.num_attention_heads)
         self.q_proj = nn.Linear(width, width, bias=bias)
-        self.k_proj = nn.Linear(width, shared_width, bias=bias)
-        self.v_proj = nn.Linear(width, shared_width, bias=bias)
+        self.k_proj = nn.Linear(width, key_value_width, bias=bias)
+        self.v_proj = nn.Linear(width, key_value_width, bias=bias)
         self.o_proj = nn.Linear(width, width, bias=bias)
+        # These two ignore `norm_type`, whose norms have the model's width and not a head's.
         self.q_norm = RMSNorm(self.head_dim, eps=config.norm_eps) if config.qk_norm else None
         self.k_norm = RMSNorm(self.head_dim, eps=config.norm_eps) if config.qk_norm else None
         self.dropout = config.attention_dropout
-        self.pattern: nn.Module | None = None  # in the place of softmax(QKᵀ)·V under the visibility's mask
+        self.pattern: nn.Module | None = None  # if set, replaces the masked softmax(QKᵀ/√d)·V
 
     def keys_seen(self, length: int) -> float:
-        """By one query, on average, for the cost of a layer."""
+        """Return how many keys one query sees on average. The estimate of a layer's cost uses this number."""
         return length
 
-    def heads(
+    def split_heads(
         self, projected: Tensor, norm: nn.Module | None = None, rotation: tuple[Tensor, Tensor] | None = None
     ) -> Tensor:
-        """(batch, length, heads · head_dim) → (batch, heads, length, head_dim)"""
+        """Reshape (batch, length, heads · d) to (batch, heads, length, d), and apply the norm and the rotation."""
         heads = projected.unflatten(-1, (-1, self.head_dim))
         if norm is not None:
             heads = norm(heads)
@@ -67,59 +69,67 @@ class MultiHeadAttention(nn.Module):
 
 
 class SelfAttention(MultiHeadAttention):
-    """Queries, keys and values from one sequence. The context says whether it is masked."""
+    """Takes its queries, keys and values from one sequence. The context says which keys a query sees."""
 
     def __init__(self, config: TercetConfig, layer: int, causal: bool) -> None:
         super().__init__(config, layer)
-        self.causal, name = causal, config.pattern_of(layer)
-        self.hashes = name == "lsh" and not causal  # a translator's decoder attends in full
-        if self.hashes:
-            self.pattern, self.k_norm = LSHAttention(config, layer), None
+        self.causal = causal
+        name = config.pattern_of(layer)
+        self.uses_lsh = name == "lsh" and not causal  # a seq2seq decoder uses full attention
+        if self.uses_lsh:
+            self.pattern = LSHAttention(config, layer)
+            self.k_norm = None
             del self.k_proj
         elif name not in ("full", "window", "lsh"):
             self.pattern = find_part(config, "attention_pattern")(config, layer)
 
     def keys_seen(self, length: int) -> float:
-        config, sides = self.config, 1 if self.causal else 2
-        if self.hashes:
+        config = self.config
+        sides = 1 if self.causal else 2
+        if self.uses_lsh:
             return config.lsh_rounds * min(length, 2 * config.lsh_chunk_length)
         return min(sides * length / 2, sides * (config.window_of(self.layer) or length) + config.global_tokens)
 
-    def forward(self, hidden: Tensor, context: Context) -> tuple[Tensor, Tensor | None]:
-        query = self.heads(self.q_proj(hidden), self.q_norm, context.rotation)
-        key = query if self.hashes else self.heads(self.k_proj(hidden), self.k_norm, context.rotation)
-        value, visibility = self.heads(self.v_proj(hidden)), context.visibility
+    def forward(self, hidden: Tensor, context: AttentionContext) -> tuple[Tensor, Tensor | None]:
+        query = self.split_heads(self.q_proj(hidden), self.q_norm, context.rotation)
+        key = query if self.uses_lsh else self.split_heads(self.k_proj(hidden), self.k_norm, context.rotation)
+        value = self.split_heads(self.v_proj(hidden))
+        visibility = context.visibility
         if context.cache is not None:
-            key, value, visibility = self._with_cached(key, value, context)
+            key, value, visibility = self._update_cache(key, value, context)
         return self.attend(query, key, value, visibility, context.need_weights)
 
-    def _with_cached(self, key: Tensor, value: Tensor, context: Context) -> tuple[Tensor, Tensor, Visibility]:
+    def _update_cache(self, key: Tensor, value: Tensor, context: AttentionContext) -> tuple[Tensor, Tensor, Visibility]:
+        """Add the new keys and values to the cache. Returns all keys and values, and their visibility."""
         cache: Any = getattr(context.cache, "self_attention_cache", context.cache)
-        visibility, filled, count = context.visibility, context.past + key.shape[2], self.config.global_tokens
-        if visibility.window and not context.past:
-            make_room(cache, self.layer, visibility.window, count)
+        visibility = context.visibility
+        total_length = context.past_length + key.shape[2]
+        global_tokens = self.config.global_tokens
+        if visibility.window and not context.past_length:
+            use_sliding_cache(cache, self.layer, visibility.window, global_tokens)
         key, value = cache.update(key, value, self.layer)
-        if visibility.window and count:
-            visibility = keep_global_tokens(cache.layers[self.layer], key, value, visibility, context.past, count)
-        if key.shape[2] > filled:  # a static cache returns its empty part too
-            key, value = key[:, :, :filled], value[:, :, :filled]
+        if visibility.window and global_tokens:
+            stored = cache.layers[self.layer]
+            visibility = keep_global_tokens(stored, key, value, visibility, context.past_length, global_tokens)
+        if key.shape[2] > total_length:  # a static cache also returns its unused slots
+            key, value = key[:, :, :total_length], value[:, :, :total_length]
         return key, value, visibility
 
 
 class CrossAttention(MultiHeadAttention):
-    """Queries from the decoder; keys and values from `memory`, the encoder's output, computed once if cached."""
+    """Attends from the decoder to `memory`, the encoder's output. A cache keeps the memory's keys and values."""
 
-    def forward(self, hidden: Tensor, memory: Tensor, context: Context) -> tuple[Tensor, Tensor | None]:
+    def forward(self, hidden: Tensor, memory: Tensor, context: AttentionContext) -> tuple[Tensor, Tensor | None]:
         cache = context.cache if isinstance(context.cache, EncoderDecoderCache) else None
         if cache is not None and cache.is_updated.get(self.layer):
             stored = cache.cross_attention_cache.layers[self.layer]
             key, value = stored.keys, stored.values
         else:
-            key, value = self.heads(self.k_proj(memory), self.k_norm), self.heads(self.v_proj(memory))
+            key, value = self.split_heads(self.k_proj(memory), self.k_norm), self.split_heads(self.v_proj(memory))
             if cache is not None:
                 cache.cross_attention_cache.update(key, value, self.layer)
                 cache.is_updated[self.layer] = True
-        # Beams that share a source are just more queries to it.
-        query = self.heads(self.q_proj(hidden).view(len(key), -1, hidden.shape[-1]), self.q_norm)
+        # The beams of one source share its keys, so they are treated as more queries of one row.
+        query = self.split_heads(self.q_proj(hidden).view(len(key), -1, hidden.shape[-1]), self.q_norm)
         output, weights = self.attend(query, key, value, context.memory_visibility, context.need_weights)
         return output.view_as(hidden), weights

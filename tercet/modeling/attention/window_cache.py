@@ -1,4 +1,4 @@
-"""The cache of a windowed layer, which keeps the window and the global tokens and forgets the rest."""
+"""Manages the cache of a sliding-window layer, which keeps only the window and the global tokens."""
 
 from dataclasses import replace
 
@@ -12,35 +12,44 @@ from .visibility import Visibility
 from .window_attention import rows_at
 
 
-def make_room(cache: Cache, layer: int, window: int, global_tokens: int) -> None:
-    """In an empty cache. A stock layer keeps one key fewer than its window, since the query brings its own."""
+def use_sliding_cache(cache: Cache, layer: int, window: int, global_tokens: int) -> None:
+    """Give one layer of an empty cache room for the window and the global tokens.
+
+    transformers keeps one key fewer than the window, because each query adds its own key.
+    """
     cache.layers.extend(DynamicLayer() for _ in range(len(cache.layers), layer + 1))
     if global_tokens or not cache.layers[layer].is_sliding:
         cache.layers[layer] = DynamicSlidingWindowLayer(sliding_window=window + global_tokens)
 
 
 def keep_global_tokens(
-    stored: DynamicSlidingWindowLayer, key: Tensor, value: Tensor, visibility: Visibility, past: int, count: int
+    stored: DynamicSlidingWindowLayer, key: Tensor, value: Tensor, visibility: Visibility, past_length: int, count: int
 ) -> Visibility:
-    """Put them in the place of the oldest keys that `stored` has just kept. Returns what `key` stands for."""
+    """Write the `count` global tokens over the oldest entries of `stored`, so that the cache never drops them.
+
+    Returns the visibility for `key`, which holds the global tokens and then the most recent tokens.
+    """
     assert visibility.is_global is not None and visibility.window
     if getattr(stored, "record_past", False):
-        raise TercetError("Assisted decoding cannot take back tokens from a cache with global_tokens.")
-    is_global, recent = visibility.is_global.expand(len(key), -1), visibility.window - 1
-    total = is_global.shape[1]
-    first = is_global.byte().argmax(1, keepdim=True) + torch.arange(count, device=key.device)
+        raise TercetError("Assisted decoding does not work with global_tokens: the cache cannot undo a step.")
+    is_global = visibility.is_global.expand(len(key), -1)
+    recent = visibility.window - 1
+    total_length = is_global.shape[1]
+    global_positions = is_global.byte().argmax(1, keepdim=True) + torch.arange(count, device=key.device)
 
-    def places(seen: int, end: int) -> Tensor:
-        """Of what is held after `seen` tokens, and of the tokens up to `end`; -1 where a place is unused."""
-        if seen <= recent + count:
-            return torch.arange(end, device=key.device).expand(len(key), -1)
-        latest = torch.arange(seen - recent, end, device=key.device).expand(len(key), -1)
-        return torch.cat([first.masked_fill(first >= seen - recent, -1), latest], dim=1)
+    # Find the position in the text of each entry of `key`. An unused entry gets -1.
+    if past_length <= recent + count:
+        positions = torch.arange(total_length, device=key.device).expand(len(key), -1)
+    else:
+        window_start = past_length - recent
+        in_window = torch.arange(window_start, total_length, device=key.device).expand(len(key), -1)
+        positions = torch.cat([global_positions.masked_fill(global_positions >= window_start, -1), in_window], dim=1)
 
-    given = places(past, total)
-    if total > recent + count:
-        found = (given[:, None] == first[:, :, None]).byte().argmax(-1)
-        stored.keys = torch.cat([rows_at(key, found), stored.keys[:, :, count:]], dim=2)
-        stored.values = torch.cat([rows_at(value, found), stored.values[:, :, count:]], dim=2)
-    real = given >= 0 if visibility.padding is None else visibility.padding.gather(1, given.clamp(min=0)) & (given >= 0)
-    return replace(visibility, padding=real, is_global=is_global.gather(1, given.clamp(min=0)) & real)
+    if total_length > recent + count:
+        global_entries = (positions[:, None] == global_positions[:, :, None]).byte().argmax(-1)
+        stored.keys = torch.cat([rows_at(key, global_entries), stored.keys[:, :, count:]], dim=2)
+        stored.values = torch.cat([rows_at(value, global_entries), stored.values[:, :, count:]], dim=2)
+    real = positions >= 0
+    if visibility.padding is not None:
+        real = real & visibility.padding.gather(1, positions.clamp(min=0))
+    return replace(visibility, padding=real, is_global=is_global.gather(1, positions.clamp(min=0)) & real)

@@ -1,1 +1,1 @@
-"""The block, the stack of blocks, and the base class that initializes and saves every model."""
+"""Defines the block, the stack of blocks, and the base class that initializes and saves every model."""

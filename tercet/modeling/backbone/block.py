@@ -1,10 +1,10 @@
-"""The one Transformer block."""
+"""Defines the Transformer block that every family uses."""
 
 from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ...configuration.base_config import TercetConfig
-from ..attention.attention_context import Context
+from ..attention.attention_context import AttentionContext
 from ..layers.dropout import Dropout
 from ..layers.norms import make_norm
 
@@ -35,25 +35,25 @@ class Block(GradientCheckpointingLayer):
         self.dropout = Dropout(config.dropout)
 
     def forward(
-        self, hidden: Tensor, memory: Tensor | None, context: Context
+        self, hidden: Tensor, memory: Tensor | None, context: AttentionContext
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-        """Maps `hidden` (batch, length, width) to the same shape, with the self- and cross attention weights."""
-        update, self_weights = self.self_attn(self.enter(hidden, self.self_attn_norm), context)
-        hidden = self.leave(hidden, update, self.self_attn_norm)
+        """Transform `hidden` (batch, length, width). Also returns the self- and cross attention weights."""
+        update, self_weights = self.self_attn(self.sublayer_input(hidden, self.self_attn_norm), context)
+        hidden = self.add_residual(hidden, update, self.self_attn_norm)
 
         cross_weights = None
         if self.cross_attn is not None:
-            update, cross_weights = self.cross_attn(self.enter(hidden, self.cross_attn_norm), memory, context)
-            hidden = self.leave(hidden, update, self.cross_attn_norm)
+            update, cross_weights = self.cross_attn(self.sublayer_input(hidden, self.cross_attn_norm), memory, context)
+            hidden = self.add_residual(hidden, update, self.cross_attn_norm)
 
-        if context.wanted is not None:  # from here on, no position depends on another
-            hidden = hidden[context.wanted]
-        update = self.mlp(self.enter(hidden, self.mlp_norm))
-        return self.leave(hidden, update, self.mlp_norm), self_weights, cross_weights
+        if context.output_positions is not None:  # the rest of the block treats each position alone
+            hidden = hidden[context.output_positions]
+        update = self.mlp(self.sublayer_input(hidden, self.mlp_norm))
+        return self.add_residual(hidden, update, self.mlp_norm), self_weights, cross_weights
 
-    def enter(self, hidden: Tensor, norm: nn.Module) -> Tensor:
+    def sublayer_input(self, hidden: Tensor, norm: nn.Module) -> Tensor:
         return norm(hidden) if self.pre_norm else hidden
 
-    def leave(self, hidden: Tensor, update: Tensor, norm: nn.Module) -> Tensor:
+    def add_residual(self, hidden: Tensor, update: Tensor, norm: nn.Module) -> Tensor:
         hidden = hidden + self.dropout(update)
         return hidden if self.pre_norm else norm(hidden)

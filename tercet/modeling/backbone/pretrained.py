@@ -1,4 +1,4 @@
-"""What makes our models `PreTrainedModel`s: how their weights start, and how they are saved."""
+"""Defines the base class of every model, which initializes, loads and saves the weights."""
 
 import os
 from pathlib import Path
@@ -10,13 +10,13 @@ from transformers import initialization as init
 from transformers.utils import cached_file
 
 from ...configuration.base_config import TercetConfig
-from ...configuration.plugins import files_of, run_part_file
+from ...configuration.plugins import collect_part_files, run_part_file
 from ...errors import TercetError
 from ...portable import describe_code, write_code
 from ..layers.position_embeddings import SinusoidalPositions, sinusoids
 from .upload_files import complete_upload
 
-_WHERE = ("revision", "subfolder", "cache_dir", "token", "local_files_only")
+_DOWNLOAD_OPTIONS = ("revision", "subfolder", "cache_dir", "token", "local_files_only")
 
 
 class TercetPreTrainedModel(PreTrainedModel):
@@ -32,50 +32,54 @@ class TercetPreTrainedModel(PreTrainedModel):
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear | nn.Embedding):
-            # A module carries its own `init_std`, since this method never sees a parent without parameters.
+            # Each module stores its own `init_std`, because this method is never called on a parent without parameters.
             init.normal_(module.weight, std=getattr(module, "init_std", self.config.initializer_range))
-        elif isinstance(module, nn.LayerNorm | nn.RMSNorm):
-            init.ones_(module.weight)
+            if isinstance(bias := getattr(module, "bias", None), Tensor):
+                init.zeros_(bias)
         elif isinstance(module, SinusoidalPositions):
             init.copy_(module.table, sinusoids(*module.table.shape))
-        elif reset := getattr(module, "reset_parameters", None):  # in a user's part
-            return reset()
-        if isinstance(bias := getattr(module, "bias", None), Tensor):
+        elif reset_parameters := getattr(module, "reset_parameters", None):  # a norm, or a user's part
+            with init.guard_torch_init_functions():  # makes `torch.nn.init` skip the weights that were loaded
+                reset_parameters()
+        elif isinstance(bias := getattr(module, "bias", None), Tensor):
             init.zeros_(bias)
 
     @staticmethod
     def create_masks_for_generate(attention_mask: Tensor | None, **kwargs: Any) -> Tensor | None:
-        """Keeps `generate()` from expanding the padding mask for a preallocated cache: `Visibility` does that."""
+        """Keep `generate()` from expanding the padding mask for a static cache. `Visibility` expands it later."""
         return attention_mask
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Self:
-        """With `trust_remote_code=True`, the files of the model's own parts are run first."""
+        """Load a model as transformers does. With `trust_remote_code=True`, first run the files of its parts."""
         if kwargs.get("trust_remote_code") and (name := pretrained_model_name_or_path):
-            where = {key: kwargs[key] for key in _WHERE if key in kwargs}
-            files = TercetConfig.get_config_dict(name, **where)[0].get("part_files") or {}
+            options = {key: kwargs[key] for key in _DOWNLOAD_OPTIONS if key in kwargs}
+            files = TercetConfig.get_config_dict(name, **options)[0].get("part_files") or {}
             for file in dict.fromkeys(files.values()):
-                if (path := cached_file(name, file, _raise_exceptions_for_missing_entries=False, **where)) is None:
+                path = cached_file(name, file, _raise_exceptions_for_missing_entries=False, **options)
+                if path is None:
                     parts = " and ".join(repr(part) for part in files if files[part] == file)
                     raise TercetError(f"{name} lacks {file}, the code of its part {parts}.")
                 run_part_file(path)
         return super().from_pretrained(pretrained_model_name_or_path, *args, **kwargs)
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
-        """Save the weights and the config, and beside them the code that loads them without tercet."""
+        """Save the weights, the config, and the code that loads both where tercet is not installed."""
         describe_code(self.config, type(self).__name__)
-        self.config.part_files = files_of(self.modules())[0] or None
+        part_files, _ = collect_part_files(self.modules())
+        self.config.part_files = part_files or None
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             self._write_code(Path(save_directory))
 
     def _write_code(self, folder: Path) -> None:
         write_code(folder)
-        for file, source in files_of(self.modules())[1].items():
-            (folder / file).write_bytes(source)
+        _, code_by_file = collect_part_files(self.modules())
+        for file, code in code_by_file.items():
+            (folder / file).write_bytes(code)
 
     def _upload_modified_files(self, working_dir: str, repo_id: str, *args: Any, **kwargs: Any) -> Any:
-        """Where `push_to_hub` and `save_pretrained(push_to_hub=True)` both make their one commit."""
+        """Add the code, tokenizer and card to an upload. `push_to_hub` and `save_pretrained` both upload here."""
         self._write_code(Path(working_dir))
         complete_upload(Path(working_dir), self.config, repo_id)
         return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)

@@ -1,4 +1,4 @@
-"""A stack of blocks. It maps vectors to vectors, and knows no vocabulary."""
+"""Defines a stack of blocks, which maps vectors to vectors and knows no vocabulary."""
 
 import math
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from transformers import Cache
 from ...configuration.base_config import TercetConfig
 from ...configuration.plugins import find_part
 from ...errors import TercetError
-from ..attention.attention_context import Context, Positions
+from ..attention.attention_context import AttentionContext, Positions
 from ..attention.multi_head import CrossAttention, SelfAttention
 from ..attention.visibility import Visibility
 from ..layers.dropout import Dropout
@@ -32,13 +32,13 @@ class StackOutput:
 
 
 class Stack(TercetPreTrainedModel):
-    """Positions, `depth` blocks and, under pre-norm, a last norm."""
+    """Adds position embeddings and runs `depth` blocks. With pre-norm, a final norm follows."""
 
     def __init__(self, config: TercetConfig, depth: int, causal: bool = False, cross_attention: bool = False) -> None:
         super().__init__(config)
         self.causal = causal
-        table = _part(config, "position_encoding", POSITION_TABLES | {"rotary": None, "none": None})
-        self.embed_positions = table(config) if table else None
+        positions_class = _module_class(config, "position_encoding", POSITION_TABLES | {"rotary": None, "none": None})
+        self.embed_positions = positions_class(config) if positions_class else None
         self.embed_norm = make_norm(config) if config.embedding_norm else nn.Identity()
         self.embed_dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
         self.layers = nn.ModuleList(
@@ -46,14 +46,14 @@ class Stack(TercetPreTrainedModel):
                 config,
                 self_attn=SelfAttention(config, layer, causal),
                 cross_attn=CrossAttention(config, layer) if cross_attention else None,
-                mlp=_part(config, "feed_forward", FEED_FORWARDS)(config),
+                mlp=_module_class(config, "feed_forward", FEED_FORWARDS)(config),
                 input_is_normed=config.embedding_norm and layer == 0,
             )
             for layer in range(depth)
         )
         self.norm = make_norm(config) if config.norm_placement == "pre" else nn.Identity()
         for name, module in self.layers.named_modules():
-            if name.endswith(("o_proj", "down_proj")):  # what writes to the residual stream
+            if name.endswith(("o_proj", "down_proj")):  # these layers write to the residual stream
                 scale = 1 / math.sqrt(2 * depth) if config.scale_residual_init else 1.0  # as in GPT-2
                 module.init_std = 0.0 if config.zero_residual_init else config.initializer_range * scale
 
@@ -67,31 +67,32 @@ class Stack(TercetPreTrainedModel):
         memory_mask: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
-        wanted: Positions | None = None,
+        output_positions: Positions | None = None,
         global_attention_mask: Tensor | None = None,
         **unused: Any,
     ) -> StackOutput:
         """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
 
-        With `wanted`, the result is `hidden[wanted]`, and the last block spares itself the other positions.
+        With `output_positions`, the result is `hidden[output_positions]`, and the last block skips the other positions.
         """
         need_weights = self.config.output_attentions if output_attentions is None else output_attentions
         need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
-        past = 0 if cache is None else int(cache.get_seq_length())
-        positions = self._positions(vectors, attention_mask, position_ids, past)
-        padding = _padding(attention_mask)
-        context = Context(
-            Visibility(self.causal, padding, is_global=self._global(vectors, padding, past, global_attention_mask)),
-            memory_visibility=Visibility(padding=_padding(memory_mask)),
+        past_length = 0 if cache is None else int(cache.get_seq_length())
+        positions = self._positions(vectors, attention_mask, position_ids, past_length)
+        padding = _padding_mask(attention_mask)
+        is_global = self._global_tokens(vectors, padding, past_length, global_attention_mask)
+        context = AttentionContext(
+            Visibility(self.causal, padding, is_global=is_global),
+            memory_visibility=Visibility(padding=_padding_mask(memory_mask)),
             cache=cache,
-            past=past,
+            past_length=past_length,
             need_weights=need_weights,
         )
         windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
         by_window = {window: self._layer_context(context, positions, window) for window in set(windows)}
         contexts = [by_window[window] for window in windows]
-        if wanted is not None:
-            contexts[-1] = replace(contexts[-1], wanted=wanted)
+        if output_positions is not None:
+            contexts[-1] = replace(contexts[-1], output_positions=output_positions)
 
         if self.embed_positions is not None:
             vectors = vectors + self.embed_positions(positions).to(vectors.dtype)
@@ -112,39 +113,44 @@ class Stack(TercetPreTrainedModel):
             cross_attentions=tuple(cross_attentions) if need_weights and memory is not None else None,
         )
 
-    def _positions(self, vectors: Tensor, mask: Tensor | None, position_ids: Tensor | None, past: int) -> Tensor:
-        """The position of each vector, (batch or 1, length). They start at a row's first real token."""
+    def _positions(self, vectors: Tensor, mask: Tensor | None, position_ids: Tensor | None, past_length: int) -> Tensor:
+        """Return the position of each vector, (batch or 1, length). Position 0 is a row's first real token."""
         length = vectors.shape[1]
         if position_ids is not None:
             positions = position_ids
         elif mask is not None and mask.ndim == 2:
             left_padding = mask.long().argmax(-1, keepdim=True)
-            positions = (torch.arange(past, past + length, device=vectors.device) - left_padding).clamp(min=0)
+            positions = (torch.arange(past_length, past_length + length, device=vectors.device) - left_padding).clamp(
+                min=0
+            )
         else:
-            positions = torch.arange(past, past + length, device=vectors.device)[None]
+            positions = torch.arange(past_length, past_length + length, device=vectors.device)[None]
         limit = self.config.max_position_embeddings
-        # Trace a maximum waits for the device, so it is done only where the answer can be too large.
-        suspect = self.config.position_encoding in POSITION_TABLES and (
-            past + length > limit or position_ids is not None
+        # Reading the maximum waits for the device, so it is read only when a position can be too large.
+        may_overflow = self.config.position_encoding in POSITION_TABLES and (
+            past_length + length > limit or position_ids is not None
         )
-        if suspect and (needed := int(positions.max()) + 1) > limit:
+        if may_overflow and (needed := int(positions.max()) + 1) > limit:
             raise TercetError(
                 f"The input has {needed} tokens, but the position table holds {limit} (max_position_embeddings). "
                 "Split the input, or use a model with a longer table or rotary positions."
             )
         return positions
 
-    def _global(self, vectors: Tensor, padding: Tensor | None, past: int, marked: Tensor | None) -> Tensor | None:
-        """A row's first `global_tokens` real tokens, and in an encoder those that the caller has marked."""
-        if marked is not None and self.causal:
-            raise TercetError("global_attention_mask is for encoders. A decoder's are its first global_tokens.")
-        if not self.config.global_tokens and marked is None:
+    def _global_tokens(
+        self, vectors: Tensor, padding: Tensor | None, past_length: int, global_mask: Tensor | None
+    ) -> Tensor | None:
+        """Mark the global tokens: the first `global_tokens` real tokens of each row, and those in `global_mask`."""
+        if global_mask is not None and self.causal:
+            raise TercetError("global_attention_mask works only in an encoder. For a decoder, set global_tokens.")
+        if not self.config.global_tokens and global_mask is None:
             return None
-        real = vectors.new_ones(1, past + vectors.shape[1], dtype=torch.bool) if padding is None else padding
+        real = vectors.new_ones(1, past_length + vectors.shape[1], dtype=torch.bool) if padding is None else padding
         first = real.cumsum(1) <= self.config.global_tokens
-        return real & (first if marked is None else first | marked.bool())
+        return real & (first if global_mask is None else first | global_mask.bool())
 
-    def _layer_context(self, context: Context, positions: Tensor, window: int | None) -> Context:
+    def _layer_context(self, context: AttentionContext, positions: Tensor, window: int | None) -> AttentionContext:
+        """Return the context for the layers that have this window size."""
         is_global = context.visibility.is_global if window else None
         context = replace(context, visibility=replace(context.visibility, window=window, is_global=is_global))
         if self.config.position_encoding == "rotary":
@@ -154,11 +160,13 @@ class Stack(TercetPreTrainedModel):
         return context
 
 
-def _part(config: TercetConfig, field: str, built_in: Mapping[str, Any]) -> Any:
-    return built_in[name] if (name := getattr(config, field)) in built_in else find_part(config, field)
+def _module_class(config: TercetConfig, field: str, built_in: Mapping[str, Any]) -> Any:
+    """Return the class that a config field names: a built-in class, or a user's part."""
+    name = getattr(config, field)
+    return built_in[name] if name in built_in else find_part(config, field)
 
 
-def _padding(mask: Tensor | None) -> Tensor | None:
+def _padding_mask(mask: Tensor | None) -> Tensor | None:
     if mask is not None and mask.ndim != 2:
         raise TercetError(f"An attention mask must have the shape (batch, length), not {tuple(mask.shape)}.")
     return None if mask is None else mask.bool()

@@ -1,4 +1,4 @@
-"""A stack that reads token ids."""
+"""Defines a stack that reads token ids."""
 
 from torch import Tensor, nn
 
@@ -12,12 +12,12 @@ class TokenStack(Stack):
         super().__init__(config, depth, causal)
         self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
         self.embed_scale = config.hidden_size**0.5 if config.scale_embedding else 1.0
-        if config.scale_embedding:  # of unit size once scaled, like the sinusoids that are added to them
+        if config.scale_embedding:  # the scaled embeddings start with deviation 1, to match the sinusoids
             self.embed_tokens.init_std = 1 / self.embed_scale  # type: ignore[assignment]
 
     def embed(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
-        """(batch, length) → (batch, length, width). `inputs_embeds` stands in for the rows of `embed_tokens`."""
+        """Map ids (batch, length) to vectors (batch, length, width). `inputs_embeds` replaces the table lookup."""
         if (input_ids is None) == (inputs_embeds is None):
-            raise TercetError("Pass either token ids or their embeddings, and not both.")
+            raise TercetError("Pass exactly one of the two: token ids, or their embeddings.")
         vectors = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
         return vectors * self.embed_scale if self.embed_scale != 1 else vectors

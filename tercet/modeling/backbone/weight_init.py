@@ -1,4 +1,4 @@
-"""Gives a model that was built on the meta device its first weights, a module at a time."""
+"""Builds a model on the meta device, and gives it its first weights one module at a time."""
 
 import math
 from collections.abc import Callable, Mapping
@@ -12,18 +12,23 @@ from .block import Block
 
 
 def initialize_weights(model: PreTrainedModel, seed: int, then: Callable[[Block], object] = lambda block: None) -> None:
-    """They depend on the seed alone. `then` gets each block once it is whole, and may shard it or let it go."""
+    """Fill every tensor that is still on the meta device. The values depend only on `seed`.
+
+    `then` is called with each block as soon as the block is filled, and may shard the block or free it.
+    """
 
     def visit(module: nn.Module) -> None:
         for child in module.children():
             visit(child)
-        if empty := [tensor for tensor in (*module.parameters(False), *module.buffers(False)) if tensor.is_meta]:
-            for tensor in empty:
+        own_tensors = (*module.parameters(recurse=False), *module.buffers(recurse=False))
+        if unfilled := [tensor for tensor in own_tensors if tensor.is_meta]:
+            for tensor in unfilled:
                 unset = math.nan if tensor.is_floating_point() else 0
-                _put(tensor, torch.full_like(tensor, unset, device="cpu"))
+                _set_values(tensor, torch.full_like(tensor, unset, device="cpu"))
             model._init_weights(module)
-            for tensor in empty:
-                tensor._is_hf_initialized = True  # type: ignore[attr-defined]  # a tied output layer leaves it alone
+            for tensor in unfilled:
+                # The flag keeps a tied output layer from initializing the shared tensor again.
+                tensor._is_hf_initialized = True  # type: ignore[attr-defined]
                 if tensor.isnan().any():
                     raise TercetError(f"{type(module).__name__} must fill its own tensors in reset_parameters().")
         if isinstance(module, Block):
@@ -34,22 +39,24 @@ def initialize_weights(model: PreTrainedModel, seed: int, then: Callable[[Block]
         visit(model)
 
 
-def build_on_meta(kind: type[PreTrainedModel], config: object) -> PreTrainedModel:
+def build_on_meta(model_class: type[PreTrainedModel], config: object) -> PreTrainedModel:
     with torch.device("meta"):
-        return kind(config)
+        return model_class(config)
 
 
-def build_from_weights(kind: type[PreTrainedModel], config: object, weights: Mapping[str, Tensor]) -> PreTrainedModel:
-    """A model around these tensors, which are not copied."""
-    model = build_on_meta(kind, config)
+def build_from_weights(
+    model_class: type[PreTrainedModel], config: object, weights: Mapping[str, Tensor]
+) -> PreTrainedModel:
+    """Build a model that uses these tensors as its parameters, without copying them."""
+    model = build_on_meta(model_class, config)
     for name, parameter in model.named_parameters():
-        _put(parameter, weights[name])
+        _set_values(parameter, weights[name])
         parameter._is_hf_initialized = True
-    initialize_weights(model, seed=0)  # the position tables
+    initialize_weights(model, seed=0)  # fills the buffers, such as the sinusoidal table
     return model.eval()
 
 
-def _put(tensor: Tensor, values: Tensor) -> None:
-    """In place, so that tied weights stay one."""
+def _set_values(tensor: Tensor, values: Tensor) -> None:
+    """Replace the values of `tensor` in place, so that tied weights stay tied."""
     is_weight = isinstance(tensor, nn.Parameter)
     torch.utils.swap_tensors(tensor, nn.Parameter(values, tensor.requires_grad) if is_weight else values)

@@ -1,1 +1,1 @@
-"""Decoding: greedy, sampled and beam search, and the key-value caches."""
+"""Implements greedy search, sampling, beam search and the key-value caches."""

@@ -1,4 +1,4 @@
-"""The decoders' caches, under both of the names that transformers has given them."""
+"""Creates the decoders' key-value caches, and returns them under the name that transformers expects."""
 
 from dataclasses import fields
 from typing import Any
@@ -8,12 +8,12 @@ from torch import Tensor
 from transformers import Cache, DynamicCache, EncoderDecoderCache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPast
 
-# What the output classes of the installed transformers call it.
+# The name of the cache in a model's output depends on the version of transformers.
 CACHE_FIELD = "cache" if "cache" in {field.name for field in fields(BaseModelOutputWithPast)} else "past_key_values"
 
 
 def cache_for(model: PreTrainedModel, given: Cache | None, use_cache: bool | None) -> Cache | None:
-    """The caller's cache, else a new one if it is wanted. Training makes none."""
+    """Return the caller's cache, or else a new one if `use_cache` asks for it. Training never makes a cache."""
     config = model.config
     if given is not None or model.training or not (config.use_cache if use_cache is None else use_cache):
         return given
@@ -26,22 +26,24 @@ def cache_output(cache: Cache | None) -> dict[str, Any]:
 
 
 class PreallocatedCache(Cache):
-    """Keys and values are written in place. The stock dynamic cache copies all that it holds for each new token."""
+    """Writes keys and values in place. transformers' dynamic cache copies all its contents for each new token."""
 
-    def __init__(self, rows: int, limit: int) -> None:
+    def __init__(self, rows: int, max_length: int) -> None:
         super().__init__(layers=[])
-        self.rows, self.limit = rows, limit
-        self.buffers: dict[int, Tensor] = {}  # by layer: (key and value, rows, heads, room, head_dim)
-        self.length = 0  # the caller moves it on, once all layers have written
+        self.rows = rows
+        self.max_length = max_length
+        self.buffers: dict[int, Tensor] = {}  # by layer: (key and value, rows, heads, capacity, head_dim)
+        self.length = 0  # the caller updates the length after all layers have written
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
         return self.length
 
     def update(self, key: Tensor, value: Tensor, layer_idx: int, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        rows, heads, new, head_dim = key.shape
-        buffer, end = self.buffers.get(layer_idx), self.length + new
-        if buffer is None or buffer.shape[3] < end:  # by doubling, since the limit is seldom reached
-            larger = key.new_empty(2, self.rows, heads, min(self.limit, 2 * end + 64), head_dim)
+        rows, heads, new_tokens, head_dim = key.shape
+        buffer = self.buffers.get(layer_idx)
+        end = self.length + new_tokens
+        if buffer is None or buffer.shape[3] < end:  # grow by doubling, because few texts reach `max_length`
+            larger = key.new_empty(2, self.rows, heads, min(self.max_length, 2 * end + 64), head_dim)
             if buffer is not None:
                 larger[:, :rows, :, : self.length] = buffer[:, :rows, :, : self.length]
             buffer = self.buffers[layer_idx] = larger
@@ -50,9 +52,11 @@ class PreallocatedCache(Cache):
         return keys, values
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        """Row i goes on from row `beam_idx[i]`. Only the rows that change places are copied."""
+        """Make row i continue from row `beam_idx[i]`. Only the rows that move are copied."""
         (moved,) = torch.where(beam_idx != torch.arange(len(beam_idx), device=beam_idx.device))
+        if not len(moved):
+            return
         origins = beam_idx[moved]
-        for buffer in self.buffers.values() if len(moved) else ():
+        for buffer in self.buffers.values():
             filled = buffer[:, :, :, : self.length]
             filled.index_copy_(1, moved, filled.index_select(1, origins))

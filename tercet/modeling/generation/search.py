@@ -1,4 +1,4 @@
-"""Greedy search, sampling and beam search. They give the stock results, but drop each row once it is finished."""
+"""Implements greedy search, sampling and beam search. They follow transformers, but drop each finished row."""
 
 import math
 from collections.abc import Callable
@@ -12,10 +12,10 @@ from transformers import GenerationConfig
 
 class Steps(Protocol):
     def logits(self, ids: Tensor) -> Tensor:
-        """(rows, length) → the logits of the next token, (rows, vocabulary)."""
+        """Return the logits of the next token, (rows, vocabulary), for `ids` (rows, length)."""
 
     def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
-        """Go on from these rows. Where some inputs are finished, `inputs` are the others."""
+        """Continue from these rows only. If some inputs have just finished, `inputs` lists the remaining inputs."""
 
 
 @dataclass
@@ -25,61 +25,73 @@ class Search:
     settings: GenerationConfig
     end_ids: Tensor
 
-    def ends(self, tokens: Tensor, length: int) -> Tensor:
-        """Whether each of `tokens` ends its text, which it brings to `length`."""
+    def is_last(self, tokens: Tensor, length: int) -> Tensor:
+        """Return whether each token ends its sequence. `length` includes that token."""
         return (tokens[..., None] == self.end_ids).any(-1) | (length >= self.settings.max_length)
 
-    def one_path(self, ids: Tensor) -> list[Tensor]:
-        """Always the likeliest token, or always a sample."""
+    def greedy_or_sample(self, ids: Tensor) -> list[Tensor]:
+        """Extend each row of `ids` with the most likely token, or with a sampled token, until the row ends."""
         unfinished = torch.arange(len(ids), device=ids.device)
         results: dict[int, Tensor] = {}
         while len(ids):
             scores = self.process(ids, self.steps.logits(ids))
             tokens = scores.softmax(-1).multinomial(1) if self.settings.do_sample else scores.argmax(-1, keepdim=True)
             ids = torch.cat([ids, tokens], dim=1)
-            if (ends := self.ends(tokens[:, 0], ids.shape[1])).any():
+            if (ends := self.is_last(tokens[:, 0], ids.shape[1])).any():
                 results.update(zip(unfinished[ends].tolist(), ids[ends], strict=True))
                 (rows,) = torch.where(~ends)
                 ids, unfinished = ids[rows], unfinished[rows]
                 self.steps.keep(rows, rows)
         return [results[row] for row in range(len(results))]
 
-    def beams(self, ids: Tensor) -> list[Tensor]:
-        """For each row of `ids`, its best `num_return_sequences` by log p / lengthᵅ. It starts as a single beam."""
-        beams, prompt = self.settings.num_beams, ids.shape[1]
-        candidates = beams * max(2, 1 + len(self.end_ids))  # so many that `beams` of them do not end
+    def beam_search(self, ids: Tensor) -> list[Tensor]:
+        """Return the best `num_return_sequences` for each row of `ids`, ranked by log p / lengthᵅ."""
+        beams = self.settings.num_beams
+        prompt_length = ids.shape[1]
+        candidates = beams * max(2, 1 + len(self.end_ids))  # enough to leave `beams` that do not end
         finished: list[list[tuple[float, Tensor]]] = [[] for _ in ids]
-        searching, scores = finished, torch.zeros(len(ids), 1, device=ids.device)
+        searching = finished  # the same lists, but only for the inputs that are still searched
+        scores = torch.zeros(len(ids), 1, device=ids.device)  # each input starts with a single beam
         while searching:
             log_p = self.process(ids, self.steps.logits(ids).log_softmax(-1))
             totals = (log_p + scores.view(-1, 1)).view(len(scores), -1)  # (inputs, beams · vocabulary)
-            totals, places = totals.topk(min(candidates, totals.shape[1]))
+            totals, indices = totals.topk(min(candidates, totals.shape[1]))
             first_rows = torch.arange(0, len(ids), scores.shape[1], device=ids.device)[:, None]
-            parents, tokens = first_rows + places // log_p.shape[1], places % log_p.shape[1]
+            parents = first_rows + indices // log_p.shape[1]
+            tokens = indices % log_p.shape[1]
 
-            ends, written = self.ends(tokens, ids.shape[1] + 1), ids.shape[1] + 1 - prompt
+            ends = self.is_last(tokens, ids.shape[1] + 1)
+            generated = ids.shape[1] + 1 - prompt_length
             for row, rank in ends[:, :beams].nonzero().tolist():
                 text = torch.cat([ids[parents[row, rank]], tokens[row, rank, None]])
-                searching[row].append((float(totals[row, rank]) / written**self.settings.length_penalty, text))
-                searching[row].sort(key=lambda found: -found[0])
+                searching[row].append((float(totals[row, rank]) / generated**self.settings.length_penalty, text))
+                searching[row].sort(key=lambda hypothesis: -hypothesis[0])
 
             scores, ranks = totals.masked_fill(ends, -math.inf).topk(min(beams, totals.shape[1]))
-            parents, tokens, inputs = parents.gather(1, ranks), tokens.gather(1, ranks), None
+            parents, tokens = parents.gather(1, ranks), tokens.gather(1, ranks)
+            inputs = None
             best = scores[:, 0].tolist()
-            going = [row for row, found in enumerate(searching) if self._may_improve(found, best[row], written, prompt)]
-            if len(going) < len(searching):
-                searching, inputs = [searching[row] for row in going], ids.new_tensor(going)
+            unfinished = [
+                row
+                for row, hypotheses in enumerate(searching)
+                if self._may_improve(hypotheses, best[row], generated, prompt_length)
+            ]
+            if len(unfinished) < len(searching):
+                searching = [searching[row] for row in unfinished]
+                inputs = ids.new_tensor(unfinished)
                 scores, parents, tokens = scores[inputs], parents[inputs], tokens[inputs]
             ids = torch.cat([ids[parents.flatten()], tokens.view(-1, 1)], dim=1)
             self.steps.keep(parents.flatten(), inputs)
-        return [text for found in finished for _, text in found[: self.settings.num_return_sequences]]
+        return [text for hypotheses in finished for _, text in hypotheses[: self.settings.num_return_sequences]]
 
-    def _may_improve(self, found: list[tuple[float, Tensor]], best: float, written: int, prompt: int) -> bool:
-        """Whether the best unfinished beam may still displace one of those that were found."""
+    def _may_improve(
+        self, hypotheses: list[tuple[float, Tensor]], best: float, generated: int, prompt_length: int
+    ) -> bool:
+        """Return whether the best unfinished beam can still beat one of the finished hypotheses."""
         settings = self.settings
-        if len(found) < settings.num_beams:
+        if len(hypotheses) < settings.num_beams:
             return best > -math.inf
         if settings.early_stopping == "never" and settings.length_penalty > 0:
-            written = settings.max_length - prompt
-        worst = found[settings.num_beams - 1][0]
-        return settings.early_stopping is not True and best / written**settings.length_penalty > worst
+            generated = settings.max_length - prompt_length
+        worst = hypotheses[settings.num_beams - 1][0]
+        return settings.early_stopping is not True and best / generated**settings.length_penalty > worst

@@ -1,1 +1,1 @@
-"""The small layers of a block: feed-forward, activations, norms, dropout and position embeddings."""
+"""Defines the small layers of a block: feed-forward, activations, norms, dropout and position embeddings."""

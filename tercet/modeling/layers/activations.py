@@ -1,4 +1,4 @@
-"""The activation functions, by the names that configs use."""
+"""Maps each value of `hidden_act` to its activation function."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,18 +9,19 @@ from torch import Tensor, nn
 
 
 class SquaredReLU(nn.Module):
-    """max(x, 0)², of So et al. (2021)."""
+    """Computes max(x, 0)² (So et al. 2021)."""
 
     def forward(self, hidden: Tensor) -> Tensor:
         return _SquaredReLU.apply(hidden) if self.training else hidden.relu().square()
 
 
 class _SquaredReLU(torch.autograd.Function):
-    """Its gradient is 2·max(x, 0). Autograd would take four passes over the widest tensor of the block to find that."""
+    """Computes the gradient 2·max(x, 0) directly. Autograd would need four passes over the block's widest tensor."""
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor) -> Tensor:
-        ctx.save_for_backward(positive := hidden.relu())
+        positive = hidden.relu()
+        ctx.save_for_backward(positive)
         return positive * positive
 
     @staticmethod

@@ -1,4 +1,4 @@
-"""Dropout that spends fewer random bits on a CPU, where drawing them is most of its cost."""
+"""Implements a dropout that draws fewer random bits on a CPU, where drawing them is most of the cost."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ _LEVELS = 2**16
 
 
 class Dropout(nn.Dropout):
-    """On a CPU, each 64-bit draw decides four elements. That rounds the probability to a multiple of 2⁻¹⁶."""
+    """Decides four elements with each 64-bit draw on a CPU. This rounds the probability to a multiple of 2⁻¹⁶."""
 
     def forward(self, hidden: Tensor) -> Tensor:
         if not self.training or self.p == 0:

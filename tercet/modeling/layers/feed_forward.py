@@ -1,4 +1,4 @@
-"""The position-wise feed-forward sublayers."""
+"""Defines the position-wise feed-forward sublayers."""
 
 from torch import Tensor, nn
 
@@ -8,7 +8,7 @@ from .dropout import Dropout
 
 
 class FeedForward(nn.Module):
-    """FFN(x) = act(x·W₁ + b₁)·W₂ + b₂."""
+    """Computes FFN(x) = act(x·W₁ + b₁)·W₂ + b₂."""
 
     def __init__(self, config: TercetConfig) -> None:
         super().__init__()
@@ -23,7 +23,7 @@ class FeedForward(nn.Module):
 
 
 class GatedFeedForward(FeedForward):
-    """FFN(x) = (act(x·W) ⊙ x·V)·W₂, of Shazeer (2020): SwiGLU with `silu`, GEGLU with `gelu`."""
+    """Computes FFN(x) = (act(x·W) ⊙ x·V)·W₂ (Shazeer 2020). This is SwiGLU with `silu`, and GEGLU with `gelu`."""
 
     def __init__(self, config: TercetConfig) -> None:
         super().__init__(config)

@@ -1,4 +1,4 @@
-"""LayerNorm and RMSNorm."""
+"""Builds the norm that a config names: LayerNorm, RMSNorm or a user's part."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from ...configuration.base_config import TercetConfig
+from ...configuration.plugins import find_part
 
 
 class RMSNorm(nn.RMSNorm):
-    """x / √(mean(x²) + ε) · weight, of Zhang and Sennrich (2019)."""
+    """Computes x / √(mean(x²) + ε) · weight (Zhang and Sennrich 2019)."""
 
     def forward(self, hidden: Tensor) -> Tensor:
-        # Under autocast the input can be narrower than the weight, which the kernels do not take.
+        # Under autocast the input can have a lower precision than the weight, and the kernels need the same.
         hidden = hidden.to(torch.promote_types(hidden.dtype, self.weight.dtype))
         if self.training and hidden.is_cpu and self.weight.dtype == torch.float32 and not torch.compiler.is_compiling():
             return _CpuRMSNorm.apply(hidden, self.weight, self.eps)
@@ -20,7 +21,10 @@ class RMSNorm(nn.RMSNorm):
 
 
 class _CpuRMSNorm(torch.autograd.Function):
-    """torch has no CPU kernel for RMSNorm's gradient, but LayerNorm's, told that the mean is 0, is one term away."""
+    """Computes RMSNorm's gradient with LayerNorm's CPU kernel, because torch has no such kernel for RMSNorm.
+
+    Given a mean of 0, LayerNorm's gradient differs from RMSNorm's by one term.
+    """
 
     @staticmethod
     def forward(ctx: Any, hidden: Tensor, weight: Tensor, eps: float) -> Tensor:
@@ -36,11 +40,13 @@ class _CpuRMSNorm(torch.autograd.Function):
         d_hidden, d_weight, _ = torch.ops.aten.native_layer_norm_backward(
             gradient, hidden, weight.shape, torch.zeros_like(scale), scale, weight, None, [True, True, False]
         )
-        through_the_mean = gradient @ weight[:, None] * scale / len(weight)  # which LayerNorm subtracted
-        return d_hidden.add_(through_the_mean), d_weight, None
+        mean_term = gradient @ weight[:, None] * scale / len(weight)  # LayerNorm's kernel subtracted this term
+        return d_hidden.add_(mean_term), d_weight, None
 
 
 def make_norm(config: TercetConfig) -> nn.Module:
     if config.norm_type == "rmsnorm":
         return RMSNorm(config.hidden_size, eps=config.norm_eps)
-    return nn.LayerNorm(config.hidden_size, eps=config.norm_eps, bias=config.norm_bias)
+    if config.norm_type == "layernorm":
+        return nn.LayerNorm(config.hidden_size, eps=config.norm_eps, bias=config.norm_bias)
+    return find_part(config, "norm_type")(config)

@@ -1,4 +1,4 @@
-"""Position encodings: tables that are added to the input, and rotations of queries and keys."""
+"""Encodes positions, either with a table that is added to the input or by rotating queries and keys."""
 
 import torch
 from torch import Tensor, nn
@@ -7,7 +7,7 @@ from ...configuration.base_config import TercetConfig
 
 
 def sinusoids(length: int, width: int) -> Tensor:
-    """PE(p, i) = sin or cos of p / 10000^(2i/width), as (length, width): all the sines, then all the cosines."""
+    """Return the table (length, width) of sin and cos of p / 10000^(2i/width). All sines come before all cosines."""
     rates = 10000.0 ** -(torch.arange(0, width, 2, dtype=torch.float64, device="cpu") / width)
     angles = torch.arange(length, dtype=torch.float64, device="cpu")[:, None] * rates
     return torch.cat([angles.sin(), angles.cos()[:, : width // 2]], dim=-1).float()
@@ -18,7 +18,7 @@ class SinusoidalPositions(nn.Module):
 
     def __init__(self, config: TercetConfig) -> None:
         super().__init__()
-        # Filled by `_init_weights`, which also runs after loading.
+        # `_init_weights` fills the table, after loading too.
         self.register_buffer("table", torch.empty(config.max_position_embeddings, config.hidden_size), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
@@ -38,7 +38,7 @@ POSITION_TABLES: dict[str, type[nn.Module]] = {"sinusoidal": SinusoidalPositions
 
 
 def rotation(positions: Tensor, head_dim: int, theta: float) -> tuple[Tensor, Tensor]:
-    """RoPE (Su et al. 2021) for positions (batch, length): the factors of `rotate`, (batch, length, 1, head_dim)."""
+    """Return RoPE's cosines and signed sines (Su et al. 2021) for `rotate`, each (batch, length, 1, head_dim)."""
     rates = 1.0 / theta ** (torch.arange(0, head_dim, 2, dtype=torch.float32, device=positions.device) / head_dim)
     angles = positions[..., None, None].float() * rates
     cos, sin = angles.cos(), angles.sin()
@@ -46,6 +46,6 @@ def rotation(positions: Tensor, head_dim: int, theta: float) -> tuple[Tensor, Te
 
 
 def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
-    """Turn each pair (x[i], x[i + head_dim/2]) of `heads` (batch, length, heads, head_dim) by its angle."""
+    """Rotate each pair (x[i], x[i + head_dim/2]) of `heads` (batch, length, heads, head_dim) by its angle."""
     swapped = heads.roll(heads.shape[-1] // 2, dims=-1)
     return torch.addcmul(heads * cos.to(heads.dtype), swapped, sin.to(heads.dtype))

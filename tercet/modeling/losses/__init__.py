@@ -1,1 +1,1 @@
-"""Losses as named (sum, count) terms, and the output layer fused with its cross entropy."""
+"""Computes losses as named (sum, count) terms, and fuses the output layer with its cross entropy."""

@@ -1,7 +1,7 @@
-"""The output projection and its cross entropy in one pass, a few rows at a time.
+"""Computes the output projection and its cross entropy in one pass, a few rows at a time.
 
-The logits are the largest tensor of a small model's step. Their gradient, softmax(z) - target, is known as soon as
-they are, so each chunk is projected, scored, differentiated and forgotten while it is still in the processor's cache.
+The logits are the largest tensor in a small model's step. Their gradient, softmax(z) - target, follows directly from
+them. So each chunk is projected, scored, differentiated and freed while it is still in the processor's cache.
 """
 
 from typing import Any
@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 _CPU_LOGITS, _GPU_LOGITS = 2**21, 2**26  # logits in one chunk
-_MIN_ROWS = 128  # fewer would spend their time on reading the weight
+_MIN_ROWS = 128  # with fewer rows, most of the time goes into reading the weight
 
 
 def rows_per_chunk(classes: int, on_cpu: bool) -> int:
@@ -21,38 +21,48 @@ def rows_per_chunk(classes: int, on_cpu: bool) -> int:
 def linear_cross_entropy(
     hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float = 0.0
 ) -> Tensor:
-    """The summed loss of `hidden` (rows, width) · `weight`ᵀ (width, classes) + `bias`, against `labels` (rows)."""
+    """Return the summed cross entropy of the logits `hidden` · `weight`ᵀ + `bias` against `labels`.
+
+    `hidden` is (rows, width), `weight` is (classes, width), and `labels` is (rows,).
+    """
     return _LinearCrossEntropy.apply(hidden, weight, bias, labels, smoothing, torch.is_grad_enabled())
 
 
 class _LinearCrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, hidden: Tensor, weight: Tensor, bias: Tensor | None, labels: Tensor, smoothing: float, learn: bool
+        ctx: Any,
+        hidden: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        labels: Tensor,
+        smoothing: float,
+        needs_grad: bool,
     ) -> Tensor:
         classes = len(weight)
         rows = rows_per_chunk(classes, hidden.is_cpu)
-        exact = torch.promote_types(weight.dtype, torch.float32)
-        total = hidden.new_zeros((), dtype=exact)
-        if learn:
+        sum_dtype = torch.promote_types(weight.dtype, torch.float32)
+        total = hidden.new_zeros((), dtype=sum_dtype)
+        if needs_grad:
             d_hidden = torch.empty_like(hidden)
-            d_weight = torch.zeros_like(weight, dtype=exact)
-            d_bias = None if bias is None else torch.zeros_like(bias, dtype=exact)
+            d_weight = torch.zeros_like(weight, dtype=sum_dtype)
+            d_bias = None if bias is None else torch.zeros_like(bias, dtype=sum_dtype)
 
         for start in range(0, len(hidden), rows):
-            inputs, targets = hidden[start : start + rows], labels[start : start + rows, None]
+            inputs = hidden[start : start + rows]
+            targets = labels[start : start + rows, None]
             projected = F.linear(inputs, weight, bias)
             # The softmax is taken in place, which on a CPU is three times as fast as torch's kernel.
-            logits = projected.to(exact)
+            logits = projected.to(sum_dtype)
             logits -= logits.amax(1, keepdim=True)
             total -= (1 - smoothing) * logits.gather(1, targets).sum()
             if smoothing:
                 total -= smoothing / classes * logits.sum()
-            partition = logits.exp_().sum(1, keepdim=True)
-            total += partition.log().sum()
-            if not learn:
+            exp_sum = logits.exp_().sum(1, keepdim=True)
+            total += exp_sum.log().sum()
+            if not needs_grad:
                 continue
-            d_logits = logits.mul_(1 / partition)
+            d_logits = logits.mul_(1 / exp_sum)
             if smoothing:
                 d_logits -= smoothing / classes
             d_logits.scatter_add_(1, targets, d_logits.new_full(targets.shape, smoothing - 1))
@@ -62,7 +72,7 @@ class _LinearCrossEntropy(torch.autograd.Function):
             d_hidden[start : start + rows] = d_logits @ weight
             d_weight += d_logits.T @ inputs
 
-        if learn:
+        if needs_grad:
             ctx.save_for_backward(d_hidden, d_weight, d_bias)
         return total
 

@@ -1,1 +1,1 @@
-"""The model families and their heads: BERT, GPT, seq2seq and the forecaster."""
+"""Defines the model families and their heads: BERT, GPT, seq2seq and the forecaster."""

@@ -1,4 +1,4 @@
-"""BERT: a stack in which every position sees every other, and the heads that pretrain it."""
+"""Defines BERT, a stack in which every position sees every other, and the heads for pretraining it."""
 
 from typing import Any
 
@@ -17,8 +17,19 @@ from ..losses.loss_terms import IGNORE_INDEX, LossOutput, Term, cross_entropy, p
 
 
 class TercetBertModel(TokenStack):
+    """Encodes each token in its context, without a task head.
+
+    Args:
+        config: A `TercetBertConfig`.
+        add_pooling_layer: Whether the output also has `pooler_output`, one vector for each text.
+
+    Example:
+        >>> model = tercet.TercetBertModel(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> vectors = model(torch.tensor([[5, 6, 7]])).last_hidden_state  # (1, 3, width)
+    """
+
     config: TercetBertConfig
-    _keys_to_ignore_on_load_unexpected = [r"^(head_transform|lm_head|nsp_head)\."]  # of a pretraining checkpoint
+    _keys_to_ignore_on_load_unexpected = [r"^(head_transform|lm_head|nsp_head)\."]  # the pretraining heads
 
     def __init__(self, config: TercetBertConfig, add_pooling_layer: bool = True) -> None:
         super().__init__(config, config.num_hidden_layers)
@@ -38,6 +49,7 @@ class TercetBertModel(TokenStack):
         inputs_embeds: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutputWithPooling:
+        """Return a vector for each token (batch, length, width), and one for each text (batch, width)."""
         vectors = self.embed(input_ids, inputs_embeds)
         if self.embed_segments is not None:
             if token_type_ids is None:
@@ -48,14 +60,14 @@ class TercetBertModel(TokenStack):
         return BaseModelOutputWithPooling(out.last_hidden_state, pooled, out.hidden_states, out.attentions)
 
     def pool(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
-        """One vector for each text: (batch, length, width) → (batch, width)."""
+        """Reduce (batch, length, width) to one vector for each text, (batch, width)."""
         if self.config.classifier_pooling == "mean":
             return hidden.mean(1) if mask is None else (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         return hidden[:, 0] if self.pooler is None else self.pooler(hidden[:, 0]).tanh()
 
 
 class HeadTransform(nn.Module):
-    """The layer between the stack and a head."""
+    """Applies a dense layer, the activation and a norm between the stack and a head."""
 
     def __init__(self, config: TercetBertConfig) -> None:
         super().__init__()
@@ -69,7 +81,7 @@ class HeadTransform(nn.Module):
 
 class BertWithHead(TercetPreTrainedModel):
     config: TercetBertConfig
-    # Any head can start from a pretraining checkpoint, whose other heads it has no use for.
+    # Any head can start from a pretraining checkpoint, and ignores the checkpoint's other heads.
     _keys_to_ignore_on_load_unexpected = [r"^model\.pooler\.", r"^nsp_head\."]
 
     def __init__(self, config: TercetBertConfig, pooled: bool) -> None:
@@ -77,7 +89,7 @@ class BertWithHead(TercetPreTrainedModel):
         self.model = TercetBertModel(config, add_pooling_layer=pooled)
 
     def encode(self, *inputs: Tensor | None, **kwargs: Any) -> tuple[BaseModelOutputWithPooling, dict[str, Any]]:
-        """The encoder's output, and the part of it that every head passes on."""
+        """Run the encoder. Returns its output, and the optional fields that every head adds to its own output."""
         out = self.model(*inputs, return_dict=True, **kwargs)
         return out, {"hidden_states": out.hidden_states, "attentions": out.attentions}
 
@@ -90,14 +102,24 @@ class BertWithMaskedLMHead(BertWithHead):
         self.head_transform = HeadTransform(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
 
-    def masked_loss(self, chosen: Tensor, labels: Tensor, smoothing: float) -> Term:
-        """Of the vectors (count, width) at the positions that have a label."""
+    def masked_loss(self, hidden: Tensor, labels: Tensor, smoothing: float) -> Term:
+        """Compute the masked-token loss from `hidden` (count, width), the vectors at the labelled positions."""
         return projected_cross_entropy(
-            self.head_transform(chosen), self.lm_head, labels[labels != IGNORE_INDEX], smoothing
+            self.head_transform(hidden), self.lm_head, labels[labels != IGNORE_INDEX], smoothing
         )
 
 
 class TercetBertForMaskedLM(BertWithMaskedLMHead):
+    """Predicts masked tokens.
+
+    Args:
+        config: A `TercetBertConfig`.
+
+    Example:
+        >>> model = tercet.TercetBertForMaskedLM(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).logits  # (1, 3, vocab_size)
+    """
+
     config: TercetBertConfig
 
     def __init__(self, config: TercetBertConfig) -> None:
@@ -115,19 +137,30 @@ class TercetBertForMaskedLM(BertWithMaskedLMHead):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> MaskedLMOutput | LossOutput:
-        wanted = labels != IGNORE_INDEX if loss_only and labels is not None else None
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, wanted=wanted, **kwargs)
-        count = kwargs.get("num_items_in_batch")
+        """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss, faster."""
+        output_positions = labels != IGNORE_INDEX if loss_only and labels is not None else None
+        out, extras = self.encode(
+            input_ids, attention_mask, token_type_ids, output_positions=output_positions, **kwargs
+        )
+        num_targets = kwargs.get("num_items_in_batch")
         if loss_only and labels is not None:
             term = self.masked_loss(out.last_hidden_state, labels, smoothing)
-            return LossOutput(loss=term.mean(count), terms={"labels": term})
+            return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
         logits = self.lm_head(self.head_transform(out.last_hidden_state))
-        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(count)
-        return MaskedLMOutput(loss=loss, logits=logits, **passed_on)
+        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(num_targets)
+        return MaskedLMOutput(loss=loss, logits=logits, **extras)
 
 
 class TercetBertForNextSentencePrediction(BertWithHead):
-    """Label 0 says that the second segment follows the first; label 1, that it comes from elsewhere."""
+    """Predicts whether the second segment follows the first (label 0) or comes from elsewhere (label 1).
+
+    Args:
+        config: A `TercetBertConfig`.
+
+    Example:
+        >>> model = tercet.TercetBertForNextSentencePrediction(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).logits  # (1, 2)
+    """
 
     config: TercetBertConfig
     accepts_loss_kwargs = False
@@ -146,17 +179,26 @@ class TercetBertForNextSentencePrediction(BertWithHead):
         labels: Tensor | None = None,
         **kwargs: Any,
     ) -> NextSentencePredictorOutput:
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        """Return the logits (batch, 2), and the loss if there are `labels`."""
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
         logits = self.nsp_head(out.pooler_output)
         loss = None if labels is None else cross_entropy(logits, labels).mean()
-        return NextSentencePredictorOutput(loss=loss, logits=logits, **passed_on)
+        return NextSentencePredictorOutput(loss=loss, logits=logits, **extras)
 
 
 class TercetBertForPreTraining(BertWithMaskedLMHead):
-    """Masked tokens and the next sentence together. The loss is the sum of the two means."""
+    """Predicts masked tokens and the next sentence together.
+
+    Args:
+        config: A `TercetBertConfig`.
+
+    Example:
+        >>> model = tercet.TercetBertForPreTraining(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).prediction_logits  # (1, 3, vocab_size)
+    """
 
     config: TercetBertConfig
-    accepts_loss_kwargs = False  # one count cannot serve two terms
+    accepts_loss_kwargs = False  # `Trainer` passes one count of targets, but the loss has two terms
 
     def __init__(self, config: TercetBertConfig) -> None:
         super().__init__(config, pooled=True)
@@ -175,8 +217,9 @@ class TercetBertForPreTraining(BertWithMaskedLMHead):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> BertForPreTrainingOutput | LossOutput:
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
-        relation = self.nsp_head(out.pooler_output)
+        """Return both heads' logits. With labels, also return the sum of the two mean losses."""
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        nsp_logits = self.nsp_head(out.pooler_output)
         logits = None if loss_only else self.lm_head(self.head_transform(out.last_hidden_state))
         terms = {}
         if labels is not None and logits is None:
@@ -184,10 +227,10 @@ class TercetBertForPreTraining(BertWithMaskedLMHead):
         elif labels is not None and logits is not None:
             terms["labels"] = cross_entropy(logits, labels, smoothing)
         if next_sentence_label is not None:
-            terms["next_sentence_label"] = cross_entropy(relation, next_sentence_label)
+            terms["next_sentence_label"] = cross_entropy(nsp_logits, next_sentence_label)
         loss = torch.stack([term.mean() for term in terms.values()]).sum() if terms else None
         if loss_only:
             return LossOutput(loss=loss, terms=terms)
         return BertForPreTrainingOutput(
-            loss=loss, prediction_logits=logits, seq_relationship_logits=relation, **passed_on
+            loss=loss, prediction_logits=logits, seq_relationship_logits=nsp_logits, **extras
         )

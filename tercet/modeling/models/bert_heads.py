@@ -1,4 +1,4 @@
-"""BERT's heads for fine-tuning: a label for each text, a tag for each token, or the span of an answer."""
+"""Defines BERT's heads for fine-tuning: a label for each text, a tag for each token, or the span of an answer."""
 
 from typing import Any
 
@@ -31,6 +31,16 @@ class BertWithClassifier(BertWithHead):
 
 
 class TercetBertForSequenceClassification(BertWithClassifier):
+    """Gives each text one label, several labels or a number, as `config.problem_type` says.
+
+    Args:
+        config: A `TercetBertConfig`.
+
+    Example:
+        >>> model = tercet.TercetBertForSequenceClassification(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).logits  # (1, num_labels)
+    """
+
     config: TercetBertConfig
 
     def __init__(self, config: TercetBertConfig) -> None:
@@ -47,18 +57,30 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> SequenceClassifierOutput | LossOutput:
-        first = (slice(None), slice(1)) if loss_only and self.config.classifier_pooling != "mean" else None
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, wanted=first, **kwargs)
+        """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
+        needs_only_cls = loss_only and self.config.classifier_pooling != "mean"
+        positions = (slice(None), slice(1)) if needs_only_cls else None
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
         logits = self.classify(out.pooler_output)
         if labels is None:
-            return SequenceClassifierOutput(logits=logits, **passed_on)
+            return SequenceClassifierOutput(logits=logits, **extras)
         term = classification_loss(logits, labels, self.config, smoothing)
         if loss_only:
             return LossOutput(loss=term.mean(), terms={"labels": term})
-        return SequenceClassifierOutput(loss=term.mean(), logits=logits, **passed_on)
+        return SequenceClassifierOutput(loss=term.mean(), logits=logits, **extras)
 
 
 class TercetBertForTokenClassification(BertWithClassifier):
+    """Gives each token a tag.
+
+    Args:
+        config: A `TercetBertConfig`.
+
+    Example:
+        >>> model = tercet.TercetBertForTokenClassification(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).logits  # (1, 3, num_labels)
+    """
+
     config: TercetBertConfig
 
     def __init__(self, config: TercetBertConfig) -> None:
@@ -75,18 +97,27 @@ class TercetBertForTokenClassification(BertWithClassifier):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> TokenClassifierOutput | LossOutput:
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
         logits = self.classify(out.last_hidden_state)
         if labels is None:
-            return TokenClassifierOutput(logits=logits, **passed_on)
+            return TokenClassifierOutput(logits=logits, **extras)
         term = cross_entropy(logits, labels, smoothing)
         if loss_only:
             return LossOutput(loss=term.mean(), terms={"labels": term})
-        return TokenClassifierOutput(loss=term.mean(), logits=logits, **passed_on)
+        return TokenClassifierOutput(loss=term.mean(), logits=logits, **extras)
 
 
 class TercetBertForQuestionAnswering(BertWithClassifier):
-    """Scores each token as the first and as the last of the answer. `[CLS]` stands for no answer."""
+    """Scores each token as the start and as the end of the answer. A span at `[CLS]` means that there is no answer.
+
+    Args:
+        config: A `TercetBertConfig`.
+
+    Example:
+        >>> model = tercet.TercetBertForQuestionAnswering(tercet.TercetBertConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).start_logits  # (1, 3)
+    """
 
     config: TercetBertConfig
 
@@ -104,20 +135,23 @@ class TercetBertForQuestionAnswering(BertWithClassifier):
         loss_only: bool = False,
         **kwargs: Any,
     ) -> QuestionAnsweringModelOutput | LossOutput:
-        out, passed_on = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        """Return the start and end logits, each (batch, length), and the loss if the answer's positions are given."""
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
         starts, ends = self.classify(out.last_hidden_state).unbind(-1)
         if start_positions is None or end_positions is None:
-            return QuestionAnsweringModelOutput(start_logits=starts, end_logits=ends, **passed_on)
+            return QuestionAnsweringModelOutput(start_logits=starts, end_logits=ends, **extras)
         # Leaving padding out of the softmax makes the loss independent of how examples are batched.
-        hidden_by = attention_mask if loss_only else None
-        first, last = _half_loss(starts, start_positions, hidden_by), _half_loss(ends, end_positions, hidden_by)
-        loss = first.mean() + last.mean()
+        mask = attention_mask if loss_only else None
+        start_term = _half_loss(starts, start_positions, mask)
+        end_term = _half_loss(ends, end_positions, mask)
+        loss = start_term.mean() + end_term.mean()
         if loss_only:
-            return LossOutput(loss=loss, terms={"start_positions": first, "end_positions": last})
-        return QuestionAnsweringModelOutput(loss=loss, start_logits=starts, end_logits=ends, **passed_on)
+            return LossOutput(loss=loss, terms={"start_positions": start_term, "end_positions": end_term})
+        return QuestionAnsweringModelOutput(loss=loss, start_logits=starts, end_logits=ends, **extras)
 
 
 def _half_loss(logits: Tensor, positions: Tensor, mask: Tensor | None) -> Term:
+    """Return half the cross entropy, so that the start and end terms add up to their mean."""
     if mask is not None:
         logits = logits.masked_fill(mask == 0, -float("inf"))
     term = cross_entropy(logits, positions.masked_fill(positions >= logits.shape[1], IGNORE_INDEX))

@@ -1,4 +1,4 @@
-"""The encoder as a feature extractor for numeric series. Each channel is read alone, in patches, as in PatchTST."""
+"""Forecasts numeric series with an encoder. As in PatchTST, each channel is read alone, in patches."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,11 +13,13 @@ from ...errors import TercetError
 from ..backbone.stack import Stack
 from ..losses.loss_terms import LossOutput, Term
 
-_LEAST_SCALE = 0.05  # of a channel's deviation in training: what follows a flat stretch must not look infinite
+# The smallest scale of a window, as a share of the channel's deviation in training. Without it, a value that follows
+# a flat window would be divided by zero.
+_MIN_SCALE = 0.05
 
 
 class Regressors(NamedTuple):
-    """All (batch, channels, …). The lags are (value - level) / scale."""
+    """Holds the inputs of the head, each (batch, channels, …). The lags are (past value - level) / scale."""
 
     lags: Tensor
     features: Tensor
@@ -30,7 +32,10 @@ class Regressors(NamedTuple):
 
 @dataclass
 class ForecastOutput(ModelOutput):
-    """All (batch, horizon, channels), in the series' units: prediction = level + from_lags + from_features."""
+    """Holds a forecast, where prediction = level + from_lags + from_features.
+
+    Each field except the loss is (batch, horizon, channels), in the units of the series.
+    """
 
     loss: Tensor | None = None
     prediction: Tensor | None = None
@@ -41,7 +46,17 @@ class ForecastOutput(ModelOutput):
 
 
 class TercetForecastModel(Stack):
-    """`head` learns with the stack. When training ends, a ridge regression takes its place, and fills `lags_head`."""
+    """Predicts the next `horizon` values of a series from its past values (lags) and the encoder's features.
+
+    `head` is trained with the stack. After training, a ridge regression refits `head` and fits `lags_head`.
+
+    Args:
+        config: A `TercetForecastConfig`.
+
+    Example:
+        >>> model = tercet.TercetForecastModel(tercet.TercetForecastConfig.from_preset("tiny"))
+        >>> forecast = model(torch.randn(1, 64, 1)).prediction  # (1, horizon, 1)
+    """
 
     config: TercetForecastConfig
     main_input_name = "past_values"
@@ -55,14 +70,16 @@ class TercetForecastModel(Stack):
         self.post_init()
 
     def regressors(self, past_values: Tensor) -> Regressors:
-        """Of the last `context_length` values of (batch, time, channels). Each window is normalized by itself."""
-        config, channels = self.config, len(self.config.channels or ())
+        """Compute the head's inputs from the last `context_length` steps. Each window is normalized by itself."""
+        config = self.config
+        channels = len(config.channels or ())
         if past_values.ndim != 3 or past_values.shape[1] < config.context_length or past_values.shape[2] != channels:
-            wanted = f"(batch, {config.context_length} or more, {channels})"
-            raise TercetError(f"past_values must have the shape {wanted}, not {tuple(past_values.shape)}.")
+            expected = f"(batch, {config.context_length} or more, {channels})"
+            raise TercetError(f"past_values must have the shape {expected}, not {tuple(past_values.shape)}.")
         values = carried_forward(past_values[:, -config.context_length :].mT.float())
-        least = _LEAST_SCALE * values.new_tensor(config.channel_deviations)[:, None]
-        level, scale = values.mean(-1, keepdim=True), values.std(-1, keepdim=True, correction=0).hypot(least)
+        min_scale = _MIN_SCALE * values.new_tensor(config.channel_deviations)[:, None]
+        level = values.mean(-1, keepdim=True)
+        scale = values.std(-1, keepdim=True, correction=0).hypot(min_scale)
         lags = (values - level) / scale
         padded = F.pad(lags, (-config.context_length % config.patch_length, 0))
         patches = padded.unflatten(-1, (-1, config.patch_length))
@@ -74,26 +91,33 @@ class TercetForecastModel(Stack):
     def forward(
         self, past_values: Tensor, future_values: Tensor | None = None, loss_only: bool = False, **unused: Any
     ) -> ForecastOutput | LossOutput:
-        """NaN marks a missing value. The loss is the squared error of the normalized values that are known."""
-        lags, features, level, scale = given = self.regressors(past_values)
+        """Return the forecast, and the loss if there are `future_values`. Both inputs are (batch, time, channels).
+
+        NaN marks a missing value. The loss is the squared error of the normalized values that are known.
+        """
+        regressors = self.regressors(past_values)
+        lags, features, level, scale = regressors
         with torch.autocast(lags.device.type, enabled=False):
-            on_lags, on_features = self.head.weight.float().split([lags.shape[-1], features.shape[-1]], dim=1)
-            parts = lags @ on_lags.T + self.head.bias, features @ on_features.T
+            lag_weight, feature_weight = self.head.weight.float().split([lags.shape[-1], features.shape[-1]], dim=1)
+            lag_output = lags @ lag_weight.T + self.head.bias
+            feature_output = features @ feature_weight.T
         loss = None
         if future_values is not None:
-            known = ~(targets := given.normalized(future_values)).isnan()
-            term = Term(((parts[0] + parts[1])[known] - targets[known]).square().sum(), known.sum())
+            targets = regressors.normalized(future_values)
+            known = ~targets.isnan()
+            term = Term(((lag_output + feature_output)[known] - targets[known]).square().sum(), known.sum())
             loss = term.mean()
             if loss_only:
                 return LossOutput(loss=loss, terms={"future_values": term})
-        from_lags, from_features = (part * scale for part in parts)
-        alone = level + scale * self.lags_head(lags.to(self.dtype))
-        shown = level + from_lags + from_features, level.expand_as(alone), from_lags, from_features, alone
-        return ForecastOutput(loss, *(values.mT for values in shown))
+        from_lags, from_features = lag_output * scale, feature_output * scale
+        lags_alone = level + scale * self.lags_head(lags.to(self.dtype))
+        fields = level + from_lags + from_features, level.expand_as(lags_alone), from_lags, from_features, lags_alone
+        return ForecastOutput(loss, *(values.mT for values in fields))
 
 
 def carried_forward(values: Tensor) -> Tensor:
-    """Along the last axis, a missing value becomes the last known one. Those before the first become the first."""
-    known, places = ~values.isnan(), torch.arange(values.shape[-1], device=values.device)
-    latest = (places * known).cummax(-1).values
+    """Replace each NaN with the last known value on the last axis. Leading NaNs get the first known value."""
+    known = ~values.isnan()
+    steps = torch.arange(values.shape[-1], device=values.device)
+    latest = (steps * known).cummax(-1).values
     return values.gather(-1, latest.maximum(known.byte().argmax(-1, keepdim=True)))

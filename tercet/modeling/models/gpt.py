@@ -1,4 +1,4 @@
-"""GPT: a stack in which each position sees only those before it."""
+"""Defines GPT, a stack in which each position sees only itself and earlier positions."""
 
 from typing import Any
 
@@ -22,6 +22,16 @@ from ..losses.loss_terms import IGNORE_INDEX, LossOutput, classification_loss, c
 
 
 class TercetGPTModel(TokenStack):
+    """Encodes each token from the tokens up to it, without a task head.
+
+    Args:
+        config: A `TercetGPTConfig`.
+
+    Example:
+        >>> model = tercet.TercetGPTModel(tercet.TercetGPTConfig.from_preset("tiny"))
+        >>> vectors = model(torch.tensor([[5, 6, 7]])).last_hidden_state  # (1, 3, width)
+    """
+
     config: TercetGPTConfig
 
     def __init__(self, config: TercetGPTConfig) -> None:
@@ -40,6 +50,7 @@ class TercetGPTModel(TokenStack):
         cache: Cache | None = None,
         **kwargs: Any,
     ) -> BaseModelOutputWithPast:
+        """Return a vector for each token (batch, length, width). `cache` is another name for `past_key_values`."""
         cache = cache_for(self, past_key_values if cache is None else cache, use_cache)
         out = self.transform(self.embed(input_ids, inputs_embeds), attention_mask, position_ids, cache, **kwargs)
         return BaseModelOutputWithPast(
@@ -50,11 +61,22 @@ class TercetGPTModel(TokenStack):
         )
 
 
-def _passed_on(out: BaseModelOutputWithPast) -> dict[str, Any]:
+def _extras(out: BaseModelOutputWithPast) -> dict[str, Any]:
+    """Return the optional fields that every head copies from the stack's output."""
     return {name: out.get(name) for name in (CACHE_FIELD, "hidden_states", "attentions")}
 
 
 class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
+    """Predicts the next token, and generates text.
+
+    Args:
+        config: A `TercetGPTConfig`.
+
+    Example:
+        >>> model = tercet.TercetGPTForCausalLM(tercet.TercetGPTConfig.from_preset("tiny"))
+        >>> ids = model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=4)  # (1, 7)
+    """
+
     config: TercetGPTConfig
     _tied_weights_keys = {"lm_head.weight": "model.embed_tokens.weight"}
 
@@ -80,8 +102,12 @@ class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> CausalLMOutputWithPast | LossOutput:
-        """`labels` line up with the input and are shifted here; `shift_labels` are the next tokens already."""
-        targets, count = kwargs.pop("shift_labels", None), kwargs.get("num_items_in_batch")
+        """Return the logits, and the loss if there are labels. With `loss_only`, return only the loss, faster.
+
+        `labels` line up with the input and are shifted here. The keyword `shift_labels` takes labels already shifted.
+        """
+        targets = kwargs.pop("shift_labels", None)
+        num_targets = kwargs.get("num_items_in_batch")
         if targets is None and labels is not None:
             targets = F.pad(labels[:, 1:], (0, 1), value=IGNORE_INDEX)
         use_cache = False if loss_only else use_cache
@@ -91,16 +117,24 @@ class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
         )  # fmt: skip
         if loss_only and targets is not None:
             term = projected_cross_entropy(out.last_hidden_state, self.lm_head, targets, smoothing)
-            return LossOutput(loss=term.mean(count), terms={"labels": term})
+            return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
 
         kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
         logits = self.lm_head(out.last_hidden_state[:, kept])
-        loss = None if targets is None else cross_entropy(logits, targets[:, kept], smoothing).mean(count)
-        return CausalLMOutputWithPast(loss=loss, logits=logits, **_passed_on(out))
+        loss = None if targets is None else cross_entropy(logits, targets[:, kept], smoothing).mean(num_targets)
+        return CausalLMOutputWithPast(loss=loss, logits=logits, **_extras(out))
 
 
 class TercetGPTForSequenceClassification(TercetPreTrainedModel):
-    """Classifies from the last real token, the only one that has seen the whole text."""
+    """Classifies a text from its last real token, the only token that has seen the whole text.
+
+    Args:
+        config: A `TercetGPTConfig`.
+
+    Example:
+        >>> model = tercet.TercetGPTForSequenceClassification(tercet.TercetGPTConfig.from_preset("tiny"))
+        >>> logits = model(torch.tensor([[5, 6, 7]])).logits  # (1, num_labels)
+    """
 
     config: TercetGPTConfig
     accepts_loss_kwargs = False  # `Trainer` then averages over accumulated batches itself
@@ -121,13 +155,14 @@ class TercetGPTForSequenceClassification(TercetPreTrainedModel):
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> SequenceClassifierOutputWithPast | LossOutput:
+        """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
         out = self.model(input_ids, attention_mask, return_dict=True, **{"use_cache": False, **kwargs})
         hidden = out.last_hidden_state
         real = attention_mask
         if real is None and input_ids is not None and self.config.pad_token_id is not None:
             real = input_ids != self.config.pad_token_id
-        places = torch.arange(hidden.shape[1], device=hidden.device)
-        last = -1 if real is None else (places * real).argmax(-1)
+        positions = torch.arange(hidden.shape[1], device=hidden.device)
+        last = -1 if real is None else (positions * real).argmax(-1)
         logits = self.score(hidden[torch.arange(len(hidden), device=hidden.device), last])
 
         loss = None
@@ -136,4 +171,4 @@ class TercetGPTForSequenceClassification(TercetPreTrainedModel):
             loss = term.mean()
             if loss_only:
                 return LossOutput(loss=loss, terms={"labels": term})
-        return SequenceClassifierOutputWithPast(loss=loss, logits=logits, **_passed_on(out))
+        return SequenceClassifierOutputWithPast(loss=loss, logits=logits, **_extras(out))

@@ -1,4 +1,4 @@
-"""The Transformer of Vaswani et al. (2017): an encoder, and a decoder that also attends to the encoder's output."""
+"""Defines the Transformer of Vaswani et al. (2017): an encoder, and a decoder that attends to its output."""
 
 from typing import Any
 
@@ -46,7 +46,7 @@ class Encoder(TokenStack):
 
 
 class Decoder(Stack):
-    """It reads vectors: the target is embedded by the encoder's table, which the two sides share."""
+    """Reads vectors and not ids, because the target is embedded with the encoder's embedding table."""
 
     config: TercetSeq2SeqConfig
 
@@ -59,6 +59,16 @@ class Decoder(Stack):
 
 
 class TercetSeq2SeqModel(TercetPreTrainedModel):
+    """Runs an encoder and a decoder, without an output layer.
+
+    Args:
+        config: A `TercetSeq2SeqConfig`.
+
+    Example:
+        >>> model = tercet.TercetSeq2SeqModel(tercet.TercetSeq2SeqConfig.from_preset("tiny"))
+        >>> output = model(torch.tensor([[5, 6, 7]]), decoder_input_ids=torch.tensor([[2, 8]]))
+    """
+
     config: TercetSeq2SeqConfig
 
     def __init__(self, config: TercetSeq2SeqConfig) -> None:
@@ -88,6 +98,7 @@ class TercetSeq2SeqModel(TercetPreTrainedModel):
         cache: Cache | None = None,
         **kwargs: Any,
     ) -> Seq2SeqModelOutput:
+        """Return a vector for each target token (batch, target length, width), and the encoder's output."""
         if encoder_outputs is None:
             encoder_outputs = self.encoder(input_ids, attention_mask, inputs_embeds, return_dict=True, **kwargs)
         source = BaseModelOutput(*encoder_outputs) if isinstance(encoder_outputs, tuple) else encoder_outputs
@@ -113,6 +124,16 @@ class TercetSeq2SeqModel(TercetPreTrainedModel):
 
 
 class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerationMixin):
+    """Generates a target text from a source text, as in translation or summarization.
+
+    Args:
+        config: A `TercetSeq2SeqConfig`.
+
+    Example:
+        >>> model = tercet.TercetSeq2SeqForConditionalGeneration(tercet.TercetSeq2SeqConfig.from_preset("tiny"))
+        >>> ids = model.generate(torch.tensor([[5, 6, 7]]), max_new_tokens=4)  # the start token and up to 4 more
+    """
+
     config: TercetSeq2SeqConfig
     _tied_weights_keys = {"lm_head.weight": "model.encoder.embed_tokens.weight"}
 
@@ -123,7 +144,7 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
         self.post_init()
 
     def prepare_decoder_input_ids_from_labels(self, labels: Tensor) -> Tensor:
-        """The target shifted right: the decoder reads the start token, then each token that it was just asked for."""
+        """Shift the labels right, so that the decoder reads the start token and then each previous label."""
         shifted = F.pad(labels[:, :-1], (1, 0), value=self.config.decoder_start_token_id)
         return shifted.masked_fill(shifted == IGNORE_INDEX, self.config.pad_token_id or 0)
 
@@ -145,7 +166,8 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> Seq2SeqLMOutput | LossOutput:
-        count = kwargs.get("num_items_in_batch")
+        """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss, faster."""
+        num_targets = kwargs.get("num_items_in_batch")
         if labels is not None:
             use_cache = False
             if decoder_input_ids is None and decoder_inputs_embeds is None:
@@ -156,9 +178,9 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
         )  # fmt: skip
         if loss_only and labels is not None:
             term = projected_cross_entropy(out.last_hidden_state, self.lm_head, labels, smoothing)
-            return LossOutput(loss=term.mean(count), terms={"labels": term})
+            return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
 
         logits = self.lm_head(out.last_hidden_state)
-        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(count)
-        passed_on = {name: value for name, value in out.items() if name != "last_hidden_state"}
-        return Seq2SeqLMOutput(loss=loss, logits=logits, **passed_on)
+        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(num_targets)
+        extras = {name: value for name, value in out.items() if name != "last_hidden_state"}
+        return Seq2SeqLMOutput(loss=loss, logits=logits, **extras)
