@@ -1,1 +1,1 @@
-"""Looking into a model: what its attention does, what its vectors hold, and the page that shows it."""
+"""Measures a model's attention and vectors, and draws the results on one HTML page."""

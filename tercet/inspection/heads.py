@@ -1,4 +1,4 @@
-"""What each head attends to, whether it is stuck, and how much the model needs it."""
+"""Scores each attention head: what the head attends to, whether it is stuck, and how much the model needs it."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -9,116 +9,139 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
-from tqdm import tqdm
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..configuration.heads import SINGLE_LABEL, problem_type_of
+from ..configuration.heads import (
+    BASE,
+    CAUSAL_LM,
+    MASKED_LM,
+    PRETRAINING,
+    SEQ2SEQ_LM,
+    SINGLE_LABEL,
+    head_of,
+    problem_type_of,
+)
 from ..modeling.attention.multi_head import MultiHeadAttention
 from ..modeling.losses.loss_terms import IGNORE_INDEX
-from ..modeling.models.bert import BertWithMaskedLMHead
-from .trace import KINDS, Trace
+from ..utils.logging import progress_bar
+from .trace import ATTENTION_KINDS, Trace
 
-_STUCK, _UNIFORM = 0.8, 0.95  # the weight on one position, and the share of the largest entropy, in every input
+_STUCK = 0.8  # a stuck head gives one position at least this weight, in every text
+_UNIFORM = 0.95  # a uniform head has at least this share of the largest possible entropy, in every text
 _MASK_EVERY = 5
 
 
-def separators(tokenizer: PreTrainedTokenizerBase, reading: Trace, kind: str) -> np.ndarray:
-    """Among the keys: `[SEP]`, the end token, and punctuation."""
-    ids = reading.inputs["decoder_input_ids" if kind == "decoder" else "input_ids"][0].tolist()
+def find_separators(tokenizer: PreTrainedTokenizerBase, trace: Trace, kind: str) -> np.ndarray:
+    """Return, for each key, whether the key is `[SEP]`, the end token or punctuation."""
+    ids = trace.inputs["decoder_input_ids" if kind == "decoder" else "input_ids"][0].tolist()
     ends: Collection[int | None] = tokenizer.sep_token_id, tokenizer.eos_token_id
     return np.array(
-        [one in ends or bool(re.fullmatch(r"\s*[^\w\s\ufffd]+\s*|\n+", tokenizer.decode([one]))) for one in ids]
+        [token in ends or bool(re.fullmatch(r"\s*[^\w\s\ufffd]+\s*|\n+", tokenizer.decode([token]))) for token in ids]
     )
 
 
 def head_scores(
-    weights: Sequence[np.ndarray], marks: Sequence[np.ndarray], causal: bool, flagged: bool
+    weights: Sequence[np.ndarray], is_separator: Sequence[np.ndarray], causal: bool, flagged: bool
 ) -> dict[str, np.ndarray]:
-    """Each (layers, heads), as a mean over the inputs. `marks` are their separators.
+    """Return each score as (layers, heads), averaged over the texts. Both sequences have one array for each text.
 
-    Entropy is a share of the largest that the visible keys allow. The others are the mean weight on those keys.
+    `entropy` is a share of the largest entropy that the visible keys allow. The other scores are the mean weight on
+    some keys. Heads are marked as `stuck` or `uniform` only if `flagged` is true.
     """
-    each = [_of_one_input(*pair, causal) for pair in zip(weights, marks, strict=True)]
-    every = {name: np.stack([scores[name] for scores in each]) for name in each[0]}
-    favourite, peak = every.pop("favourite"), every.pop("peak")
-    from_the_end = favourite - np.array([len(one) for one in marks])[:, None, None]
-    same_place = (favourite == favourite[0]).all(0) | (from_the_end == from_the_end[0]).all(0)
-    flags = {"stuck": (peak.min(0) >= _STUCK) & same_place, "uniform": every["entropy"].min(0) >= _UNIFORM}
-    return {name: values.mean(0) for name, values in every.items()} | {name: flags[name] & flagged for name in flags}
+    by_text = [_scores_for_one_text(*pair, causal) for pair in zip(weights, is_separator, strict=True)]
+    stacked = {name: np.stack([scores[name] for scores in by_text]) for name in by_text[0]}
+    top_key, peak = stacked.pop("top_key"), stacked.pop("peak")
+    from_the_end = top_key - np.array([len(keys) for keys in is_separator])[:, None, None]
+    same_position = (top_key == top_key[0]).all(0) | (from_the_end == from_the_end[0]).all(0)
+    means = {name: values.mean(0) for name, values in stacked.items()}
+    stuck = (peak.min(0) >= _STUCK) & same_position
+    uniform = stacked["entropy"].min(0) >= _UNIFORM
+    return means | {"stuck": stuck & flagged, "uniform": uniform & flagged}
 
 
-def _of_one_input(weights: np.ndarray, marks: np.ndarray, causal: bool) -> dict[str, np.ndarray]:
+def _scores_for_one_text(weights: np.ndarray, is_separator: np.ndarray, causal: bool) -> dict[str, np.ndarray]:
     queries, keys = weights.shape[2:]
-    skipped = int(causal and queries > 1)  # a decoder's first token has no choice
-    behind = (np.arange(queries)[:, None] - np.arange(keys))[skipped:]
+    skipped = 1 if causal and queries > 1 else 0  # a decoder's first token can attend only to itself
+    distance = (np.arange(queries)[:, None] - np.arange(keys))[skipped:]
     weights = weights[:, :, skipped:]
     visible = np.maximum(2, (weights > 0).any(axis=1, keepdims=True).sum(-1))
     by_key = weights.mean(2)
     return {
         "entropy": (-(weights * np.log(weights + 1e-30)).sum(-1) / np.log(visible)).mean(2),
-        "previous": (weights * (behind == 1)).sum((2, 3)) / max(1, (behind == 1).sum()),
-        "neighbours": (weights * (np.abs(behind) == 1)).sum(3).mean(2),
-        "separators": by_key @ marks,
+        "previous": (weights * (distance == 1)).sum((2, 3)) / max(1, (distance == 1).sum()),
+        "neighbours": (weights * (np.abs(distance) == 1)).sum(3).mean(2),
+        "separators": by_key @ is_separator,
         "first": by_key[..., 0],
-        "favourite": by_key.argmax(-1),
+        "top_key": by_key.argmax(-1),
         "peak": by_key.max(-1),
     }
 
 
 @dataclass
-class Loss:
-    """What a model is judged by without labels."""
+class LabelFreeLoss:
+    """Measures a model on texts that have no labels. `meaning` describes the loss on the page."""
 
     meaning: str
     measure: Callable[[], float]
 
 
-def loss_on(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, readings: Sequence[Trace]) -> Loss:
-    def mean_of(losses: Callable[[Trace], Tensor]) -> Callable[[], float]:
-        return lambda: float(np.mean([losses(reading).item() for reading in readings]))
+def choose_loss(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, traces: Sequence[Trace]) -> LabelFreeLoss:
+    """Choose the loss that suits the model's output head."""
 
-    def masked(reading: Trace) -> Tensor:
-        ids = reading.inputs["input_ids"]
+    def averaged(meaning: str, loss_of: Callable[[Trace], Tensor]) -> LabelFreeLoss:
+        return LabelFreeLoss(meaning, lambda: float(np.mean([loss_of(trace).item() for trace in traces])))
+
+    def masked_loss(trace: Trace) -> Tensor:
+        ids = trace.inputs["input_ids"]
         chosen = torch.zeros_like(ids, dtype=torch.bool)
         chosen[:, 1:-1:_MASK_EVERY] = True
-        inputs = reading.inputs | {"input_ids": ids.masked_fill(chosen, tokenizer.mask_token_id)}
+        inputs = trace.inputs | {"input_ids": ids.masked_fill(chosen, tokenizer.mask_token_id)}
         return model(**inputs, labels=ids.masked_fill(~chosen, IGNORE_INDEX), loss_only=True).loss
 
-    if isinstance(model, BertWithMaskedLMHead):
-        return Loss("the loss on every fifth token, masked", mean_of(masked))
-    if model.config.is_encoder_decoder:
-        return Loss("the loss on the model's own output", mean_of(lambda one: one.run(model, labels=one.written).loss))
-    if model.can_generate():
-        return Loss(
-            "the loss on the next token", mean_of(lambda one: one.run(model, labels=one.inputs["input_ids"]).loss)
+    def next_token_loss(trace: Trace) -> Tensor:
+        return trace.run(model, labels=trace.inputs["input_ids"]).loss
+
+    output_head = head_of(type(model))
+    if output_head in (MASKED_LM, PRETRAINING):
+        return averaged("the loss on every fifth token, masked", masked_loss)
+    if output_head is SEQ2SEQ_LM:
+        return averaged(
+            "the loss on the model's own output", lambda trace: trace.run(model, labels=trace.output_ids).loss
         )
-    intact = {id(reading): reading.run(model)[0] for reading in readings}
-    if model.base_model is model or problem_type_of(model.config) != SINGLE_LABEL:
-        change = mean_of(lambda one: F.mse_loss(one.run(model)[0], intact[id(one)]))
-        return Loss("the squared change of the output", change)
+    if output_head is CAUSAL_LM:
+        return averaged("the loss on the next token", next_token_loss)
 
-    def surprise(reading: Trace) -> Tensor:
-        return F.cross_entropy(reading.run(model)[0].flatten(0, -2), intact[id(reading)].argmax(-1).flatten())
+    original = {id(trace): trace.run(model)[0] for trace in traces}
 
-    return Loss("the loss on the model's own answer", mean_of(surprise))
+    def squared_change(trace: Trace) -> Tensor:
+        return F.mse_loss(trace.run(model)[0], original[id(trace)])
+
+    def own_answer_loss(trace: Trace) -> Tensor:
+        return F.cross_entropy(trace.run(model)[0].flatten(0, -2), original[id(trace)].argmax(-1).flatten())
+
+    if output_head is BASE or problem_type_of(model.config) != SINGLE_LABEL:
+        return averaged("the squared change of the output", squared_change)
+    return averaged("the loss on the model's own answer", own_answer_loss)
 
 
-def removal_costs(model: PreTrainedModel, kind: str, loss: Loss) -> np.ndarray:
-    """(layers, heads): how much the loss rises when that head's output is set to zero."""
-    layers = [module for name, module in model.named_modules() if re.search(KINDS[kind][1] + "$", name)]
-    costs, intact = np.zeros((len(layers), model.config.num_attention_heads)), loss.measure()
-    for layer, head in tqdm(list(np.ndindex(costs.shape)), "Removing heads", leave=False, delay=3, disable=None):
-        with _without(layers[layer], head):
+def removal_costs(model: PreTrainedModel, kind: str, loss: LabelFreeLoss) -> np.ndarray:
+    """Return how much the loss rises when each head's output is set to zero, as (layers, heads)."""
+    layers = [module for name, module in model.named_modules() if re.search(ATTENTION_KINDS[kind][1] + "$", name)]
+    costs = np.zeros((len(layers), model.config.num_attention_heads))
+    intact = loss.measure()
+    all_heads = list(np.ndindex(costs.shape))
+    for layer, head in progress_bar(all_heads, terminal_only=True, desc="Removing heads", leave=False, delay=3):
+        with _zeroed_head(layers[layer], head):
             costs[layer, head] = loss.measure() - intact
     return costs
 
 
 @contextmanager
-def _without(attention: MultiHeadAttention, head: int) -> Iterator[None]:
-    def silence(module: torch.nn.Module, inputs: tuple[Tensor]) -> Tensor:
+def _zeroed_head(attention: MultiHeadAttention, head: int) -> Iterator[None]:
+    def zero_head(module: torch.nn.Module, inputs: tuple[Tensor]) -> Tensor:
         heads = inputs[0].clone()
         heads[..., head * attention.head_dim : (head + 1) * attention.head_dim] = 0
         return heads
 
-    with attention.o_proj.register_forward_pre_hook(silence):
+    with attention.o_proj.register_forward_pre_hook(zero_head):
         yield

@@ -1,4 +1,4 @@
-"""What a model's folder remembers of its training."""
+"""Rebuilds the model that a training run started from."""
 
 import copy
 from contextlib import suppress
@@ -17,17 +17,21 @@ REPLAY = "replay.jsonl"
 
 
 def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:
-    """The model that the folder's run started from, and what to call it. Else one with random weights."""
+    """Return the model that the folder's run started from, and its name on the page.
+
+    If the folder does not say how the run started, the model has random weights.
+    """
     run: dict[str, Any] = {}
     with suppress(OSError, ValueError, TypeError, yaml.YAMLError):
         run = dict(yaml.safe_load((folder / "run.yaml").read_bytes())) if folder else {}
     if start := run.get("model_name_or_path"):
         try:
             if folder and Path(start).resolve() == folder.resolve():
-                raise TercetError("The run has replaced it.")
+                raise TercetError("The run has overwritten that model.")
             pretrained = StoredModel.open(start).build(type(model), model.config, new_head=True)
             return pretrained.to(model.device), "before fine-tuning"
         except TercetError as error:
-            logger.info(f"The model that the run started from is not at hand, so random weights stand for it. {error}")
-    initialize_weights(untrained := build_on_meta(type(model), copy.deepcopy(model.config)), run.get("seed", 0))
+            logger.warning(f"Cannot load the model that the run started from, so random weights are shown. {error}")
+    untrained = build_on_meta(type(model), copy.deepcopy(model.config))
+    initialize_weights(untrained, run.get("seed", 0))
     return untrained.eval().to(model.device), "before training" if run and not start else "with random weights"

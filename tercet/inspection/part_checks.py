@@ -1,4 +1,4 @@
-"""Tries a registered part in small models, for what training would not show at once."""
+"""Tests a registered part in small models, to find faults that training would hide for a long time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -19,72 +19,92 @@ _TOLERANCE = 1e-4
 
 
 def check_part(field: str, name: str, causal: bool = True, length: int = 37, **config: Any) -> None:
-    """Raises a `TercetError` that names the first check to fail: shapes, padding, causality or the cache.
+    """Test a part in a small encoder and decoder: its shapes and gradients, padding, causality and the cache.
 
-    With `causal=False` the part is tried in an encoder only. Other keywords are fields of the configs.
+    Args:
+        field: The config field that names the part, as in `register_part`.
+        name: The name of the part.
+        causal: Whether to test the part in a decoder too.
+        length: The number of tokens in the test inputs.
+        **config: More config fields for the test models.
+
+    Raises:
+        TercetError: If a check fails. The message names the first such check.
+
+    Example:
+        >>> tercet.check_part("attention_pattern", "window", sliding_window=8)
     """
     check_choice("kind of part", field, BUILT_IN)
     check_choice(field, name, choices()[field])
     fields = _SHAPE | {"max_position_embeddings": 2 * length, "initializer_range": 0.2} | config | {field: name}
-    trials: dict[type[PreTrainedModel], list[Callable[[PreTrainedModel, Tensor], str | None]]] = {
-        TercetBertForMaskedLM: [_shapes, _padding],
-        TercetGPTForCausalLM: [_shapes, _padding, _causality, _cache] if causal else [],
-    }
+    trials: list[tuple[type[PreTrainedModel], str]] = [
+        (TercetBertForMaskedLM, check) for check in ("shapes", "padding")
+    ]
+    if causal:
+        trials += [(TercetGPTForCausalLM, check) for check in _CHECKS]
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
-        for kind, checks in trials.items():
-            for check in checks:
-                initialize_weights(model := build_on_meta(kind, kind.config_class(**fields)), seed=0)
-                try:
-                    fault = check(model.eval(), torch.randint(5, model.config.vocab_size, (3, length)))
-                except (RuntimeError, IndexError, TypeError, ValueError) as error:
-                    fault = f"{type(error).__name__}: {error}"
-                if fault:
-                    where = f"{check.__name__[1:]}, in a {model.config.family} model"
-                    raise TercetError(f"The {field} {name!r} fails the check of {where}: {fault}")
+        for model_class, check in trials:
+            model = build_on_meta(model_class, model_class.config_class(**fields))
+            initialize_weights(model, seed=0)
+            try:
+                fault = _CHECKS[check](model.eval(), torch.randint(5, model.config.vocab_size, (3, length)))
+            except (RuntimeError, IndexError, TypeError, ValueError) as error:
+                fault = f"{type(error).__name__}: {error}"
+            if fault:
+                family = model.config.family
+                raise TercetError(f"The {field} {name!r} fails the check of {check}, in a {family} model: {fault}")
 
 
 def _differ(one: Tensor, other: Tensor) -> bool:
     return not torch.allclose(one, other, _TOLERANCE, _TOLERANCE)
 
 
-def _shapes(model: PreTrainedModel, ids: Tensor) -> str | None:
-    """Also that every weight learns, since data parallel would wait for one that does not."""
-    for part in (ids[:1, :1], ids):
+def _check_shapes(model: PreTrainedModel, ids: Tensor) -> str | None:
+    """Train on one token and on a batch. Every weight must get a gradient, or data-parallel training would hang."""
+    for batch in (ids[:1, :1], ids):
         model.zero_grad()
-        model.train()(part, shift_labels=part, labels=part, loss_only=True).loss.backward()
-    unfit = (name for name, one in model.named_parameters() if one.requires_grad and not _is_finite(one.grad))
-    return next((f"{name} gets no finite gradient." for name in unfit), None)
+        model.train()(batch, shift_labels=batch, labels=batch, loss_only=True).loss.backward()
+    for name, weight in model.named_parameters():
+        if weight.requires_grad and (weight.grad is None or not weight.grad.isfinite().all()):
+            return f"{name} gets no finite gradient."
+    return None
 
 
-def _is_finite(gradient: Tensor | None) -> bool:
-    return gradient is not None and bool(gradient.isfinite().all())
-
-
-def _padding(model: PreTrainedModel, ids: Tensor) -> str | None:
-    length, mask = ids.shape[1], torch.ones_like(ids)
+def _check_padding(model: PreTrainedModel, ids: Tensor) -> str | None:
+    length = ids.shape[1]
+    mask = torch.ones_like(ids)
     mask[1, length // 2 :] = mask[2, : length // 3] = 0
     together = model(ids, attention_mask=mask).logits
     for row, kind in enumerate(("without padding", "padded on the right", "padded on the left")):
         real = mask[row].bool()
         if _differ(together[row, real], model(ids[row, real][None]).logits[0]):
-            return f"a row {kind} differs from itself alone."
+            return f"a row {kind} gives other outputs in a batch than alone."
     return None
 
 
-def _causality(model: PreTrainedModel, ids: Tensor) -> str | None:
+def _check_causality(model: PreTrainedModel, ids: Tensor) -> str | None:
     whole = model(ids).logits
-    for place in range(1, ids.shape[1]):
-        changed = torch.cat([ids[:, :place], ids[:, place:] - 1], dim=1)
-        if _differ(model(changed).logits[:, :place], whole[:, :place]):
-            return f"the tokens from position {place} on change the outputs before them."
+    for position in range(1, ids.shape[1]):
+        changed = torch.cat([ids[:, :position], ids[:, position:] - 1], dim=1)
+        if _differ(model(changed).logits[:, :position], whole[:, :position]):
+            return f"the tokens from position {position} on change the outputs before them."
     return None
 
 
-def _cache(model: PreTrainedModel, ids: Tensor) -> str | None:
+def _check_cache(model: PreTrainedModel, ids: Tensor) -> str | None:
     start = ids[:, : ids.shape[1] // 2]
     settings = {"max_length": ids.shape[1], "output_logits": True, "return_dict_in_generate": True, "pad_token_id": 0}
     out = model.generate(start, attention_mask=torch.ones_like(start), use_cache=True, **settings)
     if _differ(torch.stack(out.logits, dim=1), model(out.sequences[:, :-1]).logits[:, start.shape[1] - 1 :]):
-        return "token by token, the outputs differ from those of the whole text. The queries are the last of the keys."
+        return "the outputs differ with a cache and without one. With a cache, the queries belong to the last keys."
     return None
+
+
+# Each check returns a description of the fault, or None.
+_CHECKS: dict[str, Callable[[PreTrainedModel, Tensor], str | None]] = {
+    "shapes": _check_shapes,
+    "padding": _check_padding,
+    "causality": _check_causality,
+    "cache": _check_cache,
+}

@@ -1,4 +1,4 @@
-"""`tercet.inspect`: the measurements of a model on some texts."""
+"""Implements `tercet.inspect`, which measures a model on some texts."""
 
 import html
 import os
@@ -12,11 +12,11 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.loading import load
+from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
-from . import heads
-from . import model_inputs as sight
+from . import heads, model_inputs
 from .contexts import two_contexts
 from .history import REPLAY, before_training
 from .rendering import render
@@ -25,24 +25,39 @@ from .trace import Trace
 
 @dataclass(repr=False)
 class Report:
-    """The dictionaries go by kind of attention: `self`, or for a translator `encoder`, `decoder` and `cross`."""
+    """Holds what `tercet.inspect` has measured. A notebook shows a report as a page.
 
-    tokens: list[str]  # of the first text
-    output_tokens: list[str]  # that a translator wrote for it
-    attention: dict[str, np.ndarray]  # (layers, heads, queries, keys)
+    Each dictionary has one entry for each kind of attention: `self`, or for a translator `encoder`, `decoder`, `cross`.
+
+    Attributes:
+        tokens: The tokens of the first text.
+        output_tokens: The tokens that a translator generated for the first text.
+        attention: The attention weights on the first text, (layers, heads, queries, keys).
+        attention_before: The same weights before training.
+        scores: The scores of the heads over all texts, by name, each (layers, heads).
+        scores_before: The same scores before training.
+        vectors: The chosen token's vectors in two contexts, (2, layers + 1, width).
+        cosines: The cosine between the two vectors, (layers + 1,).
+        positions: The position encoding, (tokens, width).
+    """
+
+    tokens: list[str]
+    output_tokens: list[str]
+    attention: dict[str, np.ndarray]
     attention_before: dict[str, np.ndarray]
-    scores: dict[str, dict[str, np.ndarray]]  # each (layers, heads), over all texts
+    scores: dict[str, dict[str, np.ndarray]]
     scores_before: dict[str, dict[str, np.ndarray]]
-    vectors: np.ndarray | None  # of the token in its two contexts, (2, layers + 1, width)
-    cosines: np.ndarray | None  # between those, (layers + 1,)
-    positions: np.ndarray | None  # (tokens, width)
+    vectors: np.ndarray | None
+    cosines: np.ndarray | None
+    positions: np.ndarray | None
     _details: dict[str, Any]
 
     def html(self) -> str:
-        """One page that needs no other file and no network."""
+        """Return the report as one HTML page that needs no other file and no network."""
         return render(vars(self))
 
     def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the HTML page to `path`, and create its folder if needed."""
         try:
             Path(path).parent.mkdir(parents=True, exist_ok=True)
             Path(path).write_text(self.html(), "utf-8")
@@ -60,17 +75,33 @@ def inspect(
     token: str | None = None,
     tokenizer: PreTrainedTokenizerBase | None = None,
 ) -> Report:
-    """The first text is drawn, and the heads are scored on all. `token` is followed through two of its contexts."""
-    texts, folder = [text] if isinstance(text, str) else list(text), None
+    """Measure a model's attention and vectors on some texts.
+
+    Args:
+        model: A folder, a Hub name or a loaded tercet model.
+        text: One text or several, each of at most 128 tokens. The first is drawn, and the heads are scored on all.
+        token: The token to compare in two contexts. Default: the longest one that occurs twice.
+        tokenizer: The model's tokenizer. Needed only with a loaded model.
+
+    Returns:
+        A `Report`.
+
+    Example:
+        >>> report = tercet.inspect("wiki-bert", ["我爱吃苹果。", "苹果发布了新手机。"], token="苹果")
+        >>> report.save("report.html")
+    """
+    texts = [text] if isinstance(text, str) else list(text)
+    folder = None
     if not texts:
         raise TercetError("There is no text to inspect.")
     if isinstance(model, str | os.PathLike):
-        folder, (model, own) = Path(model), load(os.fspath(model))
-        tokenizer = tokenizer or own
+        folder = Path(model)
+        model, saved_tokenizer = load(os.fspath(model))
+        tokenizer = tokenizer or saved_tokenizer
     if not isinstance(model, TercetPreTrainedModel):
-        raise TercetError(f"A {type(model).__name__} is no model of tercet's. Pass its name or folder instead.")
-    if model.config.family == "forecast":
-        raise TercetError("A report is of a model that reads text. `tercet predict` shows a forecast's parts.")
+        raise TercetError(f"A {type(model).__name__} is not a tercet model. Pass its name or folder instead.")
+    if head_of(type(model)) is FORECAST:
+        raise TercetError("Only a model that reads text can be inspected. For a forecast, use `tercet predict`.")
     if tokenizer is None:
         raise TercetError("With a model object, pass its tokenizer too.")
     was_training = model.training
@@ -84,24 +115,30 @@ def inspect(
 def _measure(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: list[str], token: str | None, folder: Path | None
 ) -> Report:
-    config, readings = model.config, [Trace.of(model, tokenizer, text) for text in texts]
-    contexts, first = two_contexts(model, tokenizer, readings, token), readings[0]
+    config = model.config
+    traces = [Trace.of(model, tokenizer, text) for text in texts]
+    contexts = two_contexts(model, tokenizer, traces, token)
+    first = traces[0]
     several = len(set(texts)) > 1
 
-    def attention_of(one: PreTrainedModel) -> tuple[dict[str, np.ndarray], dict[str, dict[str, np.ndarray]]]:
-        every, scores = [reading.attention(one) for reading in readings], {}
-        for kind in every[0]:
-            marks = [heads.separators(tokenizer, reading, kind) for reading in readings]
+    def attention_of(version: PreTrainedModel) -> tuple[dict[str, np.ndarray], dict[str, dict[str, np.ndarray]]]:
+        by_text = [trace.attention(version) for trace in traces]
+        scores = {}
+        for kind in by_text[0]:
+            is_separator = [heads.find_separators(tokenizer, trace, kind) for trace in traces]
             causal = kind == "decoder" or config.family == "gpt"
-            scores[kind] = heads.head_scores([weights[kind] for weights in every], marks, causal, flagged=several)
-        return every[0], scores
+            scores[kind] = heads.head_scores(
+                [weights[kind] for weights in by_text], is_separator, causal, flagged=several
+            )
+        return by_text[0], scores
 
     earlier, earlier_name = before_training(model, folder)
-    (attention, scores), (attention_before, scores_before) = attention_of(model), attention_of(earlier)
-    loss = heads.loss_on(model, tokenizer, readings)
+    attention, scores = attention_of(model)
+    attention_before, scores_before = attention_of(earlier)
+    loss = heads.choose_loss(model, tokenizer, traces)
     for kind in scores:
         scores[kind]["removal"] = heads.removal_costs(model, kind, loss)
-    read_by_decoder = first.inputs.get("decoder_input_ids", torch.zeros(1, 0))[0, :1].tolist()
+    decoder_start = first.inputs.get("decoder_input_ids", torch.zeros(1, 0))[0, :1].tolist()
     details = {
         "name": folder.resolve().name if folder else type(model).__name__,
         "kind": type(model).__name__,
@@ -109,15 +146,15 @@ def _measure(
         "texts": texts,
         "several": several,
         "output": first.output,
-        "decoder_tokens": [*map(tokenizer.decode, read_by_decoder), *first.output_tokens[:-1]],
+        "decoder_tokens": [*map(tokenizer.decode, decoder_start), *first.output_tokens[:-1]],
         "before": earlier_name,
         "loss": {"meaning": loss.meaning, "value": loss.measure()},
         "log": read_log(folder / "log.jsonl") if folder else [],
         "replay": read_log(folder / REPLAY) if folder else [],
         "token": contexts and contexts.token,
-        "contexts": contexts and [(one.tokens, span.start, span.stop) for one, span in contexts.occurrences],
+        "contexts": contexts and [(trace.tokens, span.start, span.stop) for trace, span in contexts.occurrences],
         "position_encoding": config.position_encoding,
-        "masking": sight.masking(tokenizer, first) if config.family == "bert" else None,
+        "masking": model_inputs.masking(tokenizer, first) if config.family == "bert" else None,
     }
     return Report(
         tokens=first.tokens,
@@ -128,6 +165,6 @@ def _measure(
         scores_before=scores_before,
         vectors=contexts.vectors if contexts else None,
         cosines=contexts.cosines if contexts else None,
-        positions=sight.position_encoding(model, len(first.tokens)),
+        positions=model_inputs.position_encoding(model, len(first.tokens)),
         _details=details,
     )

@@ -1,1 +1,1 @@
-"""The pipelines that transformers 5 no longer has."""
+"""Provides the translation, summarization and question answering pipelines, which transformers 5 lacks."""

@@ -1,4 +1,4 @@
-"""A pipeline that takes its inputs a chunk at a time, to batch them by length and still keep their order."""
+"""Defines a pipeline that reads its inputs in chunks, so that it can batch by length and still keep the order."""
 
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from itertools import islice
@@ -10,13 +10,13 @@ from transformers import Pipeline
 
 from ..errors import TercetError
 
-_CHUNK = 2048
+_CHUNK_SIZE = 2048
 
 
 def batches_by_length(
     features: Sequence[dict[str, list[int]]], batch_size: int, pad_id: int, device: torch.device
 ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
-    """Batches padded on the right, each with the indices of its rows in `features`."""
+    """Yield batches of similar length, padded on the right, each with the indices of its rows in `features`."""
     if batch_size < 1:
         raise TercetError(f"batch_size must be at least 1, not {batch_size}.")
     order = sorted(range(len(features)), key=lambda row: len(features[row]["input_ids"]))
@@ -32,24 +32,24 @@ def batches_by_length(
 
 
 class ChunkedPipeline(Pipeline):
-    """`preprocess`, `_forward` and `postprocess` each handle a list of inputs."""
+    """Calls `preprocess`, `_forward` and `postprocess` with a list of inputs, not with one input."""
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
     default_batch_size = 32
 
     def run_all(self, inputs: Iterable[Any], batch_size: int | None = None, **options: Any) -> Any:
-        """A list of results for a list or a dataset; for a generator, a generator."""
-        before, during, after = self._sanitize_parameters(**options)
+        """Run the pipeline on all inputs. Returns a list for a list or a dataset, and a generator for a generator."""
+        preprocess_options, forward_options, postprocess_options = self._sanitize_parameters(**options)
         batch_size = (self._batch_size or self.default_batch_size) if batch_size is None else batch_size
 
         def results() -> Iterator[Any]:
             remaining = iter(inputs)
-            while chunk := list(islice(remaining, _CHUNK)):
+            while chunk := list(islice(remaining, _CHUNK_SIZE)):
                 with torch.no_grad():
-                    features = self.preprocess(chunk, **self._preprocess_params | before)
-                    outputs = self._forward(features, batch_size, **self._forward_params | during)
-                yield from self.postprocess(outputs, **self._postprocess_params | after)
+                    features = self.preprocess(chunk, **self._preprocess_params | preprocess_options)
+                    outputs = self._forward(features, batch_size, **self._forward_params | forward_options)
+                yield from self.postprocess(outputs, **self._postprocess_params | postprocess_options)
 
         return list(results()) if isinstance(inputs, Sized) else results()
 

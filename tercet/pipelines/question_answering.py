@@ -1,4 +1,4 @@
-"""Extractive question answering."""
+"""Answers a question with a span of its context."""
 
 import warnings
 from collections.abc import Mapping
@@ -11,40 +11,46 @@ from ..errors import TercetError
 from .answer_windows import Window, answer_windows
 from .chunked import ChunkedPipeline
 
-LONGEST_ANSWER = 64  # tokens, which in Chinese are characters
+LONGEST_ANSWER = 64  # in tokens; in Chinese, a token is one character
 
 
 @dataclass
 class ScoredContext:
+    """Collects the logits of all windows of one context, and picks the answers."""
+
     context: str
     windows: list[Window]
     logits: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # start and end, by window
 
     def keep(self, number: int, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
-        """Take the logits of a window, without its padding."""
+        """Store and return the logits of window `number`, without the padding."""
         length = len(self.windows[number].input_ids)
         self.logits[number] = starts[:length], ends[:length]
         return self.logits[number]
 
-    def answers(self, count: int = 1, longest: int = LONGEST_ANSWER, may_decline: bool = False) -> list[dict[str, Any]]:
-        """The best answers over all windows. An empty one says that the context has none."""
+    def answers(
+        self, count: int = 1, max_length: int = LONGEST_ANSWER, may_decline: bool = False
+    ) -> list[dict[str, Any]]:
+        """Return the best answers over all windows. An empty answer means that the context has no answer."""
         spans = [
             span
             for number, window in enumerate(self.windows)
-            for span in window.best_spans(*self.logits[number], longest, count)
+            for span in window.best_spans(*self.logits[number], max_length, count)
         ]
         if may_decline or not spans:
-            declined = min(float(starts.softmax(0)[0] * ends.softmax(0)[0]) for starts, ends in self.logits.values())
-            spans.append((0.0, declined, 0, 0))
+            no_answer_score = min(
+                float(starts.softmax(0)[0] * ends.softmax(0)[0]) for starts, ends in self.logits.values()
+            )
+            spans.append((0.0, no_answer_score, 0, 0))
         answers: dict[tuple[int, int], dict[str, Any]] = {}
         for _, score, start, end in sorted(spans, reverse=True):
-            text = self.context[start:end].lstrip()  # some tokenizers count the space before a word as part of it
+            text = self.context[start:end].lstrip()  # some tokenizers count the space before a word as part of the word
             answers.setdefault((start, end), {"score": score, "start": end - len(text), "end": end, "answer": text})
         return list(answers.values())[:count]
 
 
 class QuestionAnsweringPipeline(ChunkedPipeline):
-    """Takes `question=` and `context=`, or dicts with these keys. Gives `answer`, `score`, `start` and `end`."""
+    """Takes `question=` and `context=`, or dicts with these keys. Returns `answer`, `score`, `start` and `end`."""
 
     default_batch_size = 8
 
@@ -56,12 +62,12 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         **options: Any,
     ) -> Any:
         if context is not None:
-            asked = inputs if question is None else question
-            if isinstance(asked, list):
-                contexts = [context] * len(asked) if isinstance(context, str) else context
-                inputs = [{"question": one, "context": text} for one, text in zip(asked, contexts, strict=True)]
+            questions = inputs if question is None else question
+            if isinstance(questions, list):
+                contexts = [context] * len(questions) if isinstance(context, str) else context
+                inputs = [{"question": q, "context": c} for q, c in zip(questions, contexts, strict=True)]
             else:
-                inputs = {"question": asked, "context": context}
+                inputs = {"question": questions, "context": context}
         if inputs is None or isinstance(inputs, Mapping | str):
             return self.run_all([inputs], **options)[0]
         return self.run_all(inputs, **options)
@@ -86,11 +92,13 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         return contexts
 
     def _forward(self, contexts: list[ScoredContext], batch_size: int) -> list[ScoredContext]:
-        places = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
-        for rows, batch in self.batches([scored.windows[number].features() for scored, number in places], batch_size):
+        all_windows = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
+        for rows, batch in self.batches(
+            [scored.windows[number].features() for scored, number in all_windows], batch_size
+        ):
             out = self.model(**batch)
             for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
-                scored, number = places[row]
+                scored, number = all_windows[row]
                 scored.keep(number, starts, ends)
         return contexts
 

@@ -1,4 +1,4 @@
-"""Translation and summarization."""
+"""Defines the translation and summarization pipelines."""
 
 import warnings
 from abc import abstractmethod
@@ -11,11 +11,14 @@ from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import halve, space_between, split_sentences
 from .chunked import ChunkedPipeline
 
-Pieces = list[list[list[int]]]  # for each text, the ids of each piece that is decoded alone
+Pieces = list[list[list[int]]]  # for each text, the ids of each piece that the model handles separately
 
 
 class TextToTextPipeline(ChunkedPipeline):
-    """Takes a string, a list or a generator, with `batch_size` and the options of `generate()`."""
+    """Generates a text for a string, or for each item of a list or generator.
+
+    A call also takes `batch_size` and the options of `generate()`.
+    """
 
     result_key: str
 
@@ -27,29 +30,29 @@ class TextToTextPipeline(ChunkedPipeline):
 
     @abstractmethod
     def pieces(self, text: str) -> list[list[int]]:
-        """The ids of the parts in which the model reads `text`."""
+        """Split `text` into pieces that the model can read. Returns the ids of each piece."""
 
     def encode(self, text: str, **options: Any) -> list[int]:
         return self.tokenizer(text, **AS_TEXT, **options)["input_ids"]
 
     def preprocess(self, texts: list[str]) -> Pieces:
-        if wrong := [text for text in texts if not isinstance(text, str)]:
-            raise TercetError(f"This pipeline takes strings, not {type(wrong[0]).__name__}.")
+        if non_strings := [text for text in texts if not isinstance(text, str)]:
+            raise TercetError(f"This pipeline takes strings, not {type(non_strings[0]).__name__}.")
         return [self.pieces(text.strip()) if text.strip() else [] for text in texts]
 
     def _forward(self, texts: Pieces, batch_size: int, **options: Any) -> Pieces:
         if options.get("num_return_sequences", 1) != 1:
             raise TercetError("This pipeline gives one result for each text. For several, call model.generate().")
         outputs = self.write([piece for text in texts for piece in text], batch_size, **options)
-        ends = self.model.generation_config.eos_token_id
-        ends = set(ends) if isinstance(ends, list) else {ends}
-        if unfinished := sum(ends.isdisjoint(output[1:]) for output in outputs):
+        end_ids = self.model.generation_config.eos_token_id
+        end_ids = set(end_ids) if isinstance(end_ids, list) else {end_ids}
+        if unfinished := sum(end_ids.isdisjoint(output[1:]) for output in outputs):
             warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
         in_order = iter(outputs)
         return [[next(in_order) for _ in text] for text in texts]
 
     def write(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
-        """The ids that the model writes for each source, from the decoder's start token on."""
+        """Generate the output ids for each source. Each output begins with the decoder's start token."""
         if "max_new_tokens" in options:
             options.setdefault("max_length", None)
         outputs: dict[int, list[int]] = {}
@@ -60,32 +63,32 @@ class TextToTextPipeline(ChunkedPipeline):
     def postprocess(self, texts: Pieces) -> list[dict[str, str]]:
         results = []
         for pieces in texts:
-            parts = [self.tokenizer.decode(piece, skip_special_tokens=True).strip() for piece in pieces]
-            results.append({self.result_key: reduce(lambda a, b: a + space_between(a, b) + b, parts, "")})
+            sentences = [self.tokenizer.decode(piece, skip_special_tokens=True).strip() for piece in pieces]
+            results.append({self.result_key: reduce(lambda a, b: a + space_between(a, b) + b, sentences, "")})
         return results
 
 
 class TranslationPipeline(TextToTextPipeline):
-    """A text longer than those that the model was trained on is translated sentence by sentence. Nothing is cut."""
+    """Translates all of a text. A text longer than the training texts is translated sentence by sentence."""
 
     result_key = "translation_text"
 
     def pieces(self, text: str) -> list[list[int]]:
         if len(ids := self.encode(text)) <= self.model.config.input_length:
             return [ids]
-        return [piece for sentence in split_sentences(text) for piece in self._fitting(sentence.strip())]
+        return [piece for sentence in split_sentences(text) for piece in self._split_to_fit(sentence.strip())]
 
-    def _fitting(self, sentence: str) -> list[list[int]]:
-        """A somewhat long sentence still translates better whole than in halves."""
+    def _split_to_fit(self, sentence: str) -> list[list[int]]:
+        """Halve a sentence until it is at most twice the trained length. Up to there, it translates better whole."""
         config = self.model.config
         ids = self.encode(sentence)
         if len(ids) <= min(2 * config.input_length, config.max_position_embeddings) or len(sentence) < 2:
             return [ids] if sentence else []
-        return [piece for half in halve(sentence) for piece in self._fitting(half.strip())]
+        return [piece for half in halve(sentence) for piece in self._split_to_fit(half.strip())]
 
 
 class SummarizationPipeline(TextToTextPipeline):
-    """A text longer than the model reads is summarized from its beginning, with a warning."""
+    """Summarizes a text. If the text is too long for the model, only its beginning is read, with a warning."""
 
     result_key = "summary_text"
 

@@ -1,1 +1,1 @@
-"""Tokenizer classes, their training, and word and sentence boundaries."""
+"""Defines and trains the tokenizers, and finds word and sentence boundaries."""

@@ -1,4 +1,4 @@
-"""Where text can be divided: scripts, sentences and windows."""
+"""Splits text into sentences, pieces and windows, and recognizes Chinese characters."""
 
 import re
 from collections.abc import Iterable
@@ -23,21 +23,22 @@ def has_han(text: str) -> bool:
 
 
 def is_chinese(texts: Iterable[str]) -> bool:
-    """Whether Chinese characters outnumber the other words."""
+    """Return whether the texts have more Chinese characters than words in other scripts."""
     han = others = 0
     for text in texts:
         rest, count = _HAN.subn(" ", text)
-        han, others = han + count, others + len(re.findall(r"[^\W\d]+", rest))
+        han += count
+        others += len(re.findall(r"[^\W\d]+", rest))
     return han > others
 
 
 def space_between(left: str, right: str) -> str:
-    """What goes between two pieces of text: a space, except next to Chinese."""
+    """Return the separator for joining two pieces of text: a space, or nothing next to Chinese."""
     return "" if not left or not right or _UNSPACED.search(left[-1] + right[0]) else " "
 
 
 def split_sentences(text: str) -> list[str]:
-    """Split after Chinese and Western sentence punctuation. The parts add up to `text`."""
+    """Split after Chinese and Western sentence punctuation. Joining the sentences gives `text` again."""
     cuts = [0, *(match.end() for match in _SENTENCE_END.finditer(text)), len(text)]
     return [text[start:end] for start, end in pairwise(cuts) if start < end]
 
@@ -53,8 +54,9 @@ def halve(text: str) -> list[str]:
 
 
 def bounded_pieces(text: str, size: int) -> list[str]:
-    """`text` in pieces of at most `size` characters, cut after a line break or before a space where possible."""
-    pieces, start = [], 0
+    """Cut `text` into pieces of at most `size` characters, preferably at a line break, a `。` or a space."""
+    pieces = []
+    start = 0
     while len(text) - start > size:
         end = start + size
         cut = text.rfind("\n", start, end) + 1 or text.rfind("。", start, end) + 1 or text.rfind(" ", start, end)
@@ -65,6 +67,6 @@ def bounded_pieces(text: str, size: int) -> list[str]:
 
 
 def overlapping_windows(length: int, size: int) -> list[tuple[int, int]]:
-    """(start, end) of windows of at most `size` that cover `length` tokens. Neighbours share a third."""
+    """Return (start, end) of windows of at most `size` tokens that cover `length`. They overlap by a third."""
     overlap = size // 3
     return [(start, min(start + size, length)) for start in range(0, max(1, length - overlap), size - overlap)]

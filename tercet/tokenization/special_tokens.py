@@ -1,17 +1,17 @@
-"""The special tokens that each family puts around a text."""
+"""Gives a tokenizer the special tokens that a model family puts around a text."""
 
 from tokenizers import AddedToken, processors
 from transformers import TokenizersBackend
 
 from ..errors import TercetError
 
-# A turn is its role, a colon, a line break and its text. The end token closes it, so a model learns to stop.
+# A turn is its role, a colon, a line break and its text. The end token follows, so that a model learns to stop.
 CHAT_TEMPLATE = (
     "{% for message in messages %}{{ message['role'] + ':\\n' + message['content'] + eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
 )
 
-# role: the role whose token can stand in for it, and the token to add where there is none
+# For each role: another role whose token can be reused, and the new token to add if that one is missing too.
 _ROLES = {
     "pad_token": (None, "<pad>"),
     "bos_token": ("cls_token", "<s>"),
@@ -20,7 +20,8 @@ _ROLES = {
     "sep_token": ("eos_token", "[SEP]"),
     "mask_token": (None, "[MASK]"),
 }
-_FRAMES = {
+# For each family: the roles that it needs, the template for one text, and the template for a pair of texts.
+_TEMPLATES = {
     "seq2seq": (("pad_token", "bos_token", "eos_token"), "$A {eos_token}", "$A {eos_token} $B {eos_token}"),
     "bert": (
         ("pad_token", "cls_token", "sep_token", "mask_token"),
@@ -32,15 +33,18 @@ _FRAMES = {
 
 
 def set_special_tokens(tokenizer: TokenizersBackend, family: str) -> None:
-    """Let any tokenizer serve a new model of `family`: give it the special tokens it lacks, and their template."""
+    """Prepare any tokenizer for a new model of `family`: add the missing special tokens, and set the template."""
     if not tokenizer.is_fast:
-        raise TercetError(f"A {type(tokenizer).__name__} serves only its own model. A new one needs a tokenizer.json.")
-    roles, single, pair = _FRAMES[family]
+        raise TercetError(
+            f"A {type(tokenizer).__name__} works only with its own model. "
+            "For a new model, choose a tokenizer that has a tokenizer.json."
+        )
+    roles, single, pair = _TEMPLATES[family]
     for role in roles:
-        stand_in, new_token = _ROLES[role]
+        fallback_role, new_token = _ROLES[role]
         if getattr(tokenizer, role) is None:
             # In running text `[MASK]` replaces a word together with the space before it.
-            token = (stand_in and getattr(tokenizer, stand_in)) or AddedToken(
+            token = (fallback_role and getattr(tokenizer, fallback_role)) or AddedToken(
                 new_token, lstrip=role == "mask_token", normalized=False, special=True
             )
             tokenizer.add_special_tokens({role: token})
@@ -51,8 +55,5 @@ def set_special_tokens(tokenizer: TokenizersBackend, family: str) -> None:
         special_tokens=[(token, tokenizer.convert_tokens_to_ids(token)) for token in sorted(set(tokens.values()))],
     )
     segments = ["token_type_ids"] if family == "bert" else []
-    tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = [
-        "input_ids",
-        *segments,
-        "attention_mask",
-    ]
+    tokenizer.model_input_names = ["input_ids", *segments, "attention_mask"]
+    tokenizer.init_kwargs["model_input_names"] = tokenizer.model_input_names

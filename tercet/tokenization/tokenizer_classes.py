@@ -1,8 +1,10 @@
-"""The tokenizer classes. None has an `__init__`: with one, transformers would rebuild it, not read its file."""
+"""Defines the tokenizer classes.
+
+None may define `__init__`, or transformers would rebuild the tokenizer and ignore its `tokenizer.json`.
+"""
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Self
 
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
@@ -11,23 +13,51 @@ from .word_segmentation import WordFinder, require_wordpiece
 
 
 class TercetTokenizer(TokenizersBackend):
-    """BPE, Unigram or characters. Decoding returns the text as it was; unknown characters go through as bytes."""
+    """Tokenizes with BPE, Unigram or single characters. Decoding gives back the exact text.
+
+    An unknown character is encoded as its bytes. The arguments are those of `transformers.TokenizersBackend`.
+
+    Example:
+        >>> tokenizer = tercet.TercetTokenizer.from_pretrained("plays-gpt")
+        >>> tokenizer.decode(tokenizer.encode("To be 或者"))
+        'To be 或者'
+    """
 
     model_input_names = ["input_ids", "attention_mask"]
 
 
 class TercetWordPieceTokenizer(TokenizersBackend):
-    """BERT's tokenizer: `looked` becomes `look`, `##ed`, and Chinese is read by character."""
+    """Tokenizes as BERT does: `looked` can become `look`, `##ed`, and each Chinese character is one token.
+
+    The arguments are those of `transformers.TokenizersBackend`.
+
+    Example:
+        >>> tercet.TercetWordPieceTokenizer.from_pretrained("google-bert/bert-base-chinese").tokenize("苹果")
+        ['苹', '果']
+    """
 
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
 
 
 class TercetWholeWordTokenizer(TercetWordPieceTokenizer):
-    """WordPiece that also knows which tokens form a word, in Chinese too. Its ids are those of plain WordPiece."""
+    """Tokenizes as WordPiece does, and also finds which tokens form a word, in Chinese too.
+
+    Example:
+        >>> wordpiece = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-chinese")
+        >>> tercet.TercetWholeWordTokenizer.from_tokenizer(wordpiece).whole_word_ids("我吃苹果")
+        [None, 0, 1, 2, 2, None]
+    """
 
     @classmethod
     def from_tokenizer(cls, tokenizer: PreTrainedTokenizerBase) -> Self:
-        """The same vocabulary and rules as any WordPiece tokenizer, such as bert-base-chinese's."""
+        """Make a whole-word tokenizer from a WordPiece tokenizer.
+
+        Args:
+            tokenizer: Any WordPiece tokenizer, such as that of bert-base-chinese.
+
+        Returns:
+            A tokenizer with the same vocabulary, rules and ids.
+        """
         require_wordpiece(tokenizer)
         return cls(
             tokenizer_object=tokenizer.backend_tokenizer,
@@ -38,29 +68,39 @@ class TercetWholeWordTokenizer(TercetWordPieceTokenizer):
 
     @property
     def dictionary(self) -> list[str]:
-        """The user's own terms. They are saved in `tokenizer_config.json`."""
+        """Return the terms that `add_words` has added. They are saved in `tokenizer_config.json`."""
         return list(self.init_kwargs.get("user_dictionary", ()))
 
     def add_words(self, words: Iterable[str]) -> None:
-        """Keep these terms whole, whatever the segmenter makes of them."""
-        self.init_kwargs["user_dictionary"] = sorted(
-            {*self.dictionary, *([words] if isinstance(words, str) else words)}
-        )
+        """Make each term count as one word, even where the word segmenter would split it. The ids do not change.
+
+        Args:
+            words: The terms, or a single term.
+        """
+        new_words = [words] if isinstance(words, str) else words
+        self.init_kwargs["user_dictionary"] = sorted({*self.dictionary, *new_words})
         self.__dict__.pop("_word_finder", None)
 
     def whole_word_ids(self, text: str | Sequence[int]) -> list[int | None]:
-        """The number of each token's word, for a text or for its ids. `[CLS]`, `[SEP]` and padding have None."""
-        ids = self.encode(text) if isinstance(text, str) else [int(index) for index in text]
-        if len(self._word_finder.pieces) != len(self):  # tokens were added
+        """Find the word that each token belongs to.
+
+        Args:
+            text: A text, or its token ids.
+
+        Returns:
+            The number of each token's word, from 0. `[CLS]`, `[SEP]` and padding get None.
+        """
+        ids = self.encode(text) if isinstance(text, str) else [int(token_id) for token_id in text]
+        if len(self._word_finder.pieces) != len(self):  # tokens were added since the finder was built
             del self._word_finder
-        outside = {self.cls_token_id, self.sep_token_id, self.pad_token_id}
-        starts = (
-            start and index not in outside for index, start in zip(ids, self._word_finder.starts(ids), strict=True)
-        )
-        return [
-            None if index in outside else count - 1
-            for index, count in zip(ids, accumulate(map(int, starts)), strict=True)
-        ]
+        special_ids = {self.cls_token_id, self.sep_token_id, self.pad_token_id}
+        word_ids: list[int | None] = []
+        word = -1
+        for token_id, starts_word in zip(ids, self._word_finder.starts(ids), strict=True):
+            if starts_word and token_id not in special_ids:
+                word += 1
+            word_ids.append(None if token_id in special_ids else word)
+        return word_ids
 
     @cached_property
     def _word_finder(self) -> WordFinder:

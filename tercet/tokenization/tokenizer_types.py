@@ -1,3 +1,3 @@
-"""The kinds of tokenizer, where the command can read them without loading the libraries."""
+"""Lists the tokenizer types. This file imports nothing, so that the command line can read the list quickly."""
 
 TOKENIZER_TYPES = ("bpe", "unigram", "wordpiece", "char")

@@ -1,4 +1,4 @@
-"""What a pretrained vocabulary does not know of a corpus, and how to teach it."""
+"""Finds the text that a pretrained vocabulary turns into `[UNK]`, and adds tokens for that text."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,14 +13,16 @@ from .boundaries import has_han
 
 @dataclass
 class Unknowns:
-    share: float  # of all tokens
-    causes: Counter[str]  # the text behind each `[UNK]`
+    share: float  # the fraction of all tokens that are `[UNK]`
+    causes: Counter[str]  # how often each piece of text became `[UNK]`
 
 
 def find_unknowns(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Unknowns:
     causes: Counter[str] = Counter()
     tokens = 0
-    for start in range(0, len(texts) if tokenizer.is_fast else 0, 1000):  # only fast tokenizers give offsets
+    if not tokenizer.is_fast:  # only fast tokenizers give offsets
+        return Unknowns(0.0, causes)
+    for start in range(0, len(texts), 1000):
         chunk = list(texts[start : start + 1000])
         encoded = tokenizer(chunk, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
         for text, ids, offsets in zip(chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True):
@@ -31,13 +33,17 @@ def find_unknowns(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> U
 
 
 def add_tokens(tokenizer: PreTrainedTokenizerBase, words: Iterable[str]) -> int:
-    """Add whole words to the vocabulary, and return how many were new. `CT` is not found inside `ACTOR`."""
+    """Add whole words to the vocabulary, and return how many were new. An added `CT` does not match inside `ACTOR`."""
     known = tokenizer.get_vocab()
-    # BERT's normalizer puts spaces around Chinese characters, so there a word stands alone in Chinese text too.
-    spaced = hasattr(getattr(getattr(tokenizer, "backend_tokenizer", None), "normalizer", None), "handle_chinese_chars")
+    # BERT's normalizer puts spaces around Chinese characters, so `single_word` also matches inside Chinese text.
+    pads_chinese = hasattr(
+        getattr(getattr(tokenizer, "backend_tokenizer", None), "normalizer", None), "handle_chinese_chars"
+    )
     return tokenizer.add_tokens(
         [
-            AddedToken(word, single_word=spaced and word.isalnum() and not has_han(word), normalized=not has_han(word))
+            AddedToken(
+                word, single_word=pads_chinese and word.isalnum() and not has_han(word), normalized=not has_han(word)
+            )
             for word in words
             if word not in known
         ]

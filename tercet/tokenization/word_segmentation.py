@@ -1,4 +1,4 @@
-"""Finds the words in WordPiece ids: WordPiece's own in spaced scripts, and `rjieba`'s in Chinese."""
+"""Finds word boundaries in WordPiece ids: from the `##` marks in spaced scripts, and with `rjieba` in Chinese."""
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
@@ -16,7 +16,7 @@ def require_wordpiece(tokenizer: PreTrainedTokenizerBase) -> None:
 
 
 class WordFinder:
-    """Works from ids alone. `terms` are a user's own words, which take precedence over the segmenter's."""
+    """Finds words from token ids alone. The user's `terms` take precedence over the word segmenter."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, terms: Iterable[str] = ()) -> None:
         require_wordpiece(tokenizer)
@@ -25,10 +25,10 @@ class WordFinder:
         encoded = (tuple(tokenizer.encode(term, add_special_tokens=False)) for term in terms)
         self.terms = {ids for ids in encoded if ids and set(ids) != {tokenizer.unk_token_id}}
         self.term_lengths = sorted({len(term) for term in self.terms}, reverse=True)
-        self.term_openers = {term[0] for term in self.terms}
+        self.term_first_ids = {term[0] for term in self.terms}
 
     def starts(self, ids: Sequence[int]) -> list[bool]:
-        """For each token, whether a word starts with it."""
+        """Return, for each token, whether the token starts a word."""
         starts: list[bool] = []
         position = 0
         while self.terms and position < len(ids):
@@ -38,18 +38,18 @@ class WordFinder:
         return starts + self._segment(ids[len(starts) :])
 
     def _term_at(self, ids: Sequence[int], position: int) -> int:
-        """The length of the longest term that stands here, or 0."""
-        if ids[position] not in self.term_openers:
+        """Return the length of the longest user's term that starts at `position`, or 0."""
+        if ids[position] not in self.term_first_ids:
             return 0
         for length in self.term_lengths:
             end = position + length
-            whole = end == len(ids) or (end < len(ids) and not self.pieces[ids[end]].startswith("##"))
-            if whole and tuple(ids[position:end]) in self.terms:
+            ends_word = end == len(ids) or (end < len(ids) and not self.pieces[ids[end]].startswith("##"))
+            if ends_word and tuple(ids[position:end]) in self.terms:
                 return length
         return 0
 
     def _segment(self, ids: Sequence[int]) -> list[bool]:
-        import rjieba  # loads its dictionary, which only this needs
+        import rjieba  # imported late, because importing it loads a large dictionary
 
         starts: list[bool] = []
         for is_han, run in groupby(ids, key=self.is_han.__getitem__):

@@ -1,11 +1,11 @@
-// One token's vectors in two contexts.
+// Shows one token's vectors in two contexts.
 
-/** Tokens in boxes. Those that do not start a word share the box before them. */
+/** Draws each word in a box. Without `starts`, each token is a word. */
 function tokenBoxes(tokens, marked = () => false, starts = null) {
   const words = [];
   tokens.forEach((token, index) => {
     if (!starts || starts[index] || !index) words.push(el("span"));
-    words.at(-1).append(el(marked(index) ? "mark" : "span", {}, shown(token)));
+    words.at(-1).append(el(marked(index) ? "mark" : "span", {}, tokenLabel(token)));
   });
   return el("div", { class: "tokens" }, words);
 }
@@ -18,15 +18,15 @@ function contextsView({ token, contexts, vectors, cosines }) {
   const chart = axes(900, 200, [0, depth - 1], [Math.min(0, cosines.low), 1], ticks);
   const points = range(depth).map((layer) => [layer, cosines.at(layer)]);
   const dots = points.map(([layer, cosine]) => {
-    const text = `${names[layer]}: ${figure(cosine)}`;
+    const text = `${names[layer]}: ${formatNumber(cosine)}`;
     const onfocus = ({ target }) => tip(text, target.getBoundingClientRect().x, target.getBoundingClientRect().y);
     const shape = { cx: chart.x(layer), cy: chart.y(cosine), r: 5, tabindex: 0, "aria-label": text };
-    return svg("circle", { ...shape, ...explained(text), onfocus, onblur: () => tip() });
+    return svg("circle", { ...shape, ...withTooltip(text), onfocus, onblur: () => tip() });
   });
 
-  // A few dimensions are often far larger than the rest, so the colours go by the typical size.
+  // A few dimensions are often far larger than the rest, so the colours are scaled to the typical size.
   const typical = range(depth).map((layer) => typicalSize(range(width).map((c) => vectors.at(0, layer, c))));
-  const side = ([tokens, start, stop], which) =>
+  const contextCard = ([tokens, start, stop], which) =>
     card(
       `“${token}” in the ${["first", "second"][which]} context`,
       tokenBoxes(tokens, (index) => index >= start && index < stop),
@@ -34,12 +34,12 @@ function contextsView({ token, contexts, vectors, cosines }) {
         rows: names,
         columns: range(width).map(String),
         value: (r, c) => vectors.at(which, r, c) / (typical[r] || 1),
-        describe: (r, c) => `${names[r]}, dimension ${c}: ${figure(vectors.at(which, r, c))}`,
+        describe: (r, c) => `${names[r]}, dimension ${c}: ${formatNumber(vectors.at(which, r, c))}`,
         meaning: `${width} dimensions, in units of the layer's typical size`,
         ...{ limit: 2.5, signed: true, numbered: true },
       }),
     );
-  const course = `From ${figure(cosines.at(0))} in the embedding to ${figure(cosines.at(depth - 1))} after the last layer.`;
+  const summary = `From ${formatNumber(cosines.at(0))} in the embedding to ${formatNumber(cosines.at(depth - 1))} after the last layer.`;
   const picture = svg("svg", { viewBox: "0 0 900 200", width: 900 }, chart.marks, chart.line(points), dots);
-  return [row(contexts.map(side)), row(card("The cosine between the two, by layer", note(course), picture))];
+  return [row(contexts.map(contextCard)), row(card("The cosine between the two, by layer", note(summary), picture))];
 }

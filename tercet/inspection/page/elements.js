@@ -1,4 +1,4 @@
-// What the views are built from. Text reaches the page only as text nodes.
+// Builds the elements of the views. Text enters the page only as text nodes, so it is never read as HTML.
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) {
@@ -11,7 +11,7 @@ function fill(node, attributes, children) {
 const el = (tag, attributes = {}, ...children) => fill(document.createElement(tag), attributes, children);
 const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
-const put = (node, ...children) => {
+const setChildren = (node, ...children) => {
   node.replaceChildren();
   return fill(node, {}, children);
 };
@@ -22,11 +22,11 @@ const note = (text) => el("p", { class: "note" }, text);
 const range = (count) => Array.from({ length: count }, (_, index) => index);
 const clamp = (value, last) => Math.max(0, Math.min(last, value));
 const typicalSize = (values) => Math.sqrt(values.reduce((sum, one) => sum + one * one, 0) / values.length);
-const figure = (value, digits = 3) => (value == null ? "–" : value.toFixed(digits).replace(/^-(0\.0*)$/, "$1"));
-const shown = (token) => token.replace(/\n/g, "⏎").replace(/\t/g, "⇥").trim() || "␣";
+const formatNumber = (value, digits = 3) => (value == null ? "–" : value.toFixed(digits).replace(/^-(0\.0*)$/, "$1"));
+const tokenLabel = (token) => token.replace(/\n/g, "⏎").replace(/\t/g, "⇥").trim() || "␣";
 const ARROWS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
-/** A labelled menu that sets `state[key]`. `choices` maps values to what is shown. */
+/** Makes a labelled menu that sets `state[key]`. `choices` maps values to what is shown. */
 function menu(label, choices, state, key, changed) {
   const options = [...choices].map(([value, text]) => el("option", { value }, text));
   const select = el("select", { name: key }, options);
@@ -45,9 +45,9 @@ function tip(text, x, y) {
   box.style.left = `${clamp(x + 14, innerWidth - box.offsetWidth - 8)}px`;
   box.style.top = `${clamp(y + 16, innerHeight - box.offsetHeight - 8)}px`;
 }
-const explained = (text) => ({ onpointermove: (at) => tip(text, at.clientX, at.clientY), onpointerleave: () => tip() });
+const withTooltip = (text) => ({ onpointermove: (at) => tip(text, at.clientX, at.clientY), onpointerleave: () => tip() });
 
-/** An array of the report, which holds 16 bits for each number. */
+/** Decodes an array of the report, which is stored with 16 bits for each number. */
 class Numbers {
   constructor({ shape, low, high, levels }) {
     const text = atob(levels);
@@ -58,7 +58,7 @@ class Numbers {
     }
   }
 
-  /** The matrix of the last two axes, as a function of its row and column. */
+  /** Returns a function (row, column) that reads the last two axes at these leading indices. */
   matrix(...indices) {
     const [start, columns] = [this.offset([...indices, 0, 0]), this.shape.at(-1)];
     return (r, c) => this.values[start + r * columns + c];
@@ -73,7 +73,7 @@ class Numbers {
   }
 }
 
-/** Axes with round numbers, for a chart of y against x. */
+/** Draws the axes of a chart, with round numbers on the y axis. */
 function axes(width, height, [left, right], [bottom, top], xTicks) {
   const x = (value) => 44 + ((width - 60) * (value - left)) / (right - left || 1);
   const y = (value) => height - 28 - ((height - 40) * (value - bottom)) / (top - bottom || 1);

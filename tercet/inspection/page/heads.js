@@ -1,4 +1,4 @@
-// Every head at a glance, and one in detail.
+// Shows an overview of all attention heads, and one head in detail.
 
 const KINDS = { self: "self-attention", encoder: "encoder", decoder: "decoder", cross: "cross attention" };
 const SCORES = {
@@ -7,10 +7,10 @@ const SCORES = {
   neighbours: "weight on the two neighbours",
   separators: "weight on separators and punctuation",
   first: "weight on the first token",
-  removal: "change of the loss without it",
+  removal: "change of the loss without this head",
 };
 
-/** The tokens that are a kind's queries, and its keys. */
+/** Returns the query tokens and the key tokens of one kind of attention. */
 function labelsOf(report, kind) {
   if (kind === "cross") return [report.output_tokens, report.tokens];
   return kind === "decoder" ? [report.decoder_tokens, report.decoder_tokens] : [report.tokens, report.tokens];
@@ -19,7 +19,7 @@ function labelsOf(report, kind) {
 function headDetail(report, { kind, layer, head }) {
   const [rows, columns] = labelsOf(report, kind);
   const [now, before] = [report.scores[kind], report.scores_before[kind]];
-  const cells = (name) => [now, before].map((scores) => el("td", {}, figure(scores[name]?.at(layer, head))));
+  const cells = (name) => [now, before].map((scores) => el("td", {}, formatNumber(scores[name]?.at(layer, head))));
   const table = el(
     "table",
     {},
@@ -53,7 +53,7 @@ function headsView(report, state) {
       Object.assign(state, { layer: clamp(layer, layers - 1), head: clamp(head, heads - 1) });
       const chosen = buttons[state.layer][state.head];
       buttons.flat().forEach((one) => fill(one, { "aria-pressed": one === chosen, tabindex: one === chosen ? 0 : -1 }, []));
-      put(detail, headDetail(report, state));
+      setChildren(detail, headDetail(report, state));
       return chosen;
     }
 
@@ -61,11 +61,11 @@ function headsView(report, state) {
       const value = weights.matrix(layer, head);
       const flag = ["stuck", "uniform"].find((name) => scores[name].at(layer, head) > 0.5) ?? "";
       const [name, score] = [`Layer ${layer + 1}, head ${head + 1}`, scores[state.score]?.at(layer, head)];
-      const text = `${name}${flag && ` (${flag})`}\n${SCORES[state.score]}: ${figure(score)}`;
+      const text = `${name}${flag && ` (${flag})`}\n${SCORES[state.score]}: ${formatNumber(score)}`;
       const onclick = () => open(layer, head) && detail.querySelector("table").scrollIntoView({ block: "nearest" });
       const attributes = { type: "button", class: flag, "aria-label": name, onclick };
       const picture = pixels(queries, keys, value, largest(queries, keys, value));
-      return el("button", { ...attributes, ...explained(text) }, picture, figure(score, 2), flag && el("div", {}, flag));
+      return el("button", { ...attributes, ...withTooltip(text) }, picture, formatNumber(score, 2), flag && el("div", {}, flag));
     }
 
     function move(event) {
@@ -85,13 +85,13 @@ function headsView(report, state) {
       ? "A head is stuck if it gives one position over 0.8 of its weight in every text, and uniform if its entropy stays over 0.95."
       : "With several texts, heads that are stuck or uniform are flagged.";
     const texts = report.texts.length === 1 ? "the text" : `${report.texts.length} texts`;
-    put(
+    setChildren(
       overview,
       el("h2", {}, "Layers and heads"),
       grid,
       el("p"),
       note(`Each picture is of the first text, scaled to its own largest weight. The scores are over ${texts}. ${flags}`),
-      note(`Removing a head is judged by ${report.loss.meaning}, which is ${figure(report.loss.value)} with all heads.`),
+      note(`Removing a head is judged by ${report.loss.meaning}, which is ${formatNumber(report.loss.value)} with all heads.`),
     );
     open(state.layer, state.head);
   }

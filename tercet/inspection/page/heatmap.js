@@ -1,8 +1,8 @@
-// A matrix as colours, with its labels, a legend, and each number under the pointer or the arrow keys.
+// Draws a matrix as colours, with labels and a legend. The pointer or the arrow keys show each number.
 
 const theme = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
-/** One pixel for each cell. `limit` has the full colour. Weights go by their root, or the small ones would not show. */
+/** Draws one pixel for each cell; `limit` gets the full colour. A square root keeps small weights visible. */
 function pixels(rows, columns, value, limit, signed = false) {
   const [none, more, less] = ["none", "more", "less"].map((name) =>
     theme(name).match(/\w\w/g).map((pair) => parseInt(pair, 16)),
@@ -31,21 +31,21 @@ function largest(rows, columns, value) {
 function legend(limit, signed, meaning) {
   const colours = signed ? "var(--less), var(--none), var(--more)" : "var(--none), 25%, var(--more)";
   const bar = el("i", { style: `background: linear-gradient(to right, ${colours})` });
-  return el("div", { class: "legend" }, signed ? figure(-limit, 2) : "0", bar, figure(limit, 2), el("span", {}, meaning));
+  return el("div", { class: "legend" }, signed ? formatNumber(-limit, 2) : "0", bar, formatNumber(limit, 2), el("span", {}, meaning));
 }
 
-/** `rows` and `columns` are labels. Columns that are `numbered` are a vector's dimensions, and may be thin. */
+/** Draws a heat map. `rows` and `columns` are labels. With `numbered`, the columns are thin and have no labels. */
 function heatmap({ rows, columns, value, meaning, limit, signed = false, numbered = false, width = 400, describe }) {
   limit ??= largest(rows.length, columns.length, value);
-  describe ??= (r, c) => `${shown(rows[r])} → ${shown(columns[c])}: ${figure(value(r, c), 4)}`;
+  describe ??= (r, c) => `${tokenLabel(rows[r])} → ${tokenLabel(columns[c])}: ${formatNumber(value(r, c), 4)}`;
   const side = Math.max(13, Math.min(30, Math.floor(width / Math.max(rows.length, numbered ? 0 : columns.length))));
   const across = numbered ? width / columns.length : side;
   const canvas = el("canvas", { tabindex: 0, role: "img", "aria-label": `${meaning}. The arrow keys read the numbers.` });
   const pen = canvas.getContext("2d");
   const font = `${Math.min(14, side - 1)}px ${getComputedStyle(document.body).fontFamily}`;
   pen.font = font;
-  const room = (labels) => Math.min(110, Math.max(...labels.map((label) => pen.measureText(shown(label)).width)));
-  const [left, top] = [Math.ceil(room(rows)) + 8, numbered ? 0 : Math.ceil(Math.max(14, room(columns))) + 8];
+  const labelWidth = (labels) => Math.min(110, Math.max(...labels.map((label) => pen.measureText(tokenLabel(label)).width)));
+  const [left, top] = [Math.ceil(labelWidth(rows)) + 8, numbered ? 0 : Math.ceil(Math.max(14, labelWidth(columns))) + 8];
   const [wide, high] = [across * columns.length, side * rows.length];
   const picture = pixels(rows.length, columns.length, value, limit, signed);
   Object.assign(canvas, { width: (left + wide) * devicePixelRatio, height: (top + high) * devicePixelRatio });
@@ -58,14 +58,14 @@ function heatmap({ rows, columns, value, meaning, limit, signed = false, numbere
     Object.assign(pen, { font, imageSmoothingEnabled: false, textBaseline: "middle", textAlign: "right" });
     pen.fillStyle = pen.strokeStyle = theme("ink");
     pen.drawImage(picture, left, top, wide, high);
-    rows.forEach((label, r) => pen.fillText(shown(label), left - 6, top + (r + 0.5) * side, left - 8));
+    rows.forEach((label, r) => pen.fillText(tokenLabel(label), left - 6, top + (r + 0.5) * side, left - 8));
     (numbered ? [] : columns).forEach((label, c) => {
-      const upright = room([label]) <= side;
+      const upright = labelWidth([label]) <= side;
       pen.save();
       pen.textAlign = upright ? "center" : "left";
       pen.translate(left + (c + 0.5) * side, top - (upright ? 11 : 6));
       pen.rotate(upright ? 0 : -Math.PI / 2);
-      pen.fillText(shown(label), 0, 0, upright ? side : top - 8);
+      pen.fillText(tokenLabel(label), 0, 0, upright ? side : top - 8);
       pen.restore();
     });
     if (chosen) pen.strokeRect(left + chosen[1] * across, top + chosen[0] * side, across, side);

@@ -1,4 +1,4 @@
-// The loss curve, and what the model made of one input at points along it.
+// Shows the loss curve, and the model's output for one input at several training steps.
 
 function replayView(report, state) {
   const { log, replay } = report;
@@ -9,21 +9,21 @@ function replayView(report, state) {
   const powers = range(9).map((power) => 10 ** power).filter((step) => step <= last);
   const ticks = [0, ...powers].map((step) => [Math.log1p(step), step.toLocaleString("en")]);
   const chart = axes(520, 250, [0, Math.log1p(last)], [0, top], ticks);
-  const place = (snapshot) => chart.x(Math.log1p(snapshot.step));
+  const xOf = (snapshot) => chart.x(Math.log1p(snapshot.step));
   const nearest = (items, distance) => items.reduce((best, one) => (distance(one) < distance(best) ? one : best));
 
   const cursor = svg("path", { class: "line", "stroke-dasharray": "3 3", style: "stroke-width: 1" });
-  const dots = replay.map((snapshot) => svg("circle", { cx: place(snapshot), cy: chart.y(0), r: 3.5 }));
+  const dots = replay.map((snapshot) => svg("circle", { cx: xOf(snapshot), cy: chart.y(0), r: 3.5 }));
   const lines = [chart.line(training), chart.line(validation, "other")];
   const curve = svg("svg", { class: "curve", viewBox: "0 0 520 250" }, chart.marks, lines, cursor, dots);
   const pointed = (at) => ((at.clientX - curve.getBoundingClientRect().left) * 520) / curve.getBoundingClientRect().width;
   const handlers = {
-    onclick: (at) => replay.length && go(replay.indexOf(nearest(replay, (one) => Math.abs(place(one) - pointed(at))))),
+    onclick: (at) => replay.length && go(replay.indexOf(nearest(replay, (one) => Math.abs(xOf(one) - pointed(at))))),
     onpointerleave: () => tip(),
     onpointermove(at) {
-      const line = nearest(log, (one) => Math.abs(place(one) - pointed(at)));
-      const more = line.eval_loss == null ? "" : `, validation ${figure(line.eval_loss)}`;
-      tip(`step ${line.step}: training ${figure(line.loss)}${more}`, at.clientX, at.clientY);
+      const line = nearest(log, (one) => Math.abs(xOf(one) - pointed(at)));
+      const more = line.eval_loss == null ? "" : `, validation ${formatNumber(line.eval_loss)}`;
+      tip(`step ${line.step}: training ${formatNumber(line.loss)}${more}`, at.clientX, at.clientY);
     },
   };
   fill(curve, handlers, []);
@@ -44,15 +44,15 @@ function replayView(report, state) {
     const { step, loss, input, output, expected, alignment } = replay[index];
     state.snapshot = slider.value = index;
     slider.setAttribute("aria-valuetext", `step ${step}`);
-    cursor.setAttribute("d", `M${place(replay[index])} 12V${chart.y(0)}`);
+    cursor.setAttribute("d", `M${xOf(replay[index])} 12V${chart.y(0)}`);
     dots.forEach((dot, other) => dot.classList.toggle("chosen", other === index));
     entries.forEach((entry, other) => entry.setAttribute("aria-current", other === index));
     requestAnimationFrame(() => (timeline.scrollTop = entries[index].offsetTop - timeline.clientHeight / 2));
-    const said = (name, text, kind = "") => text != null && [el("dt", {}, name), el("dd", { class: kind }, text)];
-    put(
+    const field = (name, text, kind = "") => text != null && [el("dt", {}, name), el("dd", { class: kind }, text)];
+    setChildren(
       moment,
-      el("h2", {}, `Step ${step.toLocaleString("en")}${step === 0 ? ", before training" : `, loss ${figure(loss)}`}`),
-      el("dl", {}, said("input", input), said("the model", output, "said"), said("expected", expected)),
+      el("h2", {}, `Step ${step.toLocaleString("en")}${step === 0 ? ", before training" : `, loss ${formatNumber(loss)}`}`),
+      el("dl", {}, field("input", input), field("the model", output, "said"), field("expected", expected)),
       alignment &&
         heatmap({
           rows: alignment.output,

@@ -1,10 +1,10 @@
-// What the model is given: its visibility, its positions and, for BERT, words and masks.
+// Shows the model's inputs: which keys each query sees, the positions and, for BERT, words and masking.
 
 const POSITIONS = {
   sinusoidal: "Sines, then cosines, of falling frequency. They are added to the embeddings.",
-  learned: "A learnt vector for each position, which is added to the embedding.",
-  rotary: "Nothing is added. Each head's queries and keys are turned by angles whose sines and cosines these are.",
-  none: "This model is told no positions.",
+  learned: "Each position has a learned vector, which is added to the embedding.",
+  rotary: "Nothing is added. Each head's queries and keys are rotated; the map shows the sines and cosines of the angles.",
+  none: "This model has no position encoding.",
 };
 
 function visibilityCards(report, kind) {
@@ -15,15 +15,15 @@ function visibilityCards(report, kind) {
   return [...patterns.values()].map((layers) => {
     const which = patterns.size > 1 ? `, layer ${layers.map((layer) => layer + 1).join(", ")}` : "";
     const value = (r, c) => visible.at(layers[0], r, c);
-    const describe = (r, c) => `${shown(rows[r])} ${value(r, c) ? "sees" : "cannot see"} ${shown(columns[c])}`;
+    const describe = (r, c) => `${tokenLabel(rows[r])} ${value(r, c) ? "sees" : "cannot see"} ${tokenLabel(columns[c])}`;
     const map = heatmap({ rows, columns, value: (r, c) => value(r, c) / 3, describe, limit: 1, meaning: "visibility" });
     const swatch = el("b", { style: "background: var(--more); opacity: 0.55; height: 12px" });
-    put(map.querySelector(".legend"), swatch, "the row sees the column");
+    setChildren(map.querySelector(".legend"), swatch, "the row sees the column");
     return card(`Who sees whom: ${KINDS[kind]}${which}`, map);
   });
 }
 
-function sightView(report) {
+function modelInputsView(report) {
   const { positions, position_encoding: encoding, masking, tokens } = report;
   const table =
     positions &&
@@ -31,7 +31,7 @@ function sightView(report) {
       rows: tokens,
       columns: range(positions.shape[1]).map(String),
       value: (r, c) => positions.at(r, c),
-      describe: (r, c) => `position ${r}, dimension ${c}: ${figure(positions.at(r, c))}`,
+      describe: (r, c) => `position ${r}, dimension ${c}: ${formatNumber(positions.at(r, c))}`,
       limit: Math.min(Math.max(positions.high, -positions.low), 3 * typicalSize(positions.values)),
       ...{ meaning: "by dimension", signed: true, numbered: true },
     });
