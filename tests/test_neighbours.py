@@ -52,7 +52,8 @@ def test_seq2seq_trainer_predicts_by_generating(translator, tmp_path):
 
 @pytest.mark.parametrize(("family", "task"), [("gpt", "CAUSAL_LM"), ("seq2seq", "SEQ_2_SEQ_LM"), ("bert", None)])
 def test_lora_trains_merges_and_reloads(family, task, tmp_path):
-    base, batch = small_model(family, **NO_DROPOUT), padded_batch(family)
+    # With tied embeddings, a random model repeats its last token, with or without the adapter.
+    base, batch = small_model(family, tie_word_embeddings=False, **NO_DROPOUT), padded_batch(family)
     base.save_pretrained(tmp_path / "base")
     before = base(**batch).logits
     model = peft.get_peft_model(base, peft.LoraConfig(task_type=task, target_modules=["q_proj", "v_proj", "up_proj"]))
@@ -69,11 +70,15 @@ def test_lora_trains_merges_and_reloads(family, task, tmp_path):
     model.save_pretrained(tmp_path / "adapter")
     reloaded = peft.PeftModel.from_pretrained(CLASSES[family].from_pretrained(tmp_path / "base"), tmp_path / "adapter")
     close(reloaded(**batch).logits, trained)
-    written = task and reloaded.generate(input_ids=batch["input_ids"][:1], max_new_tokens=5)
     model.merge_and_unload().save_pretrained(tmp_path / "merged")
     merged = CLASSES[family].from_pretrained(tmp_path / "merged")
     close(merged(**batch).logits, trained, 1e-4)
-    close(task and merged.generate(batch["input_ids"][:1], max_new_tokens=5), written)
+    if task:
+        prompt = {"input_ids": batch["input_ids"][:1], "max_new_tokens": 8, "min_new_tokens": 8}
+        expected = reloaded.generate(**prompt, use_cache=False)
+        assert not torch.equal(CLASSES[family].from_pretrained(tmp_path / "base").generate(**prompt), expected)
+        close(reloaded.generate(**prompt), expected)
+        close(merged.generate(**prompt), expected)
 
 
 def test_sentence_transformers_pools_a_bert_folder(bert, tmp_path):

@@ -4,9 +4,13 @@ from helpers import VARIANTS, close, padded_batch, small_model
 from transformers import GenerationMixin, LogitsProcessorList
 
 import tercet
+from tercet.modeling.generation.kv_cache import PreallocatedCache
 
 decoders = pytest.mark.parametrize("family", ["gpt", "seq2seq"])
 every_variant = pytest.mark.parametrize("parts", VARIANTS.values(), ids=VARIANTS)
+# Asking for a dictionary makes `generate()` run transformers' loop, with its cache.
+LOOPS = {"ours": {}, "stock": {"return_dict_in_generate": True}}
+both_loops = pytest.mark.parametrize("loop", LOOPS.values(), ids=LOOPS)
 STRATEGIES = {"greedy": {}, "sampling": {"do_sample": True, "top_k": 10}, "beams": {"num_beams": 3}}
 
 
@@ -18,47 +22,56 @@ def prompts(family):
 def generate(model, batch, **options):
     """The tokens, and the logits of each step: a random model can repeat one token whatever it is shown."""
     torch.manual_seed(0)
-    asked = {"max_new_tokens": 8, "min_new_tokens": 8, "output_logits": True, "return_dict_in_generate": True}
-    out = model.generate(**batch, **asked, **options)
-    return out.sequences[:, -8:], torch.stack(out.logits, dim=1)
+    steps = []
+    with model.lm_head.register_forward_hook(lambda head, inputs, logits: steps.append(logits[:, -1].clone())):
+        out = model.generate(**batch, max_new_tokens=8, min_new_tokens=8, **options)
+    # Our beam search runs its first step once for each input, and the stock one once for each beam.
+    steps[0] = steps[0].repeat_interleave(len(steps[1]) // len(steps[0]), dim=0)
+    return getattr(out, "sequences", out)[:, -8:], torch.stack(steps, dim=1)
 
 
 @decoders
 @every_variant
 @pytest.mark.parametrize("strategy", STRATEGIES.values(), ids=STRATEGIES)
-def test_cached_equals_uncached(family, parts, strategy):
+@both_loops
+def test_cached_equals_uncached(family, parts, strategy, loop):
     model, batch = small_model(family, **parts), prompts(family)
-    close(generate(model, batch, **strategy), generate(model, batch, use_cache=False, **strategy))
+    close(generate(model, batch, **strategy, **loop), generate(model, batch, use_cache=False, **strategy))
 
 
 @decoders
 @every_variant
-def test_a_padded_batch_generates_what_its_rows_do_alone(family, parts):
+@both_loops
+def test_a_padded_batch_generates_what_its_rows_do_alone(family, parts, loop):
     model, batch = small_model(family, **parts), prompts(family)
-    tokens, logits = generate(model, batch)
+    tokens, logits = generate(model, batch, **loop)
     for row, (ids, real) in enumerate(zip(*batch.values(), strict=True)):
         close(generate(model, {"input_ids": ids[real == 1][None]}), (tokens[row : row + 1], logits[row : row + 1]))
 
 
 @decoders
-def test_the_cache_is_really_used(family):
-    model, lengths = small_model(family), []
+@both_loops
+def test_the_cache_is_really_used(family, loop):
+    model, calls = small_model(family), []
     stack = model.model if family == "gpt" else model.model.decoder
-    stack.layers[0].register_forward_hook(lambda block, inputs, output: lengths.append(inputs[0].shape[1]))
-    generate(model, prompts(family))
-    assert lengths[1:] == [1] * 7
+    stack.layers[0].register_forward_hook(lambda block, inputs, output: calls.append(inputs))
+    generate(model, prompts(family), **loop)
+    assert [hidden.shape[1] for hidden, _, _ in calls[1:]] == [1] * 7
+    cache = calls[-1][2].cache
+    assert isinstance(getattr(cache, "self_attention_cache", cache), PreallocatedCache) == (loop is LOOPS["ours"])
 
 
 @decoders
-def test_a_preallocated_cache_gives_the_same(family):
+def test_transformers_static_cache_gives_the_same(family):
     model, batch = small_model(family), prompts(family)
     close(generate(model, batch, cache_implementation="static"), generate(model, batch))
 
 
 @decoders
-def test_a_sliding_window_counts_only_under_the_window_pattern(family):
+@both_loops
+def test_a_sliding_window_counts_only_under_the_window_pattern(family, loop):
     batch = prompts(family)
-    close(generate(small_model(family, sliding_window=2), batch), generate(small_model(family), batch))
+    close(generate(small_model(family, sliding_window=2), batch, **loop), generate(small_model(family), batch))
 
 
 @pytest.mark.parametrize("name", ["cache", "past_key_values"])

@@ -196,7 +196,9 @@ def test_a_pretrained_bert_is_stretched_and_fine_tuned(tmp_path):
     table, original = classify.model.model.embed_positions.weight, stock.bert.embeddings.position_embeddings.weight
     close(table[3584:], original, 1e-3)
     assert not torch.equal(table[3584:], original)
-    assert classify(rows[0]["text"])[0]["label"] in ("0", "1")
+    # The texts differ only after 4,000 tokens. Two windowed layers reach 256, so only the global token can tell.
+    first, second = (classify(rows[0]["text"] + ending)[0]["score"] for ending in ("北京" * 20, "难吃" * 20))
+    assert abs(first - second) > 1e-5
 
 
 @pytest.mark.parametrize(
