@@ -13,11 +13,10 @@ import sys
 import time
 from pathlib import Path
 
+import sacrebleu  # noqa: F401  (the first scores would import it)
 import torch._dynamo  # noqa: F401  (the first optimizer would import it)
 
 import tercet
-import tercet.metrics.language_metrics
-import tercet.metrics.text_metrics
 import tercet.training.run
 
 

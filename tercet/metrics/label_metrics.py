@@ -1,49 +1,38 @@
-"""Metrics of classifiers and taggers."""
+"""Scores classifiers, regressors and taggers."""
 
 from collections import Counter
+from collections.abc import Sequence
 from statistics import StatisticsError, correlation, fmean
 
-import datasets
 
-from .local_metric import INTEGER, NUMBER, TEXT, LocalMetric
-
-
-class Classes(LocalMetric):
-    """Accuracy and macro F1, of the classes given to each text. With several, a text is right only if all are."""
-
-    types = (datasets.List(INTEGER), datasets.List(INTEGER))
-
-    def _compute(self, predictions: list[list[int]], references: list[list[int]]) -> dict[str, float]:
-        pairs = [(set(ours), set(theirs)) for ours, theirs in zip(predictions, references, strict=True)]
-        hits = Counter(label for ours, theirs in pairs for label in ours & theirs)
-        mentions = Counter(label for pair in pairs for labels in pair for label in labels)
-        return {
-            "accuracy": fmean(ours == theirs for ours, theirs in pairs),
-            "f1": fmean([2 * hits[label] / count for label, count in mentions.items()] or [0]),
-        }
+def class_scores(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> dict[str, float]:
+    """Compute accuracy and macro F1 from each text's classes. A text is right only if all its classes are right."""
+    pairs = [(set(prediction), set(reference)) for prediction, reference in zip(predicted, true, strict=True)]
+    true_positives = Counter(label for prediction, reference in pairs for label in prediction & reference)
+    occurrences = Counter(label for pair in pairs for labels in pair for label in labels)
+    return {
+        "accuracy": fmean(prediction == reference for prediction, reference in pairs),
+        "f1": fmean([2 * true_positives[label] / count for label, count in occurrences.items()] or [0]),
+    }
 
 
-class Regression(LocalMetric):
-    """Mean squared error, mean absolute error, and Pearson's r, which is 0 for a constant."""
-
-    types = (NUMBER, NUMBER)
-
-    def _compute(self, predictions: list[float], references: list[float]) -> dict[str, float]:
-        errors = [ours - theirs for ours, theirs in zip(predictions, references, strict=True)]
-        try:
-            pearson = correlation(predictions, references)
-        except StatisticsError:
-            pearson = 0.0
-        return {"mse": fmean(error**2 for error in errors), "mae": fmean(map(abs, errors)), "pearson": pearson}
+def regression_scores(predicted: Sequence[float], true: Sequence[float]) -> dict[str, float]:
+    """Compute the mean squared error, the mean absolute error and Pearson's r. If one side is constant, r is 0."""
+    predicted = list(map(float, predicted))
+    true = list(map(float, true))
+    errors = [prediction - reference for prediction, reference in zip(predicted, true, strict=True)]
+    try:
+        pearson = correlation(predicted, true)
+    except StatisticsError:
+        pearson = 0.0
+    return {"mse": fmean(error**2 for error in errors), "mae": fmean(map(abs, errors)), "pearson": pearson}
 
 
-class Entities(LocalMetric):
-    """`seqeval`'s precision, recall and F1: an entity counts if its type and both its ends are right."""
+def entity_scores(predicted: Sequence[Sequence[str]], true: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Compute seqeval's precision, recall and F1. An entity is right if its type, its start and its end are right."""
+    from seqeval import metrics  # imports scikit-learn, which is slow to load
 
-    types = (datasets.List(TEXT), datasets.List(TEXT))
-
-    def _compute(self, predictions: list[list[str]], references: list[list[str]]) -> dict[str, float]:
-        from seqeval import metrics  # brings scikit-learn, which is slow to import
-
-        functions = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
-        return {name: float(score(references, predictions, zero_division=0)) for name, score in functions.items()}
+    predictions = list(map(list, predicted))  # seqeval accepts only lists
+    references = list(map(list, true))
+    functions = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
+    return {name: float(score(references, predictions, zero_division=0)) for name, score in functions.items()}

@@ -1,33 +1,36 @@
-"""Metrics of language models."""
+"""Scores language models."""
 
 import math
+from collections.abc import Sequence
 from statistics import fmean
 
-from .local_metric import INTEGER, NUMBER, LocalMetric
+_MAX_EXPONENT = 700  # e to a much larger power overflows a float
 
 
-class Perplexity(LocalMetric):
-    """e to the mean loss. A prediction is the nats that a text cost; its reference, the number of its tokens."""
-
-    types = (NUMBER, INTEGER)
-
-    def _compute(self, predictions: list[float], references: list[int]) -> dict[str, float]:
-        return {"perplexity": math.exp(min(700, sum(predictions) / sum(references)))}  # beyond that a float overflows
+def perplexity(nats: Sequence[float], tokens: Sequence[int]) -> dict[str, float]:
+    """Compute e to the mean loss, from each text's summed loss in nats and its number of tokens."""
+    return {"perplexity": math.exp(min(_MAX_EXPONENT, sum(nats) / sum(tokens)))}
 
 
-class BitsPerByte(LocalMetric):
-    """Compares models across tokenizers. A prediction is the nats that a text cost; its reference, its UTF-8 size."""
-
-    types = (NUMBER, INTEGER)
-
-    def _compute(self, predictions: list[float], references: list[int]) -> dict[str, float]:
-        return {"bits_per_byte": sum(predictions) / math.log(2) / sum(references)}
+def bits_per_byte(nats: Sequence[float], sizes: Sequence[int]) -> dict[str, float]:
+    """Compute the loss per UTF-8 byte, from each text's summed loss and size. It does not depend on the tokenizer."""
+    return {"bits_per_byte": sum(nats) / math.log(2) / sum(sizes)}
 
 
-class MaskedAccuracy(LocalMetric):
-    """The share of the chosen tokens that were guessed right."""
+def token_accuracy(predicted: Sequence[int], true: Sequence[int]) -> dict[str, float]:
+    """Compute the share of tokens that were predicted right."""
+    return {"accuracy": fmean(prediction == reference for prediction, reference in zip(predicted, true, strict=True))}
 
-    types = (INTEGER, INTEGER)
 
-    def _compute(self, predictions: list[int], references: list[int]) -> dict[str, float]:
-        return {"accuracy": fmean(map(int.__eq__, predictions, references))}
+def likelihood_scores(loss: float, tokens: int = 1, size: int | None = None) -> dict[str, float]:
+    """Compute perplexity from the mean loss over `tokens`. With their `size` in bytes, also compute bits per byte."""
+    nats = [float(loss * tokens)]
+    scores = perplexity(nats, [int(tokens)])
+    return scores | bits_per_byte(nats, [int(size)]) if size else scores
+
+
+def masked_scores(loss: float, guesses: Sequence[int], answers: Sequence[int]) -> dict[str, float]:
+    """Compute loss, perplexity and accuracy on the masked tokens. Without a masked token there are no scores."""
+    if not answers:
+        return {}
+    return {"masked_loss": loss} | likelihood_scores(loss) | token_accuracy(guesses, answers)

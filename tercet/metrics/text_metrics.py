@@ -1,99 +1,92 @@
-"""Metrics that compare written text with a reference."""
+"""Scores generated texts and answers against their references."""
 
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
-import datasets
-import sacrebleu
-
 from ..tokenization.boundaries import HAN, is_chinese
-from .local_metric import TEXT, LocalMetric
 
-_UNIT = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
-
-
-def units(text: str) -> list[str]:
-    """Lower-cased words, and single Chinese characters. Punctuation is left out."""
-    return _UNIT.findall(text.lower())
+_WORD = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
 
 
-def overlap_f1(predicted: Iterable[Hashable], true: Iterable[Hashable]) -> float:
-    ours, theirs = Counter(predicted), Counter(true)
-    return 2 * (ours & theirs).total() / max(1, ours.total() + theirs.total())
+def text_scores(outputs: Sequence[str], targets: Sequence[str], rouge: bool = False) -> dict[str, Any]:
+    """Compute BLEU, chrF and exact match, and on request ROUGE."""
+    scores = bleu(outputs, targets) | chrf(outputs, targets) | exact_match(outputs, targets)
+    return scores | rouge_scores(outputs, targets) if rouge else scores
 
 
-class Bleu(LocalMetric):
-    """sacreBLEU, from 0 to 100, with its signature. Chinese references get its Chinese tokenization."""
+def bleu(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
+    """Compute sacreBLEU, from 0 to 100, and its signature. Chinese targets get sacreBLEU's Chinese tokenization."""
+    import sacrebleu
 
-    types = (TEXT, TEXT)
-
-    def _compute(self, predictions: list[str], references: list[str]) -> dict[str, Any]:
-        metric = sacrebleu.BLEU(tokenize="zh" if is_chinese(references) else "13a", force=True)
-        score = metric.corpus_score(predictions, [references]).score
-        return {"bleu": min(100.0, score), "bleu_signature": str(metric.get_signature())}
+    metric = sacrebleu.BLEU(tokenize="zh" if is_chinese(list(targets)) else "13a", force=True)
+    score = metric.corpus_score(list(outputs), [list(targets)]).score
+    return {"bleu": min(100.0, score), "bleu_signature": str(metric.get_signature())}
 
 
-class Chrf(LocalMetric):
-    """The F-score of character n-grams, from 0 to 100."""
+def chrf(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
+    """Compute the F-score of character n-grams, from 0 to 100."""
+    import sacrebleu
 
-    types = (TEXT, TEXT)
-
-    def _compute(self, predictions: list[str], references: list[str]) -> dict[str, float]:
-        return {"chrf": sacrebleu.CHRF().corpus_score(predictions, [references]).score}
+    return {"chrf": sacrebleu.CHRF().corpus_score(list(outputs), [list(targets)]).score}
 
 
-class ExactMatch(LocalMetric):
-    """The share of outputs that equal their reference."""
-
-    types = (TEXT, TEXT)
-
-    def _compute(self, predictions: list[str], references: list[str]) -> dict[str, float]:
-        return {"exact_match": fmean(map(str.__eq__, predictions, references))}
+def exact_match(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
+    """Compute the share of outputs that equal their target."""
+    return {"exact_match": fmean(output == target for output, target in zip(outputs, targets, strict=True))}
 
 
-class Rouge(LocalMetric):
-    """ROUGE-1, -2 and -L F-scores, from 0 to 1, without stemming. The `rouge_score` package would drop all Chinese."""
+def rouge_scores(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
+    """Compute the F-scores of ROUGE-1, ROUGE-2 and ROUGE-L, from 0 to 1, without stemming.
 
-    types = (TEXT, TEXT)
+    The `rouge_score` package is not used, because it drops all Chinese text.
+    """
+    pairs = [(_split_words(output), _split_words(target)) for output, target in zip(outputs, targets, strict=True)]
+    return {
+        "rouge1": fmean(_overlap_f1(output, target) for output, target in pairs),
+        "rouge2": fmean(_overlap_f1(pairwise(output), pairwise(target)) for output, target in pairs),
+        "rougeL": fmean(_subsequence_f1(output, target) for output, target in pairs),
+    }
 
-    def _compute(self, predictions: list[str], references: list[str]) -> dict[str, float]:
-        pairs = [(units(ours), units(theirs)) for ours, theirs in zip(predictions, references, strict=True)]
-        return {
-            "rouge1": fmean(overlap_f1(ours, theirs) for ours, theirs in pairs),
-            "rouge2": fmean(overlap_f1(pairwise(ours), pairwise(theirs)) for ours, theirs in pairs),
-            "rougeL": fmean(2 * _common_subsequence(a, b) / max(1, len(a) + len(b)) for a, b in pairs),
-        }
+
+def answer_scores(predicted: Sequence[str], accepted: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Compute SQuAD's exact match and F1, from 0 to 1, against the closest accepted answer."""
+    is_exact = []
+    f1_scores = []
+    for prediction, references in zip(predicted, accepted, strict=True):
+        words = _answer_words(prediction)
+        answers = [_answer_words(text) for text in references or [""]]
+        is_exact.append(words in answers)
+        f1_scores.append(max(1.0 if words == answer else _overlap_f1(words, answer) for answer in answers))
+    return {"exact_match": fmean(is_exact), "f1": fmean(f1_scores)}
 
 
-def _common_subsequence(first: list[str], second: list[str]) -> int:
+def _split_words(text: str) -> list[str]:
+    """Split a text into lower-case words, without punctuation. Each Chinese character counts as a word."""
+    return _WORD.findall(text.lower())
+
+
+def _answer_words(text: str) -> list[str]:
+    """Split an answer as SQuAD does: punctuation is removed and divides no words, and articles do not count."""
+    without_punctuation = "".join(char for char in text if unicodedata.category(char)[0] not in "PS")
+    return [word for word in _split_words(without_punctuation) if word not in ("a", "an", "the")]
+
+
+def _overlap_f1(predicted: Iterable[Hashable], true: Iterable[Hashable]) -> float:
+    predicted_counts = Counter(predicted)
+    true_counts = Counter(true)
+    return 2 * (predicted_counts & true_counts).total() / max(1, predicted_counts.total() + true_counts.total())
+
+
+def _subsequence_f1(first: list[str], second: list[str]) -> float:
+    """Compute the F-score of the longest common subsequence."""
     lengths = [0] * (len(second) + 1)
-    for unit in first:
-        above = lengths[:]
-        for place, other in enumerate(second):
-            lengths[place + 1] = above[place] + 1 if unit == other else max(above[place + 1], lengths[place])
-    return lengths[-1]
-
-
-class Answers(LocalMetric):
-    """SQuAD's exact match and F1, from 0 to 1, against the closest accepted answer. Chinese counts by character."""
-
-    types = (TEXT, datasets.List(TEXT))
-
-    def _compute(self, predictions: list[str], references: list[list[str]]) -> dict[str, float]:
-        exact, f1 = [], []
-        for prediction, accepted in zip(predictions, references, strict=True):
-            ours, answers = _answer_units(prediction), [_answer_units(text) for text in accepted or [""]]
-            exact.append(ours in answers)
-            f1.append(max(1.0 if ours == answer else overlap_f1(ours, answer) for answer in answers))
-        return {"exact_match": fmean(exact), "f1": fmean(f1)}
-
-
-def _answer_units(text: str) -> list[str]:
-    """As in SQuAD, punctuation is removed rather than split at, and articles do not count."""
-    bare = "".join(char for char in text if unicodedata.category(char)[0] not in "PS")
-    return [unit for unit in units(bare) if unit not in ("a", "an", "the")]
+    for word in first:
+        previous = lengths[:]
+        for index, other in enumerate(second):
+            lengths[index + 1] = previous[index] + 1 if word == other else max(previous[index + 1], lengths[index])
+    return 2 * lengths[-1] / max(1, len(first) + len(second))
