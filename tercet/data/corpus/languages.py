@@ -1,28 +1,25 @@
-"""A guess at the language of some texts, for a model card. Where the signs are weak, there is none."""
+"""Identifies the language of a corpus, for the model card."""
 
-import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ...tokenization.boundaries import is_chinese
-
-_SCRIPTS = {"ja": "[\u3040-\u30ff]", "ko": "[\uac00-\ud7af]"}
-_COMMON_WORDS = {
-    "en": {"the", "and", "of", "is", "to", "you", "that", "with", "it"},
-    "de": {"der", "und", "das", "ist", "ein", "eine", "einem", "mit", "nicht", "auf"},
-    "fr": {"les", "et", "est", "une", "dans", "pas", "du", "avec", "je"},
-    "es": {"el", "los", "las", "y", "por", "del", "como"},
-}
+_SAMPLE_TEXTS = 200
+_CHARACTERS_PER_TEXT = 200
+_MIN_LETTER_BYTES = 40  # about eight English words, or 14 Chinese characters
+_SAMPLE_PARTS = 5
 
 
 def guess_language(texts: Sequence[str]) -> str | None:
-    text = " ".join(text[:500] for text in texts[:: 1 + len(texts) // 500]).lower()
-    for language, script in _SCRIPTS.items():
-        if len(re.findall(script, text)) > len(text) / 10:
-            return language
-    if is_chinese([text]):
-        return "zh"
-    words = Counter(re.findall(r"\w+", text))
-    counts = Counter({language: sum(words[word] for word in common) for language, common in _COMMON_WORDS.items()})
-    (language, most), (_, second) = counts.most_common(2)
-    return language if most > max(words.total() / 20, 3 * second) else None
+    """Return the ISO 639-1 code of the texts' language, or None if they are too short or not clearly one language."""
+    sample = [text[:_CHARACTERS_PER_TEXT] for text in texts[:: 1 + len(texts) // _SAMPLE_TEXTS] if text.strip()]
+    characters = "".join(sample)
+    letters = "".join(filter(str.isalpha, characters))
+    if len(letters.encode()) < _MIN_LETTER_BYTES or len(letters) < sum(map(str.isdecimal, characters)):
+        return None
+
+    from py3langid import classify
+
+    # The library names a language for any text, even for random letters. So nearly all parts must get one answer.
+    parts = [" ".join(sample[start::_SAMPLE_PARTS]) for start in range(min(_SAMPLE_PARTS, len(sample)))]
+    language, votes = Counter(classify(part)[0] for part in parts).most_common(1)[0]
+    return language if votes >= 0.8 * len(parts) else None
