@@ -8,6 +8,7 @@ EXTRAS = {
 }
 FOR_TESTS = [
     "hypothesis",
+    "pandas",
     "peft",
     "playwright",
     "pytest",
@@ -37,6 +38,7 @@ setup(
         "tokenizers>=0.23,<0.24",  # 1.0 breaks transformers
         "accelerate>=1.15,<2",
         "backports.zstd>=1,<2; python_version < '3.14'",
+        "chardet>=7.8,<8",
         "datasets>=5,<6",
         "evaluate>=0.4.6,<0.5",
         "filelock>=3.16",
@@ -44,6 +46,7 @@ setup(
         "numpy>=2,<3",
         "openpyxl>=3.1,<4",
         "psutil>=5.9",
+        "py3langid>=0.3,<0.4",  # 0.4 takes ten times as long to load, and every run loads it
         "pyarrow>=21",
         "pyyaml>=6,<7",
         "rjieba>=0.2,<0.3",

@@ -94,8 +94,7 @@ def test_aligned_files_keep_their_alignment_and_count_half_empty_pairs(tmp_path)
     ("name", "content", "message"),
     [
         ("mixed.tsv", "a\t你\nb\t好\n".encode() + "c\t你好\n".encode("gbk"), "line 3: this is not UTF-8"),
-        ("korean.tsv", "a\tb\nhello\t안녕하세요 반갑습니다\n".encode("euc_kr"), "line 2: .*cannot be told.*--encoding"),
-        ("russian.tsv", "hello\tпривет, как дела\n".encode("cp1251"), "line 1: .*cannot be told.*--encoding"),
+        ("binary.tsv", b"a\tb\n\x81\x01\x02\x03\x8d\n", "line 2: .*cannot be detected.*--encoding"),
         ("unmarked.tsv", "a\tb\n".encode("utf-16-le"), "line 1: a NUL byte.*--encoding utf-16-le"),
         ("open.csv", b'a,b\n"c,d\ne,f\n', "line 2: invalid CSV"),
         ("deep.jsonl", b'{"a": ' + b"[" * 100 + b"]" * 100 + b"}", "line 1: JSON nested deeper than the limit of 100"),

@@ -19,7 +19,8 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import tercet
-from tercet.data.sources.lines import read_lines, zstd
+from tercet.data.sources.compression import zstd
+from tercet.data.sources.lines import read_lines
 from tercet.data.sources.source import Source
 from tercet.tasks.translation.reader import read_sources
 from tercet.training.options import TrainingOptions

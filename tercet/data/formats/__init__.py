@@ -1,1 +1,1 @@
-"""File formats: each turns a source into rows."""
+"""Turns sources into rows. Each file format has one module, and one line in `registry.py`."""

@@ -1,4 +1,4 @@
-"""Reads running text: plain files, or one column of a table."""
+"""Reads running text, from plain files or from the text column of a table."""
 
 from collections.abc import Iterator
 from itertools import chain
@@ -8,11 +8,13 @@ from ...errors import TercetError
 from ...tokenization.boundaries import bounded_pieces
 from ..sources.lines import read_lines
 from ..sources.source import Source
-from .rows import TABLE_EXTENSIONS, read_rows, top_rows
+from .rows import has_columns, peek_rows, read_rows
 
-_TEXTS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容")
-_PASSAGE_CHARACTERS = 2000
-_FEWEST_PASSAGES = 50  # so that a validation split can be taken from a short file
+_TEXT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容")
+_MAX_PARAGRAPH_CHARACTERS = 10_000
+_MIN_PASSAGE_CHARACTERS = 80
+_MAX_PASSAGE_CHARACTERS = 2000
+_MIN_PASSAGES = 50  # a short file gets short passages, so that a validation split can be taken from it
 
 
 class Paragraph(NamedTuple):
@@ -21,77 +23,92 @@ class Paragraph(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """A stretch of text with all its white space. The passages of a file add up to the file."""
+    """Holds a stretch of text with all its white space. Joining the passages of a file gives the file."""
 
     text: str
     ends_document: bool
 
 
 def read_paragraphs(source: Source, document: int = 0) -> Iterator[Paragraph]:
-    """A paragraph is a line. A document ends at a blank line, or with its row. They are numbered from `document`."""
+    """Yield each line as a paragraph. A blank line or the end of a row ends a document.
+
+    The documents are numbered from `document`.
+    """
     if _is_table(source):
-        lines: Iterator[str] = (line for text in _column(source) for line in (*text.split("\n"), ""))
+        lines: Iterator[str] = (line for text in _read_text_column(source) for line in (*text.split("\n"), ""))
     else:
         lines = (line for _, line in read_lines(source))
     for line in lines:
         if line.strip():
-            yield from (Paragraph(piece, document) for piece in bounded_pieces(line.strip(), 10_000))
+            yield from (Paragraph(piece, document) for piece in bounded_pieces(line.strip(), _MAX_PARAGRAPH_CHARACTERS))
         else:
             document += 1
 
 
 def read_passages(source: Source) -> Iterator[Passage]:
-    """Each row of a table is a document, and so is each of several plain files. A single file has no end."""
-    table = _is_table(source)
-    parts = _column(source) if table else (line for _, line in read_lines(source, keep_ends=True))
-    start, length = [], 0
-    while length < _PASSAGE_CHARACTERS * _FEWEST_PASSAGES and (part := next(parts, None)) is not None:
-        start.append(part)
-        length += len(part)
-    size, rest, written = max(80, min(_PASSAGE_CHARACTERS, length // _FEWEST_PASSAGES)), "", False
-    for part in chain(start, parts):
-        rest += part
-        written = written or bool(part.strip())
-        if written and len(rest) > size:
-            *pieces, rest = bounded_pieces(rest, size)
+    """Yield the text in passages. Each row of a table is a document, and so is each of several plain files.
+
+    A single plain file does not end a document.
+    """
+    is_table = _is_table(source)
+    texts = _read_text_column(source) if is_table else (line for _, line in read_lines(source, keep_ends=True))
+    first_texts = []
+    characters = 0
+    while characters < _MAX_PASSAGE_CHARACTERS * _MIN_PASSAGES and (text := next(texts, None)) is not None:
+        first_texts.append(text)
+        characters += len(text)
+    passage_size = max(_MIN_PASSAGE_CHARACTERS, min(_MAX_PASSAGE_CHARACTERS, characters // _MIN_PASSAGES))
+    pending = ""
+    has_text = False
+    for text in chain(first_texts, texts):
+        pending += text
+        has_text = has_text or bool(text.strip())
+        if has_text and len(pending) > passage_size:
+            *pieces, pending = bounded_pieces(pending, passage_size)
             yield from (Passage(piece, False) for piece in pieces)
-        if table:
-            yield Passage(rest, True)
-            rest = ""
-    if written and not table:
-        yield Passage(rest, source.one_of_several)
+        if is_table:
+            yield Passage(pending, True)
+            pending = ""
+    if has_text and not is_table:
+        yield Passage(pending, source.one_of_several)
 
 
 def read_all_texts(source: Source) -> Iterator[str]:
-    """For a tokenizer, which can learn from every column."""
+    """Yield the strings of every column, or of `source.columns`. A tokenizer can learn from all of them."""
     if not _is_table(source):
         return (passage.text for passage in read_passages(source))
-    chosen = (row.cells[name] for row in read_rows(source) for name in row.choose(source.columns) or row.cells)
-    return (text for cell in chosen for text in _strings(cell))
+    cells = (row.cells[name] for row in read_rows(source) for name in row.resolve_columns(source.columns) or row.cells)
+    return (text for cell in cells for text in _nested_strings(cell))
 
 
-def _strings(value: object) -> Iterator[str]:
+def _nested_strings(value: object) -> Iterator[str]:
     if isinstance(value, str):
         yield value
     elif isinstance(value, list | dict):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
+            yield from _nested_strings(item)
 
 
 def _is_table(source: Source) -> bool:
-    return bool(source.columns) or source.extension in TABLE_EXTENSIONS
+    return bool(source.columns) or has_columns(source)
 
 
-def _column(source: Source) -> Iterator[str]:
-    top, rows = top_rows(source, read_rows(source, (*_TEXTS, "id", "label", "title")))
-    if not top:
+def _read_text_column(source: Source) -> Iterator[str]:
+    first_rows, rows = peek_rows(source, read_rows(source, (*_TEXT_COLUMNS, "id", "label", "title")))
+    if not first_rows:
         return
-    candidates = [name for name, cell in top[0].cells.items() if isinstance(cell, str)]
-    chosen = top[0].choose(source.columns) or ([named] if (named := top[0].find(_TEXTS)) else candidates)
-    if not chosen or (len(chosen) > 1 and not source.columns):
-        raise TercetError(f"{source}: which of the columns {', '.join(top[0].cells)} is the text? Say with --columns.")
-    source.say(f"the text is in column {' and '.join(chosen)}")
-    for text in source.each(lambda row: "\n".join(map(row.text, chosen)), rows):
+    first = first_rows[0]
+    if source.columns:
+        columns = first.resolve_columns(source.columns)
+    elif named := first.find_column(_TEXT_COLUMNS):
+        columns = [named]
+    else:
+        columns = [name for name, cell in first.cells.items() if isinstance(cell, str)]
+        if len(columns) != 1:
+            names = ", ".join(first.cells)
+            raise TercetError(f"{source}: which of the columns {names} is the text? Say with --columns.")
+    source.say(f"the text is in column {' and '.join(columns)}")
+    for text in source.map_rows(lambda row: "\n".join(map(row.text, columns)), rows):
         if text.strip():
             yield text
         else:

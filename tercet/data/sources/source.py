@@ -1,4 +1,4 @@
-"""One file or dataset, with the user's settings for reading it. Every reader takes one."""
+"""Describes one file or dataset, with the user's settings for reading it. Every reader takes a `Source`."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,53 +9,54 @@ from ...errors import TercetError
 from .counts import DataCounts, Notices
 
 STANDARD_INPUT = "-"
-ARCHIVE_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
-DATASET = ".dataset"  # stands for the extension of rows that come from no file
+_COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def file_extension(name: str) -> str:
+    """Return the extension in lower case and without the compression's: `.tsv` for `Pairs.TSV.gz`."""
+    path = Path(name.lower())
+    if path.suffix in _COMPRESSION_EXTENSIONS:
+        path = Path(path.stem)
+    return path.suffix
+
+
 @dataclass
 class Source:
-    name: str  # a path, or what messages call a dataset
+    name: str  # a path, or the name of a dataset in messages
     columns: Sequence[str] = ()
     encoding: str | None = None
     skip_bad_rows: bool = False
     counts: DataCounts = field(default_factory=DataCounts)
     notices: Notices = field(default_factory=Notices)
-    objects: Callable[[], Iterable[Any]] | None = None  # the rows of a dataset
-    version: str | None = None  # of a dataset that can tell whether it has changed without being read
-    one_of_several: bool = False
-    cut_off: bool = False  # set once a damaged end has been skipped
+    objects: Callable[[], Iterable[Any]] | None = None  # gives the rows of a dataset; None for a file
+    version: str | None = None  # changes with a dataset's content, so that the digest need not read the rows
+    one_of_several: bool = False  # whether the user gave other files together with this file
+    cut_off: bool = False  # becomes true when the damaged end of a compressed file is skipped
 
     def __str__(self) -> str:
         return "standard input" if self.name == STANDARD_INPUT else self.name
 
-    @property
-    def extension(self) -> str:
-        """`.tsv` for `Pairs.TSV.gz`."""
-        path = Path(self.name.lower())
-        return DATASET if self.objects else Path(path.stem if path.suffix in ARCHIVE_EXTENSIONS else path).suffix
-
     def say(self, choice: str) -> None:
-        """Tell the user what was taken for what. Of many files that are read alike, only the first is named."""
+        """Tell the user a choice that a reader made. If many files lead to one choice, only the first is named."""
         self.notices.say(str(self), choice)
 
-    def refuse(self, error: TercetError, cause: str) -> None:
-        """Raise the error about one row, unless the user has asked to skip such rows."""
+    def raise_or_skip(self, error: TercetError, cause: str) -> None:
+        """Raise the error about one row. With `skip_bad_rows`, count the row under `cause` instead."""
         if not self.skip_bad_rows:
             raise error
         if not self.counts.skipped[cause]:
             self.notices.say("Skipping", str(error).rstrip("."))
         self.counts.skipped[cause] += 1
 
-    def each(self, convert: Callable[[Item], Result], rows: Iterable[Item]) -> Iterator[Result]:
-        """`map`, where a row that does not convert may be skipped."""
+    def map_rows(self, convert: Callable[[Item], Result], rows: Iterable[Item]) -> Iterator[Result]:
+        """Convert each row. With `skip_bad_rows`, a row that raises a `TercetError` is counted and skipped."""
         for row in rows:
             try:
                 result = convert(row)
             except TercetError as error:
-                self.refuse(error, "broken rows")
+                self.raise_or_skip(error, "broken rows")
             else:
                 yield result

@@ -1,4 +1,4 @@
-"""Reads questions about a context: the SQuAD layout, or its rows as JSON Lines."""
+"""Reads questions about a context, in the SQuAD layout or as one row for each question."""
 
 import re
 from collections.abc import Iterator
@@ -10,16 +10,18 @@ from ...data.sources.counts import DataCounts
 from ...data.sources.source import Source
 from ...errors import TercetError
 
+Answer = tuple[str, Any]  # the text, and `answer_start` as the file gives it
+
 
 class Question(NamedTuple):
     question: str
     context: str
-    answers: tuple[str, ...]  # all that count as right; none if the context does not answer it
-    span: tuple[int, int] | None  # the characters of the one that is learnt
+    answers: tuple[str, ...]  # every accepted answer; empty if the context does not answer the question
+    span: tuple[int, int] | None  # the start and end in `context` of the answer that the model learns
 
 
 def read_questions(source: Source) -> Iterator[Question]:
-    for question in source.each(lambda row: _question(row, source.counts), question_rows(source)):
+    for question in source.map_rows(lambda row: _to_question(row, source.counts), question_rows(source)):
         if not question.question or not question.context.strip():
             source.counts.skipped["questions without text or without a context"] += 1
         elif question.answers and question.span is None:
@@ -28,20 +30,22 @@ def read_questions(source: Source) -> Iterator[Question]:
             yield question
 
 
-def _question(row: Row, counts: DataCounts) -> Question:
-    question, context = row.text("question").strip(), row.text("context")
-    answers = [] if row.cells.get("is_impossible") in (True, "true", "True", "TRUE", "1") else _answers(row)
-    return Question(question, context, tuple(text for text, _ in answers), _locate(answers, context, counts))
+def _to_question(row: Row, counts: DataCounts) -> Question:
+    question = row.text("question").strip()
+    context = row.text("context")
+    is_impossible = row.cells.get("is_impossible") in (True, "true", "True", "TRUE", "1")
+    answers = [] if is_impossible else _read_answers(row)
+    return Question(question, context, tuple(text for text, _ in answers), _find_span(answers, context, counts))
 
 
 def question_rows(source: Source) -> Iterator[Row]:
-    """One row for each question, with its context, however deep the file nests them."""
+    """Yield one row for each question, with its context, however deeply the file nests the questions."""
     rows = read_rows(source, ("question", "context", "answer", "answers"))
-    return chain.from_iterable(source.each(lambda row: list(_flatten(row)), rows))
+    return chain.from_iterable(source.map_rows(lambda row: list(_flatten(row)), rows))
 
 
 def _flatten(row: Row) -> Iterator[Row]:
-    if (key := row.find(("data", "paragraphs", "qas"))) is None:
+    if (key := row.find_column(("data", "paragraphs", "qas"))) is None:
         yield row
         return
     if not isinstance(row.cells[key], list):
@@ -53,34 +57,34 @@ def _flatten(row: Row) -> Iterator[Row]:
         yield from _flatten(child)
 
 
-def _answers(row: Row) -> list[tuple[str, Any]]:
-    """(text, answer_start), from SQuAD's list of objects, the Hub's object of lists, or plain strings."""
-    answers = row.get(row.find(("answers", "answer")) or "answers") or []
+def _read_answers(row: Row) -> list[Answer]:
+    """Read the answers from SQuAD's list of objects, from the Hub's object of lists, or from plain strings."""
+    cell = row.get(row.find_column(("answers", "answer")) or "answers") or []
     try:
-        if isinstance(answers, dict):
-            texts = answers["text"] if isinstance(answers["text"], list) else [answers["text"]]
-            starts = answers.get("answer_start")
-            pairs = list(zip(texts, starts if isinstance(starts, list) else [starts] * len(texts), strict=True))
+        if isinstance(cell, dict):
+            texts = cell["text"] if isinstance(cell["text"], list) else [cell["text"]]
+            starts = cell.get("answer_start")
+            answers = list(zip(texts, starts if isinstance(starts, list) else [starts] * len(texts), strict=True))
         else:
-            beside = row.cells.get("answer_start")  # in a table
-            answers = answers if isinstance(answers, list) else [answers]
-            pairs = [
-                (one["text"], one.get("answer_start")) if isinstance(one, dict) else (one, beside) for one in answers
+            row_start = row.cells.get("answer_start")  # a table has a column for the start
+            answers = [
+                (item["text"], item.get("answer_start")) if isinstance(item, dict) else (item, row_start)
+                for item in (cell if isinstance(cell, list) else [cell])
             ]
     except (KeyError, ValueError, TypeError) as error:
         raise TercetError(f"{row.where}: each answer needs a `text` and an `answer_start`.") from error
-    return [(str(text), start) for text, start in pairs if str(text).strip()]
+    return [(str(text), start) for text, start in answers if str(text).strip()]
 
 
-def _locate(answers: list[tuple[str, Any]], context: str, counts: DataCounts) -> tuple[int, int] | None:
-    """The first answer that is in the context, at the occurrence nearest to its stated start."""
-    for text, stated in answers:
-        core = text.strip()
-        number = re.fullmatch(r"(\d{1,12})(\.0+)?", str(stated))
-        expected = int(number[1]) + text.index(core) if number else 0
-        if places := [match.start() for match in re.finditer(f"(?={re.escape(core)})", context)]:
-            start = min(places, key=lambda place: abs(place - expected))
-            if stated not in (None, "") and start != expected:
+def _find_span(answers: list[Answer], context: str, counts: DataCounts) -> tuple[int, int] | None:
+    """Find the first answer that is in the context, at the occurrence nearest to its given start."""
+    for text, given_start in answers:
+        stripped = text.strip()
+        number = re.fullmatch(r"(\d{1,12})(\.0+)?", str(given_start))
+        expected = int(number[1]) + text.index(stripped) if number else 0
+        if starts := [match.start() for match in re.finditer(f"(?={re.escape(stripped)})", context)]:
+            start = min(starts, key=lambda position: abs(position - expected))
+            if given_start not in (None, "") and start != expected:
                 counts.repaired["answers whose answer_start was wrong"] += 1
-            return start, start + len(core)
+            return start, start + len(stripped)
     return None

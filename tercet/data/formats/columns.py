@@ -1,0 +1,26 @@
+"""Lists the usual names of the columns that several tasks read."""
+
+from collections.abc import Collection
+
+LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
+TOKEN_COLUMNS = ("tokens", "words", "chars", "text", "sentence")
+TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "label")
+_TEXT_COLUMNS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")
+_TEXT_PAIR_COLUMNS = (
+    ("text", "text_pair"),
+    ("text_a", "text_b"),
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("text1", "text2"),
+)
+LABELLED_TEXT_HEADER = ("id", *LABEL_COLUMNS, *_TEXT_COLUMNS, *(name for pair in _TEXT_PAIR_COLUMNS for name in pair))
+
+
+def find_text_columns(names: Collection[str]) -> list[str]:
+    """Return the columns whose names say that they hold the two texts, or else the one text. The list may be empty."""
+    for first, second in _TEXT_PAIR_COLUMNS:
+        if first in names and second in names:
+            return [first, second]
+    return [name for name in _TEXT_COLUMNS if name in names][:1]

@@ -1,0 +1,33 @@
+"""Lists the file formats, and finds the format of a source."""
+
+from ..sources.source import Source, file_extension
+from . import conll, csv, dataset, excel, json, parquet, text
+from .base import Format
+
+FORMATS: list[Format] = [
+    conll.CONLL,
+    csv.CSV,
+    csv.TSV,
+    excel.EXCEL,
+    json.JSON,
+    json.JSON_LINES,
+    parquet.PARQUET,
+    text.TEXT,
+]
+
+
+def find_format(source: Source) -> Format:
+    """Return the format that the source's extension names. A file with an unknown extension is plain text."""
+    if source.objects is not None:
+        return dataset.DATASET
+    return _format_for_name(source.name) or text.TEXT
+
+
+def has_known_extension(name: str) -> bool:
+    """Return whether a file name ends like a data file's, such as `pairs.tsv` or `text.txt.gz`."""
+    return _format_for_name(name) is not None
+
+
+def _format_for_name(name: str) -> Format | None:
+    extension = file_extension(name)
+    return next((file_format for file_format in FORMATS if extension in file_format.extensions), None)
