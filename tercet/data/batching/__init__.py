@@ -1,1 +1,1 @@
-"""From token ids to batches: ragged arrays, the sampler, padding and masking."""
+"""Turns token ids into batches: ragged arrays, the sampler, padding and masking."""

@@ -1,4 +1,4 @@
-"""BERT's masking: choose 15% of the tokens; of those 80% become `[MASK]`, 10% a random token, and 10% stay."""
+"""Masks tokens as BERT does. Of the 15% that are chosen, 80% become `[MASK]`, 10% a random token, and 10% stay."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -13,11 +13,12 @@ from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.word_segmentation import WordFinder
 from .ragged import Ragged
 
-DRAWS = 4  # for each token: its word's rank, its fate, its replacement; and in the first column, the row's offset
+# A token has four random numbers: its word's rank, what it becomes, its replacement, and its row's offset.
+DRAWS = 4
 
 
 class Masker:
-    """Masking as a pure function of the ids and of uniform draws."""
+    """Masks a batch. The result depends only on the ids and on the random numbers that the caller gives."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase, probability: float = 0.15) -> None:
         if tokenizer.mask_token_id is None:
@@ -32,37 +33,46 @@ class Masker:
         self.ordinary_ids = np.flatnonzero(self.is_ordinary)
 
     def __call__(
-        self, ids: np.ndarray, draws: np.ndarray, real: np.ndarray | None = None, word_starts: np.ndarray | None = None
+        self,
+        ids: np.ndarray,
+        draws: np.ndarray,
+        real: np.ndarray | None = None,
+        word_starts: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The inputs and the labels, for `ids` (batch, length) and `draws` (DRAWS, batch, length) in [0, 1)."""
-        ranks, fates, replacements, offsets = draws
+        """Return the inputs and the labels for `ids` (batch, length).
+
+        `draws` (DRAWS, batch, length) are uniform in [0, 1). `real` is the attention mask. With `word_starts`, whole
+        words are masked.
+        """
+        ranks, actions, replacements, offsets = draws
         maskable = self.is_ordinary[ids] if real is None else self.is_ordinary[ids] & real.astype(bool)
         chosen = self._choose(maskable, word_starts, ranks, offsets[:, :1])
         random_ids = self.ordinary_ids[(replacements * len(self.ordinary_ids)).astype(np.int64)]
-        inputs = np.select([~chosen, fates < 0.8, fates < 0.9], [ids, self.mask_id, random_ids], default=ids)
+        inputs = np.select([~chosen, actions < 0.8, actions < 0.9], [ids, self.mask_id, random_ids], default=ids)
         return inputs, np.where(chosen, ids, IGNORE_INDEX)
 
     def _choose(
         self, maskable: np.ndarray, word_starts: np.ndarray | None, ranks: np.ndarray, offset: np.ndarray
     ) -> np.ndarray:
-        """Lay a row's words on a circle in random order, and choose those that begin within a random 15% of it.
+        """Choose the tokens to mask.
 
-        So every word has the same chance, whatever its length, and a row keeps its budget to within a word.
-        Filling the budget greedily would favour the short words that fit into what is left.
+        A row's words are laid on a circle in random order, and the words that begin within a random 15% of the circle
+        are chosen. So every word has the same chance, whatever its length, and a row misses its 15% by at most one
+        word. Adding words until 15% is reached would favour short words, which fit into what is left.
         """
-        places = np.broadcast_to(np.arange(maskable.shape[1]), maskable.shape)
-        heads = places  # for each token, the first token of its word
+        positions = np.broadcast_to(np.arange(maskable.shape[1]), maskable.shape)
+        first_tokens = positions  # for each token, the first token of its word
         if word_starts is not None:
-            opens = word_starts.astype(bool) | ~maskable | ~np.roll(maskable, 1, axis=1)
-            heads = np.maximum.accumulate(np.where(opens, places, 0), axis=1)
-        order = np.where(maskable, np.take_along_axis(ranks, heads, 1), 2).argsort(axis=1, kind="stable")
-        begins = np.take_along_axis(order.argsort(axis=1), heads, 1)
-        circle = np.maximum(1, maskable.sum(axis=1, keepdims=True))
-        return maskable & ((begins / circle + offset) % 1 < self.probability)
+            starts_word = word_starts.astype(bool) | ~maskable | ~np.roll(maskable, 1, axis=1)
+            first_tokens = np.maximum.accumulate(np.where(starts_word, positions, 0), axis=1)
+        order = np.where(maskable, np.take_along_axis(ranks, first_tokens, 1), 2).argsort(axis=1, kind="stable")
+        start_on_circle = np.take_along_axis(order.argsort(axis=1), first_tokens, 1)
+        circle_length = np.maximum(1, maskable.sum(axis=1, keepdims=True))
+        return maskable & ((start_on_circle / circle_length + offset) % 1 < self.probability)
 
 
 def addressed_draws(seed: int, epoch: int, examples: np.ndarray, length: int) -> np.ndarray:
-    """Draws for `Masker` that depend on the seed, the epoch, the example and the position, but not on the batch."""
+    """Return `Masker`'s random numbers. They depend on the seed, epoch, example and position, but not on the batch."""
     key = np.random.SeedSequence([seed, epoch]).generate_state(1, np.uint64)
     counters = np.arange(length * DRAWS, dtype=np.uint64).reshape(length, 1, DRAWS).T
     addresses = (examples.astype(np.uint64)[:, None] << np.uint64(28)) + counters
@@ -73,10 +83,25 @@ def addressed_draws(seed: int, epoch: int, examples: np.ndarray, length: int) ->
 
 
 class MaskingCollator:
-    """Pads and masks a list of `{"input_ids": [...]}`, anew on each call. It serves `transformers.Trainer` too.
+    """Pads and masks a batch for masked language modelling, with a new mask on each call.
 
-    With `whole_word_mask`, words are chosen instead of tokens: WordPiece's in spaced scripts and `rjieba`'s in
-    Chinese, with the terms of a `TercetWholeWordTokenizer`. Without a `seed`, torch's generator decides.
+    The collator can be the `data_collator` of a `transformers.Trainer`. A call takes a list of dicts with `input_ids`,
+    and returns tensors of `input_ids`, `attention_mask` and `labels`. It passes on `token_type_ids` and
+    `next_sentence_label` if the examples have them.
+
+    Args:
+        tokenizer: The tokenizer that encoded the examples. It must have a mask token.
+        whole_word_mask: Whether to mask whole words instead of single tokens. In Chinese, `rjieba` finds the words,
+            helped by the dictionary of a `TercetWholeWordTokenizer`. In other scripts, WordPiece's `##` marks them.
+        mlm_probability: The share of tokens to predict.
+        seed: Makes the masks repeatable. By default, torch's random generator decides.
+
+    Example:
+        >>> tokenizer = transformers.AutoTokenizer.from_pretrained("google-bert/bert-base-chinese")
+        >>> collator = tercet.MaskingCollator(tokenizer, whole_word_mask=True)
+        >>> batch = collator([tokenizer("北京是中国的首都。"), tokenizer("今天天气很好。")])
+        >>> batch["labels"].shape
+        torch.Size([2, 11])
     """
 
     def __init__(
@@ -88,7 +113,7 @@ class MaskingCollator:
     ) -> None:
         self.tokenizer = tokenizer
         self._masker = Masker(tokenizer, mlm_probability)
-        self._words = WordFinder(tokenizer, getattr(tokenizer, "dictionary", ())) if whole_word_mask else None
+        self._word_finder = WordFinder(tokenizer, getattr(tokenizer, "dictionary", ())) if whole_word_mask else None
         self._seed = seed
         self._calls = 0
 
@@ -101,7 +126,7 @@ class MaskingCollator:
             batch["token_type_ids"] = Ragged.from_rows(example["token_type_ids"] for example in examples).padded(0)
         if "next_sentence_label" in examples[0]:
             batch["next_sentence_label"] = np.array([int(example["next_sentence_label"]) for example in examples])
-        starts = None if self._words is None else Ragged.from_rows(map(self._words.starts, rows)).padded(1)
+        starts = None if self._word_finder is None else Ragged.from_rows(map(self._word_finder.starts, rows)).padded(1)
         draws = self._generator().random((DRAWS, *ids.shape))
         batch["input_ids"], batch["labels"] = self._masker(ids, draws, batch["attention_mask"], starts)
         return {name: torch.from_numpy(array) for name, array in batch.items()}

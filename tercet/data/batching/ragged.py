@@ -1,4 +1,4 @@
-"""Token ids in flat arrays, from which a batch is gathered in one step."""
+"""Stores token ids in flat arrays, so that a batch can be gathered in one step."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _TEXTS_AT_ONCE = 4096
 
 @dataclass
 class Ragged:
-    """Rows of different lengths: row i is `values[starts[i]:ends[i]]`."""
+    """Holds rows of different lengths. Row i is `values[starts[i]:ends[i]]`."""
 
     values: np.ndarray
     starts: np.ndarray
@@ -31,12 +31,12 @@ class Ragged:
     def from_rows(cls, rows: Iterable[Sequence[Any] | np.ndarray], dtype: type = np.int32) -> "Ragged":
         lengths: list[int] = []
 
-        def counted() -> Iterable[Sequence[Any] | np.ndarray]:
+        def record_lengths() -> Iterable[Sequence[Any] | np.ndarray]:
             for row in rows:
                 lengths.append(len(row))
                 yield row
 
-        return cls.from_lengths(np.fromiter(chain.from_iterable(counted()), dtype), lengths)
+        return cls.from_lengths(np.fromiter(chain.from_iterable(record_lengths()), dtype), lengths)
 
     @property
     def lengths(self) -> np.ndarray:
@@ -52,21 +52,22 @@ class Ragged:
         return Ragged(self.values, self.starts[rows], self.ends[rows])
 
     def flat(self) -> np.ndarray:
-        """The rows end to end."""
+        """Return the rows joined into one array."""
         lengths = self.lengths
         return self.values[np.arange(lengths.sum()) + np.repeat(self.starts - (lengths.cumsum() - lengths), lengths)]
 
     def padded(self, fill: int) -> np.ndarray:
-        places = self.starts[:, None] + np.arange(self.lengths.max())
-        return np.where(places < self.ends[:, None], self.values.take(places, mode="clip"), fill).astype(np.int64)
+        """Return the rows as (rows, longest length), padded on the right with `fill`."""
+        indices = self.starts[:, None] + np.arange(self.lengths.max())
+        return np.where(indices < self.ends[:, None], self.values.take(indices, mode="clip"), fill).astype(np.int64)
 
 
-# The examples of one epoch, by the name of the model's argument. A plain array holds one entry for each example.
+# A table holds encoded examples, with a column for each argument of the model. A plain array has one entry per example.
 Table = dict[str, Ragged | np.ndarray]
 
 
 def token_lengths(table: Table) -> np.ndarray:
-    """(examples, sides): the length of the input and, where they are sequences too, of the labels."""
+    """Return the lengths as (examples, sides). The sides are the input and, if they are sequences, the labels."""
     columns = (table.get(name) for name in ("input_ids", "past_values", "labels"))
     return np.stack([column.lengths.astype(np.int32) for column in columns if isinstance(column, Ragged)], axis=1)
 
@@ -74,29 +75,29 @@ def token_lengths(table: Table) -> np.ndarray:
 def encode_texts(
     tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], side: str = "text", **options: Any
 ) -> Ragged:
-    """`side` is `text_target` for the targets of a translator, since Marian has a tokenizer for each language."""
+    """Encode the texts. For a translator's targets, `side` is `text_target`: Marian has a tokenizer for each side."""
     options |= {"return_attention_mask": False, "return_token_type_ids": False, **AS_TEXT}
 
     def encode(chunk: list[str]) -> Iterable[list[int]]:
         if not tokenizer.is_fast:
             return tokenizer(**{side: chunk}, **options)["input_ids"]
-        # That call sets the backend up. Going to it directly then spares the offsets and a dict for each text.
+        # The empty text configures the backend. Calling the backend directly then saves offsets and a dict per text.
         tokenizer(**{side: ""}, **options)
-        framed = options.get("add_special_tokens", True)
-        return (
-            encoded.ids for encoded in tokenizer.backend_tokenizer.encode_batch_fast(chunk, add_special_tokens=framed)
-        )
+        add_special_tokens = options.get("add_special_tokens", True)
+        encodings = tokenizer.backend_tokenizer.encode_batch_fast(chunk, add_special_tokens=add_special_tokens)
+        return (encoding.ids for encoding in encodings)
 
     return Ragged.from_rows(row for chunk in chunks(texts, _TEXTS_AT_ONCE) for row in encode(chunk))
 
 
 def concatenate_tables(tables: Sequence[Table]) -> Table:
-    """One table of the rows of several."""
+    """Join the rows of several tables into one table."""
 
     def join(columns: list[Any]) -> Ragged | np.ndarray:
         if not isinstance(columns[0], Ragged):
             return np.concatenate(columns)
-        values, lengths = [column.flat() for column in columns], [column.lengths for column in columns]
-        return Ragged.from_lengths(np.concatenate(values), np.concatenate(lengths))
+        values = np.concatenate([column.flat() for column in columns])
+        lengths = np.concatenate([column.lengths for column in columns])
+        return Ragged.from_lengths(values, lengths)
 
     return {name: join([table[name] for table in tables]) for name in tables[0]}

@@ -1,4 +1,4 @@
-"""Batches by tokens, with little padding."""
+"""Groups examples into batches of a given number of tokens, with little padding."""
 
 import numpy as np
 import torch
@@ -13,16 +13,17 @@ def plan_batches(
 ) -> list[np.ndarray]:
     """Group the examples of `lengths` (examples, sides) so that rows × the longest side is at most `batch_tokens`.
 
-    An example that is longer than that makes a batch alone. With a generator, ties and batches are shuffled.
+    A longer example gets a batch of its own. A generator shuffles the batches, and examples of equal length.
     """
     longest = np.maximum(lengths[:, 0], lengths[:, -1])
     order = np.arange(len(longest)) if generator is None else generator.permutation(len(longest))
-    # Among pairs that are equally long, those with the same shorter side go together. Short keys sort in linear time.
-    narrow = np.int16 if longest.max(initial=0) < 2**15 else np.int32
+    key_type = np.int16 if longest.max(initial=0) < 2**15 else np.int32  # numpy sorts 16-bit keys in linear time
+    # Sort by the longer side, and within that by the shorter side.
     for key in (lengths[:, 0] - lengths[:, -1], longest):
-        order = order[key.astype(narrow)[order].argsort(kind="stable")]
+        order = order[key.astype(key_type)[order].argsort(kind="stable")]
     widths = longest[order]
-    batches, start = [], 0
+    batches = []
+    start = 0
     while start < len(order):
         candidates = widths[start : start + batch_tokens // max(1, widths[start])]
         rows = max(1, int(np.count_nonzero(candidates * np.arange(1, len(candidates) + 1) <= batch_tokens)))
@@ -32,21 +33,24 @@ def plan_batches(
 
 
 def gather(table: Table, rows: np.ndarray, pad_id: int) -> dict[str, np.ndarray]:
-    """The given rows, padded on the right. There is an attention mask only where there is padding."""
+    """Return the given rows, padded on the right. The batch has an attention mask only if it has padding."""
     batch = {}
     for name, column in table.items():
         if not isinstance(column, Ragged):
             batch[name] = column[rows]
             continue
         chosen = column.select(rows)
-        batch[name] = chosen.padded(pad_id if name == "input_ids" else IGNORE_INDEX if name.endswith("labels") else 0)
+        if name == "input_ids":
+            batch[name] = chosen.padded(pad_id)
+        else:
+            batch[name] = chosen.padded(IGNORE_INDEX if name.endswith("labels") else 0)
         if name == "input_ids" and np.ptp(chosen.lengths):
             batch["attention_mask"] = np.arange(chosen.lengths.max()) < chosen.lengths[:, None]
     return batch
 
 
 def to_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
-    """From pinned memory, a copy to a GPU is queued behind its work, and the host goes on without waiting."""
+    """Move a batch to the device. The copy to a GPU starts from pinned memory, so the CPU does not wait for it."""
     tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
     if device.type == "cuda":
         return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}

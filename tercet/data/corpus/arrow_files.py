@@ -1,4 +1,4 @@
-"""A table of ids as an Arrow file with one record batch, so that each column maps to one flat array."""
+"""Stores a table of ids as an Arrow file. The file has one record batch, so each column maps to one flat array."""
 
 from collections.abc import Iterable
 from contextlib import ExitStack
@@ -10,12 +10,13 @@ import pyarrow as pa
 from ..batching.ragged import Ragged, Table
 
 
-def write_table(parts: Iterable[Table], path: Path) -> None:
-    """The parts are appended to a scratch file for each array, so the whole is never in memory."""
+def write_table(chunks: Iterable[Table], path: Path) -> None:
+    """Write the chunks as one table. Each array first grows in a scratch file, so the table is never in memory."""
     with ExitStack() as opened:
-        files, models = {}, {}
-        for part in parts:
-            for name, column in part.items():
+        files = {}
+        empty_arrays = {}  # they remember each array's dtype and row shape
+        for chunk in chunks:
+            for name, column in chunk.items():
                 arrays = (
                     {name: column.flat(), f"{name}.lengths": column.lengths}
                     if isinstance(column, Ragged)
@@ -23,22 +24,23 @@ def write_table(parts: Iterable[Table], path: Path) -> None:
                 )
                 for key, array in arrays.items():
                     if key not in files:
-                        files[key], models[key] = opened.enter_context(open(path.with_name(key), "wb")), array[:0]
-                    files[key].write(array.astype(models[key].dtype, copy=False).tobytes())
+                        files[key] = opened.enter_context(open(path.with_name(key), "wb"))
+                        empty_arrays[key] = array[:0]
+                    files[key].write(array.astype(empty_arrays[key].dtype, copy=False).tobytes())
 
-    def mapped(key: str) -> np.ndarray:
+    def map_scratch(key: str) -> np.ndarray:
         scratch = path.with_name(key)
-        return np.memmap(scratch, models[key].dtype, "r") if scratch.stat().st_size else models[key].flatten()
+        empty = empty_arrays[key]
+        return np.memmap(scratch, empty.dtype, "r") if scratch.stat().st_size else empty.flatten()
 
     columns = {}
-    for name in (key for key in models if not key.endswith(".lengths")):
-        columns[name] = pa.array(mapped(name))
-        if f"{name}.lengths" in models:
-            columns[name] = pa.LargeListArray.from_arrays(
-                np.append(0, mapped(f"{name}.lengths").cumsum()), columns[name]
-            )
-        elif models[name].ndim == 2:
-            columns[name] = pa.FixedSizeListArray.from_arrays(columns[name], models[name].shape[1])
+    for name in (key for key in empty_arrays if not key.endswith(".lengths")):
+        columns[name] = pa.array(map_scratch(name))
+        if f"{name}.lengths" in empty_arrays:
+            offsets = np.append(0, map_scratch(f"{name}.lengths").cumsum())
+            columns[name] = pa.LargeListArray.from_arrays(offsets, columns[name])
+        elif empty_arrays[name].ndim == 2:
+            columns[name] = pa.FixedSizeListArray.from_arrays(columns[name], empty_arrays[name].shape[1])
     batch = pa.record_batch(columns)
     with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
         writer.write_batch(batch)
@@ -48,6 +50,7 @@ def write_table(parts: Iterable[Table], path: Path) -> None:
 
 
 def map_table(path: Path) -> Table:
+    """Open a file from `write_table` through a memory map."""
     batch = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
     table: Table = {}
     for name, column in zip(batch.schema.names, batch.columns, strict=True):

@@ -135,6 +135,6 @@ def _sort_times(source: Source, locations: Sequence[str], times: Sequence[Time])
             raise TercetError(
                 f"{locations[next_row]} has the same time as {locations[row]}. Keep one row for each time."
             )
-    out_of_order = sum(1 for time, next_time in pairwise(times) if next_time < time)  # type: ignore[operator]
+    out_of_order = sum(next_time < time for time, next_time in pairwise(times))  # type: ignore[operator]
     source.counts.repaired["rows that were out of order"] += out_of_order
     return order, [times[row] for row in order]
