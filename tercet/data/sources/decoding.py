@@ -1,6 +1,7 @@
 """Decodes a stream of bytes into lines. chardet detects the encoding, unless the user has named it."""
 
 import io
+import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -18,7 +19,9 @@ _NAMES = {"utf-8": "UTF-8", "gb18030": "GBK or GB18030", "cp950": "Big5", "cp125
 _OTHER_LATIN_ENCODINGS = ("cp1250", "cp1254", "cp1257", "cp1258")  # chardet takes short Windows-1252 text for them
 _SAMPLE_BYTES = 2**14  # chardet is given about this many bytes, from lines that are not ASCII
 _SEARCH_BYTES = 2**22  # how far the search for such lines goes
+_MAX_PHRASES = 2000
 _SAMPLE_PARTS = 9
+_MIN_PART_BYTES = 32  # chardet is often wrong about a single character
 _PHRASE = re.compile(rb"[^\n]{1,200}[^\s,]*\n?")  # a line, or about 200 bytes of a long line
 
 
@@ -82,16 +85,17 @@ def _detect(data: bytes) -> tuple[str | None, float]:
 
 
 def _choose_encoding(sample: bytes, location: str) -> str:
-    """Return UTF-8 if the sample is valid UTF-8, and else the encoding that chardet finds in most parts of it.
+    """Return UTF-8 if most lines are valid UTF-8, and else the encoding that chardet finds in most parts.
 
     The parts are judged separately because one broken byte makes chardet rule out the true encoding. The whole file
     would then be read as wrong characters, and the broken line would not be reported.
     """
-    if sample.decode(errors="ignore").encode() == sample:
+    phrases = [phrase for phrase in _PHRASE.findall(sample) if not phrase.isascii()][:_MAX_PHRASES]
+    if sum(map(_is_utf8, phrases)) > len(phrases) / 2:
         return "utf-8"
-    phrases = [phrase for phrase in _PHRASE.findall(sample[: 4 * _SAMPLE_BYTES]) if not phrase.isascii()] or [sample]
     votes: dict[str, list[float]] = defaultdict(list)
-    for part in chunks(phrases, max(1, len(phrases) // _SAMPLE_PARTS)):
+    part_count = min(_SAMPLE_PARTS, 1 + len(sample) // _MIN_PART_BYTES)
+    for part in chunks(phrases, math.ceil(len(phrases) / part_count)):
         encoding, confidence = _detect(b"".join(part))
         if encoding and not _is_wide(encoding):
             votes[encoding].append(confidence)
@@ -101,6 +105,10 @@ def _choose_encoding(sample: bytes, location: str) -> str:
             "Name it with --encoding, such as gb18030, big5, cp1252 or utf-16-le."
         )
     return max(votes, key=lambda encoding: (len(votes[encoding]), sum(votes[encoding])))
+
+
+def _is_utf8(data: bytes) -> bool:
+    return data.decode(errors="ignore").encode() == data
 
 
 def _is_wide(encoding: str) -> bool:
