@@ -1,3 +1,4 @@
+import runpy
 from pathlib import Path
 
 from setuptools import find_packages, setup
@@ -23,7 +24,7 @@ FOR_LINT = ["import-linter", "mypy", "ruff", "types-PyYAML"]
 
 setup(
     name="tercet",
-    version="0.1.0",
+    version=runpy.run_path(str(Path(__file__).parent / "tercet/version.py"))["__version__"],
     description="The seq2seq Transformer, BERT and GPT from one block, for the Hugging Face stack",
     long_description=(Path(__file__).parent / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",

@@ -43,7 +43,7 @@ def _speed(task: str, **given: Any) -> Figures:
 def _memory(task: str, **given: Any) -> Figures:
     """The weights that this process holds, and the most that two steps add to its resident size."""
     setup = set_up(task, max_steps=2, **given)
-    weights = sum(getattr(weight, "_local_tensor", weight).nbytes for weight in setup.layout.weights.values())
+    weights = sum(getattr(weight, "_local_tensor", weight).nbytes for weight in setup.strategy.weights.values())
     return {"value": weights + resident_growth(lambda: list(our_steps(setup))), "parameters": setup.parameters}
 
 

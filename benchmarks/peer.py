@@ -6,7 +6,7 @@ It gets our tokenizer and our examples, the same precision, sdpa and fused AdamW
 import itertools
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,8 +16,8 @@ from torch.utils.data import DataLoader
 from transformers.trainer_pt_utils import LengthGroupedSampler
 
 from tercet.training.loop import Step
-from tercet.training.preparation import Setup
-from tercet.training.schedule import Schedule
+from tercet.training.optim.schedule import Schedule
+from tercet.training.resolved_run import PreparedRun
 from tercet.utils.hardware import autocast
 
 
@@ -29,9 +29,9 @@ class Peer:
     expert: bool = False  # length grouping, torch.compile, and no dropout on the attention weights
 
 
-def stock_model(setup: Setup, peer: Peer) -> hf.PreTrainedModel:
+def stock_model(setup: PreparedRun, peer: Peer) -> hf.PreTrainedModel:
     """Of the depth and width of ours."""
-    config, options = setup.model.config, setup.task.options
+    config, options = setup.strategy.model.config, setup.run.spec.options
     if options.model_name_or_path:
         name, labels = options.model_name_or_path, config.num_labels
         return hf.AutoModelForSequenceClassification.from_pretrained(name, num_labels=labels)
@@ -53,9 +53,9 @@ def stock_model(setup: Setup, peer: Peer) -> hf.PreTrainedModel:
     return hf.GPT2LMHeadModel(hf.GPT2Config(use_cache=False, **dropouts, **fields))
 
 
-def _examples(setup: Setup, model: hf.PreTrainedModel) -> tuple[list[dict[str, Any]], Any]:
+def _examples(setup: PreparedRun, model: hf.PreTrainedModel) -> tuple[list[dict[str, Any]], Any]:
     """And their collator. Running text is joined and cut into equal blocks, so that it needs no padding."""
-    table, tokenizer, length = setup.corpus.first, setup.task.tokenizer, setup.task.length
+    table, tokenizer, length = setup.corpus.first_table, setup.processor.tokenizer, setup.processor.max_length
     rows = [{name: table[name][row].tolist() for name in table} for row in range(len(table["input_ids"]))]
     if isinstance(model, hf.MarianMTModel):
         return rows, hf.DataCollatorForSeq2Seq(tokenizer, model)
@@ -71,31 +71,30 @@ def _examples(setup: Setup, model: hf.PreTrainedModel) -> tuple[list[dict[str, A
     return rows, hf.DataCollatorWithPadding(tokenizer)
 
 
-def stock_steps(setup: Setup, model: hf.PreTrainedModel, peer: Peer) -> Iterator[Step]:
+def stock_steps(setup: PreparedRun, model: hf.PreTrainedModel, peer: Peer) -> Iterator[Step]:
     """Ends by the same limits as ours, with a tenth of the run as warm-up and then a linear decay."""
-    options, device = setup.task.options, setup.accelerator.device
+    hyper, device = setup.run.hyper, setup.strategy.accelerator.device
     examples, collator = _examples(setup, model)
     pairs = model.config.is_encoder_decoder
     lengths = [max(len(row["input_ids"]), len(row["labels"]) if pairs else 0) for row in examples]
-    size = peer.batch_size or round(options.batch_tokens / np.mean(lengths))
+    size = peer.batch_size or round(hyper.batch_tokens / np.mean(lengths))
     order = {"sampler": LengthGroupedSampler(size, lengths=lengths)} if peer.expert else {"shuffle": True}
     workers = {"num_workers": 4, "pin_memory": True, "persistent_workers": True} if device.type == "cuda" else {}
     loader = DataLoader(examples, size, collate_fn=collator, **order, **workers)
 
-    options.learning_rate, options.warmup_steps, options.warmup_ratio = peer.learning_rate, 2**31, 0.1
-    options.lr_scheduler_type = "linear"
-    schedule = Schedule(options, options.max_minutes and 60 * options.max_minutes)
+    warm_up = {"warmup_steps": 2**31, "warmup_ratio": 0.1}
+    schedule = Schedule(replace(hyper, learning_rate=peer.learning_rate, lr_scheduler_type="linear", **warm_up))
     optimizer = torch.optim.AdamW(model.to(device).train().parameters(), weight_decay=0.01, fused=True)
     forward = torch.compile(model, dynamic=True) if peer.expert else model
     started, progress = time.monotonic(), 0.0
     for done, batch in enumerate(itertools.chain.from_iterable(itertools.repeat(loader))):
         tokens = int(batch["attention_mask"].sum()) if "attention_mask" in batch else batch["input_ids"].numel()
         tokens += int((batch["labels"] != -100).sum()) if pairs else 0
-        with autocast(device, options.precision):
+        with autocast(device, setup.strategy.runtime.precision):
             loss = forward(**{name: values.to(device, non_blocking=True) for name, values in batch.items()}).loss
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
-        optimizer.param_groups[0]["lr"] = rate = schedule.rate(done, progress)
+        optimizer.param_groups[0]["lr"] = rate = schedule.learning_rate(done, progress)
         optimizer.step()
         optimizer.zero_grad()
         epochs = (done + 1) / len(loader)

@@ -10,15 +10,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import psutil
 from harness import Figures, Places, main
-from trials import our_steps, set_up
+from trials import our_batches, our_steps, set_up
 
 from tercet.data.corpus.arrow_files import map_table, write_table
-from tercet.training.updates import stream_updates
 
 WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40
 
@@ -85,10 +85,10 @@ def steps(places: Places) -> Figures:
     with tempfile.TemporaryDirectory(dir=data.parent) as folder:
         streams = []
         for repeats in (10, 100):
-            write_table([setup.corpus.first] * repeats, path := Path(folder, f"{repeats}.arrow"))
+            write_table([setup.corpus.first_table] * repeats, path := Path(folder, f"{repeats}.arrow"))
             corpus = copy.copy(setup.corpus)
-            corpus.first = corpus.stored = map_table(path)
-            streams.append(stream_updates(setup.task, corpus, setup.layout.division))
+            corpus.first_table = corpus.stored = map_table(path)
+            streams.append(our_batches(replace(setup, corpus=corpus)))
         taken = list(our_steps(setup, map(next, itertools.cycle(streams))))
     seconds = [step.seconds - before.seconds for before, step in itertools.pairwise(taken[3:])]
     small, large = statistics.median(seconds[::2]), statistics.median(seconds[1::2])

@@ -18,16 +18,19 @@ from peer import Peer, stock_model, stock_steps
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from tercet.data.corpus.position import DataPosition
 from tercet.data.sources.lines import read_lines
 from tercet.data.sources.source import Source
+from tercet.distributed.batches import GlobalBatch
+from tercet.distributed.launch import detect_machine, launch
 from tercet.pipelines.chunked import batches_by_length
+from tercet.training.arguments.request import parse_request
+from tercet.training.dataloader import iterate_batches
 from tercet.training.loop import Step, train_steps
-from tercet.training.optimizers import make_optimizers
-from tercet.training.options import TrainingOptions
-from tercet.training.parallel.launch import launched
-from tercet.training.preparation import Setup, prepare
-from tercet.training.schedule import Schedule
-from tercet.training.updates import Update, stream_updates
+from tercet.training.optim.optimizers import make_optimizers
+from tercet.training.optim.schedule import Schedule
+from tercet.training.resolved_run import PreparedRun
+from tercet.training.run import prepare
 from tercet.utils import hardware
 
 WARM_UP = 8  # steps before speed is measured: first allocations, and compilation for more than one shape
@@ -44,28 +47,30 @@ def now() -> float:
     return time.perf_counter()
 
 
-def set_up(task: str, **given: Any) -> Setup:
-    options = TrainingOptions.gather({"output_dir": "unused", "cache": False} | given)
-    with launched(options) as accelerator:
-        return prepare(task, options, accelerator)
+def set_up(task: str, **given: Any) -> PreparedRun:
+    request = parse_request(task, {"output_dir": "unused", "cache": False} | given)
+    with launch(request.runtime) as accelerator:
+        return prepare(request, detect_machine(accelerator, request.runtime, request.optimization.max_minutes))
 
 
-def our_steps(setup: Setup, updates: Iterable[Update] | None = None) -> Iterator[Step]:
+def our_batches(setup: PreparedRun) -> Iterator[GlobalBatch]:
+    return iterate_batches(setup.corpus, setup.processor, setup.run.hyper, setup.strategy.shard, DataPosition())
+
+
+def our_steps(setup: PreparedRun, batches: Iterable[GlobalBatch] | None = None) -> Iterator[Step]:
     """A time limit counts from the first step, since the peer shares the set-up."""
-    options, layout = setup.task.options, setup.layout
-    schedule = Schedule(options, options.max_minutes and 60 * options.max_minutes)
-    updates = updates or stream_updates(setup.task, setup.corpus, layout.division)
-    return train_steps(layout, make_optimizers(layout), updates, schedule)
+    optimizers = make_optimizers(setup.strategy, setup.run.hyper)
+    return train_steps(setup.strategy, optimizers, batches or our_batches(setup), Schedule(setup.run.hyper), Step())
 
 
-def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[Setup, PreTrainedModel, Iterator[Step]]:
+def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[PreparedRun, PreTrainedModel, Iterator[Step]]:
     if peer and not peer.expert:  # an allocator setting is ours, and no part of the example scripts
         hardware.keep_freed_memory = lambda: None
     setup = set_up(corpus.task, **corpus.options | given)
     if peer:
         model = stock_model(setup, peer)
         return setup, model, stock_steps(setup, model, peer)
-    return setup, setup.model, our_steps(setup)
+    return setup, setup.strategy.model, our_steps(setup)
 
 
 def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) -> Figures:
@@ -78,7 +83,7 @@ def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) 
     while time.perf_counter() - started < seconds:
         tokens += next(steps).tokens
     speed = tokens / (now() - started)
-    rate = hardware.matrix_product_rate(setup.accelerator.device, setup.task.options.precision)
+    rate = hardware.matrix_product_rate(setup.strategy.accelerator.device, setup.strategy.runtime.precision)
     return {"speed": speed, "share": speed * counter.get_total_flops() / counted / rate}
 
 
@@ -86,9 +91,9 @@ def memory(corpus: Corpus, peer: Peer | None, **given: Any) -> Figures:
     """The weights, and the most that some steps add to them. On a CPU that is resident memory, which needs Linux."""
     setup, model, steps = _start(corpus, peer, max_steps=12, **given)
     weights = sum(parameter.nbytes for parameter in model.parameters())
-    if setup.accelerator.device.type == "cuda":
+    if setup.strategy.accelerator.device.type == "cuda":
         if peer:
-            setup.model.cpu()
+            setup.strategy.model.cpu()
         torch.cuda.reset_peak_memory_stats()
         list(steps)
         return {"megabytes": torch.cuda.max_memory_allocated() / 1e6}
@@ -113,13 +118,13 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
     started = now()
     *_, last = steps
     figures = {"seconds": now() - started, "steps": last.number, "epochs": last.epochs}
-    figures |= {"parameters": model.num_parameters()} | _scores(setup, model.eval(), setup.validator.records)
+    figures |= {"parameters": model.num_parameters()} | _scores(setup, model.eval(), setup.corpus.scan.validation)
     if corpus.test:
-        records = list(setup.task.read(*[*(Source(str(path)) for path in corpus.test), None][:2]))
+        records = list(setup.run.task.read(*[*(Source(str(path)) for path in corpus.test), None][:2]))
         figures |= {f"test_{name}": value for name, value in _scores(setup, model, records).items()}
     if keep:
         model.save_pretrained(keep)
-        setup.task.tokenizer.save_pretrained(keep)
+        setup.processor.tokenizer.save_pretrained(keep)
     return figures
 
 
@@ -138,15 +143,15 @@ def ablation(corpus: Corpus, shape: dict[str, int]) -> Figures:
         setup, model, steps = _start(corpus, None, max_steps=300, batch_tokens=512, **given)
         list(steps)
         with torch.no_grad():
-            losses[name] = round(setup.task.validate(model.eval(), (), setup.validator.table)["loss"], 3)
+            losses[name] = round(setup.processor.evaluate(model.eval(), (), setup.corpus.validation_table)["loss"], 3)
     return losses
 
 
 @torch.no_grad()
-def _scores(setup: Setup, model: PreTrainedModel, records: Sequence[Any]) -> Figures:
+def _scores(setup: PreparedRun, model: PreTrainedModel, records: Sequence[Any]) -> Figures:
     """The same batches and the same formula for both sides."""
     total = right = count = 0.0
-    for _, batch in setup.task.batches(model, setup.task.validation_table(records)):
+    for _, batch in setup.processor.batches(model, setup.processor.encode_validation(records).table):
         labels = batch.pop("shift_labels", batch.get("labels"))
         logits = model(**batch).logits[labels != -100].float()
         labels = labels[labels != -100]
@@ -155,7 +160,7 @@ def _scores(setup: Setup, model: PreTrainedModel, records: Sequence[Any]) -> Fig
     scores = {"loss": total / count, "accuracy": right / count}
     if model.config.is_encoder_decoder:
         sources, targets = zip(*records, strict=True)
-        outputs = translate(model, setup.task.tokenizer, sources, batch_size=64, num_beams=4)
+        outputs = translate(model, setup.processor.tokenizer, sources, batch_size=64, num_beams=4)
         scores |= {"bleu": bleu(outputs, targets), "outputs": outputs}
     return scores
 

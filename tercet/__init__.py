@@ -1,6 +1,7 @@
 """The seq2seq Transformer, BERT and GPT from one block. Importing it registers them with the `Auto*` classes."""
 
-from typing import Any
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import transformers
 
@@ -28,8 +29,46 @@ from .modeling.models.gpt import TercetGPTForCausalLM, TercetGPTForSequenceClass
 from .modeling.models.seq2seq import TercetSeq2SeqForConditionalGeneration, TercetSeq2SeqModel
 from .portable import AUTO_CLASSES as _AUTO_CLASSES
 from .tokenization.tokenizer_classes import TercetTokenizer, TercetWholeWordTokenizer, TercetWordPieceTokenizer
+from .version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from .experiments.demo import demo
+    from .experiments.runner import compare
+    from .export.convert import convert
+    from .hub.upload import push
+    from .inference.evaluate import evaluate
+    from .inference.fill_mask import fill_mask
+    from .inference.generate import generate
+    from .inference.predict import predict
+    from .inference.translate import translate
+    from .planning.plan import plan
+    from .training.callback import Callback
+    from .training.data_report import describe_data
+    from .training.run import train
+    from .training.tokenizer_alone import train_tokenizer
+    from .utils.cache import clear_cache, list_cache
+
+_IMPORTED_ON_USE = {
+    "Callback": ".training.callback",
+    "clear_cache": ".utils.cache",
+    "compare": ".experiments.runner",
+    "convert": ".export.convert",
+    "demo": ".experiments.demo",
+    "describe_data": ".training.data_report",
+    "evaluate": ".inference.evaluate",
+    "fill_mask": ".inference.fill_mask",
+    "generate": ".inference.generate",
+    "list_cache": ".utils.cache",
+    "plan": ".planning.plan",
+    "predict": ".inference.predict",
+    "push": ".hub.upload",
+    "train": ".training.run",
+    "train_tokenizer": ".training.tokenizer_alone",
+    "translate": ".inference.translate",
+}
 
 __all__ = [
+    "Callback",
     "MaskingCollator",
     "Report",
     "TercetBertConfig",
@@ -54,19 +93,36 @@ __all__ = [
     "TercetWholeWordTokenizer",
     "TercetWordPieceTokenizer",
     "check_part",
+    "clear_cache",
+    "compare",
+    "convert",
+    "demo",
+    "describe_data",
+    "evaluate",
+    "fill_mask",
+    "generate",
     "inspect",
+    "list_cache",
     "pipeline",
+    "plan",
+    "predict",
+    "push",
     "register_part",
     "train",
+    "train_tokenizer",
+    "translate",
 ]
 
 
-def train(task: str, **options: Any) -> dict[str, Any]:
-    """Train a model as `tercet train TASK` does, with the command's options as keywords. Returns its metrics."""
-    from .training.options import TrainingOptions
-    from .training.run import train_task
+def __getattr__(name: str) -> Any:
+    """Import a command's function when it is first used, so that loading a model does not wait for the trainer."""
+    if name not in _IMPORTED_ON_USE:
+        raise AttributeError(f"module 'tercet' has no attribute {name!r}")
+    return getattr(import_module(_IMPORTED_ON_USE[name], __name__), name)
 
-    return train_task(task, TrainingOptions.gather(options))
+
+def __dir__() -> list[str]:
+    return [*globals(), *_IMPORTED_ON_USE]
 
 
 def _register() -> None:

@@ -11,8 +11,12 @@ from pathlib import Path
 
 import pytest
 import torch
+from accelerate import Accelerator
 
 import tercet
+from tercet.distributed.launch import detect_machine
+from tercet.training.arguments.request import parse_request
+from tercet.training.run import prepare
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TERCET_DATA", ROOT.parent / "shared/data"))
@@ -77,6 +81,12 @@ def padded_batch(family, lengths=(9, 5, 7), vocabulary=50):
 
 def close(ours, theirs, tolerance=1e-5):
     torch.testing.assert_close(ours, theirs, atol=tolerance, rtol=tolerance)
+
+
+def prepared_run(task, **options):
+    """All that a run builds before its first step."""
+    request = parse_request(task, {"output_dir": "unused", **options})
+    return prepare(request, detect_machine(Accelerator(), request.runtime, request.optimization.max_minutes))
 
 
 def corpus(name):

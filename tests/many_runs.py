@@ -14,8 +14,8 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tercet
+from tercet.distributed.collectives import local_shard
 from tercet.modeling.backbone import weight_init as starting
-from tercet.training.muon import local
 
 held, noted, started = {}, {}, []
 
@@ -26,7 +26,7 @@ def after_a_step(optimizer, *arguments):
         held.clear()
     weights = [weight for group in optimizer.param_groups for weight in group["params"]]
     tensors = [tensor for weight in weights for tensor in (weight, weight.grad, *optimizer.state[weight].values())]
-    storages = [local(tensor).untyped_storage() for tensor in tensors if tensor is not None]
+    storages = [local_shard(tensor).untyped_storage() for tensor in tensors if tensor is not None]
     held.update({storage.data_ptr(): storage.nbytes() for storage in storages})
     noted["held"] = sum(held.values())
 

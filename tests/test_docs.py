@@ -3,16 +3,16 @@
 A block marked `sh` or `python` is run. One marked `text` has placeholders, needs the Hub, or takes too long.
 """
 
+import json
 import re
 import shlex
-from dataclasses import fields
 
 import pytest
 from every_task import KINDS, TEXTS
 from helpers import ROOT, write_lines
 
 from tercet.configuration.plugins import REGISTERED
-from tercet.training.options import TrainingOptions
+from tercet.tasks.registry import ALL_OPTIONS
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -33,7 +33,8 @@ def write_examples(folder):
 def test_the_examples_run(cli, bert, tmp_path, monkeypatch):
     write_examples(tmp_path)
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(REGISTERED, "attention_pattern", {})
+    for field in REGISTERED:
+        monkeypatch.setitem(REGISTERED, field, {})
     names, commands = {"__name__": "manual"}, 0
     for page in PAGES:
         for language, block in BLOCK.findall(page.read_text("utf-8")):
@@ -60,12 +61,32 @@ def test_the_chinese_readme_has_the_same_examples():
 
 @pytest.mark.parametrize("page", [ROOT / "README.zh.md", *PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, _, anchor in (link.partition("#") for link in re.findall(r"\]\(([^)]+)\)", page.read_text("utf-8"))):
-        text = (page.parent / (target or page.name)).read_text("utf-8", errors="replace")
-        headings = [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in re.findall("#+ (.*)", text)]
-        assert not anchor or anchor in headings
+    assert broken_links(page) == []
 
 
-def test_the_manual_names_every_option():
+def broken_links(page):
+    broken = []
+    for link in re.findall(r"\]\((?!https://)([^)]+)\)", page.read_text("utf-8")):
+        target, _, anchor = link.partition("#")
+        path = page.parent / (target or page.name)
+        text = re.sub("(?ms)^```.*?^```", "", path.read_text("utf-8", errors="replace")) if path.is_file() else ""
+        headings = [re.sub(r"[^\w -]", "", line).lower().replace(" ", "-") for line in re.findall("(?m)^#+ (.*)", text)]
+        if not path.exists() or (anchor and anchor not in headings):
+            broken.append(link)
+    return broken
+
+
+def test_a_link_to_a_missing_page_or_heading_or_to_a_comment_is_found(tmp_path):
+    lines = ["# A title", "```sh", "# comment", "```", "[a](#a-title) [b](#comment) [c](absent.md) [d](#other)"]
+    write_lines(tmp_path / "page.md", lines)
+    assert broken_links(tmp_path / "page.md") == ["#comment", "absent.md", "#other"]
+
+
+def test_the_manual_names_every_command_and_flag():
     manual = "".join(page.read_text("utf-8") for page in PAGES)
-    assert [spec.name for spec in fields(TrainingOptions) if f"--{spec.name}" not in manual] == []
+    surface = json.loads((ROOT / "tests/public_surface.json").read_text())
+    commands = [name for name in surface if name.startswith("tercet ")]
+    flags = {word for command in commands for word in surface[command] if re.fullmatch(r"--\w+", word)}
+    functions = [f"tercet.{name}" for name in surface["tercet"] if name.islower()]
+    assert len(flags) > len(ALL_OPTIONS)
+    assert [name for name in (*commands, *sorted(flags), *functions) if not re.search(rf"{name}\b", manual)] == []

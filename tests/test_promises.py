@@ -22,6 +22,7 @@ from tercet.cli.main import COMMANDS
 
 PINNED = ROOT / "tests/public_surface.json"
 METHODS = ("__init__", "__call__", "forward", "from_preset", "from_tokenizer", "add_words", "whole_word_ids")
+METHODS += tuple(name for name in vars(tercet.Callback) if name.startswith("on_"))
 
 
 def signature(function):

@@ -1,1 +1,1 @@
-"""One small module a command."""
+"""The commands: one module each, which parses, calls one function of the package, and prints."""

@@ -1,4 +1,4 @@
-"""List or clear the cache of encoded corpora, tokenizers and converted models."""
+"""List or clear the cache of tokenized corpora, tokenizers and converted models."""
 
 from argparse import ArgumentParser
 
@@ -6,18 +6,16 @@ from ..utils.logging import logger
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list", help="default: list")
+    text = "Whether to list the entries or to delete them. Default: list."
+    parser.add_argument("action", nargs="?", choices=["list", "clear"], default="list", help=text)
 
 
 def run(action: str) -> None:
-    from ..utils.cache import cache_folder, entries, remove
+    from ..utils.cache import cache_folder, clear_cache, list_cache
 
-    total = 0
-    for path, size, about in entries():
-        if action == "list":
-            print(f"{path.name}\t{size / 1e6:,.1f} MB\t{about}")
-        elif not remove(path):
-            logger.info(f"{path.name} stays, since a run is writing it.")
-            continue
-        total += size
-    logger.info(f"{total / 1e6:,.1f} MB {'are in' if action == 'list' else 'were cleared from'} {cache_folder()}")
+    entries = list_cache() if action == "list" else clear_cache()
+    if action == "list":
+        for entry in entries:
+            print(f"{entry['path'].name}\t{entry['bytes'] / 1e6:,.1f} MB\t{entry['about']}")
+    megabytes = sum(entry["bytes"] for entry in entries) / 1e6
+    logger.info(f"{megabytes:,.1f} MB {'are in' if action == 'list' else 'were cleared from'} {cache_folder()}")

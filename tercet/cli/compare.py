@@ -3,20 +3,21 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from .parser import add_training_options, at_least, given
+from .parser import add_number, add_training_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("base", help="a task, a run's folder, or a file of options that names its task")
-    values = "an option or a field of the config, and its values; several give every combination"
-    parser.add_argument("--vary", action="append", default=[], metavar="NAME=A,B", help=values)
-    parser.add_argument("--seeds", type=at_least(1), metavar="N", help="runs of each variant (default: 3)")
-    parser.add_argument("--options", metavar="FILE", help="with a task, a YAML or JSON file of options")
+    parser.usage = "%(prog)s BASE --vary NAME=A,B --output_dir FOLDER [options]"
+    parser.add_argument("base", help="A task, a run's folder, or a file of options that names its task.")
+    text = "An option or a config field, and its values. Repeat the flag to get every combination."
+    parser.add_argument("--vary", action="append", default=[], metavar="NAME=A,B", help=text)
+    add_number(parser, "seeds", None, "Number of runs of each variant. Default: 3.")
+    parser.add_argument("--options", metavar="FILE", help="YAML or JSON file of options, if the base is a task.")
     add_training_options(parser)
 
 
-def run(base: str, vary: list[str], seeds: int | None, **flags: Any) -> None:
+def run(**options: Any) -> None:
+    from ..experiments.results import format_table
     from ..experiments.runner import compare
-    from ..experiments.study import Study
 
-    print(compare(Study.gather(base, vary, seeds, given(**flags))))
+    print(format_table(compare(**options)))

@@ -4,22 +4,18 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
-from ..training.options import TrainingOptions
-from ..training.tasks import TASKS
-from .parser import READING, add_training_options
+from ..tasks.registry import DATASET_OPTIONS, READING_OPTIONS, TASKS
+from .parser import add_options
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("task", choices=list(TASKS))
+    parser.add_argument("task", choices=list(TASKS), help="The task that the data is for.")
     files = ["train_file", "train_target_file", "validation_file", "validation_target_file"]
-    add_training_options(
-        parser, [*files, "dataset_name", "dataset_config_name", *READING, "source_lang", "target_lang"]
-    )
+    overlap = "Validation data, to check for overlap with the training data."
+    add_options(parser, [*files, *DATASET_OPTIONS, *READING_OPTIONS], validation_file=overlap)
 
 
-def run(task: str, **flags: Any) -> None:
-    from ..training.corpus.description import describe_data
+def run(**options: Any) -> None:
+    from ..training.data_report import describe_data
 
-    options = TrainingOptions.gather(flags | {"output_dir": "."})
-    options.check_for(task)
-    print(json.dumps(describe_data(task, options), ensure_ascii=False))
+    print(json.dumps(describe_data(**options), ensure_ascii=False))

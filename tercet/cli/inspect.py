@@ -9,10 +9,12 @@ from .parser import add_model
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
-    several = "the first is drawn, and the heads are scored on all; give it several times"
-    parser.add_argument("--text", action="append", required=True, help=several)
-    parser.add_argument("--token", help="a word to follow through two of its contexts in the texts")
-    parser.add_argument("--output", default="report.html", metavar="FILE.html", help="default: report.html")
+    text_help = "A text to inspect. Repeat the flag for more: the first text is drawn, and the heads are scored on all."
+    parser.add_argument("--text", action="append", required=True, help=text_help)
+    parser.add_argument("--token", help="A word to compare in two of its contexts. Default: one that occurs twice.")
+    parser.add_argument(
+        "--output", default="report.html", metavar="FILE.html", help="File to write. Default: report.html."
+    )
 
 
 def run(model: str, text: list[str], token: str | None, output: str) -> None:

@@ -1,4 +1,4 @@
-"""The commands. Their modules import the libraries only when they run, so that options are read at once."""
+"""Parses the command line and runs a command. A command imports torch only when it runs, so --help is instant."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from typing import Any
 from ..configuration.plugins import run_part_file
 from ..errors import TercetError
 from ..utils.logging import logger
+from ..version import __version__
 from . import (
     cache,
     compare,
@@ -35,15 +36,20 @@ COMMANDS = (
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
+    """Return the options of the command, with the command's function under `run`."""
     parser = Parser(prog="tercet", description="Train and use a translator, a BERT or a GPT on your own text.")
+    parser.add_argument("--version", action="version", version=f"tercet {__version__}", help="Show the version.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in COMMANDS:
         name = module.__name__.rpartition(".")[2].replace("_", "-")
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
-        if arguments and arguments[0] == name:  # only a command's own parser lets a prompt follow the flags
-            return vars(command.parse_command(arguments[1:]))
+        if arguments and arguments[0] == name:  # only the command's own parser lets a prompt follow the flags
+            if module is train:  # whose help depends on the task
+                train.add_arguments(command, arguments)
+            else:
+                module.add_arguments(command)
+            command.accept_hyphens()
+            return vars(command.parse_command(arguments[1:])) | {"run": module.run}
     return vars(parser.parse_args(arguments))
 
 
@@ -52,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def execute(options: dict[str, Any]) -> None:
+    """Run a parsed command. A user's mistake ends with one line and status 2."""
     import transformers
 
     transformers.logging.disable_progress_bar()
@@ -59,7 +66,7 @@ def execute(options: dict[str, Any]) -> None:
         sys.stdout.reconfigure(encoding="utf-8")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *place, **more: logger.info(f"Warning: {message}")
+            warnings.showwarning = lambda message, *origin, **more: logger.warning(f"Warning: {message}")
             for path in options.pop("part_files", None) or ():
                 run_part_file(path)
             options.pop("run")(**options)

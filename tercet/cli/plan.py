@@ -5,44 +5,46 @@ from argparse import ArgumentParser
 from itertools import groupby
 from typing import Any
 
-from .parser import add_parts, add_training_options, at_least, given
-
-_SHAPE = ("preset", "config_overrides", "recipe", "vocab_size", "max_seq_length")
-_STEP = ("batch_tokens", "gradient_accumulation_steps", "optimizer", "precision", "gradient_checkpointing")
+from ..planning import FAMILIES, PLAN_OPTIONS
+from .parser import add_number, add_options, add_parts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("model", nargs="?", help="in place of a preset: a folder, a Hub name or a config.json")
-    parser.add_argument("--family", choices=("seq2seq", "bert", "gpt"), help="by default the preset's, or gpt")
-    parser.add_argument("--devices", type=at_least(1), default=1, metavar="N", help="in all machines (default: 1)")
-    parser.add_argument("--num_machines", type=at_least(1), default=1, metavar="N", help="default: 1")
-    parser.add_argument("--cpu", action="store_true", help="calculate for processes on a CPU, and not for GPUs")
-    parser.add_argument("--json", action="store_true", dest="as_json", help="print one JSON object")
-    add_training_options(parser, [*_SHAPE, *_STEP])
+    parser.add_argument("model", nargs="?", help="A folder, a Hub name or a config.json, in place of --preset.")
+    parser.add_argument("--family", choices=FAMILIES, help="Family of the model. Default: that of --preset, or gpt.")
+    add_number(parser, "devices", 1, "Number of devices, over all machines.")
+    add_number(parser, "num_machines", 1, "Number of machines.")
+    parser.add_argument("--cpu", action="store_true", help="Calculate for processes on a CPU. Default: for GPUs.")
+    parser.add_argument("--json", action="store_true", dest="as_json", help="Print one JSON object. Default: text.")
+    add_options(
+        parser,
+        PLAN_OPTIONS,
+        preset="Size of the model: tiny, small, base, large, or a published one such as gpt2-xl. Default: tiny.",
+        vocab_size="Size of the vocabulary. Default: that of a published preset, else 32,000.",
+        precision="Precision of the forward pass. Default: bf16, or fp32 with --cpu.",
+    )
     add_parts(parser)
 
 
-def run(
-    model: str | None, family: str | None, devices: int, num_machines: int, cpu: bool, as_json: bool, **flags: Any
-) -> None:
-    from ..training.parallel.planning import plan
+def run(as_json: bool, **options: Any) -> None:
+    from ..planning.plan import plan
 
-    found = plan(model, family, devices, num_machines, cpu, **given(**flags))
-    print(json.dumps(found) if as_json else _text(**found))
+    result = plan(**options)
+    print(json.dumps(result) if as_json else _format(**result))
 
 
-def _text(modes: dict[str, Any], even_stage_counts: list[int], **plan: Any) -> str:
+def _format(modes: dict[str, Any], even_stage_counts: list[int], **plan: Any) -> str:
     lines = [
         "{family}: {layers} layers of width {hidden_size:,}, and {vocab_size:,} tokens in the vocabulary",
         "Parameters: {parameters:,}",
-        "Operations a token, forward and backward: {operations_a_token:,}",
-        "An update: {batch_tokens:,} tokens in examples of {max_seq_length:,}; {optimizer}, {precision}",
+        "FLOPs per token, forward and backward: {operations_a_token:,}",
+        "A batch: {batch_tokens:,} tokens in examples of {max_seq_length:,}; {optimizer}, {precision}",
     ]
     lines = [line.format(**plan) for line in lines]
     if even_stage_counts:
         lines.append(f"Stage counts that divide the depth: {', '.join(map(str, even_stage_counts))}")
     for name, mode in modes.items():
-        lines += ["", f"{name.replace('_', ' ')}: {mode['bytes_a_device'] / 1e9:,.2f} GB a device"]
+        lines += ["", f"{name.replace('_', ' ')}: {mode['bytes_a_device'] / 1e9:,.2f} GB per device"]
         if "layers" in mode:
             runs = ", then ".join(f"{len(list(same))} × {layers}" for layers, same in groupby(mode["layers"]))
             lines.append(f"  best split, as stages × layers: {runs}; idle {mode['idle_share']:.0%} of the time")

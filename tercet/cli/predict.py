@@ -1,25 +1,20 @@
-"""Write labels, entities, answers or forecasts for new data, as lines of JSON."""
+"""Print labels, entities, answers or forecasts for new data, as lines of JSON."""
 
 import json
 from argparse import ArgumentParser
 from typing import Any
 
-from .data_flags import add_input, input_sources
-from .parser import add_model, at_least
+from .parser import add_input, add_model, add_number, input_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
-    add_input(parser, "the column of the text, or the two of a pair")
-    parser.add_argument("--batch_size", type=at_least(1), default=16, metavar="N", help="default: 16")
+    add_input(parser, "Column of the text, or the two columns of a pair. Default: found in the file.")
+    add_number(parser, "batch_size", 16, "Number of texts that the model reads at once.")
 
 
-def run(model: str, batch_size: int, **flags: Any) -> None:
-    from ..architectures.loading import load
-    from ..inference.prediction import predict
+def run(model: str, input: list[str] | None, **options: Any) -> None:
+    from ..inference.predict import stream_predictions
 
-    sources, loaded = input_sources(flags), load(model)
-    for source in sources:
-        for result in predict(*loaded, source, batch_size):
-            print(json.dumps(result, ensure_ascii=False))
-    sources[0].counts.report()
+    for result in stream_predictions(model, input_of(input, options["dataset_name"]), **options):
+        print(json.dumps(result, ensure_ascii=False))

@@ -1,28 +1,37 @@
-"""Train a model on a file."""
+"""Train a model on your data."""
 
 import json
 import time
 from argparse import ArgumentParser
+from collections.abc import Sequence
 from typing import Any
 
-from ..training.options import TrainingOptions
-from ..training.tasks import TASKS
+from ..tasks.registry import TASKS
 from ..utils.logging import is_rank_zero
 from .parser import add_training_options
 
 
-def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("task", choices=list(TASKS))
-    parser.add_argument("--options", metavar="FILE", help="a YAML or JSON file of options, such as a run's run.yaml")
-    add_training_options(parser)
+def add_arguments(parser: ArgumentParser, arguments: Sequence[str] = ()) -> None:
+    """Add every flag. If `arguments` name a task, the help shows only that task's flags, and an example."""
+    task = next((TASKS[word] for word in arguments if word in TASKS), None)
+    parser.usage = f"%(prog)s {task.name if task else 'TASK'} --train_file FILE --output_dir FOLDER [options]"
+    if task:
+        parser.description = f"{task.summary}\n\nExample:\n  tercet train {task.name} {task.example}"
+    else:
+        summaries = "\n".join(f"  {spec.name:10}{spec.summary}" for spec in TASKS.values())
+        parser.description = f"{__doc__}\n\nTasks:\n{summaries}\n\nFor one task's options: tercet train TASK --help"
+    parser.add_argument("task", choices=list(TASKS), metavar="TASK", help="What the model learns.")
+    parser.add_argument("--options", metavar="FILE", help="YAML or JSON file of options, such as a run's run.yaml.")
+    add_training_options(parser, task)
 
 
 def run(task: str, **options: Any) -> None:
     import psutil
 
-    from ..training.run import train_task
+    from ..training.arguments.request import parse_request
+    from ..training.run import run_request
 
     age = time.time() - psutil.Process().create_time()  # importing torch counts against --max_minutes too
-    metrics = train_task(task, TrainingOptions.gather(options), started=time.monotonic() - age)
+    metrics = run_request(parse_request(task, options), started=time.monotonic() - age)
     if is_rank_zero():
         print(json.dumps(metrics, ensure_ascii=False))

@@ -1,1 +1,1 @@
-"""Trains variants of one run with several seeds each, and tabulates the results."""
+"""Runs made of other runs: the demo, and comparisons of variants over several seeds."""

@@ -1,4 +1,4 @@
-"""Runs a study, one run after another. Each leaves a result, so that an interrupted study goes on where it stopped."""
+"""`tercet compare`: trains one run after another. Each leaves a result, so an interrupted comparison can resume."""
 
 import hashlib
 import json
@@ -8,72 +8,107 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from ..data.sources.digest import content_digest
+from ..data.sources.resolve import find_sources
+from ..data.sources.source import Source
 from ..errors import Diverged, TercetError
-from ..training import mishaps
-from ..training.option_values import read_options
-from ..training.options import TrainingOptions
-from ..training.run import train_task
-from ..utils.files import check_empty, check_writable
+from ..options.fields import without_none
+from ..options.values import read_options_file
+from ..training.run import train
+from ..utils.files import check_empty, check_writable, lock_output_dir
 from ..utils.logging import logger
 from .results import Outcome, write_results
-from .study import Settings, Study
+from .study import Settings, Study, Vary, plan_study
 
-_RUNS = "variants"
+_RUNS_FOLDER = "variants"
 
 
-def compare(study: Study) -> str:
-    """Returns the table. A round takes one seed through all variants, so a part of a study is already a comparison."""
+def compare(
+    base: str | os.PathLike[str], vary: Vary | str = (), *, seeds: int | None = None, **options: Any
+) -> dict[str, Any]:
+    """Train variants of one run on an equal budget, with several seeds each, and write a table and their curves.
+
+    Args:
+        base: A task, a run's folder, or a file of options that names its task.
+        vary: Options or config fields with their values, as `{"dropout": [0, 0.1]}` or `["dropout=0,0.1"]`.
+            Several of them give every combination.
+        seeds: The number of runs of each variant. Default: 3.
+        **options: The options of `train` that all runs share, with `output_dir` and a limit among them.
+
+    Returns:
+        What results.json holds: for each variant, the `summary` of each metric and the single `runs`.
+
+    Example:
+        tercet.compare("gpt", {"dropout": [0, 0.1]}, train_file="plays.txt", output_dir="dropout", max_steps=500)
+    """
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise TercetError("compare runs in one process. Start it without a launcher.")
-    check_writable(str(study.folder))
-    if not (study.folder / _RUNS).is_dir():
+    study = plan_study(os.fspath(base), [vary] if isinstance(vary, str) else vary, seeds, without_none(options))
+    _check_folder(study.folder)
+    with lock_output_dir(str(study.folder)):
+        results = _run_study(study)
+    logger.info(f"\nThe table, the curves and every run's figures are in {study.folder}")
+    return results
+
+
+def _check_folder(folder: Path) -> None:
+    check_writable(str(folder))
+    if not (folder / _RUNS_FOLDER).is_dir():
         try:
-            check_empty(str(study.folder))
+            check_empty(str(folder))
         except TercetError:
-            raise TercetError(
-                f"{study.folder} holds something other than a comparison. Choose another folder."
-            ) from None
+            raise TercetError(f"{folder} holds something other than a comparison. Choose another folder.") from None
+
+
+def _run_study(study: Study) -> dict[str, Any]:
+    """Take one seed through all variants before the next, so that an unfinished study is already a comparison."""
     outcomes: dict[str, list[Outcome]] = {name: [] for name in study.variants}
     shared: Settings = {}
-    with mishaps.owning(str(study.folder)):
-        for seed in study.seeds:
-            for name, settings in study.variants.items():
-                logger.info(f"\n{name}, seed {seed}")
-                folder = study.folder / _RUNS / _folder_name(name) / f"seed-{seed}"
-                outcome = _run(folder, shared | settings | {"seed": seed})
-                # The default batch follows the width, and steps are an equal budget only with equal batches.
-                shared = shared or {"batch_tokens": read_options(str(folder / "run.yaml"))["batch_tokens"]}
-                if study.then and not outcome.diverged:
-                    then = _run(folder.with_name(f"seed-{seed}-then"), study.then | {"seed": seed}, start=folder)
-                    outcome.metrics |= {f"then_{key}": value for key, value in then.metrics.items()}
-                    outcome.diverged = then.diverged
-                outcomes[name].append(outcome)
-                table = write_results(study.folder, outcomes)
-    logger.info(f"\nThe table, the curves and every run's figures are in {study.folder}")
-    return table
+    for seed in study.seeds:
+        for name, settings in study.variants.items():
+            logger.info(f"\n{name}, seed {seed}")
+            folder = study.folder / _RUNS_FOLDER / _folder_name(name) / f"seed-{seed}"
+            outcome = _run_once(folder, shared | settings | {"seed": seed})
+            # The default batch follows the width, and equal steps are an equal budget only with equal batches.
+            shared = shared or {"batch_tokens": read_options_file(folder / "run.yaml")["batch_tokens"]}
+            if study.then and not outcome.diverged:
+                then = _run_once(folder.with_name(f"seed-{seed}-then"), study.then | {"seed": seed}, start=folder)
+                metrics = outcome.metrics | {f"then_{key}": value for key, value in then.metrics.items()}
+                outcome = Outcome(seed, folder, metrics, then.diverged)
+            outcomes[name].append(outcome)
+            results = write_results(study.folder, outcomes)
+    return results
 
 
 def _folder_name(variant: str) -> str:
-    """A name that had to be changed, or that differs from another only in case, gets a mark of its own."""
+    """Make a safe folder name. A hash keeps names apart that had to be changed, or that differ only in case."""
     plain = re.sub(r"[^\w=.+-]+", "_", variant).strip(".")[:80]
     return plain if plain == variant.lower() else f"{plain}-{hashlib.sha256(variant.encode()).hexdigest()[:6]}"
 
 
-def _run(folder: Path, settings: Settings, start: Path | None = None) -> Outcome:
-    record, asked = folder.with_suffix(".json"), json.loads(json.dumps(settings, default=str))
-    kept: dict[str, Any] = json.loads(record.read_bytes()) if record.exists() else {}
-    if kept and (changed := [name for name in asked | kept["asked"] if asked.get(name) != kept["asked"].get(name)]):
-        raise TercetError(f"{folder} was run with another {changed[0]}. Choose another --output_dir.")
-    if not kept:
-        given: Settings = {"output_dir": folder, "overwrite_output_dir": True, "model_name_or_path": start} | settings
+def _run_once(folder: Path, settings: Settings, start: Path | None = None) -> Outcome:
+    """Train a run, or resume it, unless its result is on disk already."""
+    path = folder.with_suffix(".json")
+    asked = json.loads(json.dumps(settings, default=_describe_value))
+    if path.exists():
+        record = json.loads(path.read_bytes())
+        if changed := [name for name in asked | record["asked"] if asked.get(name) != record["asked"].get(name)]:
+            raise TercetError(f"{folder} was run with another {changed[0]}. Choose another --output_dir.")
+    else:
+        options: Settings = {"output_dir": folder, "overwrite_output_dir": True, "model_name_or_path": start} | settings
         if any(folder.glob("checkpoints/step-*")):
-            given["resume_from_checkpoint"] = "latest"
+            options["resume_from_checkpoint"] = "latest"
         try:
-            kept = {"metrics": train_task(given.pop("task"), TrainingOptions.gather(given))}
+            record = {"metrics": train(**options)}
         except Diverged as error:
-            logger.info(str(error))
-            kept = {"metrics": {}, "diverged": True}
-        record.with_suffix(".partial").write_text(json.dumps(kept | {"asked": asked}))
-        record.with_suffix(".partial").replace(record)
+            logger.warning(str(error))
+            record = {"metrics": {}, "diverged": True}
+        path.with_suffix(".partial").write_text(json.dumps(record | {"asked": asked}))
+        path.with_suffix(".partial").replace(path)
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
-    return Outcome(settings["seed"], folder, kept["metrics"], kept.get("diverged", False))
+    return Outcome(settings["seed"], folder, record["metrics"], record.get("diverged", False))
+
+
+def _describe_value(value: Any) -> str:
+    """Stand for a value that JSON cannot hold: a path by its name, and a DataFrame or dataset by a hash of its rows."""
+    return os.fspath(value) if isinstance(value, os.PathLike) else content_digest(find_sources(value, Source("")))

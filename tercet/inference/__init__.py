@@ -1,1 +1,1 @@
-"""Running a trained model over new text."""
+"""Uses a trained model: evaluates it, predicts, translates, generates and fills masks."""

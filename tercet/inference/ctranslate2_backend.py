@@ -1,4 +1,4 @@
-"""Translation by CTranslate2. A model is converted when it is first used, and kept in the cache."""
+"""Translates with CTranslate2. A model is converted when it is first used, and kept in the cache."""
 
 import hashlib
 from pathlib import Path
@@ -15,13 +15,14 @@ from ..utils.logging import logger
 
 
 class _OnCTranslate2(TextToTextPipeline):
-    """Texts are divided, encoded and joined as ever. Only the writing is handed over."""
+    """Divides, tokenizes and joins texts as the other pipelines do, and leaves the decoding to CTranslate2."""
 
     translator: Any
     tokens: list[str]
 
-    def write(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
-        settings, config = self.model.generation_config, self.model.config
+    def generate_ids(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
+        settings = self.model.generation_config
+        config = self.model.config
         start = [config.decoder_start_token_id]
         forced = [] if settings.forced_bos_token_id is None else [self.tokens[settings.forced_bos_token_id]]
         limit = options.get("max_new_tokens") or settings.max_new_tokens or (settings.max_length or 21) - 1
@@ -36,7 +37,7 @@ class _OnCTranslate2(TextToTextPipeline):
             suppress_sequences=[[self.tokens[index] for index in word] for word in settings.bad_words_ids or ()],
             min_decoding_length=min(limit, max(0, (settings.min_length or 0) - 1)),
             max_decoding_length=min(limit, config.max_position_embeddings),
-            max_input_length=0,  # it would cut at 1,024
+            max_input_length=0,  # by default it cuts a source at 1,024 tokens
             return_end_token=True,
         )
         return [start + self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
@@ -50,7 +51,7 @@ class _Summarization(_OnCTranslate2, SummarizationPipeline):
     pass
 
 
-def engine_pipeline(
+def ctranslate2_pipeline(
     task: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, quantization: str | None, **options: Any
 ) -> TextToTextPipeline:
     require_extra("ctranslate2", "ctranslate2")
@@ -64,7 +65,7 @@ def engine_pipeline(
         logger.info(f"Converting the model for CTranslate2, once. It is kept in {folder.parent}")
         write_ctranslate2(model, tokenizer, folder, quantization)
 
-    key = model.config.to_json_string(), _digest(model), pipeline.tokens, quantization, ctranslate2.__version__
+    key = model.config.to_json_string(), _hash_weights(model), pipeline.tokens, quantization, ctranslate2.__version__
     folder = cached_entry("ctranslate2", key, f"a translator of {model.num_parameters():,} parameters", convert)
     device = "cuda" if model.device.type == "cuda" else "cpu"
     # On a CPU, whole batches side by side are faster than the threads of one small product.
@@ -73,7 +74,7 @@ def engine_pipeline(
     return pipeline
 
 
-def _digest(model: PreTrainedModel) -> str:
+def _hash_weights(model: PreTrainedModel) -> str:
     digest = hashlib.sha256()
     for weight in model.parameters():
         digest.update(weight.detach().cpu().contiguous().view(torch.uint8).numpy().data)

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..data.batching.masking import Masker, addressed_draws
+from ..data.batching.masking import Masker, masking_draws
 from ..errors import TercetError
 from ..modeling.backbone.stack import Stack
 from ..modeling.layers.position_embeddings import rotation
 from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tokenization.word_segmentation import WordFinder
-from .trace import Trace, readable
+from .trace import Trace, token_labels
 
 _MAX_DRAWS = 50
 
@@ -44,11 +44,11 @@ def masking(tokenizer: PreTrainedTokenizerBase, trace: Trace) -> dict[str, Any] 
     draws = {}
     for name, words in word_starts.items():
         for seed in range(_MAX_DRAWS):  # draw again until a token is masked, which is rare in a short text
-            inputs, labels = masker(ids, addressed_draws(seed, 0, np.array([0]), ids.shape[1]), None, words)
+            inputs, labels = masker(ids, masking_draws(seed, 0, np.array([0]), ids.shape[1]), None, words)
             if (inputs == tokenizer.mask_token_id).sum() > (ids == tokenizer.mask_token_id).sum():
                 break
         draws[name] = {
-            "tokens": readable(tokenizer, inputs[0].tolist()),
+            "tokens": token_labels(tokenizer, inputs[0].tolist()),
             "chosen": (labels[0] != IGNORE_INDEX).tolist(),
         }
     return {"starts": None if starts is None else starts[0].tolist(), "draws": draws}

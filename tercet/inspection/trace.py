@@ -37,9 +37,9 @@ class Trace:
 
     @classmethod
     def of(
-        cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, text: str, most: int = LONGEST_INPUT
+        cls, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, text: str, max_length: int = LONGEST_INPUT
     ) -> Self:
-        """Tokenize `text`. A translator also generates up to `most` tokens greedily, which become its decoder input."""
+        """Tokenize `text`. A translator also generates up to `max_length` tokens greedily, as its decoder input."""
         if not text.strip():
             raise TercetError("The text to inspect is empty.")
         inputs = dict(tokenizer(text, return_tensors="pt", verbose=False).to(model.device))
@@ -50,17 +50,17 @@ class Trace:
                 f"The text has {len(ids)} tokens, and a report takes up to {limit}. Choose a shorter one."
             )
         if not model.config.is_encoder_decoder:
-            return cls(text, readable(tokenizer, ids), inputs)
+            return cls(text, token_labels(tokenizer, ids), inputs)
         if not model.can_generate():
             raise TercetError(f"A {type(model).__name__} has no output layer, so it has no output to inspect.")
-        length = min(most, limit, model.generation_config.max_length or limit)
+        length = min(max_length, limit, model.generation_config.max_length or limit)
         settings = {"num_beams": 1, "do_sample": False, "max_length": length, "max_new_tokens": None, "min_length": 0}
         generated = model.generate(inputs["input_ids"], attention_mask=inputs.get("attention_mask"), **settings)
         inputs["decoder_input_ids"] = generated[:, :-1]
         output_ids = generated[:, 1:]
         output = tokenizer.decode(output_ids[0], skip_special_tokens=True).strip()
-        output_tokens = readable(tokenizer, output_ids[0].tolist())
-        return cls(text, readable(tokenizer, ids), inputs, output_ids, output, output_tokens)
+        output_tokens = token_labels(tokenizer, output_ids[0].tolist())
+        return cls(text, token_labels(tokenizer, ids), inputs, output_ids, output, output_tokens)
 
     def attention(self, model: PreTrainedModel) -> dict[str, np.ndarray]:
         """Return the weights (layers, heads, queries, keys) for each kind of attention that the model has."""
@@ -77,7 +77,7 @@ class Trace:
         return model(**self.inputs, use_cache=False, return_dict=True, **options)
 
 
-def readable(tokenizer: PreTrainedTokenizerBase, ids: Sequence[int]) -> list[str]:
+def token_labels(tokenizer: PreTrainedTokenizerBase, ids: Sequence[int]) -> list[str]:
     """Return a label for each token. Tokens that are bytes of one character get labels such as `果 1/3`."""
     labels: list[str] = []
     while (start := len(labels)) < len(ids):

@@ -22,14 +22,14 @@ class ScoredContext:
     windows: list[Window]
     logits: dict[int, tuple[Tensor, Tensor]] = field(default_factory=dict)  # start and end, by window
 
-    def keep(self, number: int, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+    def store_logits(self, number: int, starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
         """Store and return the logits of window `number`, without the padding."""
         length = len(self.windows[number].input_ids)
         self.logits[number] = starts[:length], ends[:length]
         return self.logits[number]
 
     def answers(
-        self, count: int = 1, max_length: int = LONGEST_ANSWER, may_decline: bool = False
+        self, count: int = 1, max_length: int = LONGEST_ANSWER, allow_no_answer: bool = False
     ) -> list[dict[str, Any]]:
         """Return the best answers over all windows. An empty answer means that the context has no answer."""
         spans = [
@@ -37,7 +37,7 @@ class ScoredContext:
             for number, window in enumerate(self.windows)
             for span in window.best_spans(*self.logits[number], max_length, count)
         ]
-        if may_decline or not spans:
+        if allow_no_answer or not spans:
             no_answer_score = min(
                 float(starts.softmax(0)[0] * ends.softmax(0)[0]) for starts, ends in self.logits.values()
             )
@@ -99,7 +99,7 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
             out = self.model(**batch)
             for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
                 scored, number = all_windows[row]
-                scored.keep(number, starts, ends)
+                scored.store_logits(number, starts, ends)
         return contexts
 
     def postprocess(

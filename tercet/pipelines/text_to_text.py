@@ -43,7 +43,7 @@ class TextToTextPipeline(ChunkedPipeline):
     def _forward(self, texts: Pieces, batch_size: int, **options: Any) -> Pieces:
         if options.get("num_return_sequences", 1) != 1:
             raise TercetError("This pipeline gives one result for each text. For several, call model.generate().")
-        outputs = self.write([piece for text in texts for piece in text], batch_size, **options)
+        outputs = self.generate_ids([piece for text in texts for piece in text], batch_size, **options)
         end_ids = self.model.generation_config.eos_token_id
         end_ids = set(end_ids) if isinstance(end_ids, list) else {end_ids}
         if unfinished := sum(end_ids.isdisjoint(output[1:]) for output in outputs):
@@ -51,7 +51,7 @@ class TextToTextPipeline(ChunkedPipeline):
         in_order = iter(outputs)
         return [[next(in_order) for _ in text] for text in texts]
 
-    def write(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
+    def generate_ids(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
         """Generate the output ids for each source. Each output begins with the decoder's start token."""
         if "max_new_tokens" in options:
             options.setdefault("max_length", None)

@@ -1,1 +1,1 @@
-"""The one training loop, and what it is given: tasks, recipes, optimizers and schedules."""
+"""One training run, from the options to the saved model. Start with `run.py`."""

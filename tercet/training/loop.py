@@ -1,61 +1,76 @@
-"""The one training loop. It takes any stream of updates, and knows no task by name."""
+"""The one training loop. It takes any stream of batches, and knows no task."""
 
 import math
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import torch
 
+from ..data.corpus.position import DataPosition
+from ..distributed.batches import GlobalBatch
+from ..distributed.strategy import Strategy
 from ..errors import Diverged
-from .corpus.blocks import Place
-from .parallel.replicated import Replicated
-from .schedule import Schedule
-from .updates import Update
+from .optim.schedule import Schedule
 
-_MOST_FAILURES = 10  # non-finite gradients in a row
+_MAX_FAILURES = 10  # steps in a row whose loss or gradient is not finite
+_STORED_FIELDS = ("number", "loss", "learning_rate", "tokens", "epochs", "progress", "is_last", "seconds")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Step:
-    number: int
-    loss: float  # NaN where it or its gradient was not finite, and the update was skipped
-    learning_rate: float
-    tokens: int
-    epochs: float
-    progress: float
-    is_last: bool
-    seconds: float = 0.0  # since the first step began, over all the run's starts
-    place: Place = field(default_factory=Place)
+    """One update of the weights. `Step()` stands for the start of a run."""
+
+    number: int = 0
+    loss: float = math.nan  # NaN if the loss or the gradient was not finite, and the update was skipped
+    learning_rate: float = 0.0
+    tokens: int = 0
+    epochs: float = 0.0
+    progress: float = 0.0  # from 0 to 1, towards the nearest limit
+    is_last: bool = False
+    seconds: float = 0.0  # since the first step began, over all starts of the run
+    position: DataPosition = field(default_factory=DataPosition)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _STORED_FIELDS} | {"place": self.position.state_dict()}
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> Self:
+        position = DataPosition.from_state_dict(state["place"])
+        return cls(**{name: state[name] for name in _STORED_FIELDS}, position=position)
 
 
 def train_steps(
-    layout: Replicated,
+    strategy: Strategy,
     optimizers: list[torch.optim.Optimizer],
-    updates: Iterable[Update],
+    batches: Iterable[GlobalBatch],
     schedule: Schedule,
-    after: Step | None = None,
+    after: Step,
 ) -> Iterator[Step]:
-    """Train until the schedule ends, pausing after each update for the caller to log, evaluate and save."""
-    accelerator, optimizers, failures = layout.accelerator, layout.begin(optimizers), 0
-    copies = accelerator.num_processes // layout.division.replicas  # the stages of a replica count the same targets
-    taken, progress, seconds = (after.number, after.progress, after.seconds) if after else (0, 0.0, 0.0)
-    started = time.monotonic() - seconds
-    for done, update in enumerate(updates, start=taken):
-        if not layout.model.training:  # after loading or evaluating, which a wrapper does not notice
-            layout.wrapped.train()
-        targets = {name: count // copies for name, count in accelerator.reduce(update.targets, "sum").items()}
-        loss = layout.gradients(replace(update, targets=targets))
-        # The first process's clock counts for all. It travels with the loss, since every message takes time.
-        clock = loss.new_full((), (time.monotonic() - started) * accelerator.is_main_process)
-        summed = accelerator.reduce(torch.stack([loss, clock]), "sum")
-        value, seconds, size = torch.cat([summed, layout.clip().to(loss)[None]]).tolist()  # the one wait for the device
+    """Train until the schedule ends. After each step, pause for the caller to log, evaluate and save."""
+    accelerator = strategy.accelerator
+    optimizers = strategy.wrap(optimizers)
+    stages = accelerator.num_processes // strategy.shard.replicas  # each of a replica's stages counts its targets
+    progress = after.progress
+    started = time.monotonic() - after.seconds
+    failures = 0
+    for number, batch in enumerate(batches, start=after.number + 1):
+        if not strategy.model.training:  # after loading or evaluating, which a wrapper does not notice
+            strategy.wrapped.train()
+        targets = {name: count // stages for name, count in accelerator.reduce(batch.targets, "sum").items()}
+        own_loss = strategy.compute_gradients(replace(batch, targets=targets))
+        # Rank 0's clock counts for all. It is sent with the loss, since every message takes time.
+        clock = own_loss.new_full((), time.monotonic() - started if accelerator.is_main_process else 0.0)
+        summed = accelerator.reduce(torch.stack([own_loss, clock]), "sum")
+        norm = strategy.clip_gradients().to(own_loss)
+        loss, seconds, gradient_norm = torch.cat([summed, norm[None]]).tolist()  # the one wait for the device
         # Under fp16 the scaler expects overflows, and skips those updates itself.
-        failures = 0 if math.isfinite(value + size) or accelerator.scaler is not None else failures + 1
-        if failures >= _MOST_FAILURES:
-            raise Diverged(f"Training diverged at step {done + 1}. Lower --learning_rate, or raise --warmup_steps.")
+        failures = 0 if math.isfinite(loss + gradient_norm) or accelerator.scaler is not None else failures + 1
+        if failures >= _MAX_FAILURES:
+            raise Diverged(f"Training diverged at step {number}. Lower --learning_rate, or raise --warmup_steps.")
 
-        rate = schedule.rate(done, progress)
+        rate = schedule.learning_rate(number - 1, progress)
         for optimizer in optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = rate
@@ -63,9 +78,9 @@ def train_steps(
                 optimizer.step()
             optimizer.zero_grad()
 
-        progress = schedule.progress(done + 1, update.epochs, seconds)
-        finished = update.is_last or schedule.finished(done + 1, progress)
-        shown = math.nan if failures else value
-        yield Step(done + 1, shown, rate, update.tokens, update.epochs, progress, finished, seconds, update.place)
-        if finished:
+        progress = schedule.progress(number, batch.epochs, seconds)
+        is_last = batch.is_last or schedule.is_finished(number, progress)
+        loss = math.nan if failures else loss
+        yield Step(number, loss, rate, batch.tokens, batch.epochs, progress, is_last, seconds, batch.position)
+        if is_last:
             return

@@ -1,40 +1,121 @@
-"""The records that a run leaves in its folder."""
+"""The output folder of a run: claims it, records the options, and in the end saves, scores and uploads the model."""
 
 import json
-import re
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import torch
 import yaml
+from transformers import PreTrainedModel
 
-from .options import TrainingOptions
+from ..distributed.collectives import require_same_everywhere, run_on_rank_zero
+from ..errors import Diverged
+from ..hub.model_card import CardInfo, write_card
+from ..hub.upload import check_access, open_repository, push
+from ..options.groups import OutputOptions
+from ..utils.files import check_empty, check_writable, lock_output_dir, replacing
+from ..utils.logging import is_rank_zero, logger
+from .callbacks.trackers import find_trackers
+from .checkpoints.manager import Checkpoint, find_checkpoint
+from .resolved_run import PreparedRun
+from .trainer import Trainer
+
+_LIBRARIES = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
 
 
-def write_options(task: str, options: TrainingOptions) -> None:
-    """run.yaml."""
-    libraries = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
-    record = {"task": task, **options.recorded(), "versions": {name: _version(name) for name in libraries}}
-    Path(options.output_dir).mkdir(parents=True, exist_ok=True)
-    Path(options.output_dir, "run.yaml").write_text(
-        yaml.safe_dump(record, sort_keys=False, allow_unicode=True), "utf-8"
-    )
+@contextmanager
+def claim_output_dir(options: OutputOptions) -> Iterator[Checkpoint | None]:
+    """Lock the output folder, and refuse one that is not empty. Gives the checkpoint to resume from, or None."""
+    with ExitStack() as held:
+        run_on_rank_zero(check_writable, options.output_dir)
+        run_on_rank_zero(held.enter_context, lock_output_dir(options.output_dir))
+        name = options.resume_from_checkpoint
+        checkpoint = find_checkpoint(name, options.output_dir) if name else None
+        require_same_everywhere(
+            checkpoint and (checkpoint.step, checkpoint.state["step"]["seconds"]),
+            "does not find the checkpoint that rank 0 does. Share --output_dir, or copy it to each machine.",
+        )
+        resumes_in_place = checkpoint and checkpoint.belongs_to(options.output_dir)
+        if not options.overwrite_output_dir and not resumes_in_place:
+            run_on_rank_zero(check_empty, options.output_dir)
+        yield checkpoint
 
 
-def write_metrics(folder: str, metrics: dict[str, Any]) -> None:
+def check_destinations(options: OutputOptions) -> None:
+    """Refuse, before any work is done, a tracker that is not installed or a Hub that would not take the model."""
+    find_trackers(options.report_to)
+    if options.push_to_hub:
+        run_on_rank_zero(check_access, options.model_id)
+
+
+def record_start(prepared: PreparedRun) -> PreparedRun:
+    """Create the Hub repository if the model is to be uploaded, and write run.yaml with the repository's full name."""
+    run = prepared.run
+    options = run.request.output
+    if options.push_to_hub:
+        full_name = run_on_rank_zero(open_repository, options.model_id, options.hub_private_repo)
+        run = replace(run, request=run.request.updated({"hub_model_id": full_name}))
+    if is_rank_zero():
+        versions = {name: _version(name) for name in _LIBRARIES}
+        record = {"task": run.request.task_spec.name, **run.to_options(), "versions": versions}
+        text = yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
+        Path(options.output_dir, "run.yaml").write_text(text, "utf-8")
+    return replace(prepared, run=run)
+
+
+def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | None) -> dict[str, Any]:
+    """Save the best model with its metrics and its card, and upload it if that was asked for. Returns the metrics."""
+    request = trainer.run.request
+    options = request.output
+    corpus = trainer.corpus
+    if request.data.streaming:
+        corpus.counts.report()
+    metrics = {
+        "train_examples": corpus.scan.examples if corpus.scan.is_complete else None,
+        "validation_examples": len(corpus.scan.validation),
+        "parameters": parameters,
+        "steps": trainer.step.number,
+        "epochs": round(trainer.step.epochs, 3),
+        "train_seconds": round(trainer.setup_seconds + trainer.step.seconds, 1),
+        "world_size": trainer.accelerator.num_processes,
+        "pipeline_stages": request.runtime.pipeline_stages,
+        "resumed_from_step": resumed and resumed.step,
+        **corpus.counts.to_dict(),
+    }
+    with trainer.whole_model() as model:
+        metrics |= run_on_rank_zero(_save_best_model, trainer, model)
+    if is_rank_zero():
+        write_metrics(options.output_dir, metrics)
+        info = CardInfo(options.languages or (), request.model.model_name_or_path, not corpus.sources.validation)
+        write_card(options.output_dir, options.model_id, info)
+        logger.info(f"The model is in {options.output_dir}")
+    trainer.accelerator.wait_for_everyone()
+    if options.push_to_hub and is_rank_zero():
+        logger.info(f"Uploaded to {push(options.output_dir, options.model_id, private=options.hub_private_repo)}")
+    return metrics
+
+
+@torch.no_grad()
+def _save_best_model(trainer: Trainer, model: PreTrainedModel) -> dict[str, Any]:
+    """Save the best weights, and only then compute the slow metrics, so that a failure there loses no model."""
+    best = trainer.best
+    corpus = trainer.corpus
+    if not best.metrics:
+        raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
+    best.load_into(model.eval())
+    trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
+    with replacing(trainer.run.request.output.output_dir) as folder:
+        trainer.run.spec.save(model, trainer.tokenizer, folder)
+    loss = best.metrics["loss"]
+    return best.metrics | trainer.processor.final_metrics(model, corpus.scan.validation, corpus.validation_table, loss)
+
+
+def write_metrics(folder: str | Path, metrics: dict[str, Any]) -> None:
     Path(folder, "metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", "utf-8")
-
-
-def keep_until(log: Path, step: int) -> None:
-    """The steps after a checkpoint are taken again. A kill may have left half a line."""
-    with log.open("a+b") as file:
-        file.seek(0)
-        size = 0
-        for line in file:
-            if not (match := re.fullmatch(rb'{"step": (\d+),.*}\r?\n', line)) or int(match[1]) > step:
-                break
-            size += len(line)
-        file.truncate(size)
 
 
 def _version(library: str) -> str | None:

@@ -1,126 +1,115 @@
-"""One run from end to end: prepare, train, save, score and upload."""
+"""One training run, from the options to the saved model: a straight line of frozen values, and then the trainer."""
 
 import time
-from contextlib import ExitStack
+from collections.abc import Sequence
 from typing import Any
 
-import torch
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.plugins import run_part_file
-from ..errors import Diverged, check_choice
-from ..hub import upload as uploading
-from ..hub.model_card import CardInfo, write_card
-from ..utils.files import check_empty, check_writable, replacing
-from ..utils.logging import is_rank_zero, logger
-from . import mishaps, output
-from .checkpoints.resuming import inherit_options
-from .checkpoints.shelf import Checkpoint, find_checkpoint
-from .fitting import fit
-from .options import TrainingOptions
-from .parallel.launch import decided_by_the_first, launched, require_alike
-from .parallel.layouts import check_stages
-from .preparation import Setup, prepare
-from .tasks import TASKS, task_class
-from .trackers import start_trackers
-from .validation import Watcher
+from ..data.corpus.run_sources import resolve_sources
+from ..distributed.launch import Machine, detect_machine, launch, read_launcher_options
+from ..distributed.strategy import make_strategy
+from ..errors import TercetError
+from .arguments.request import RunRequest, parse_request
+from .arguments.resuming import check_same_data, merge_resumed
+from .build_corpus import detect_languages, scan_corpus, tokenize_corpus
+from .build_model import freeze_layers
+from .build_tokenizer import build_tokenizer
+from .callback import Callback
+from .callbacks.defaults import with_default_callbacks
+from .checkpoints.manager import Checkpoint
+from .choose_model import choose_model
+from .defaults.hyperparameters import choose_hyperparameters
+from .defaults.workload import count_tokens, estimate_workload, measure_workload
+from .failures import explain_failures
+from .output import check_destinations, claim_output_dir, record_start, save_and_report
+from .resolved_run import PreparedRun, ResolvedRun, announce, model_facts
+from .starting_point import NO_OBJECTS, UserObjects, check_pipeline_stages, find_starting_point
+from .trainer import Trainer
 
 
-def train_task(
-    name: str, options: TrainingOptions, started: float | None = None, watcher: Watcher | None = None
+def train(
+    task: str,
+    *,
+    model: PreTrainedModel | None = None,
+    tokenizer: PreTrainedTokenizerBase | None = None,
+    callbacks: Sequence[Callback] = (),
+    **options: Any,
 ) -> dict[str, Any]:
-    """Returns the metrics. The time limit counts from `started`, a reading of `time.monotonic`."""
-    started = time.monotonic() if started is None else started
-    check_choice("task", name, TASKS)
-    options.check_for(name)
-    for path in options.parts or ():
+    """Train a model and save it, as `tercet train TASK` does.
+
+    Args:
+        task: seq2seq, bert, gpt, classify, tag, qa or forecast.
+        model: A model of tercet's to train, in place of `model_name_or_path` or `preset`. If it has the task's head,
+            this very object is trained. Otherwise a new model starts from its weights.
+        tokenizer: The tokenizer to use. Default: that of the folder which the model came from, or a new one.
+        callbacks: Instances of `tercet.Callback`.
+        **options: The options of the command. The data may also be a DataFrame, a dataset, or a list of rows.
+
+    Returns:
+        The metrics, as metrics.json holds them.
+
+    Example:
+        tercet.train("classify", train_file="reviews.csv", output_dir="sentiment", max_minutes=5)["accuracy"]
+    """
+    if not all(isinstance(callback, Callback) for callback in callbacks):
+        raise TercetError("Each of the callbacks must be an instance of a subclass of tercet.Callback.")
+    request = parse_request(task, options, has_model_object=model is not None)
+    return run_request(request, time.monotonic(), UserObjects(model, tokenizer), callbacks)
+
+
+def run_request(
+    request: RunRequest, started: float, objects: UserObjects = NO_OBJECTS, callbacks: Sequence[Callback] = ()
+) -> dict[str, Any]:
+    """Carry out a request. Its time limit counts from `started`, a reading of `time.monotonic`."""
+    for path in request.model.parts or ():
         run_part_file(path)
-    check_stages(options, options.family or next(iter(task_class(name).model_classes)))
-    with mishaps.explained(options), launched(options) as accelerator, ExitStack() as held:
-
-        def claim_folder() -> None:
-            check_writable(options.output_dir)
-            held.enter_context(mishaps.owning(options.output_dir))
-
-        decided_by_the_first(claim_folder)
-        resumed = _starting_point(name, options)
-        if options.push_to_hub:
-            decided_by_the_first(lambda: uploading.check_access(options.model_id))
-        metrics = _train(name, prepare(name, options, accelerator, watcher, resumed), resumed, started)
-        if options.push_to_hub and is_rank_zero():
-            logger.info(f"Uploaded to {uploading.push(options.output_dir, options.model_id, options.hub_private_repo)}")
-    return metrics
-
-
-def _starting_point(name: str, options: TrainingOptions) -> Checkpoint | None:
-    """A run that goes on in its own folder needs no leave to write there."""
-    asked = options.resume_from_checkpoint
-    resumed = find_checkpoint(asked, options.output_dir) if asked else None
-    require_alike(
-        resumed and [resumed.state["step"][key] for key in ("number", "seconds")],
-        "does not find the checkpoint that the first one does. Share --output_dir, or copy it to each machine.",
-    )
-
-    def check_folder() -> None:
-        if not options.overwrite_output_dir and not (resumed and resumed.is_of(options.output_dir)):
-            check_empty(options.output_dir)
-
-    decided_by_the_first(check_folder)
-    if resumed:
-        inherit_options(name, options, resumed)
-        logger.info(f"Going on from {resumed.folder}")
-    elif asked:
-        options.require_data()
-        logger.info(f"{options.output_dir} has no checkpoint yet, so the run starts at the beginning.")
-    return resumed
+    check_pipeline_stages(request)
+    request = request.updated(read_launcher_options(request.values))
+    with (
+        explain_failures(request.output.output_dir),
+        launch(request.runtime) as accelerator,
+        claim_output_dir(request.output) as checkpoint,
+    ):
+        request = merge_resumed(request, checkpoint)
+        check_destinations(request.output)
+        machine = detect_machine(accelerator, request.runtime, request.optimization.max_minutes)
+        prepared = record_start(prepare(request, machine, checkpoint, objects))
+        trainer = Trainer(prepared, with_default_callbacks(callbacks, request.output, checkpoint), started)
+        trainer.fit(resume=checkpoint)
+        return save_and_report(trainer, prepared.parameters, checkpoint)
 
 
-def _train(name: str, setup: Setup, resumed: Checkpoint | None, started: float) -> dict[str, Any]:
-    task, options, accelerator = setup.task, setup.task.options, setup.accelerator
-    if accelerator.is_main_process:
-        if options.push_to_hub:
-            options.hub_model_id = uploading.open_repository(options.model_id, options.hub_private_repo)
-        output.write_options(name, options)
-        start_trackers(accelerator, options)
-    try:
-        last, seconds = fit(name, setup, resumed, started)
-    finally:
-        for tracker in accelerator.trackers:
-            tracker.finish()
-        accelerator.free_memory()
-    if options.streaming:
-        task.total_tally().report()
-    metrics = {
-        "train_examples": setup.examples,
-        "validation_examples": len(setup.validator.records),
-        "parameters": setup.parameters,
-        "steps": last.number,
-        "epochs": round(last.epochs, 3),
-        "train_seconds": round(seconds, 1),
-        "world_size": accelerator.num_processes,
-        "pipeline_stages": options.pipeline_stages,
-        "resumed_from_step": resumed and resumed.state["step"]["number"],
-        **task.total_tally().to_dict(),
-    }
-    with setup.layout.whole() as model:
-        metrics |= decided_by_the_first(lambda: _deliver(setup, model))
-    if accelerator.is_main_process:
-        output.write_metrics(options.output_dir, metrics)
-        origin = CardInfo(options.languages or (), options.model_name_or_path, held_out=not task.inputs.validation)
-        write_card(options.output_dir, options.model_id, origin)
-        logger.info(f"The model is in {options.output_dir}")
-    accelerator.wait_for_everyone()
-    return metrics
+def prepare(
+    request: RunRequest, machine: Machine, checkpoint: Checkpoint | None = None, objects: UserObjects = NO_OBJECTS
+) -> PreparedRun:
+    """Read the data, choose all that the user left open, and build the model."""
+    seed = request.optimization.seed
+    sources = resolve_sources(request.data)
+    task = request.task_spec.load().from_data(request.task, sources, request.model)
+    scan = scan_corpus(task, sources, request.data, machine)
+    check_same_data(scan.digests, checkpoint)
+    task = task.with_defaults(scan.chosen_options)
+    request = request.with_defaults(scan.chosen_options | {"languages": detect_languages(task, scan)})
 
+    start = find_starting_point(request.model, task.spec, checkpoint, objects)
+    tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
+    needs = task.describe(scan.sample + scan.label_examples)
+    estimate = estimate_workload(task, scan, tokenizer, machine.flops_budget)
+    spec = choose_model(request.model, request.optimization, start, needs, tokenizer, estimate)
+    model = spec.build(task.spec.name, seed)  # before the long wait for tokenizing, since loading may fail
 
-@torch.no_grad()
-def _deliver(setup: Setup, model: PreTrainedModel) -> dict[str, Any]:
-    """Save the best weights, and only then take the scores that are too slow to take on the way."""
-    task, validator = setup.task, setup.validator
-    if not validator.best:
-        raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
-    validator.restore_best(model.eval())
-    task.finish(model, setup.corpus.first, validator.table)
-    with replacing(task.options.output_dir) as folder:
-        task.save(model, folder)
-    return validator.best | task.final_metrics(model, validator.records, validator.table, validator.best)
+    processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
+    corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine)
+    workload = measure_workload(corpus.first_table, scan, machine.flops_budget)
+    validation_tokens = count_tokens(corpus.validation_table)
+    hyper = choose_hyperparameters(request.optimization, model_facts(request, spec), workload, validation_tokens)
+    run = ResolvedRun(request.updated(vars(tokenizer_options)), task, spec, hyper, machine)  # flattened: run.yaml
+
+    if not checkpoint:
+        processor.before_training(model, corpus.first_table, start.is_pretrained)
+    freeze_layers(model, hyper.frozen_layers, train_token_embeddings=bool(request.tokenizer.add_tokens))
+    parameters = model.num_parameters()
+    announce(run, scan, workload, parameters)
+    return PreparedRun(run, processor, corpus, make_strategy(model, machine, run.strategy_settings()), parameters)

@@ -1,11 +1,11 @@
-"""Where tercet keeps what it can make again. An entry is a folder, named by all that its content depends on."""
+"""The cache of what can be made again. An entry is a folder, named by a hash of all that its content depends on."""
 
 import hashlib
 import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +25,13 @@ def cache_folder() -> Path:
 
 
 def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None]) -> Path:
-    """The entry for `key`, which `build` fills if need be. It appears whole or not at all, and others wait for it."""
+    """Return the folder of the entry for `key`. If it is missing or damaged, `build` fills it first.
+
+    An entry appears whole or not at all, and other runs wait for one that is being built.
+    """
     entry = cache_folder() / f"{kind}-{hashlib.sha256(ascii(key).encode()).hexdigest()[:24]}"
-    partial, lock = entry.with_suffix(".partial"), FileLock(entry.with_suffix(".lock"))
+    partial = entry.with_suffix(".partial")
+    lock = FileLock(entry.with_suffix(".lock"))
     try:
         entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds users' text
         try:
@@ -64,18 +68,38 @@ def _record(entry: Path) -> dict[str, Any]:
         return {}
 
 
-def entries() -> Iterator[tuple[Path, int, str]]:
-    """Each with its size and what it was made from. Whatever else is in the folder is not ours."""
-    for path in sorted(cache_folder().glob("*")):
-        if _ENTRY.fullmatch(path.name) and path.is_dir():
-            yield path, sum(_sizes(path).values()), _record(path).get("about", "unfinished")
+def list_cache() -> list[dict[str, Any]]:
+    """List the cached corpora, tokenizers and converted models. Other files in the cache's folder are left out.
+
+    Returns:
+        For each entry: its `path`, its size in `bytes`, and `about`, which says what it was made from.
+
+    Example:
+        sum(entry["bytes"] for entry in tercet.list_cache())
+    """
+    return [
+        {"path": path, "bytes": sum(_sizes(path).values()), "about": _record(path).get("about", "unfinished")}
+        for path in sorted(cache_folder().glob("*"))
+        if _ENTRY.fullmatch(path.name) and path.is_dir()
+    ]
 
 
-def remove(entry: Path) -> bool:
-    """Unless a run is writing it. One that has it mapped keeps its data until it ends."""
-    try:
-        with FileLock(entry.with_suffix(".lock"), timeout=0):
-            shutil.rmtree(entry)
-    except Timeout:
-        return False
-    return True
+def clear_cache() -> list[dict[str, Any]]:
+    """Delete every entry of the cache that no run is writing. A run that is reading an entry keeps its data.
+
+    Returns:
+        The entries that were deleted, as `list_cache` describes them.
+
+    Example:
+        tercet.clear_cache()
+    """
+    deleted = []
+    for entry in list_cache():
+        try:
+            with FileLock(entry["path"].with_suffix(".lock"), timeout=0):
+                shutil.rmtree(entry["path"])
+        except Timeout:
+            logger.info(f"{entry['path'].name} stays, since a run is writing it.")
+        else:
+            deleted.append(entry)
+    return deleted

@@ -1,4 +1,4 @@
-"""Writing a model's folder without harm to what is in it."""
+"""Checks, locks and writes an output folder, without harm to what is in it."""
 
 import os
 import shutil
@@ -6,6 +6,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from filelock import FileLock, Timeout
 
 from ..errors import TercetError
 
@@ -26,7 +28,7 @@ def check_output(folder: str, overwrite: bool) -> None:
 
 
 def check_writable(folder: str) -> None:
-    existing = next(place for place in (Path(folder), *Path(folder).absolute().parents) if place.exists())
+    existing = next(path for path in (Path(folder), *Path(folder).absolute().parents) if path.exists())
     if not existing.is_dir() or not os.access(existing, os.W_OK):
         raise TercetError(f"Cannot write to {folder}: {existing} is not a writable folder.")
 
@@ -34,13 +36,41 @@ def check_writable(folder: str) -> None:
 def check_empty(folder: str) -> None:
     resumable = any(Path(folder).glob("checkpoints/step-*"))
     if resumable or {entry.name for entry in Path(folder).glob("*")} - _LEFT_BY_A_FAILED_RUN:
-        going_on = ", --resume_from_checkpoint latest to go on," * resumable
-        raise TercetError(f"{folder} is not empty. Pass --overwrite_output_dir{going_on} or choose another folder.")
+        or_resume = ", --resume_from_checkpoint latest to go on," if resumable else ""
+        raise TercetError(f"{folder} is not empty. Pass --overwrite_output_dir{or_resume} or choose another folder.")
+
+
+@contextmanager
+def lock_output_dir(folder: str) -> Iterator[None]:
+    """Lock the output folder, so that two runs cannot write to it at once.
+
+    The operating system releases the lock if the process is killed. A new folder that stays empty is removed again.
+    """
+    new_folders = [path for path in (Path(folder), *Path(folder).absolute().parents) if not path.exists()]
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(Path(folder, LOCK), timeout=0)
+    try:
+        lock.acquire()
+    except Timeout as error:
+        message = f"Another run is writing to {folder}. Wait for it, or choose another --output_dir."
+        raise TercetError(message) from error
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            Path(folder, LOCK).unlink()
+        lock.release()
+        with suppress(OSError):
+            for path in new_folders:
+                path.rmdir()
 
 
 @contextmanager
 def replacing(folder: str) -> Iterator[Path]:
-    """A place to write a model. One that was in `folder` before stays whole until the new one is complete."""
+    """Give a temporary folder to write a model into, and then move its files into `folder`.
+
+    A model that was in `folder` before stays whole until the new one is complete.
+    """
     is_new = not Path(folder).exists()
     Path(folder).mkdir(parents=True, exist_ok=True)
     for unfinished in Path(folder).glob(".saving-*"):  # of a run that was killed
@@ -56,13 +86,14 @@ def replacing(folder: str) -> Iterator[Path]:
                 path.replace(Path(folder, path.name))
     finally:
         if is_new:
-            with suppress(OSError):  # if it is empty, nothing came of it
+            with suppress(OSError):  # it is removed only if it has stayed empty
                 Path(folder).rmdir()
 
 
 def flush(folder: Path) -> None:
-    """Onto the disk, so that a power cut after a rename cannot leave the new name with empty files."""
-    for path in [*folder.iterdir(), *[folder] * (os.name == "posix")]:
+    """Write a folder's files to the disk, so that a power cut after a rename cannot leave them empty."""
+    paths = [*folder.iterdir(), folder] if os.name == "posix" else folder.iterdir()  # Windows cannot open a folder
+    for path in paths:
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:
             os.fsync(descriptor)

@@ -1,4 +1,4 @@
-"""What the machine is good at."""
+"""Measures what the machine is fast at, and tunes its memory allocator."""
 
 import ctypes
 import platform
@@ -11,7 +11,7 @@ _STEP_EFFICIENCY = 0.5  # the share of the matrix-product rate that a whole trai
 
 
 def fast_at_bf16(device: torch.device) -> bool:
-    """Without instructions for it, bf16 is emulated and far slower than fp32."""
+    """Return whether the device has instructions for bf16. Without them, bf16 is far slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
@@ -21,13 +21,13 @@ def autocast(device: torch.device, precision: str | None) -> AbstractContextMana
     return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
 
 
-def operations_a_second(device: torch.device, precision: str | None) -> float:
-    """What training can expect here."""
+def training_flops_per_second(device: torch.device, precision: str | None) -> float:
+    """Estimate the FLOPs per second that whole training steps reach on this device."""
     return _STEP_EFFICIENCY * matrix_product_rate(device, precision)
 
 
 def matrix_product_rate(device: torch.device, precision: str | None) -> float:
-    """Operations a second, in the best of a few products."""
+    """Measure the FLOPs per second of a large matrix product, as the best of several tries."""
     size = 512 if device.type == "cpu" else 4096
     matrix = torch.ones(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
     seconds = []
@@ -48,6 +48,6 @@ def keep_freed_memory() -> None:
 
 
 def return_freed_memory() -> None:
-    """Training a tokenizer leaves up to a gigabyte in small pieces, which tensors cannot reuse."""
+    """Give freed memory back to the system. Training a tokenizer leaves up to a gigabyte that tensors cannot reuse."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)

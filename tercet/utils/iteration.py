@@ -1,4 +1,4 @@
-"""Ways through a stream of items that hold only a few of them."""
+"""Helpers for iterators, which hold only a few items in memory."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,7 @@ Item = TypeVar("Item")
 
 
 def peek(items: Iterable[Item], count: int) -> tuple[list[Item], Iterator[Item]]:
-    """The first items, and then all of them again."""
+    """Return the first `count` items, and an iterator over all items, those included."""
     rest = iter(items)
     first = list(islice(rest, count))
     return first, chain(first, rest)
@@ -22,7 +22,7 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def prefetched(items: Iterator[Item]) -> Iterator[Item]:
-    """Each is made in another thread, while the one before it is in use."""
+    """Yield the items, and make each in another thread while the one before it is in use."""
     with ThreadPoolExecutor(1) as worker:
         coming = worker.submit(lambda: list(islice(items, 1)))
         while ready := coming.result():

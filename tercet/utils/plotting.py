@@ -1,4 +1,4 @@
-"""Loss curves as SVG."""
+"""Draws loss curves as SVG."""
 
 import html
 import math
@@ -7,8 +7,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 COLOURS = ("#4c78a8", "#e8710a", "#3c9a5f", "#c8448c", "#8a6bd1", "#b59a00", "#17a2b8", "#8c6d5a")
-_WIDTH, _LEFT, _RIGHT, _TOP, _BOTTOM, _LINE = 640, 56, 616, 36, 256, 18
-_MOST_POINTS = 400
+_WIDTH = 640
+_LEFT, _RIGHT, _TOP, _BOTTOM = 56, 616, 36, 256  # of the plot
+_LINE = 18  # the height of a line of the legend
+_MAX_POINTS = 400
 
 
 class Curve(NamedTuple):
@@ -22,13 +24,13 @@ def points_of(log: Sequence[dict[str, Any]], key: str) -> list[tuple[int, float]
 
 
 def draw_curve(log: Sequence[dict[str, Any]]) -> str | None:
-    """A model card's, from the lines of log.jsonl."""
+    """Draw the training and validation losses in the lines of a log.jsonl, for a model card."""
     series = zip(("training", "validation"), COLOURS, ("loss", "eval_loss"), strict=False)
     return draw_curves("loss, by step", [Curve(name, colour, points_of(log, key)) for name, colour, key in series])
 
 
 def draw_curves(title: str, curves: Sequence[Curve], from_zero: bool = True) -> str | None:
-    """None if there is no point. A loss that has exploded runs along the top, and leaves the others readable."""
+    """Draw the curves, or return None if they have no points. An exploded loss is drawn along the top edge."""
     if not (points := [point for curve in curves for point in curve.points]):
         return None
     every_step, every_loss = zip(*points, strict=True)
@@ -42,28 +44,28 @@ def draw_curves(title: str, curves: Sequence[Curve], from_zero: bool = True) -> 
     def y(loss: float) -> float:
         return round(_BOTTOM - (_BOTTOM - _TOP) * min(1.0, (loss - losses[0]) / (losses[-1] - losses[0])), 1)
 
-    parts = [f'<text x="{_LEFT}" y="20">{title}</text>']
+    elements = [f'<text x="{_LEFT}" y="20">{title}</text>']
     for loss in losses:
-        parts.append(f'<path d="M{_LEFT} {y(loss)}H{_RIGHT}" stroke="#888" stroke-opacity="0.25"/>')
-        parts.append(f'<text x="{_LEFT - 8}" y="{y(loss) + 4}" text-anchor="end">{loss:g}</text>')
-    parts += [f'<text x="{x(step)}" y="{_BOTTOM + 20}" text-anchor="middle">{step:,g}</text>' for step in steps]
+        elements.append(f'<path d="M{_LEFT} {y(loss)}H{_RIGHT}" stroke="#888" stroke-opacity="0.25"/>')
+        elements.append(f'<text x="{_LEFT - 8}" y="{y(loss) + 4}" text-anchor="end">{loss:g}</text>')
+    elements += [f'<text x="{x(step)}" y="{_BOTTOM + 20}" text-anchor="middle">{step:,g}</text>' for step in steps]
     for _, colour, all_points in curves:
-        shown = all_points[:: 1 + len(all_points) // _MOST_POINTS] + all_points[-1:]
+        shown = all_points[:: 1 + len(all_points) // _MAX_POINTS] + all_points[-1:]
         line = " ".join(f"{x(step)},{y(loss)}" for step, loss in shown)
-        parts.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
-        parts += [f'<circle cx="{x(step)}" cy="{y(loss)}" r="3" fill="{colour}"/>' for step, loss in shown[-1:]]
+        elements.append(f'<polyline points="{line}" fill="none" stroke="{colour}" stroke-width="2"/>')
+        elements += [f'<circle cx="{x(step)}" cy="{y(loss)}" r="3" fill="{colour}"/>' for step, loss in shown[-1:]]
     names = {curve.name: curve.colour for curve in curves}
     for number, (name, colour) in enumerate(names.items()):
-        parts.append(
+        elements.append(
             f'<text x="{_LEFT}" y="{_BOTTOM + 44 + _LINE * number}" fill="{colour}">{html.escape(name)}</text>'
         )
     height = _BOTTOM + 38 + _LINE * len(names)
     frame = f'width="{_WIDTH}" height="{height}" font-family="sans-serif" font-size="13" fill="#888"'
-    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *parts, "</svg>\n"])
+    return "\n".join([f'<svg xmlns="http://www.w3.org/2000/svg" {frame}>', *elements, "</svg>\n"])
 
 
 def _ticks(least: float, largest: float) -> list[float]:
-    """Round numbers from just below `least` to just past `largest`."""
+    """Return round numbers from just below `least` to just past `largest`."""
     rough = (largest - least or 1) / 6
     step = next(step for factor in (1, 2, 5, 10) if (step := factor * 10 ** math.floor(math.log10(rough))) >= rough)
     first = math.floor(least / step)

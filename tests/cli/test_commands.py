@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
@@ -8,6 +9,8 @@ from helpers import WORDS, run_python, write_lines
 from transformers import AutoTokenizer
 
 import tercet
+from tercet.cli.main import parse
+from tercet.tasks.registry import TASKS, options_of
 
 
 def test_the_demo_learns_to_read_dates(tmp_path):
@@ -133,3 +136,17 @@ def test_the_installed_command_reads_its_options_before_it_loads_torch(arguments
     assert not loaded & {"torch", "transformers", "numpy", "huggingface_hub"}
     assert result.returncode == status
     assert message in result.stdout + result.stderr
+
+
+def test_a_tasks_help_has_only_its_options_and_an_example_that_parses(cli):
+    for name, spec in TASKS.items():
+        text = cli("train", name, "--help").out
+        assert set(re.findall(r"^  --(\w+)", text, re.MULTILINE)) == {"options", *options_of(spec)}
+        (example,) = re.findall(r"^  tercet (train .*)", text, re.MULTILINE)
+        assert parse(example.split())["task"] == name
+    assert "--horizon" in text and "--vocab_size" not in text and "--whole_word_mask" not in text
+    assert parse(["train", "gpt", "--whole-word-mask", "false"])["whole_word_mask"] == "false"
+
+
+def test_the_version_is_that_of_the_package(cli):
+    assert cli("--version").out == f"tercet {metadata.version('tercet')}\n"

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainingArguments
 
 import tercet
-from tercet.data.batching.masking import Masker, addressed_draws
+from tercet.data.batching.masking import Masker, masking_draws
 
 TEXTS = ["中华人民共和国的首都是北京，我们在那里学习transformer语言模型。" * 2, "他[SEP]很喜欢吃巧克力CT", "好"]
 
@@ -96,15 +96,15 @@ def test_a_data_loaders_workers_draw_anew_in_each_epoch(seed, chinese_tokenizer,
 
 def test_in_our_loop_the_mask_of_an_example_does_not_depend_on_its_batch(chinese_tokenizer):
     masker, ids = Masker(chinese_tokenizer), np.arange(800, 900)[None]
-    alone = masker(ids, addressed_draws(1, 0, np.array([5]), 100))[0]
-    among = masker(np.pad(ids.repeat(2, 0), ((0, 0), (0, 20))), addressed_draws(1, 0, np.array([9, 5]), 120))[0]
+    alone = masker(ids, masking_draws(1, 0, np.array([5]), 100))[0]
+    among = masker(np.pad(ids.repeat(2, 0), ((0, 0), (0, 20))), masking_draws(1, 0, np.array([9, 5]), 120))[0]
     assert (among[1, :100] == alone[0]).all()
     assert (among[0, :100] != alone[0]).any()
-    assert (masker(ids, addressed_draws(1, 1, np.array([5]), 100))[0] != alone).any()
+    assert (masker(ids, masking_draws(1, 1, np.array([5]), 100))[0] != alone).any()
 
 
 def test_addressed_draws_are_uniform_and_unrelated():
-    draws = addressed_draws(0, 0, np.arange(500), 100).reshape(4, -1)
+    draws = masking_draws(0, 0, np.arange(500), 100).reshape(4, -1)
     assert np.histogram(draws, 10, (0, 1))[0] / draws.size == pytest.approx([0.1] * 10, abs=0.003)
     assert np.corrcoef(draws) == pytest.approx(np.eye(4), abs=0.02)
 

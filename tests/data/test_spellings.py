@@ -19,12 +19,12 @@ from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 
 import tercet
+from tercet.data.corpus.run_sources import resolve_sources
 from tercet.data.sources.compression import zstd
 from tercet.data.sources.lines import read_lines
 from tercet.data.sources.source import Source
 from tercet.tasks.translation.reader import read_sources
-from tercet.training.options import TrainingOptions
-from tercet.training.tasks import task_class
+from tercet.training.arguments.request import parse_request
 
 SCRIPTS = {
     "gb18030": ["北京是中国的首都。", "今天天气很好", "我不知道"],
@@ -90,11 +90,13 @@ def spellings(task, encoding):
 
 
 def read(task, data, **options):
-    task = task_class(task).for_data(TrainingOptions(train_file=data, **options))
-    records = [
-        record[:2] if hasattr(record, "where") else tuple(record) for record in task.records(task.inputs.training)
-    ]
-    return records, dict(task.inputs.tally.skipped)
+    request = parse_request(task, {"train_file": data, "output_dir": "unused", **options})
+    sources = resolve_sources(request.data)
+    found, counts = (
+        request.task_spec.load().from_data(request.task, sources, request.model).read_split(sources.training)
+    )
+    records = [record[:2] if hasattr(record, "where") else tuple(record) for record in found]
+    return records, dict(+counts.skipped)
 
 
 @pytest.mark.parametrize("encoding", SCRIPTS)

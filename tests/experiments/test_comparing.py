@@ -7,8 +7,7 @@ import yaml
 from helpers import ROOT, SMALL
 
 import tercet
-from tercet.experiments.runner import compare
-from tercet.experiments.study import Study
+from tercet.experiments.study import plan_study
 from tercet.training.loop import train_steps
 
 
@@ -53,7 +52,7 @@ def test_an_interrupted_study_goes_on_and_repeats_nothing(cli, base, tmp_path, m
                 raise KeyboardInterrupt
             yield step
 
-    monkeypatch.setattr("tercet.training.fitting.train_steps", counted)
+    monkeypatch.setattr("tercet.training.trainer.train_steps", counted)
     cli(*command, "--output_dir", tmp_path / "broken", status=130)
     assert cli(*command, "--output_dir", tmp_path / "broken").out == expected
     assert taken == [*range(1, 13), *range(1, 7), *range(5, 13)]
@@ -72,7 +71,8 @@ def test_a_file_names_variants_and_a_run_to_follow_each(files, tmp_path):
         "then": {"task": "classify", "train_file": str(rows), "max_steps": 2, "max_minutes": 5, "frozen_layers": 1},
     }
     (tmp_path / "study.yaml").write_text(json.dumps(study))
-    table = compare(Study.gather(str(tmp_path / "study.yaml"), [], None, {"output_dir": tmp_path / "out"}))
+    assert tercet.compare(tmp_path / "study.yaml", output_dir=tmp_path / "out") == results(tmp_path / "out")
+    table = (tmp_path / "out/results.md").read_text()
     assert "then_accuracy" in table and r"| \<b\>ERT\| |" in table
     kinds = [json.loads(path.read_text())["architectures"][0] for path in tmp_path.glob("out/*/*/*-then/config.json")]
     assert sorted(kinds) == ["TercetBertForSequenceClassification", "TercetGPTForSequenceClassification"]
@@ -80,7 +80,7 @@ def test_a_file_names_variants_and_a_run_to_follow_each(files, tmp_path):
 
 
 def test_a_finished_run_is_a_base(gpt):
-    study = Study.gather(gpt.folder, ["dropout=0,0.2", "adam-beta2=0.9,0.999"], 2, {"output_dir": "unused"})
+    study = plan_study(gpt.folder, ["dropout=0,0.2", "adam-beta2=0.9,0.999"], 2, {"output_dir": "unused"})
     assert (len(study.variants), study.seeds) == (4, [42, 43])
     last = study.variants["dropout=0.2 adam_beta2=0.999"]
     assert (last["task"], last["max_steps"], last["adam_beta2"]) == ("gpt", 150, "0.999")
@@ -90,7 +90,7 @@ def test_a_finished_run_is_a_base(gpt):
 @pytest.mark.parametrize("path", sorted(ROOT.glob("benchmarks/studies/*.yaml")), ids=lambda path: path.stem)
 def test_the_studies_are_well_formed(path):
     flags = {"output_dir": "unused", "parts": path.with_name("one_way.py")}
-    assert len(Study.gather(str(path), [], None, flags).seeds) == 3
+    assert len(plan_study(str(path), [], None, flags).seeds) == 3
 
 
 @pytest.mark.parametrize(
@@ -106,7 +106,7 @@ def test_the_studies_are_well_formed(path):
 )
 def test_mistakes_are_found_before_the_first_run(vary, flags, message):
     with pytest.raises(tercet.TercetError, match=message):
-        Study.gather("gpt", vary, None, {"train_file": "absent", "output_dir": "unused", "max_steps": 5} | flags)
+        plan_study("gpt", vary, None, {"train_file": "absent", "output_dir": "unused", "max_steps": 5} | flags)
 
 
 @pytest.mark.parametrize(
@@ -124,4 +124,4 @@ def test_mistakes_in_the_second_run_are_found_before_the_first(then, message, tm
     then = run | {"task": "classify"} | then if isinstance(then, dict) else then
     (tmp_path / "study.json").write_text(json.dumps(run | {"task": "gpt", "then": then}))
     with pytest.raises(tercet.TercetError, match=message):
-        Study.gather(str(tmp_path / "study.json"), ["dropout=0,0.1"], None, {"output_dir": "unused"})
+        plan_study(str(tmp_path / "study.json"), ["dropout=0,0.1"], None, {"output_dir": "unused"})

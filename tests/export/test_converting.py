@@ -12,6 +12,7 @@ import transformers as hf
 from helpers import ROOT, VARIANTS, close, padded_batch, run_python, small_model
 from safetensors.torch import load_file
 from stock_models import stock_model
+from tercet.training.recipes import FAST_PARTS
 
 import tercet
 from tercet.architectures.loading import load
@@ -19,7 +20,6 @@ from tercet.export.convert import convert
 from tercet.export.registry import TARGETS
 from tercet.export.to_ctranslate2 import write_ctranslate2
 from tercet.export.to_transformers import as_stock
-from tercet.training.recipes import FAST_PARTS
 
 LEARNED = {"position_encoding": "learned", "position_offset": 2, "embedding_norm": True}
 LLAMA = VARIANTS["rotary"] | {"qk_norm": False}

@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tercet
 from tercet.inspection.heads import head_scores
-from tercet.inspection.trace import readable
-from tercet.training.replay import Replay
+from tercet.inspection.trace import token_labels
+from tercet.training.callbacks.replay import Replay
 
 TEXTS = ["red cat runs today.", "blue dog sleeps here. green cat sings."]
 
@@ -34,7 +34,7 @@ def test_the_weights_and_vectors_are_the_stock_models():
 
 def test_byte_pieces_show_their_character():
     tokenizer = AutoTokenizer.from_pretrained("distilbert/distilgpt2")
-    labels = readable(tokenizer, tokenizer.encode("an 苹果"))
+    labels = token_labels(tokenizer, tokenizer.encode("an 苹果"))
     assert labels[0] == "an" and labels[-1].startswith("果\u2009")
     assert {sign for label in labels for sign in label if not sign.isascii()} == set("苹果\u2009")
 

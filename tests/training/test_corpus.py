@@ -11,16 +11,14 @@ from pathlib import Path
 import datasets
 import numpy as np
 import pytest
-from accelerate import Accelerator
 from every_task import KINDS, TEXTS
-from helpers import SMALL, close, write_lines
+from helpers import SMALL, close, prepared_run, write_lines
 from safetensors.torch import load_file
 
 import tercet
 from tercet.data.batching.ragged import Ragged
-from tercet.training.options import TrainingOptions
-from tercet.training.preparation import prepare
-from tercet.training.tasks.translation import Translation
+from tercet.data.corpus.fingerprint import hash_code
+from tercet.tasks.translation.task import TranslationProcessor
 from tercet.utils.cache import cached_entry
 
 QUICK = {"config_overrides": SMALL, "max_steps": 3}
@@ -33,11 +31,9 @@ def cache(tmp_path, monkeypatch):
 
 
 def ids(task, **options):
-    setup = prepare(
-        task, TrainingOptions.gather({"output_dir": "unused", "config_overrides": SMALL, **options}), Accelerator()
-    )
-    table = {name: [column[row].tolist() for row in range(len(column))] for name, column in setup.corpus.first.items()}
-    return table, setup.task.total_tally().to_dict(), setup.validator.table["input_ids"].values.tolist()
+    corpus = prepared_run(task, **{"config_overrides": SMALL, **options}).corpus
+    table = {name: [column[row].tolist() for row in range(len(column))] for name, column in corpus.first_table.items()}
+    return table, corpus.counts.to_dict(), corpus.validation_table["input_ids"].values.tolist()
 
 
 CASES = {name: (task, row, options) for name, (task, row, options) in KINDS.items()}
@@ -54,10 +50,10 @@ def test_ids_are_the_same_in_memory_in_parts_and_from_the_cache(task, row, optio
     options = options | {"train_file": write_lines(tmp_path / "a.jsonl", map(row, TEXTS)), "max_seq_length": 32}
     expected = ids(task, cache=False, **options)
     assert not cache.exists()
-    monkeypatch.setattr("tercet.training.corpus.blocks._PART_CHARACTERS", 100)
+    monkeypatch.setattr("tercet.data.corpus.corpus._CHUNK_CHARACTERS", 100)
     assert ids(task, **options) == expected
-    monkeypatch.setattr("tercet.training.tasks.task.Task.records", None)
-    monkeypatch.setattr("tercet.training.tokenizing.train_tokenizer", None)
+    monkeypatch.setattr("tercet.tasks.base.Task.read_split", None)
+    monkeypatch.setattr("tercet.training.build_tokenizer.train_tokenizer", None)
     assert ids(task, **options) == expected
 
 
@@ -81,12 +77,19 @@ def test_the_key_is_the_content_the_tokenizer_and_the_options(cli, cache, files,
     assert [path.name for path in cache.iterdir() if path.suffix != ".lock"] == ["mine.txt"]
 
 
+def test_the_key_covers_the_code_at_any_depth(tmp_path):
+    for name, text in (("one", "a = 1"), ("same", "a = 1"), ("other", "a = 2")):
+        (folder := tmp_path / name / "data/formats/deep").mkdir(parents=True)
+        (folder / "reader.py").write_text(text)
+    assert hash_code(tmp_path / "one") == hash_code(tmp_path / "same") != hash_code(tmp_path / "other")
+
+
 def test_ids_are_mapped_and_a_cut_file_is_made_again(cache, files):
     expected = ids("seq2seq", train_file=files.pairs)
     (path,) = cache.glob("ids-*/ids.arrow")
     path.write_bytes(path.read_bytes()[:100])
     assert ids("seq2seq", train_file=files.pairs) == expected
-    column = prepare("seq2seq", TrainingOptions(train_file=files.pairs), Accelerator()).corpus.first["labels"]
+    column = prepared_run("seq2seq", train_file=files.pairs).corpus.first_table["labels"]
     assert isinstance(column, Ragged)
     assert not column.values.flags.owndata and not column.values.flags.writeable
 
@@ -126,8 +129,8 @@ def test_a_label_that_the_sample_misses_is_still_known(monkeypatch, tmp_path):
 @pytest.mark.parametrize("task", ["seq2seq", "bert", "gpt"])
 def test_literal_control_tokens_stay_text(task):
     rows = [{"text": f"{number} [MASK] </s> [SEP] <pad>", "target": "</s> <s>"} for number in range(40)]
-    setup = prepare(task, TrainingOptions(train_file=rows, cache=False), Accelerator())
-    stored, specials = setup.corpus.stored["input_ids"], setup.task.tokenizer.all_special_ids
+    setup = prepared_run(task, train_file=rows, cache=False)
+    stored, specials = setup.corpus.stored["input_ids"], setup.processor.tokenizer.all_special_ids
     assert np.isin(stored.values, specials).sum() == len(stored) * (2 if task == "bert" else 1)
 
 
@@ -147,10 +150,10 @@ def endless():
 
 
 def test_an_endless_generator_is_read_only_as_far_as_needed_and_nothing_is_cached(cache, tmp_path, monkeypatch):
-    monkeypatch.setattr("tercet.training.corpus.survey.STREAM_HEAD", 300)
-    rows, seen, encode = endless(), [], Translation.encode
+    monkeypatch.setattr("tercet.data.corpus.scan.STREAM_HEAD", 300)
+    rows, seen, encode = endless(), [], TranslationProcessor.encode
     monkeypatch.setattr(
-        Translation, "encode", lambda task, pairs, **more: seen.append(pairs) or encode(task, pairs, **more)
+        TranslationProcessor, "encode", lambda task, pairs, **more: seen.append(pairs) or encode(task, pairs, **more)
     )
     options = {
         "streaming": True,
@@ -160,7 +163,7 @@ def test_an_endless_generator_is_read_only_as_far_as_needed_and_nothing_is_cache
         "max_steps": 6,
     }
     metrics = tercet.train("seq2seq", train_file=rows, output_dir=tmp_path / "model", **options)
-    _, validation, *blocks = ([int(pair.source) for pair in pairs] for pairs in seen)
+    validation, _, *blocks = ([int(pair.source) for pair in pairs] for pairs in seen)
     trained = [number for block in blocks for number in block]
     assert sorted(trained + validation) == list(range(len(trained) + 15))
     assert int(next(rows)["source"]) < 800
@@ -201,7 +204,7 @@ def test_a_stream_starts_over_if_it_can_and_counts_each_skipped_row_once(tmp_pat
 @pytest.mark.parametrize("task", ["seq2seq", "bert"])
 def test_a_resumed_run_seeks_in_a_dataset_that_can(task, shuffled, tmp_path, monkeypatch):
     """A row is one record for the translator, and two for BERT."""
-    monkeypatch.setattr("tercet.training.corpus.survey.STREAM_HEAD", 100)
+    monkeypatch.setattr("tercet.data.corpus.scan.STREAM_HEAD", 100)
     rows = [{"text": f"{number} a\nb {number}", "target": "x" * (number % 10)} for number in range(2000)]
     read = []
     data = datasets.Dataset.from_list(rows).to_iterable_dataset(num_shards=4)

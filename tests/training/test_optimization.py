@@ -4,23 +4,23 @@ from helpers import close
 from torch.optim._muon import _zeropower_via_newtonschulz
 
 import tercet
-from tercet.training import recipes, sizing
-from tercet.training.muon import Muon, orthogonalize
-from tercet.training.options import TrainingOptions
-from tercet.training.schedule import Schedule
+from tercet.options.groups import OptimizationOptions
+from tercet.training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
+from tercet.training.defaults.model_size import choose_preset, shrink_below_tiny
+from tercet.training.defaults.workload import Workload
+from tercet.training.optim.muon import Muon, orthogonalize
+from tercet.training.optim.schedule import Schedule
 
-WORK = sizing.Workload(tokens=10**6, examples=10**4, operations=None)
-
-
-def resolved(config, **given):
-    options = TrainingOptions(**given)
-    recipes.fill_optimization(options, config, WORK, most_epochs=10)
-    return options
+WORK = Workload(tokens=10**6, examples=10**4, flops_budget=None)
 
 
-def rates(options):
-    schedule = Schedule(options)
-    return [schedule.rate(step, schedule.progress(step, 0, 0)) for step in range(options.max_steps)]
+def resolved(config, recipe="fast", work=WORK, may_freeze=False, **given):
+    return choose_hyperparameters(OptimizationOptions(**given), ModelFacts(config, recipe, 40, may_freeze), work, 1000)
+
+
+def rates(hyper):
+    schedule = Schedule(hyper)
+    return [schedule.learning_rate(step, schedule.progress(step, 0, 0)) for step in range(hyper.limits.max_steps)]
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
@@ -37,7 +37,7 @@ def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape, 
 
 def test_batched_muon_follows_torchs(monkeypatch):
     """Given torch's polynomial. Ours reaches the same band in fewer steps, but another point within it."""
-    monkeypatch.setattr("tercet.training.muon.orthogonalize", lambda matrices: torch.stack(
+    monkeypatch.setattr("tercet.training.optim.muon.orthogonalize", lambda matrices: torch.stack(
         [_zeropower_via_newtonschulz(matrix, (3.4445, -4.775, 2.0315), 5, 1e-7) for matrix in matrices]
     ))  # fmt: skip
     torch.manual_seed(0)
@@ -79,22 +79,20 @@ def test_a_users_warm_up_is_not_shortened():
 
 
 def test_the_nearest_limit_decides():
-    schedule = Schedule(TrainingOptions(max_steps=100, num_train_epochs=2), seconds=60)
+    schedule = Schedule(resolved(tercet.TercetGPTConfig(), max_steps=100, num_train_epochs=2, max_minutes=1))
     assert [schedule.progress(*done) for done in [(50, 0.5, 6), (10, 1.5, 6), (10, 0.5, 90)]] == [0.5, 0.75, 1]
 
 
 def test_the_default_size_follows_the_corpus_and_the_time():
     def size(tokens, operations=None):
-        return sizing.choose_preset("gpt", sizing.Workload(tokens, 1000, operations))
+        return choose_preset("gpt", Workload(tokens, 1000, operations))
 
     assert [size(10**5), size(10**7), size(10**9), size(10**9, operations=1e13)] == ["tiny", "small", "base", "tiny"]
 
 
 def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
     def batch(operations):
-        options = TrainingOptions(model_name_or_path="a-model")
-        recipes.fill_optimization(options, tercet.TercetBertConfig(), sizing.Workload(10**6, 10**4, operations), 10)
-        return options.batch_tokens
+        return resolved(tercet.TercetBertConfig(), "fine-tuning", Workload(10**6, 10**4, operations)).batch_tokens
 
     assert batch(None) == batch(1e18) == 1600 > batch(1e14) > batch(1e12) == 400
 
@@ -102,7 +100,7 @@ def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
 def test_the_lower_half_is_frozen_only_where_time_is_short_of_half_an_epoch():
     epoch = 6 * 85e6 * 10**6  # BERT-base on a million tokens
     frozen = [
-        sizing.layers_to_freeze(tercet.TercetBertConfig(), sizing.Workload(10**6, 10**4, operations))
+        resolved(tercet.TercetBertConfig(), "fine-tuning", Workload(10**6, 10**4, operations), True).frozen_layers
         for operations in (None, 0.6 * epoch, 0.4 * epoch)
     ]
     assert frozen == [0, 0, 6]
@@ -110,12 +108,9 @@ def test_the_lower_half_is_frozen_only_where_time_is_short_of_half_an_epoch():
 
 def test_a_time_limit_of_seconds_or_minutes_takes_a_model_below_tiny_and_smaller_batches():
     def settled(minutes):
-        work, options = (
-            sizing.Workload(450_000, 29_000, minutes and minutes * 4.6e12),
-            TrainingOptions(max_minutes=minutes),
-        )
-        config = tercet.TercetSeq2SeqConfig.from_preset("tiny", vocab_size=5000, **sizing.below_tiny("seq2seq", work))
-        recipes.fill_optimization(options, config, work, 40)
+        work = Workload(450_000, 29_000, minutes and minutes * 4.6e12)
+        config = tercet.TercetSeq2SeqConfig.from_preset("tiny", vocab_size=5000, **shrink_below_tiny("seq2seq", work))
+        options = resolved(config, work=work, max_minutes=minutes)
         return config.hidden_size, config.encoder_layers + config.decoder_layers, options.batch_tokens
 
     assert [settled(minutes) for minutes in (0.2, 1, 10, None)] == [

@@ -234,7 +234,8 @@ def test_when_one_process_dies_the_other_ends_and_the_checkpoint_is_whole(cases,
                 process.kill()
     assert first.returncode != 0
     assert (
-        tercet.training.checkpoints.shelf.find_checkpoint("latest", str(tmp_path / "run")).state["step"]["number"] >= 2
+        tercet.training.checkpoints.manager.find_checkpoint("latest", str(tmp_path / "run")).state["step"]["number"]
+        >= 2
     )
 
 
@@ -271,7 +272,7 @@ def test_a_model_starts_one_block_at_a_time_with_the_weights_of_a_whole_start():
         blocks.append(block.state_dict())
         block.to("meta")
 
-    initialize_weights(parted, seed=1, then=let_go)
+    initialize_weights(parted, seed=1, on_block=let_go)
     close(blocks, [block.state_dict() for block in (*whole.model.encoder.layers, *whole.model.decoder.layers)], 0)
     assert whole.lm_head.weight is whole.model.encoder.embed_tokens.weight
     assert whole.lm_head.weight.std().item() == pytest.approx(64**-0.5, rel=0.05)

@@ -4,9 +4,11 @@ import shlex
 
 import pytest
 import transformers
+from helpers import CLASSES, small_model
 
+from tercet.distributed.stages import idle_share, split_into_stages
 from tercet.modeling.backbone.weight_init import build_on_meta
-from tercet.training.parallel.costs import Costs
+from tercet.modeling.flops import TokenFlops
 
 
 def planned(cli, *flags):
@@ -57,19 +59,26 @@ def test_gpt3(cli):
 @pytest.mark.parametrize("stages", [2, 4])
 @pytest.mark.parametrize("head", [0, 2.5, 40])
 def test_no_other_split_has_a_faster_slowest_stage(stages, head):
-    costs = Costs(0.1, [1 + layer % 3 for layer in range(13)], head)
+    costs = TokenFlops(0.1, [1 + layer % 3 for layer in range(13)], head)
     every = ([0, *cuts, 13] for cuts in itertools.combinations(range(1, 13), stages - 1))
-    best = min(max(costs.of_stage(range(*pair)) for pair in itertools.pairwise(cuts)) for cuts in every)
-    split = costs.split(stages)
+    best = min(max(costs.in_stage(range(*pair)) for pair in itertools.pairwise(cuts)) for cuts in every)
+    split = split_into_stages(costs, stages)
     assert [layer for layers in split for layer in layers] == list(range(13))
-    assert max(map(costs.of_stage, split)) == best
+    assert max(map(costs.in_stage, split)) == best
 
 
 def test_even_stages_idle_for_the_known_share():
-    costs = Costs(0, [1] * 8, 0)
-    assert costs.idle_share(costs.split(4), passes=16) == pytest.approx((4 - 1) / (16 + 4 - 1))
+    costs = TokenFlops(0, [1] * 8, 0)
+    assert idle_share(costs, split_into_stages(costs, 4), micro_batches=16) == pytest.approx((4 - 1) / (16 + 4 - 1))
 
 
 @pytest.mark.parametrize("flags", [[], ["--preset", "gpt5"], ["--preset", "tiny", "--devices", 3, "--num_machines", 2]])
 def test_mistakes(cli, flags):
     assert cli("plan", *flags, status=2).err.count("\n") == 1
+
+
+@pytest.mark.parametrize("feed_forward", ["plain", "gated"])
+@pytest.mark.parametrize("family", CLASSES)
+def test_the_estimate_from_a_config_equals_the_count_on_the_model_without_its_keys(family, feed_forward):
+    model = small_model(family, feed_forward=feed_forward)
+    assert TokenFlops.of_shape(model.config.to_dict()).blocks == TokenFlops.of_model(model, length=0).blocks

@@ -14,8 +14,6 @@ from helpers import ROOT, close, run_python, write_lines
 from safetensors.torch import load_file
 
 import tercet
-from tercet.training.options import TrainingOptions
-from tercet.training.run import train_task
 
 TINY = "hidden_size=16,num_attention_heads=2,dropout=0.1,"
 SHAPES = {"seq2seq": "encoder_layers=1,decoder_layers=1", "bert": "num_hidden_layers=1", "gpt": "num_hidden_layers=1"}
@@ -41,8 +39,13 @@ def same_weights(*folders):
 
 def watched(task, options, at, action):
     """Trains, and calls `action(model)` after that step."""
-    settings = TrainingOptions.gather(options | {"eval_steps": 1})
-    return train_task(task, settings, watcher=lambda step, task, model: step == at and action(model))
+
+    class Watcher(tercet.Callback):
+        def on_evaluate(self, trainer, step, metrics):
+            if step.number == at:
+                action(trainer.model)
+
+    return tercet.train(task, callbacks=[Watcher()], **options | {"eval_steps": 1})
 
 
 @pytest.mark.parametrize(
@@ -140,14 +143,14 @@ def test_changes_that_matter_are_refused_by_name(change, message, run):
 
 
 def test_a_newer_format_is_refused_by_name(run, monkeypatch):
-    monkeypatch.setattr("tercet.training.checkpoints.shelf.CHECKPOINT_FORMAT", 0)
+    monkeypatch.setattr("tercet.training.checkpoints.manager.CHECKPOINT_FORMAT", 0)
     with pytest.raises(tercet.TercetError, match="format_version 1"):
         tercet.train("gpt", **run)
 
 
 def test_a_finished_run_goes_on_under_a_longer_limit_from_moved_data_and_the_cache(run, tmp_path, monkeypatch):
     before = json.loads(Path(run["output_dir"], "metrics.json").read_text())
-    monkeypatch.setattr("tercet.training.tasks.task.Task.records", None)
+    monkeypatch.setattr("tercet.tasks.base.Task.read_split", None)
     after = tercet.train("gpt", **run | {"max_steps": 40, "train_file": shutil.copy(run["train_file"], tmp_path)})
     rates = log(run["output_dir"], "learning_rate")
     assert (after["steps"], after["resumed_from_step"], len(rates)) == (40, 12, 40)
@@ -212,15 +215,15 @@ def exhaust_the_memory(model):
 
 
 @pytest.mark.parametrize(
-    ("mishap", "message"), [(fill_the_disk, "Free some space"), (exhaust_the_memory, "memory ran out")]
+    ("failure", "message"), [(fill_the_disk, "Free some space"), (exhaust_the_memory, "memory ran out")]
 )
 def test_a_full_disk_or_memory_ends_clearly_and_the_last_checkpoint_is_whole(
-    mishap, message, finished, tmp_path, capsys
+    failure, message, finished, tmp_path, capsys
 ):
     options, limits = finished | {"output_dir": tmp_path}, resource.getrlimit(resource.RLIMIT_FSIZE)
     try:
         with pytest.raises(tercet.TercetError, match=f"{message}.*--resume_from_checkpoint latest"):
-            watched("gpt", options, 6, mishap)
+            watched("gpt", options, 6, failure)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert [path.name for path in (tmp_path / "checkpoints").iterdir()] == ["step-00000004"]

@@ -87,9 +87,12 @@ def test_evaluations_leave_training_alone(files, tmp_path):
 def test_compiled_blocks_learn_the_same(files, tmp_path):
     """The captured graphs are run as they are. Building their kernels takes a minute, which a benchmark spends."""
     options = {"train_file": files.text, **EXACT, "max_steps": 3, "max_seq_length": 16}
+    graphs = []
     for compiled in (False, True):
+        torch._dynamo.utils.counters.clear()  # they count over the whole process, earlier tests included
         tercet.train("gpt", output_dir=tmp_path / str(compiled), torch_compile=compiled, **options)
-    assert torch._dynamo.utils.counters["stats"]["unique_graphs"]
+        graphs.append(torch._dynamo.utils.counters["stats"]["unique_graphs"])
+    assert graphs[0] == 0 < graphs[1]
     close(losses(tmp_path / "True"), losses(tmp_path / "False"), 1e-4)
 
 

@@ -179,20 +179,24 @@ def test_whole_word_masking_saves_the_users_dictionary_with_the_model(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("task", "name"),
+    ("task", "name", "examples", "labels"),
     [
-        ("gpt", "wikitext2/valid.txt.gz"),
-        ("bert", "wikitext2/valid.txt.gz"),
-        ("classify", "chnsenticorp/dev.tsv.gz"),
-        ("classify", "sst2/dev.txt.gz"),
-        ("tag", "wnut17/dev.conll.gz"),
-        ("tag", "uner_zh/dev.iob2.gz"),
-        ("qa", "cmrc2018/trial.json.gz"),
-        ("qa", "xquad/en.json.gz"),
+        ("gpt", "wikitext2/valid.txt.gz", 720, None),
+        ("bert", "wikitext2/valid.txt.gz", 2461, None),
+        ("classify", "chnsenticorp/dev.tsv.gz", 1200, 2),
+        ("classify", "sst2/dev.txt.gz", 872, 2),
+        ("tag", "wnut17/dev.conll.gz", 1009, 13),
+        ("tag", "uner_zh/dev.iob2.gz", 500, 7),
+        ("qa", "cmrc2018/trial.json.gz", 1002, None),
+        ("qa", "xquad/en.json.gz", 1190, None),
     ],
 )
-def test_real_files_train_as_they_are(task, name, tmp_path):
+def test_real_files_train_as_they_are(task, name, examples, labels, tmp_path):
+    """Every example and every label that the data set is known to have is used, or counted as skipped."""
     options = {"config_overrides": SMALL + ",num_hidden_layers=1", "max_steps": 2}
     metrics = tercet.train(task, train_file=corpus(name), output_dir=tmp_path, **options)
-    assert metrics["steps"] == 2
+    skipped = {"questions without text or without a context": 2} if name.startswith("cmrc") else {}
+    assert (metrics["steps"], metrics["skipped"]) == (2, skipped)
+    assert metrics["train_examples"] + metrics["validation_examples"] + sum(skipped.values()) == examples
+    assert labels is None or len(json.loads((tmp_path / "config.json").read_text())["label2id"]) == labels
     assert 0 < metrics["loss"] < 12

@@ -71,7 +71,7 @@ class Masker:
         return maskable & ((start_on_circle / circle_length + offset) % 1 < self.probability)
 
 
-def addressed_draws(seed: int, epoch: int, examples: np.ndarray, length: int) -> np.ndarray:
+def masking_draws(seed: int, epoch: int, examples: np.ndarray, length: int) -> np.ndarray:
     """Return `Masker`'s random numbers. They depend on the seed, epoch, example and position, but not on the batch."""
     key = np.random.SeedSequence([seed, epoch]).generate_state(1, np.uint64)
     counters = np.arange(length * DRAWS, dtype=np.uint64).reshape(length, 1, DRAWS).T

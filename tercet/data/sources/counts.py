@@ -1,8 +1,6 @@
 """Counts of the input that was not used as it came, and the notices about how it was read."""
 
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -31,22 +29,14 @@ class DataCounts:
     def __add__(self, other: "DataCounts") -> "DataCounts":
         return DataCounts(self.skipped + other.skipped, self.cut + other.cut, self.repaired + other.repaired)
 
+    def __sub__(self, other: "DataCounts") -> "DataCounts":
+        return DataCounts(self.skipped - other.skipped, self.cut - other.cut, self.repaired - other.repaired)
+
     def report(self) -> None:
         """Log one line for each cause."""
         for action, causes in self.to_dict().items():
             for cause, count in causes.items():
                 logger.warning(f"{action.capitalize()} {count:,}: {cause}.")
-
-    def restore(self, counts: CountsDict) -> None:
-        vars(self).update(vars(self.from_dict(counts)))
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        counts = self.to_dict()
-        try:
-            yield
-        finally:
-            self.restore(counts)
 
 
 @dataclass

@@ -9,20 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import TercetError
-from .datasets import OneShotRows, dataset_sources, is_path, is_saved_dataset, open_dataset
-from .digest import check_rereadable, content_digest
+from .datasets import dataset_sources, is_path, is_saved_dataset, open_dataset
 from .source import STANDARD_INPUT, Source
-
-__all__ = [
-    "OneShotRows",
-    "check_rereadable",
-    "content_digest",
-    "find_sources",
-    "is_path",
-    "is_saved_dataset",
-    "open_dataset",
-    "sources_from_rows",
-]
 
 _NOT_DATA = re.compile(r"(\.|~\$|__MACOSX|readme|licen[cs]e|thumbs\.db|desktop\.ini)", re.IGNORECASE)
 

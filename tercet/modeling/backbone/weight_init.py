@@ -11,10 +11,12 @@ from ...errors import TercetError
 from .block import Block
 
 
-def initialize_weights(model: PreTrainedModel, seed: int, then: Callable[[Block], object] = lambda block: None) -> None:
+def initialize_weights(
+    model: PreTrainedModel, seed: int, on_block: Callable[[Block], object] = lambda block: None
+) -> None:
     """Fill every tensor that is still on the meta device. The values depend only on `seed`.
 
-    `then` is called with each block as soon as the block is filled, and may shard the block or free it.
+    `on_block` is called with each block as soon as the block is filled, and may shard the block or free it.
     """
 
     def visit(module: nn.Module) -> None:
@@ -32,7 +34,7 @@ def initialize_weights(model: PreTrainedModel, seed: int, then: Callable[[Block]
                 if tensor.isnan().any():
                     raise TercetError(f"{type(module).__name__} must fill its own tensors in reset_parameters().")
         if isinstance(module, Block):
-            then(module)
+            on_block(module)
 
     with torch.random.fork_rng([]):
         torch.default_generator.manual_seed(seed)

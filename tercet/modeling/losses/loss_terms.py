@@ -15,7 +15,7 @@ from .linear_cross_entropy import linear_cross_entropy
 IGNORE_INDEX = -100
 
 
-class Term(NamedTuple):
+class LossTerm(NamedTuple):
     """Holds a summed loss, and the number of targets in the sum."""
 
     total: Tensor
@@ -31,7 +31,7 @@ class LossOutput(ModelOutput):
     """Holds the result of `forward(..., loss_only=True)`. `loss` is the sum of the terms' means."""
 
     loss: Tensor | None = None
-    terms: dict[str, Term] | None = None
+    terms: dict[str, LossTerm] | None = None
 
 
 def count_targets(labels: Tensor) -> Tensor:
@@ -40,14 +40,14 @@ def count_targets(labels: Tensor) -> Tensor:
     return (labels != IGNORE_INDEX).sum()
 
 
-def cross_entropy(logits: Tensor, labels: Tensor, label_smoothing: float = 0.0) -> Term:
+def cross_entropy(logits: Tensor, labels: Tensor, label_smoothing: float = 0.0) -> LossTerm:
     """Compute the cross entropy of logits (..., classes) against labels (...)."""
     logits = logits.flatten(0, -2).to(torch.promote_types(logits.dtype, torch.float32))
     total = F.cross_entropy(logits, labels.flatten(), reduction="sum", label_smoothing=label_smoothing)
-    return Term(total, count_targets(labels))
+    return LossTerm(total, count_targets(labels))
 
 
-def projected_cross_entropy(hidden: Tensor, head: nn.Module, labels: Tensor, label_smoothing: float = 0.0) -> Term:
+def projected_cross_entropy(hidden: Tensor, head: nn.Module, labels: Tensor, label_smoothing: float = 0.0) -> LossTerm:
     """Compute `cross_entropy(head(hidden), labels)`, but project only the labelled positions, a chunk at a time."""
     scored = labels != IGNORE_INDEX
     hidden, labels = hidden[scored], labels[scored]
@@ -55,10 +55,12 @@ def projected_cross_entropy(hidden: Tensor, head: nn.Module, labels: Tensor, lab
     if wrapped:  # LoRA, quantization and offloading all need the module to be called
         return cross_entropy(head(hidden), labels, label_smoothing)
     assert isinstance(head, nn.Linear)
-    return Term(linear_cross_entropy(hidden, head.weight, head.bias, labels, label_smoothing), scored.sum())
+    return LossTerm(linear_cross_entropy(hidden, head.weight, head.bias, labels, label_smoothing), scored.sum())
 
 
-def classification_loss(logits: Tensor, labels: Tensor, config: PreTrainedConfig, label_smoothing: float = 0.0) -> Term:
+def classification_loss(
+    logits: Tensor, labels: Tensor, config: PreTrainedConfig, label_smoothing: float = 0.0
+) -> LossTerm:
     """Compute the loss for `config.problem_type`. If that field is unset, infer it as transformers does."""
     inferred = MULTI_LABEL if labels.is_floating_point() else SINGLE_LABEL
     problem = config.problem_type or (REGRESSION if config.num_labels == 1 else inferred)
@@ -66,4 +68,4 @@ def classification_loss(logits: Tensor, labels: Tensor, config: PreTrainedConfig
         return cross_entropy(logits, labels, label_smoothing)
     labels = labels.float().view_as(logits)
     function = F.mse_loss if problem == REGRESSION else F.binary_cross_entropy_with_logits
-    return Term(function(logits.float(), labels, reduction="sum"), count_targets(labels))
+    return LossTerm(function(logits.float(), labels, reduction="sum"), count_targets(labels))

@@ -13,7 +13,7 @@ from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.token_stack import TokenStack
 from ..layers.activations import ACTIVATIONS
 from ..layers.norms import make_norm
-from ..losses.loss_terms import IGNORE_INDEX, LossOutput, Term, cross_entropy, projected_cross_entropy
+from ..losses.loss_terms import IGNORE_INDEX, LossOutput, LossTerm, cross_entropy, projected_cross_entropy
 
 
 class TercetBertModel(TokenStack):
@@ -35,8 +35,8 @@ class TercetBertModel(TokenStack):
         super().__init__(config, config.num_hidden_layers)
         width = config.hidden_size
         self.embed_segments = nn.Embedding(config.type_vocab_size, width) if config.type_vocab_size else None
-        self.pools = add_pooling_layer
-        self.pooler = nn.Linear(width, width) if self.pools and config.classifier_pooling == "pooler" else None
+        self.has_pooling = add_pooling_layer
+        self.pooler = nn.Linear(width, width) if self.has_pooling and config.classifier_pooling == "pooler" else None
         self.post_init()
 
     @can_return_tuple
@@ -56,7 +56,7 @@ class TercetBertModel(TokenStack):
                 token_type_ids = torch.zeros(1, 1, dtype=torch.long, device=vectors.device)
             vectors = vectors + self.embed_segments(token_type_ids)
         out = self.transform(vectors, attention_mask, position_ids, **kwargs)
-        pooled = self.pool(out.last_hidden_state, attention_mask) if self.pools else None
+        pooled = self.pool(out.last_hidden_state, attention_mask) if self.has_pooling else None
         return BaseModelOutputWithPooling(out.last_hidden_state, pooled, out.hidden_states, out.attentions)
 
     def pool(self, hidden: Tensor, mask: Tensor | None) -> Tensor:
@@ -102,7 +102,7 @@ class BertWithMaskedLMHead(BertWithHead):
         self.head_transform = HeadTransform(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
 
-    def masked_loss(self, hidden: Tensor, labels: Tensor, smoothing: float) -> Term:
+    def masked_loss(self, hidden: Tensor, labels: Tensor, smoothing: float) -> LossTerm:
         """Compute the masked-token loss from `hidden` (count, width), the vectors at the labelled positions."""
         return projected_cross_entropy(
             self.head_transform(hidden), self.lm_head, labels[labels != IGNORE_INDEX], smoothing

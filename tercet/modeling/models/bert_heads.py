@@ -12,7 +12,7 @@ from transformers.utils import can_return_tuple
 
 from ...configuration.family_configs import TercetBertConfig
 from ..layers.dropout import Dropout
-from ..losses.loss_terms import IGNORE_INDEX, LossOutput, Term, classification_loss, cross_entropy
+from ..losses.loss_terms import IGNORE_INDEX, LossOutput, LossTerm, classification_loss, cross_entropy
 from .bert import BertWithHead, HeadTransform
 
 
@@ -150,9 +150,9 @@ class TercetBertForQuestionAnswering(BertWithClassifier):
         return QuestionAnsweringModelOutput(loss=loss, start_logits=starts, end_logits=ends, **extras)
 
 
-def _half_loss(logits: Tensor, positions: Tensor, mask: Tensor | None) -> Term:
+def _half_loss(logits: Tensor, positions: Tensor, mask: Tensor | None) -> LossTerm:
     """Return half the cross entropy, so that the start and end terms add up to their mean."""
     if mask is not None:
         logits = logits.masked_fill(mask == 0, -float("inf"))
     term = cross_entropy(logits, positions.masked_fill(positions >= logits.shape[1], IGNORE_INDEX))
-    return Term(term.total / 2, term.targets)
+    return LossTerm(term.total / 2, term.targets)

@@ -11,7 +11,7 @@ from transformers.utils import ModelOutput, can_return_tuple
 from ...configuration.family_configs import TercetForecastConfig
 from ...errors import TercetError
 from ..backbone.stack import Stack
-from ..losses.loss_terms import LossOutput, Term
+from ..losses.loss_terms import LossOutput, LossTerm
 
 # The smallest scale of a window, as a share of the channel's deviation in training. Without it, a value that follows
 # a flat window would be divided by zero.
@@ -105,7 +105,7 @@ class TercetForecastModel(Stack):
         if future_values is not None:
             targets = regressors.normalized(future_values)
             known = ~targets.isnan()
-            term = Term(((lag_output + feature_output)[known] - targets[known]).square().sum(), known.sum())
+            term = LossTerm(((lag_output + feature_output)[known] - targets[known]).square().sum(), known.sum())
             loss = term.mean()
             if loss_only:
                 return LossOutput(loss=loss, terms={"future_values": term})

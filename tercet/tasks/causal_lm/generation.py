@@ -1,4 +1,4 @@
-"""Writing with a GPT, past the length that it was trained on."""
+"""Generates text with a GPT, also past the length that the model was trained on."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,8 +10,12 @@ from ...errors import TercetError
 
 
 def continue_ids(model: PreTrainedModel, prompt: Sequence[int], max_new_tokens: int, **options: Any) -> list[int]:
-    """The new ids, without an end token. When the window is full, its oldest quarter is dropped and the rest reread."""
-    window, ids = model.config.input_length, list(prompt)
+    """Return the ids that follow `prompt`, without an end token.
+
+    When the model's window is full, its oldest quarter is dropped and the rest is read again.
+    """
+    window = model.config.input_length
+    ids = list(prompt)
     ends = options.get("eos_token_id", model.generation_config.eos_token_id)
     ends = ends if isinstance(ends, list) else [ends]
     while (wanted := len(prompt) + max_new_tokens - len(ids)) > 0:
@@ -34,7 +38,7 @@ def continue_ids(model: PreTrainedModel, prompt: Sequence[int], max_new_tokens: 
 def continue_text(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, prompt: str, max_new_tokens: int, **options: Any
 ) -> str:
-    """What follows `prompt`."""
+    """Return the text that follows `prompt`."""
     ids = tokenizer.encode(prompt, verbose=False) or [model.config.bos_token_id]
     new = continue_ids(model, ids, max_new_tokens, pad_token_id=tokenizer.eos_token_id, **options)
     # Decoded together, since a piece's leading space can depend on what stands before it.
@@ -49,7 +53,7 @@ def reply(
     max_new_tokens: int,
     **options: Any,
 ) -> str:
-    """The assistant's next turn."""
+    """Return the assistant's next message in a conversation."""
     if tokenizer.chat_template is None:
         raise TercetError("This model has no chat template. Train it on dialogues: JSON Lines with `messages`.")
     prompt = tokenizer.apply_chat_template(list(messages), tokenize=False, add_generation_prompt=True)

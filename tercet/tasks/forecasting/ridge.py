@@ -1,4 +1,4 @@
-"""Ridge regression from sums of products, so that the examples need not be held."""
+"""Fits a ridge regression from sums of products, so that the examples need not be held in memory."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,33 +13,38 @@ PENALTIES = tuple(10.0**power for power in range(-4, 5))  # on the mean squared 
 
 @dataclass
 class Moments:
-    """Means of xxᵀ and xyᵀ, where x ends with a 1 for the intercept."""
+    """The means of xxᵀ and xyᵀ, where x ends with a 1 for the intercept."""
 
     xx: Tensor
     xy: Tensor
 
     @classmethod
     def of(cls, batches: Iterable[tuple[Tensor, Tensor]]) -> Self:
-        """Of inputs (rows, inputs) and targets (rows, outputs)."""
-        xx, xy, rows = torch.zeros(()), torch.zeros(()), 0
+        """Compute the means over batches of inputs (rows, inputs) and targets (rows, outputs)."""
+        xx = xy = torch.zeros(())
+        rows = 0
         for inputs, targets in batches:
             x = F.pad(inputs.cpu().double(), (0, 1), value=1)
-            xx, xy, rows = xx + x.T @ x, xy + x.T @ targets.cpu().double(), rows + len(x)
+            xx = xx + x.T @ x
+            xy = xy + x.T @ targets.cpu().double()
+            rows += len(x)
         return cls(xx / max(1, rows), xy / max(1, rows))
 
     def solve(self, penalties: Tensor) -> Tensor:
-        """(inputs + 1, outputs). An infinite penalty leaves its input out, and the intercept has none."""
+        """Return the weights (inputs + 1, outputs). An infinite penalty drops its input. The intercept has none."""
         penalties = F.pad(penalties.double(), (0, 1), value=1e-12)
-        used, weights = penalties.isfinite(), torch.zeros_like(self.xy)
+        used = penalties.isfinite()
+        weights = torch.zeros_like(self.xy)
         weights[used] = torch.linalg.solve(self.xx[used][:, used] + penalties[used].diag(), self.xy[used])
         return weights
 
     def error(self, weights: Tensor) -> float:
-        """The mean squared error, but for a term that no weights change."""
+        """Return the mean squared error, without the term that does not depend on the weights."""
         return (weights * (self.xx @ weights - 2 * self.xy)).sum().item()
 
 
-def fit(layer: nn.Linear, training: Moments, validation: Moments, choices: Iterable[Tensor]) -> None:
-    """Set the layer to the solution under those penalties that does best in validation."""
+def fit_ridge(layer: nn.Linear, training: Moments, validation: Moments, choices: Iterable[Tensor]) -> None:
+    """Solve for each choice of penalties, and put the solution with the least validation error into `layer`."""
     best = min(map(training.solve, choices), key=validation.error).to(layer.weight)
-    layer.weight.data, layer.bias.data = best[: layer.in_features].T.contiguous(), best[-1].clone()
+    layer.weight.data = best[: layer.in_features].T.contiguous()
+    layer.bias.data = best[-1].clone()

@@ -1,1 +1,30 @@
-"""BERT."""
+"""BERT's pretraining: masked tokens or words and, optionally, the next sentence."""
+
+from dataclasses import dataclass
+
+from ...configuration.heads import MASKED_LM, PRETRAINING
+from ...options.fields import option
+from ..spec import TaskSpec
+
+
+@dataclass(frozen=True)
+class MaskedLMOptions:
+    whole_word_mask: bool = option("Mask whole words, Chinese ones too, in place of single tokens.", False)
+    user_dictionary: str | None = option("File of terms that --whole_word_mask keeps whole, one on each line.")
+    presegmented: bool = option("Take the spaces in Chinese text as the word boundaries for masking.", False)
+    next_sentence: bool | None = option(
+        "Also train next-sentence prediction.", otherwise="true under --recipe paper, if the corpus has documents"
+    )
+
+
+SPEC = TaskSpec(
+    name="bert",
+    summary="Pretrain a BERT on running text, or adapt one to your domain.",
+    example="--train_file wiki.txt --output_dir wiki-bert --whole_word_mask --max_minutes 10",
+    task_class=f"{__name__}.task:MaskedLMTask",
+    heads=(MASKED_LM, PRETRAINING),
+    options=MaskedLMOptions,
+    evaluation_options=("whole_word_mask",),
+    max_epochs=100.0,
+    validation_share=0.02,
+)

@@ -54,7 +54,7 @@ def sentences_of(paragraphs: Sequence[Paragraph]) -> list[Paragraph]:
     return [Paragraph(sentence, document) for text, document in paragraphs for sentence in split_sentences(text)]
 
 
-def why_no_pairs(paragraphs: Iterable[Paragraph], documents_needed: int) -> str | None:
+def reason_for_no_pairs(paragraphs: Iterable[Paragraph], documents_needed: int) -> str | None:
     """Return the reason why the paragraphs give no sentence pairs, or None. Reading stops once they are enough."""
     documents = 0
     max_sentences = 0

@@ -1,1 +1,14 @@
-"""Entities."""
+"""Finding entities: a tag for each token."""
+
+from ...configuration.heads import TOKEN_CLASSIFICATION
+from ..spec import TaskSpec
+
+SPEC = TaskSpec(
+    name="tag",
+    summary="Train a model that finds entities, on tagged tokens.",
+    example="--train_file names.conll --output_dir names --model_name_or_path google-bert/bert-base-chinese",
+    task_class=f"{__name__}.task:TaggingTask",
+    heads=(TOKEN_CLASSIFICATION,),
+    extra_options=("frozen_layers",),
+    metric_for_best_model="f1",
+)

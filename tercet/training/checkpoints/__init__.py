@@ -1,1 +1,1 @@
-"""Checkpoints: their folders, what a run puts into them, and when it may go on from one."""
+"""Checkpoints: their folders, and the tensors that are stored beside the model."""

@@ -1,0 +1,47 @@
+"""What this package needs from a task. `tasks/base.py` implements and explains these methods."""
+
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+from ..batching.ragged import Table
+from ..sources.counts import DataCounts
+from .run_sources import Split
+
+
+class RecordPass(NamedTuple):
+    """One pass over a split. `counts` is complete when `records` is exhausted."""
+
+    records: Iterator[Any]
+    counts: DataCounts
+
+
+class Encoded(NamedTuple):
+    """Examples as token ids, with the counts of the input that had to be skipped or cut to make them."""
+
+    table: Table
+    counts: DataCounts
+
+
+class RecordReader(Protocol):
+    @property
+    def record_type(self) -> type: ...
+
+    def read_split(self, split: Split) -> RecordPass: ...
+
+    def texts(self, record: Any) -> Sequence[str]: ...
+
+    def user_texts(self, record: Any) -> Sequence[str]: ...
+
+    def labels(self, record: Any) -> Iterable[Hashable]: ...
+
+    def split_key(self, record: Any, index: int) -> str: ...
+
+
+class RecordEncoder(Protocol):
+    def encode(self, records: Sequence[Any], validation: bool = False) -> Encoded: ...
+
+    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded: ...
+
+    def encode_validation(self, records: Sequence[Any]) -> Encoded: ...
+
+    def cache_key(self) -> Any: ...

@@ -1,0 +1,78 @@
+"""Finds the training and validation sources that the data options name."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...errors import TercetError
+from ...options.groups import DataOptions
+from ..sources.counts import DataCounts, Notices
+from ..sources.datasets import is_path, is_saved_dataset, open_dataset
+from ..sources.resolve import find_sources
+from ..sources.source import Source
+
+Split = Sequence[tuple[Source, Source | None]]  # each source, with its file of aligned targets if it has one
+
+
+@dataclass(frozen=True)
+class RunSources:
+    training: Split = ()
+    validation: Split = ()
+    notices: Notices = field(default_factory=Notices)
+
+    @property
+    def first(self) -> tuple[Source, Source | None] | None:
+        """The source by which a task recognizes its data, with a count of its own that nobody reads."""
+        return next(iter(counting_into(DataCounts(), self.training or self.validation)), None)
+
+
+def resolve_sources(options: DataOptions) -> RunSources:
+    """Find the sources of both splits. A dataset's own validation split is used, unless files are given for that."""
+    template = reading_settings(options)
+    data = options.train_file if options.dataset_name is None else options.dataset_name
+    if is_path(data) and (options.dataset_name is not None or is_saved_dataset(data)):
+        template = replace(template, name=data)
+        data = open_dataset(data, options.dataset_config_name, options.streaming)
+    training = _find_split(data, options.train_target_file, template, "train")
+
+    validation: Split = ()
+    if options.validation_file is not None:
+        template = replace(template, name="")
+        validation = _find_split(options.validation_file, options.validation_target_file, template, "validation")
+        if not validation:
+            raise TercetError("The dataset in --validation_file has no split 'validation'. Name one of its splits.")
+    elif isinstance(data, dict):
+        validation = _find_split(data, None, template, "validation")
+    return RunSources(training, validation, template.notices)
+
+
+def reading_settings(options: DataOptions) -> Source:
+    """Return a source without a name, from which the real sources copy how they are read."""
+    return Source("", options.columns or (), options.encoding, options.skip_bad_rows)
+
+
+def _find_split(data: Any, targets: Any, template: Source, name: str) -> Split:
+    sources = [] if data is None else find_sources(data, template, name)
+    if targets is None:
+        return [(source, None) for source in sources]
+    target_sources = find_sources(targets, template, name)
+    if len(target_sources) != len(sources):
+        raise TercetError(f"There are {len(sources)} files of sources, but {len(target_sources)} of targets.")
+    if any(source.objects for source in (*sources, *target_sources)):
+        raise TercetError("Only text files can be aligned. Give a dataset with both texts in each row.")
+    return list(zip(sources, target_sources, strict=True))
+
+
+def counting_into(counts: DataCounts, split: Split) -> Split:
+    """Return a copy of `split` for one pass over the data, whose readers count what they skip into `counts`."""
+    return [(replace(source, counts=counts), targets and replace(targets, counts=counts)) for source, targets in split]
+
+
+def sources_of(split: Split) -> list[Source]:
+    return [source for aligned in split for source in aligned if source]
+
+
+def name_of(split: Split) -> str:
+    """Name a split in a message: its first file, and how many more there are."""
+    first = str(split[0][0])
+    return f"{first} and {len(split) - 1:,} more" if len(split) > 1 else first

@@ -1,0 +1,122 @@
+"""Scans a corpus once, for all that must be known before it can be tokenized. Memory stays bounded."""
+
+import json
+import time
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+from ...errors import TercetError
+from ...utils.logging import progress_bar
+from ..sources.counts import DataCounts
+from .interfaces import RecordPass, RecordReader
+from .run_sources import RunSources, Split, name_of
+from .splits import HoldOut, Sample
+
+STREAM_HEAD = 50_000  # the number of records that are scanned of a stream
+_SECONDS_BEFORE_THE_BAR = 3
+_MAX_LABELS = 50_000
+
+
+@dataclass(frozen=True)
+class CorpusScan:
+    examples: int  # the number of training records; for a stream, of those in its head
+    sample: list[Any]  # a random sample of the training records: all of them, in a small corpus
+    label_examples: list[Any]  # for each label or tag, a record that has it
+    validation: list[Any]
+    held_out_keys: list[str]  # the split keys of the validation records, if those come from the training data
+    is_complete: bool  # whether the corpus was read to its end
+    counts: DataCounts  # of reading. For a stream it covers only the validation data.
+    chosen_options: dict[str, Any] = field(default_factory=dict)  # values for the options that the data decides
+    digests: list[str] = field(default_factory=list)  # of the training data and of the validation data
+    cache_key: Any = None  # None in a run without a cache
+
+    def read_training(self, task: RecordReader, sources: RunSources) -> RecordPass:
+        """Read the training records again, without those that are held out."""
+        records, counts = task.read_split(sources.training)
+        if held_out := set(self.held_out_keys):
+            records = (record for index, record in enumerate(records) if task.split_key(record, index) not in held_out)
+        return RecordPass(records, counts)
+
+    def save(self, path: Path) -> None:
+        values = vars(self) | {"counts": self.counts.to_dict()}
+        path.write_text(json.dumps(values, ensure_ascii=False, default=str), "utf-8")
+
+    @classmethod
+    def load(cls, path: Path, record_type: type) -> Self:
+        values = json.loads(path.read_bytes())
+        for name in ("sample", "label_examples", "validation"):
+            values[name] = [record_type(*map(_lists_as_tuples, record)) for record in values[name]]
+        return replace(cls(**values), counts=DataCounts.from_dict(values["counts"]))
+
+
+def scan_records(
+    task: RecordReader, sources: RunSources, streaming: bool, validation_share: float, min_validation_groups: int = 1
+) -> CorpusScan:
+    """Read the training data, and keep a sample, an example of each label, and the validation records."""
+    sample: Sample[Any] = Sample()
+    hold_out: HoldOut[Any] | None = None if sources.validation else HoldOut()
+    label_examples: dict[Hashable, tuple[int, Any]] = {}
+    records, counts = task.read_split(sources.training)
+    for index, record in enumerate(with_progress(head_of_stream(records, streaming), "Reading")):
+        if draw := sample.wants_next():
+            sample.add(draw, record, sum(map(len, task.texts(record))))
+        if hold_out:
+            hold_out.add(task.split_key(record, index), record)
+        for label in task.labels(record):
+            if len(label_examples) < _MAX_LABELS:
+                label_examples.setdefault(label, (index, record))
+    if not sample.seen:
+        counts.report()
+        raise TercetError(f"{name_of(sources.training)} holds no usable examples.")
+
+    if streaming:  # training reads the head again, and counts it then
+        counts = DataCounts()
+    if hold_out:
+        keys, validation = hold_out.choose(validation_share, min_validation_groups)
+        examples = sample.seen - len(validation)
+    else:
+        keys = []
+        validation, validation_counts = read_validation(task, sources.validation)
+        examples = sample.seen
+        counts += validation_counts
+    held_out = set(keys)
+    return CorpusScan(
+        examples=examples,
+        sample=[record for index, record in sample.numbered() if task.split_key(record, index) not in held_out],
+        label_examples=list(dict(label_examples.values()).values()),
+        validation=validation,
+        held_out_keys=keys,
+        is_complete=not streaming or sample.seen < STREAM_HEAD,
+        counts=counts,
+    )
+
+
+def head_of_stream(records: Iterator[Any], streaming: bool) -> Iterator[Any]:
+    """Limit a stream to the records that are scanned. Other data is scanned whole."""
+    return islice(records, STREAM_HEAD) if streaming else records
+
+
+def read_validation(task: RecordReader, split: Split) -> tuple[list[Any], DataCounts]:
+    """Read a whole split into memory, and refuse one that is empty."""
+    records, counts = task.read_split(split)
+    if not (validation := list(records)):
+        counts.report()
+        raise TercetError(f"{name_of(split)} holds no usable examples.")
+    return validation, counts
+
+
+def with_progress(records: Iterator[Any], title: str, total: int | None = None) -> Iterator[Any]:
+    """Yield the records, with a progress bar once that has taken a few seconds."""
+    started = time.monotonic()
+    for done, record in enumerate(records, start=1):
+        yield record
+        if time.monotonic() - started > _SECONDS_BEFORE_THE_BAR:
+            yield from progress_bar(records, desc=title, total=total, initial=done, unit=" examples", unit_scale=True)
+            return
+
+
+def _lists_as_tuples(value: Any) -> Any:
+    return tuple(map(_lists_as_tuples, value)) if isinstance(value, list) else value

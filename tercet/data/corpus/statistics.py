@@ -1,0 +1,73 @@
+"""Measures a corpus without training on it: counts, lengths, duplicates and overlap."""
+
+from array import array
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from .interfaces import RecordReader
+from .run_sources import RunSources
+from .scan import with_progress
+
+_SHOWN_RECORDS = 5
+_SHOWN_CHARACTERS = 500
+_SUSPICIOUS_RATIO = 3  # a target this many times longer or shorter than is usual for its source
+
+
+def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -> dict[str, Any]:
+    """Read the data once, and return its statistics. Memory grows by a few numbers for each example.
+
+    In a parallel corpus, each record is a source and its target.
+    """
+    first: list[list[str]] = []
+    sizes = array("i")
+    record_hashes = array("q")
+    first_text_hashes = array("q")
+    records, counts = task.read_split(sources.training)
+    for record in with_progress(records, "Reading"):
+        texts = tuple(task.user_texts(record))
+        if len(first) < _SHOWN_RECORDS:
+            first.append(list(map(_shorten, texts)))
+        sizes.extend((len(texts[0]), sum(map(len, texts[1:]))))
+        record_hashes.append(hash(texts))
+        first_text_hashes.append(hash(texts[0]))
+
+    lengths = np.asarray(sizes).reshape(-1, 2)
+    sides = ("source", "target") if is_parallel else ("text", "other_texts")
+    statistics = {
+        "examples": len(record_hashes),
+        **counts.to_dict(),
+        "first": first,
+        "lengths": {side: _quantiles(column) for side, column in zip(sides, lengths.T, strict=True) if column.any()},
+        "duplicates": len(record_hashes) - len(np.unique(record_hashes)),
+    }
+    if is_parallel and len(lengths):
+        statistics["suspicious_length_ratios"] = _find_suspicious_pairs(task, sources, lengths)
+    if sources.validation:
+        hashes = [hash(task.user_texts(record)[0]) for record in task.read_split(sources.validation).records]
+        overlap = int(np.isin(hashes, first_text_hashes).sum())
+        statistics["validation"] = {"examples": len(hashes), "also_in_training": overlap}
+    return statistics
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+def _quantiles(lengths: np.ndarray) -> dict[str, int]:
+    shares = {"min": 0, "median": 0.5, "p99": 0.99, "max": 1}
+    return {name: round(np.quantile(lengths, share)) for name, share in shares.items()}
+
+
+def _find_suspicious_pairs(task: RecordReader, sources: RunSources, lengths: np.ndarray) -> dict[str, Any]:
+    """Find the pairs whose ratio of lengths is far from the corpus's median.
+
+    No fixed ratio would do, since Chinese is far shorter than its English. The added 3 lets short texts vary more.
+    """
+    expected = lengths[:, 0] * np.median(lengths[:, 1] / lengths[:, 0])
+    (suspicious,) = np.nonzero(np.abs(np.log((lengths[:, 1] + 3) / (expected + 3))) > np.log(_SUSPICIOUS_RATIO))
+    shown = suspicious[:_SHOWN_RECORDS].tolist()
+    records = islice(task.read_split(sources.training).records, max(shown, default=-1) + 1)
+    first = [list(map(_shorten, task.user_texts(record))) for index, record in enumerate(records) if index in shown]
+    return {"count": len(suspicious), "first": first}

@@ -1,0 +1,1 @@
+"""Spreads a run over processes. All of it is applied from outside the models."""

@@ -1,0 +1,124 @@
+"""Data parallel training: each process holds the whole model. A single process is the simplest case."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+import torch.distributed as dist
+import torch.nn.functional as F
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+from ..modeling.backbone.block import Block
+from ..modeling.backbone.weight_init import initialize_weights
+from ..utils.hardware import autocast
+from .batches import BatchShard, GlobalBatch
+from .launch import Machine
+
+Tensors = dict[str, Tensor]  # by the weight's name in the whole model; for optimizer state, "weight's name/key"
+
+
+@dataclass(frozen=True)
+class StrategySettings:
+    seed: int
+    max_grad_norm: float
+    label_smoothing: float
+    batch_tokens: int
+    max_seq_length: int
+    gradient_accumulation_steps: int
+    scratch_dir: str  # where a split model is gathered
+
+
+class DataParallel:
+    """Places the model and computes its gradients. The other strategies override these methods.
+
+    Every process must make the same calls, in the same order. A model on the meta device gets its weights here.
+    """
+
+    splits_model = False
+    replica_group: Any = None  # the processes that hold the same layers; None for all
+
+    def __init__(self, model: PreTrainedModel, machine: Machine, settings: StrategySettings) -> None:
+        self.model = model
+        self.accelerator = machine.accelerator
+        self.runtime = machine.runtime
+        self.settings = settings
+        self.shard = BatchShard(self.accelerator.process_index, self.accelerator.num_processes, self.accelerator.device)
+        if self.runtime.gradient_checkpointing:  # the method's name differs between versions of transformers
+            getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
+        self.weights: dict[str, nn.Parameter] = self._place_model()  # those that this process holds
+        if self.runtime.torch_compile:  # one compilation serves all blocks, while the loss has no fixed shape
+            for block in model.modules():
+                if isinstance(block, Block):
+                    block.compile(dynamic=True)
+
+    def _place_model(self) -> dict[str, nn.Parameter]:
+        initialize_weights(self.model, self.settings.seed)
+        return dict(self.model.to(self.accelerator.device).named_parameters())
+
+    # One step
+
+    def wrap(self, optimizers: list[torch.optim.Optimizer]) -> list[torch.optim.Optimizer]:
+        """Wrap the model for training, as `self.wrapped`. Returns the optimizers to step."""
+        self.wrapped, *optimizers = self.accelerator.prepare(self.model, *optimizers)
+        return optimizers
+
+    def compute_gradients(self, batch: GlobalBatch) -> Tensor:
+        """Run the forward and backward passes of a batch. Returns this process's share of the loss."""
+        total = torch.zeros((), device=self.accelerator.device)
+        for index in range(len(batch.micro_batches)):
+            with self._no_sync() if index < len(batch.micro_batches) - 1 else nullcontext():
+                loss = self._loss(self.wrapped, batch, index)
+                self.accelerator.backward(loss * self.shard.replicas)  # the replicas' gradients are averaged
+            total += loss.detach()
+        return total
+
+    def _no_sync(self) -> AbstractContextManager[None]:
+        return self.accelerator.no_sync(self.wrapped)
+
+    def _loss(self, model: nn.Module, batch: GlobalBatch, index: int) -> Tensor:
+        """Compute a micro-batch's loss. Each term is divided by its count over the whole batch, so they add up."""
+        with autocast(self.accelerator.device, self.runtime.precision):
+            terms = model(**batch.micro_batches[index], loss_only=True, smoothing=self.settings.label_smoothing).terms
+        means = [term.mean(batch.targets[name]) for name, term in terms.items()]
+        return batch.weights[index] * torch.stack(means).sum()
+
+    def clip_gradients(self) -> Tensor:
+        """Clip the gradients. Returns the norm that they had before."""
+        return self.accelerator.clip_grad_norm_(self.weights.values(), self.settings.max_grad_norm or math.inf)
+
+    def map_matrices(self, function: Callable[[Tensor], Tensor], matrices: Tensor, rows: int) -> Tensor:
+        """Apply `function` to whole matrices of `rows` rows, of which `matrices` (count, ·, ·) is this process's part.
+
+        This is Muon's work. The replicas hold the same matrices, so each does only a share of it.
+        """
+        replicas = self.shard.replicas
+        if replicas == 1:
+            return function(matrices)
+        padded = F.pad(matrices, (0, 0, 0, 0, 0, -len(matrices) % replicas))
+        own = function(padded.chunk(replicas)[self.shard.replica])
+        shares = [torch.empty_like(own) for _ in range(replicas)]
+        dist.all_gather(shares, own, self.replica_group)
+        return torch.cat(shares)[: len(matrices)]
+
+    # Evaluating, saving and resuming
+
+    def gather(self, tensors: Tensors) -> Tensors:
+        """Return the whole tensors in rank 0, from the parts that each process holds."""
+        return tensors
+
+    def local_part(self, whole: Tensor, weight: Tensor) -> Tensor:
+        """Return the part that this process holds of a tensor that is placed like `weight`."""
+        return whole.to(weight.device, copy=True)
+
+    def copy_off_device(self, tensors: Tensors) -> Tensors:
+        """Copy whole tensors to where they take no room on the device. Only rank 0 calls this."""
+        return {name: tensor.detach().to("cpu", copy=True) for name, tensor in tensors.items()}
+
+    @contextmanager
+    def whole_model(self) -> Iterator[PreTrainedModel | None]:
+        """Give rank 0 an ordinary model with the present weights, and the other processes None."""
+        yield self.model if self.accelerator.is_main_process else None

@@ -1,0 +1,105 @@
+"""Joins the processes of a launch, checks that it is the launch that was meant, and describes the machine."""
+
+import atexit
+import gc
+import os
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
+from accelerate.utils import parse_flag_from_env, patch_environment
+
+from ..errors import TercetError
+from ..options.fields import with_defaults
+from ..options.groups import RuntimeOptions
+from ..utils import hardware
+from ..utils.logging import logger
+from .collectives import from_rank_zero
+
+# The other processes wait while rank 0 tokenizes or evaluates. A process that dies closes its connections at once.
+_TIMEOUT = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Machine:
+    accelerator: Accelerator
+    runtime: RuntimeOptions  # with its precision chosen
+    flops_budget: float | None  # what all processes can compute within --max_minutes; None without that limit
+
+
+def read_launcher_options(given: Collection[str]) -> dict[str, Any]:
+    """Return the options that follow from the settings of `accelerate launch`. `given` names the user's options."""
+    for other in ("DeepSpeed", "Megatron_LM"):
+        if parse_flag_from_env(f"ACCELERATE_USE_{other.upper()}"):
+            raise TercetError(f"tercet does not run under {other}. Launch without it, and shard with --fsdp.")
+    if not parse_flag_from_env("ACCELERATE_USE_FSDP"):
+        return {}
+    logger.info("Sharding with FSDP2, block by block. Of Accelerate's FSDP settings, only checkpointing is used.")
+    if parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING") and "gradient_checkpointing" not in given:
+        return {"fsdp": True, "gradient_checkpointing": True}
+    return {"fsdp": True}  # also in place of the `false` in a run.yaml
+
+
+@contextmanager
+def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
+    """Join the processes. Accelerate's own FSDP setting is hidden meanwhile, since on a CPU it silently gives DDP."""
+    with patch_environment(accelerate_use_fsdp="false"):
+        # Processes on a CPU find each other only if they are told that they are on one.
+        on_cpu = "WORLD_SIZE" in os.environ and not torch.accelerator.is_available()
+        handlers = [
+            DistributedDataParallelKwargs(gradient_as_bucket_view=True),
+            InitProcessGroupKwargs(timeout=_TIMEOUT),
+        ]
+        joined_before = dist.is_initialized()
+        accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=handlers)
+        if dist.is_initialized() and not joined_before:
+            atexit.register(_leave_process_group)
+        accelerator.gradient_accumulation_steps = 1  # the loop weighs its micro-batches itself
+        _check_launch(runtime, accelerator)
+        try:
+            yield accelerator
+        finally:
+            accelerator.free_memory()
+
+
+def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minutes: float | None) -> Machine:
+    """Choose the precision. The speed is measured only under a time limit, so that no other default depends on it."""
+    launcher_precision = accelerator.mixed_precision
+    bf16 = launcher_precision == "bf16" or (launcher_precision == "no" and hardware.fast_at_bf16(accelerator.device))
+    runtime = with_defaults(runtime, {"precision": "bf16" if bf16 else "fp32"})
+    if accelerator.device.type == "cpu":
+        hardware.keep_freed_memory()
+    if not max_minutes:
+        return Machine(accelerator, runtime, None)
+    speed = from_rank_zero(hardware.training_flops_per_second(accelerator.device, runtime.precision))
+    return Machine(accelerator, runtime, 60 * max_minutes * speed * accelerator.num_processes)
+
+
+def _leave_process_group() -> None:
+    """Destroy the group before the interpreter ends. A thread that still held a tensor would abort the process."""
+    if dist.is_initialized():
+        gc.collect()  # the model's wrappers hold the group too
+        dist.destroy_process_group()
+
+
+def _check_launch(runtime: RuntimeOptions, accelerator: Accelerator) -> None:
+    processes = accelerator.num_processes
+    stages = runtime.pipeline_stages
+    if (started := int(os.environ.get("WORLD_SIZE", processes))) != processes:
+        raise TercetError(f"{started} processes were started, but they cannot be joined on {accelerator.device.type}.")
+    # An address without a size is all that `accelerate launch --cpu --num_processes 2` leaves of the request.
+    if processes == 1 and "MASTER_ADDR" in os.environ and "WORLD_SIZE" not in os.environ:
+        logger.warning("The launch asked for several processes, but started one. On a CPU: torchrun --nproc_per_node N")
+    if runtime.fsdp and stages > 1:
+        raise TercetError("--fsdp and --pipeline_stages cannot be combined. Choose one.")
+    if processes % stages:
+        raise TercetError(f"--pipeline_stages {stages} needs a multiple of {stages} processes, not {processes}.")
+    if (runtime.fsdp or stages > 1) and accelerator.mixed_precision not in ("no", "bf16"):
+        raise TercetError(f"--fsdp and --pipeline_stages take bf16 or fp32, not {accelerator.mixed_precision}.")
+    if runtime.fsdp and processes == 1:
+        logger.warning("There is one process, so --fsdp shards nothing.")

@@ -1,0 +1,95 @@
+"""`tercet demo`: trains a small model to read dates in Chinese."""
+
+import os
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..inference.evaluate import evaluate
+from ..inspection.report import inspect
+from ..options.values import parse_value
+from ..tasks.registry import ALL_OPTIONS
+from ..tasks.translation.dates import SHOWN_DAY, date_corpus, in_chinese
+from ..tasks.translation.reader import Pair
+from ..tasks.translation.task import TranslationProcessor
+from ..training.callbacks.evaluation import ShowSamples
+from ..training.loop import Step
+from ..training.output import write_metrics
+from ..training.run import train
+from ..training.trainer import Trainer
+from ..utils.files import check_output
+
+SPLIT_SIZES = {"train": 6000, "validation": 100, "test": 1000}
+SHOWN_DATE = f"{SHOWN_DAY.year}-{SHOWN_DAY.month}-{SHOWN_DAY.day}"
+_INSPECTED = ("2026-12-6", "26-6-12", "1999/03/21", "87.1.30")  # 12 is a month in the first, and a day in the second
+_OPTIONS: dict[str, Any] = {
+    "tokenizer_type": "char",
+    "config_overrides": "hidden_size=64,encoder_layers=2,decoder_layers=2,dropout=0",
+    "max_seq_length": 32,
+    "batch_tokens": 512,
+    "max_steps": 700,
+    "eval_steps": 20,
+    "logging_steps": 2,
+    "label_smoothing_factor": 0,  # a date has one reading
+    "cache": False,
+    "overwrite_output_dir": True,  # the data is put there first
+}
+
+
+def demo(
+    output_dir: str | os.PathLike[str] | None = None,
+    *,
+    overwrite_output_dir: bool = False,
+    seed: int = 42,
+    on_reading: Callable[[int, str], None] | None = None,
+) -> dict[str, Any]:
+    """Generate dates, train a model to read them in Chinese, test it, and write a report on how it learnt.
+
+    Args:
+        output_dir: The folder for the data, the model and the report. Default: a new one under runs/.
+        overwrite_output_dir: Write into a folder that is not empty.
+        seed: The seed of the data and of training.
+        on_reading: Called with the step and the model's reading of 2026-6-12, whenever that changes.
+
+    Returns:
+        The run's metrics with `test_exact_match`, and the paths `output_dir` and `report`.
+
+    Example:
+        tercet.demo("dates", on_reading=print)["test_exact_match"]
+    """
+    seed = parse_value(ALL_OPTIONS["seed"], seed)
+    names = ("runs/demo" if number == 1 else f"runs/demo-{number}" for number in count(1))
+    folder = Path(output_dir or next(name for name in names if not Path(name).exists()))
+    check_output(str(folder), parse_value(ALL_OPTIONS["overwrite_output_dir"], overwrite_output_dir))
+    files = _write_dates(folder / "data", seed)
+    data: dict[str, Any] = {"train_file": files["train"], "validation_file": files["validation"]}
+    metrics = train("seq2seq", callbacks=[_ShowReadings(on_reading)], output_dir=folder, seed=seed, **data, **_OPTIONS)
+    metrics["test_exact_match"] = evaluate(folder, files["test"])["exact_match"]
+    write_metrics(folder, metrics)
+    report = folder / "report.html"
+    inspect(folder, _INSPECTED, token="12").save(report)
+    return metrics | {"output_dir": folder, "report": report}
+
+
+def _write_dates(folder: Path, seed: int) -> dict[str, Path]:
+    splits = dict(zip(SPLIT_SIZES, date_corpus(tuple(SPLIT_SIZES.values()), seed), strict=True))
+    splits["validation"][0] = Pair(SHOWN_DATE, in_chinese(SHOWN_DAY))  # the replay follows this example
+    folder.mkdir(parents=True, exist_ok=True)
+    files = {name: folder / f"{name}.tsv" for name in splits}
+    for name, pairs in splits.items():
+        files[name].write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
+    return files
+
+
+class _ShowReadings(ShowSamples):
+    def __init__(self, show: Callable[[int, str], None] | None) -> None:
+        self.show = show
+        self.last_reading: str | None = None
+
+    def on_evaluate(self, trainer: Trainer, step: Step, metrics: dict[str, Any]) -> None:
+        assert isinstance(trainer.processor, TranslationProcessor)
+        (reading,) = trainer.processor.translate(trainer.model, [SHOWN_DATE], num_beams=1)
+        if self.show and (reading != self.last_reading or step.is_last):
+            self.show(step.number, reading)
+        self.last_reading = reading

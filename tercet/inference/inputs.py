@@ -1,0 +1,77 @@
+"""Turns what a caller gives to `evaluate`, `predict` or `translate` into sources, and loads the model for them."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ..data.corpus.run_sources import reading_settings
+from ..data.formats.registry import has_known_extension
+from ..data.sources.datasets import open_dataset
+from ..data.sources.resolve import find_sources, sources_from_rows
+from ..data.sources.source import Source
+from ..errors import TercetError
+from ..options.fields import fields_of, make_group
+from ..options.groups import DataOptions
+from ..options.validation import check_combinations
+from ..options.values import parse_values
+
+_READING_OPTIONS = ("columns", "encoding", "dataset_name", "dataset_config_name")
+
+
+def is_one_text(inputs: Any) -> bool:
+    """Return whether `inputs` is a single text. A string is a path if such a file exists, or if it looks like one."""
+    if not isinstance(inputs, str):
+        return False
+    looks_like_a_file = len(inputs.split()) == 1 and has_known_extension(inputs)
+    return not (os.path.isfile(inputs) or looks_like_a_file)
+
+
+def input_sources(inputs: Any, split: str, options: Mapping[str, Any]) -> list[Source]:
+    """Return the sources of new inputs. The strings in a list are always texts, and never paths."""
+    known = fields_of(DataOptions)
+    values = parse_values(options, {name: known[name] for name in _READING_OPTIONS})
+    check_combinations(values)
+    settings = reading_settings(make_group(DataOptions, values))
+    is_one_row = isinstance(inputs, Mapping) and all(isinstance(value, str) for value in inputs.values())
+    if is_one_text(inputs) or is_one_row:
+        inputs = [inputs]
+    data = choose_data(inputs, values, split)
+    if isinstance(data, list | tuple) and not (data and all(isinstance(item, os.PathLike) for item in data)):
+        return sources_from_rows(data, settings)
+    return find_sources(data, settings)
+
+
+def choose_data(inputs: Any, values: Mapping[str, Any], split: str) -> Any:
+    """Return `inputs`, or else the dataset that `values` name. Of a dataset with splits, return `split`."""
+    name = values.get("dataset_name")
+    if name is not None and inputs is not None:
+        raise TercetError("Give files or --dataset_name, not both.")
+    if name is None and inputs is None:
+        raise TercetError("There are no inputs. Give texts, rows, a file, or --dataset_name.")
+    data = inputs if name is None else open_dataset(name, values.get("dataset_config_name"))
+    if not isinstance(data, dict):
+        return data
+    if split not in data:
+        splits = ", ".join(map(str, data))
+        raise TercetError(f"{name or 'The dataset'} has no split {split!r}. Choose with --split: {splits}.")
+    return data[split]
+
+
+def require_at_least(least: float, **numbers: float | None) -> None:
+    for name, value in numbers.items():
+        if value is not None and not value >= least:
+            raise TercetError(f"--{name} must be at least {least}, not {value}.")
+
+
+@contextmanager
+def without_dropout(model: PreTrainedModel) -> Iterator[None]:
+    """Put a model into eval mode, and afterwards back into the mode that its owner had it in."""
+    was_training = model.training
+    model.eval()
+    try:
+        yield
+    finally:
+        model.train(was_training)

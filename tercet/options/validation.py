@@ -1,0 +1,60 @@
+"""Checks options against each other. All functions take the flat values that the user gave."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..errors import TercetError
+
+# Each option, with the options that it already decides.
+_EXCLUDES = {
+    "model_name_or_path": ("preset", "family", "tokenizer_type", "vocab_size"),
+    "tokenizer_name": ("tokenizer_type", "vocab_size"),
+    "presegmented": ("user_dictionary",),
+    "dataset_name": ("train_file", "train_target_file"),
+}
+# Each option, with the option without which it has no effect.
+_NEEDS = {
+    "validation_target_file": "validation_file",
+    "dataset_config_name": "dataset_name",
+    "source_lang": "target_lang",
+    "target_lang": "source_lang",
+    "frozen_layers": "model_name_or_path",
+    "user_dictionary": "whole_word_mask",
+    "presegmented": "whole_word_mask",
+}
+
+
+def is_set(value: Any) -> bool:
+    """Return whether a value asks for something. Unlike `bool`, this also works on a data frame."""
+    return bool(value) if isinstance(value, str | int | float | list | dict | None) else True
+
+
+def check_combinations(values: Mapping[str, Any]) -> None:
+    """Refuse options that contradict each other, or that would have no effect."""
+    active = {name for name, value in values.items() if is_set(value)}
+    for name, excluded in _EXCLUDES.items():
+        for other in excluded:
+            if name in active and other in active:
+                raise TercetError(f"--{other} cannot be combined with --{name}, which already decides it.")
+    if "resume_from_checkpoint" not in active:  # a checkpoint may supply the option that is needed
+        for name, needed in _NEEDS.items():
+            if name in active and needed not in active:
+                raise TercetError(f"--{name} needs --{needed}.")
+    if "streaming" in active and ("num_train_epochs" in active or not active & {"max_steps", "max_minutes"}):
+        raise TercetError("A stream's length is unknown, so --streaming needs --max_steps or --max_minutes.")
+    try:
+        "a".encode(values.get("encoding") or "utf-8")
+    except LookupError:
+        raise TercetError(f"Unknown --encoding {values['encoding']!r}. Try utf-8, gb18030, big5 or cp1252.") from None
+
+
+def require_training_data(values: Mapping[str, Any]) -> None:
+    if values.get("train_file") is None and values.get("dataset_name") is None:
+        raise TercetError("--train_file is required, or else --dataset_name.")
+
+
+def with_language_columns(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the values with `columns` taken from --source_lang and --target_lang, unless it was given."""
+    if values.get("source_lang") and values.get("target_lang"):
+        return {"columns": [values["source_lang"], values["target_lang"]], **values}
+    return dict(values)

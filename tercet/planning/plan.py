@@ -1,0 +1,155 @@
+"""`tercet plan`: the parameters, FLOPs and memory of a configuration under each strategy."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..architectures.stored_model import model_class, read_config
+from ..configuration.base_config import TercetConfig
+from ..configuration.family_configs import CONFIGS
+from ..configuration.presets import PRESETS, SIZES
+from ..data.corpus.run_sources import RunSources
+from ..distributed.stages import STAGED_FAMILIES, idle_share, split_into_stages
+from ..errors import TercetError, check_choice
+from ..modeling.backbone.weight_init import build_on_meta
+from ..modeling.flops import TokenFlops
+from ..options.fields import without_none
+from ..options.groups import ModelOptions
+from ..options.validation import check_combinations
+from ..options.values import parse_values
+from ..tasks.base import ModelNeeds
+from ..tasks.registry import ALL_OPTIONS, TASKS
+from ..tokenization.trainers import LARGEST_VOCABULARY
+from ..training.arguments.request import RunRequest
+from ..training.choose_model import adapt_config, checked_overrides, design_config
+from ..training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
+from ..training.defaults.workload import Workload
+from . import FAMILIES, PLAN_OPTIONS
+from .memory import MemoryModel
+
+_LARGE_CORPUS = Workload(tokens=10**10, examples=10**7, flops_budget=None)
+
+
+def plan(
+    model: str | os.PathLike[str] | None = None,
+    *,
+    family: str | None = None,
+    devices: int = 1,
+    num_machines: int = 1,
+    cpu: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Calculate what pretraining a configuration would need, without allocating the model.
+
+    Args:
+        model: A folder, a Hub name or a config.json. Without one, give `preset` or `config_overrides`.
+        family: seq2seq, bert or gpt. Default: the preset's family, or gpt.
+        devices: The number of devices, over all machines.
+        num_machines: The number of machines.
+        cpu: Calculate for processes on a CPU, and not for GPUs.
+        **options: The options of `tercet plan`, such as `preset`, `batch_tokens` and `precision`.
+
+    Returns:
+        The sizes, and under `modes` the memory of one device and the command for each strategy.
+
+    Example:
+        tercet.plan(preset="gpt2-xl", devices=8)["modes"]["fsdp"]["bytes_a_device"]
+    """
+    if min(devices, num_machines) < 1 or devices % num_machines:
+        raise TercetError(f"--devices {devices} counts all machines, so it must be a multiple of {num_machines}.")
+    location = None if model is None else os.fspath(model)
+    given = without_none(options)
+    if given.get("preset") not in (None, *SIZES):
+        given.setdefault("recipe", "paper")  # a named preset stands for the published model
+    values = parse_values(given, {name: ALL_OPTIONS[name] for name in PLAN_OPTIONS})
+    pretrained = _read_model_config(location, values)
+    family = pretrained.family if pretrained else family or _family_of(values.get("preset"))
+    check_choice("family", family, FAMILIES)
+    if not pretrained:
+        is_published = values.get("preset") not in (None, *SIZES)
+        given.setdefault("vocab_size", CONFIGS[family]().vocab_size if is_published else LARGEST_VOCABULARY)
+
+    defaults = {"precision": "fp32" if cpu else "bf16", "preset": "tiny", "vocab_size": given.get("vocab_size")}
+    request = RunRequest.from_values(TASKS[family], defaults | values)
+    needs = request.task_spec.load().from_data(request.task, RunSources(), request.model).describe([])
+    config, model_options = _make_config(request, family, pretrained, needs)
+    facts = ModelFacts(config, "fine-tuning" if pretrained else request.model.recipe, max_epochs=1)
+    hyper = choose_hyperparameters(request.optimization, facts, _LARGE_CORPUS, validation_tokens=0)
+    length = model_options.max_seq_length or 0
+    on_meta = build_on_meta(model_class(family, needs.head), config)
+    flops = TokenFlops.of_model(on_meta, length)
+    memory = MemoryModel(on_meta, hyper, request.runtime, length, cpu)
+
+    def mode(size: float, *more_flags: str) -> dict[str, Any]:
+        command = _command(family, devices, num_machines, [*_flags(given, location), *more_flags])
+        return {"bytes_a_device": round(size), "command": command}
+
+    def staged_mode(count: int) -> dict[str, Any]:
+        stages = split_into_stages(flops, count)
+        idle = idle_share(flops, stages, memory.micro_batches(count, devices // count))
+        size = memory.pipeline(stages, devices // count)
+        layout = {"layers": list(map(len, stages)), "idle_share": round(idle, 3)}
+        return mode(size, "--pipeline_stages", str(count)) | layout
+
+    depth = len(flops.blocks)
+    stage_counts = range(2, depth + 1) if family in STAGED_FAMILIES else ()
+    modes = {"data_parallel": mode(memory.data_parallel(devices))}
+    if devices > 1:
+        modes["fsdp"] = mode(memory.fsdp(devices), "--fsdp")
+    modes |= {f"{count}_stages": staged_mode(count) for count in stage_counts if devices % count == 0}
+    return {
+        "family": family,
+        "layers": depth,
+        "hidden_size": config.hidden_size,
+        "vocab_size": config.vocab_size,
+        "parameters": on_meta.num_parameters(),
+        "operations_a_token": round(flops.total),
+        "devices": devices,
+        "max_seq_length": length,
+        "batch_tokens": hyper.batch_tokens,
+        "gradient_accumulation_steps": hyper.gradient_accumulation_steps,
+        "optimizer": hyper.optimizer,
+        "precision": request.runtime.precision,
+        "even_stage_counts": [count for count in stage_counts if depth % count == 0],
+        "modes": modes,
+    }
+
+
+def _read_model_config(location: str | None, values: Mapping[str, Any]) -> TercetConfig | None:
+    if not (location or values.get("preset") or values.get("config_overrides")):
+        raise TercetError("Give either a model (or its config.json), or --preset or --config_overrides.")
+    check_combinations({"model_name_or_path": location, **values})
+    return read_config(location) if location else None
+
+
+def _family_of(preset: str | None) -> str:
+    owners = [family for family, presets in PRESETS.items() if preset in presets]
+    return owners[0] if len(owners) == 1 else "gpt"
+
+
+def _make_config(
+    request: RunRequest, family: str, pretrained: TercetConfig | None, needs: ModelNeeds
+) -> tuple[TercetConfig, ModelOptions]:
+    if pretrained:
+        return adapt_config(request.model, pretrained, checked_overrides(request.model, family, 0), needs)
+    needs = replace(needs, config_fields={"vocab_size": request.tokenizer.vocab_size})
+    return design_config(request.model, request.optimization, family, needs, _LARGE_CORPUS)
+
+
+def _flags(given: Mapping[str, Any], location: str | None) -> list[str]:
+    flags = []
+    for name, value in given.items():
+        text = ",".join(f"{key}={item}" for key, item in value.items()) if isinstance(value, dict) else str(value)
+        flags += [f"--{name}", text]
+    if location:
+        flags += ["--model_name_or_path", str(Path(location).parent) if Path(location).is_file() else location]
+    return flags
+
+
+def _command(task: str, devices: int, machines: int, flags: list[str]) -> str:
+    rendezvous = f"--nnodes {machines} --node_rank RANK --master_addr HOST" if machines > 1 else "--standalone"
+    launcher = f"torchrun {rendezvous} --nproc_per_node {devices // machines} -m " if devices > 1 else ""
+    return f"{launcher}tercet train {task} {shlex.join(flags)} --train_file FILE --output_dir FOLDER"

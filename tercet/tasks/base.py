@@ -1,0 +1,196 @@
+"""The two phases of a task. A `Task` reads the data. Bound to a tokenizer and a config, it gives a `Processor`."""
+
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..configuration.base_config import TercetConfig
+from ..configuration.heads import Head
+from ..data.batching.ragged import Table, token_lengths
+from ..data.batching.sampler import gather, plan_batches, to_tensors
+from ..data.corpus.fingerprint import tokenizer_key
+from ..data.corpus.interfaces import Encoded, RecordPass
+from ..data.corpus.run_sources import RunSources, Split, counting_into
+from ..data.corpus.scan import CorpusScan, scan_records
+from ..data.sources.counts import DataCounts
+from ..data.sources.source import Source
+from ..errors import TercetError
+from ..modeling.losses.loss_terms import count_targets
+from ..options.fields import with_defaults
+from ..options.groups import ModelOptions
+from ..utils.logging import progress_bar
+from .spec import TaskSpec
+
+Record = TypeVar("Record")
+Metrics = dict[str, Any]
+
+_VALIDATION_BATCH_TOKENS = 2048
+_TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_positions", "end_positions")
+
+
+@dataclass(frozen=True)
+class ModelNeeds:
+    """What a task and its data ask of the model."""
+
+    head: Head
+    default_length: int | None = 256  # for --max_seq_length. With None, the length follows the model's width.
+    config_fields: dict[str, Any] = field(default_factory=dict)  # what the config keeps of the data, such as labels
+    architecture: dict[str, Any] = field(default_factory=dict)  # fields for a new model, under any recipe
+
+
+@dataclass(frozen=True)
+class Task(ABC, Generic[Record]):
+    """Reads a task's records. A subclass gives `read`, `texts`, `describe` and `bind`."""
+
+    spec: ClassVar[TaskSpec]
+    record_type: ClassVar[type]  # a named tuple of values that JSON can hold
+
+    options: Any  # an instance of `spec.options`
+
+    @classmethod
+    def from_data(cls, options: Any, sources: RunSources, model_options: ModelOptions) -> "Task[Any]":
+        """Make the task for a run. A subclass may look at the top of the data to set an option or pick a class."""
+        return cls(options)
+
+    @classmethod
+    def for_model(cls, options: Any, sources: RunSources, config: TercetConfig) -> "Task[Any]":
+        """Make the task that evaluates or runs a trained model."""
+        return cls.from_data(options, sources, ModelOptions())
+
+    def with_defaults(self, chosen: Mapping[str, Any]) -> Self:
+        """Return the task with the options that are still open taken from `chosen`."""
+        return replace(self, options=with_defaults(self.options, chosen))
+
+    @abstractmethod
+    def read(self, source: Source, targets: Source | None) -> Iterator[Record]:
+        """Yield the records of one source, and count what is skipped in `source.counts`."""
+
+    def read_split(self, split: Split) -> RecordPass:
+        """Start one pass over all sources of a split, with a count of its own."""
+        counts = DataCounts()
+        return RecordPass(chain.from_iterable(self.read(*pair) for pair in counting_into(counts, split)), counts)
+
+    @abstractmethod
+    def texts(self, record: Record) -> Sequence[str]:
+        """Return the texts that a new tokenizer learns from."""
+
+    def user_texts(self, record: Record) -> Sequence[str]:
+        """Return the record's texts as the user wrote them, without any template."""
+        return self.texts(record)
+
+    def labels(self, record: Record) -> Iterable[Hashable]:
+        """Return the record's labels. `describe` gets at least one record with each label of the corpus."""
+        return ()
+
+    def split_key(self, record: Record, index: int) -> str:
+        """Return a key. Records with the same key are never divided between training and validation."""
+        return self.texts(record)[0]
+
+    def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
+        """Read the data once. A subclass may add `chosen_options`, or choose the validation records itself."""
+        return scan_records(self, sources, streaming, self.spec.validation_share)
+
+    @abstractmethod
+    def describe(self, records: Sequence[Record]) -> ModelNeeds:
+        """Say what model the task needs, given a sample of the training records."""
+
+    @abstractmethod
+    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> "Processor[Record]":
+        """Make the processor for a model. `tokenizer` is None for a task without one, and is not changed."""
+
+
+@dataclass(frozen=True)
+class Processor(ABC, Generic[Record]):
+    """Turns a task's records into batches, and scores and runs a model. A subclass gives at least `encode`."""
+
+    options: Any
+    tokenizer: PreTrainedTokenizerBase
+    config: TercetConfig
+    max_length: int
+
+    # Batches
+
+    @abstractmethod
+    def encode(self, records: Sequence[Record], validation: bool = False) -> Encoded:
+        """Tokenize records into a table that can be stored. The tables of consecutive records are concatenated."""
+
+    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+        """Return the examples of one epoch, for a task whose examples change. For validation, `epoch` is None."""
+        return Encoded(stored, DataCounts())
+
+    def encode_validation(self, records: Sequence[Record]) -> Encoded:
+        stored, stored_counts = self.encode(records, validation=True)
+        table, view_counts = self.epoch_view(stored, 0, None)
+        return Encoded(table, stored_counts + view_counts)
+
+    def cache_key(self) -> Any:
+        """Return all that `encode` depends on. The model's size is not part of it, so runs of any size share ids."""
+        labels = self.config.family, self.config.problem_type, self.config.id2label
+        return type(self).__name__, self.options, self.max_length, labels, tokenizer_key(self.tokenizer)
+
+    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+        """Return the model's arguments for some rows of a table."""
+        return gather(table, rows, self.tokenizer.pad_token_id or 0)
+
+    def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Count the targets of each loss term in a batch. The loop needs these before the forward pass."""
+        return {name.removeprefix("shift_"): count_targets(batch[name]) for name in _TARGET_ARGUMENTS if name in batch}
+
+    def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
+        """Yield the rows and the tensors of each validation batch. They are the same for every seed."""
+        plan = plan_batches(token_lengths(table), _VALIDATION_BATCH_TOKENS)
+        for rows in progress_bar(plan, desc="Scoring", leave=False, delay=5, terminal_only=True):
+            yield rows, to_tensors(self.collate(table, rows, seed=0, epoch=0), model.device)
+
+    # Around training
+
+    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+        """Set the model's defaults for later use, such as its output length, from the training examples."""
+
+    def after_training(self, model: PreTrainedModel, training: Table, validation: Table) -> None:
+        """Fit the weights that need no gradient, once the best weights are in the model."""
+
+    # Scoring and predicting
+
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Record], table: Table) -> Metrics:
+        """Compute the metrics that are cheap enough for every evaluation. The loss has no label smoothing."""
+        totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        for _, batch in self.batches(model, table):
+            for name, term in model(**batch, loss_only=True).terms.items():
+                totals[name] += term.total.item(), term.targets.item()
+        return {"loss": float(sum(total / max(1, targets) for total, targets in totals.values()))}
+
+    def final_metrics(self, model: PreTrainedModel, records: Sequence[Record], table: Table, loss: float) -> Metrics:
+        """Compute the metrics that are taken only once, of the final model. `loss` is from `evaluate`."""
+        return {}
+
+    def predict(self, model: PreTrainedModel, source: Source, batch_size: int) -> Iterator[dict[str, Any]]:
+        """Yield the results of `tercet predict` for the inputs in `source`."""
+        raise TercetError(f"A {type(model).__name__} has no labels to predict. Use translate, generate or fill-mask.")
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Record]) -> list[str]:
+        """Return what the model makes of a few records, one line each, to show during training."""
+        return []
+
+    def snapshot(self, model: PreTrainedModel, record: Record) -> dict[str, Any] | None:
+        """Return a frame of the replay: the model's `output` and, optionally, the `input` and what is `expected`."""
+        lines = self.samples(model, [record])
+        return {"output": lines[0]} if lines else None
+
+
+def one_line(text: str, length: int = 80) -> str:
+    """Shorten a text to one line of a terminal, without control characters."""
+    line = "".join(char if char.isprintable() else " " for char in text[:length].replace("\n", "⏎"))
+    return f"{line}…" if len(text) > length else line
+
+
+def label_fields(names: Sequence[str]) -> dict[str, Any]:
+    """Return the config fields for a head with these labels."""
+    return {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}

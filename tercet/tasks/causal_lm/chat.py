@@ -1,0 +1,88 @@
+"""Reads, tokenizes and scores dialogues. Only the replies are learnt."""
+
+import copy
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...configuration.base_config import TercetConfig
+from ...configuration.heads import CAUSAL_LM
+from ...data.batching.ragged import Ragged, Table
+from ...data.corpus.interfaces import Encoded
+from ...data.sources.counts import DataCounts
+from ...data.sources.source import Source
+from ...errors import TercetError
+from ...metrics.language_metrics import likelihood_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX
+from ...tokenization.special_tokens import CHAT_TEMPLATE
+from ..base import Metrics, ModelNeeds, Processor, Record, Task, one_line
+from . import SPEC
+from .dialogues import Dialogue, encode_dialogue, read_dialogues
+from .generation import reply
+
+
+class NextTokenProcessor(Processor[Record]):
+    """What dialogues and running text share."""
+
+    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+        """Limit generation to the trained length. The stock pipeline would otherwise write 256 tokens."""
+        if not pretrained:
+            model.generation_config.max_length = self.max_length
+
+
+class ChatTask(Task[Dialogue]):
+    spec = replace(SPEC, validation_share=0.05)
+    record_type = Dialogue
+
+    def read(self, source: Source, targets: Source | None) -> Iterator[Dialogue]:
+        return read_dialogues(source)
+
+    def texts(self, record: Dialogue) -> Sequence[str]:
+        return [f"{message['role']}:\n{message['content']}" for message in record.messages] + ["assistant:\n"]
+
+    def user_texts(self, record: Dialogue) -> Sequence[str]:
+        return [message["content"] for message in record.messages]
+
+    def split_key(self, record: Dialogue, index: int) -> str:
+        return next((message["content"] for message in record.messages if message["role"] == "user"), "")
+
+    def describe(self, records: Sequence[Dialogue]) -> ModelNeeds:
+        return ModelNeeds(CAUSAL_LM, default_length=512)
+
+    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Dialogue]:
+        if tokenizer.eos_token is None:
+            raise TercetError("This tokenizer has no end token, which a dialogue needs to close a turn.")
+        tokenizer = copy.copy(tokenizer)
+        tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
+        return ChatProcessor(self.options, tokenizer, config, max_length)
+
+
+class ChatProcessor(NextTokenProcessor[Dialogue]):
+    def encode(self, records: Sequence[Dialogue], validation: bool = False) -> Encoded:
+        counts = DataCounts()
+        too_long = f"dialogues longer than {self.max_length} tokens (--max_seq_length)"
+        control_tokens = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        inputs, targets = [], []
+        for record in records:
+            if any(token in message["content"] for message in record.messages for token in control_tokens):
+                counts.skipped["dialogues whose text holds a control token of the chat template"] += 1
+                continue
+            ids, labels = encode_dialogue(self.tokenizer, record)
+            if set(labels[: self.max_length + 1]) == {IGNORE_INDEX}:
+                counts.skipped[f"{too_long} before their first reply"] += 1
+                continue
+            if len(ids) > self.max_length + 1:
+                counts.cut[too_long] += 1
+            inputs.append(ids[:-1][: self.max_length])
+            targets.append(labels[1:][: self.max_length])
+        return Encoded({"input_ids": Ragged.from_rows(inputs), "shift_labels": Ragged.from_rows(targets)}, counts)
+
+    def final_metrics(self, model: PreTrainedModel, records: Sequence[Dialogue], table: Table, loss: float) -> Metrics:
+        return likelihood_scores(loss)
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Dialogue]) -> list[str]:
+        messages = records[0].messages
+        first_reply = next(turn for turn in range(1, len(messages)) if messages[turn]["role"] == "assistant")
+        answer = reply(model, self.tokenizer, messages[:first_reply], 48)
+        return [f"{one_line(messages[first_reply - 1]['content'])} → {one_line(answer)}"]

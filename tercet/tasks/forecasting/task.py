@@ -1,0 +1,111 @@
+"""Reads a series, splits it in time, and chooses the season, the horizon and the context length."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from ...configuration.base_config import TercetConfig
+from ...configuration.heads import FORECAST
+from ...data.corpus.run_sources import RunSources
+from ...data.corpus.scan import CorpusScan, read_validation
+from ...data.sources.source import Source
+from ...errors import TercetError
+from ...options.fields import with_defaults
+from ...options.groups import ModelOptions
+from ..base import ModelNeeds, Processor, Task
+from . import SPEC, ForecastOptions
+from .processor import ForecastProcessor, Point
+from .reader import read_series
+
+_WINDOWS_PER_BATCH = 32
+
+
+@dataclass(frozen=True)
+class ForecastTask(Task[Point]):
+    """Every series that the task reads must have these channels and this time step."""
+
+    spec = SPEC
+    record_type = Point
+
+    channels: list[str]
+    time_step: str
+    context_length: int
+
+    @classmethod
+    def from_data(cls, options: ForecastOptions, sources: RunSources, model_options: ModelOptions) -> Self:
+        """Read the training series, and choose the sizes that the user left open from its length and its dates."""
+        assert sources.first
+        series = read_series(sources.first[0])
+        steps = _training_steps(len(series.values), sources)
+        season = options.season or (series.clock.usual_season if series.clock.usual_season <= steps // 4 else 1)
+        horizon = options.horizon or max(1, min(season if season > 1 else 8, steps // 16))
+        usual_length = max(8, season, min(512, steps // 4, max(32, 3 * season, 2 * horizon)))
+        options = replace(options, season=season, horizon=horizon)
+        return cls(options, series.channels, str(series.clock), model_options.max_seq_length or usual_length)
+
+    @classmethod
+    def for_model(cls, options: ForecastOptions, sources: RunSources, config: TercetConfig) -> Self:
+        return cls(with_defaults(options, vars(config)), config.channels, config.time_step, config.context_length)
+
+    def read(self, source: Source, targets: Source | None) -> Iterator[Point]:
+        series = read_series(source, self.channels)
+        series.check_for(self.channels, self.time_step, source)
+        return (Point(series.clock.time(step), tuple(values)) for step, values in enumerate(series.values.tolist()))
+
+    def texts(self, record: Point) -> Sequence[str]:
+        return [record.time, *(f"{value:.7g}" for value in record.values)]
+
+    def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
+        """Hold out the last fifth. Its first windows look back into the training data, as real forecasts will."""
+        length = self.context_length
+        if self.options.season > length:
+            raise TercetError(f"--max_seq_length {length} must hold a --season of {self.options.season}.")
+        records, counts = self.read_split(sources.training)
+        points = list(records)
+        steps = _training_steps(len(points), sources)
+        if sources.validation:
+            validation, validation_counts = read_validation(self, sources.validation)
+            counts += validation_counts
+        else:
+            validation = points[max(0, steps - length) :]
+        if min(steps, len(validation)) < length + self.options.horizon:
+            raise TercetError(
+                f"Training has {steps} steps and validation {len(validation)}, but each needs {length} to look "
+                f"back on (--max_seq_length) and {self.options.horizon} to forecast (--horizon)."
+            )
+        return CorpusScan(
+            examples=steps,
+            sample=points[:steps],
+            label_examples=[],
+            validation=validation,
+            held_out_keys=[point.time for point in points[steps:]],
+            is_complete=True,
+            counts=counts,
+            chosen_options={"max_seq_length": length, "batch_tokens": _WINDOWS_PER_BATCH * length},
+        )
+
+    def describe(self, records: Sequence[Point]) -> ModelNeeds:
+        values = np.array([record.values for record in records], np.float32)
+        for name, column in zip(self.channels, values.T, strict=True):
+            if np.isnan(column).all():
+                raise TercetError(f"Column {name} has no value in the training part. Leave it out with --columns.")
+        config_fields = {
+            "vocab_size": 1,
+            "channels": self.channels,
+            "channel_deviations": [float(one) or 1.0 for one in np.nanstd(values, axis=0, dtype=np.float64)],
+            "time_step": self.time_step,
+            "context_length": self.context_length,
+            "patch_length": max(1, min(16, self.context_length // 8)),
+            "horizon": self.options.horizon,
+            "season": self.options.season,
+        }
+        return ModelNeeds(FORECAST, self.context_length, config_fields)
+
+    def bind(self, tokenizer: Any, config: TercetConfig, max_length: int) -> Processor[Point]:
+        return ForecastProcessor(self.options, None, config, max_length)
+
+
+def _training_steps(steps: int, sources: RunSources) -> int:
+    return steps if sources.validation else round(steps * (1 - SPEC.validation_share))

@@ -1,0 +1,116 @@
+"""Tokenizes paragraphs for BERT, draws sentence pairs, masks each batch, and scores the guesses."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from transformers import PreTrainedModel
+
+from ...data.batching.masking import Masker, masking_draws
+from ...data.batching.ragged import Ragged, Table, encode_texts
+from ...data.batching.sampler import to_tensors
+from ...data.corpus.interfaces import Encoded
+from ...data.formats.running_text import Paragraph
+from ...data.sources.counts import DataCounts
+from ...metrics.language_metrics import masked_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
+from ...tokenization.word_segmentation import WordFinder
+from ..base import Metrics, Processor, one_line
+from .sentence_pairs import Span, Spans, draw_pairs, sentences_of
+from .word_starts import given_word_starts
+
+
+@dataclass(frozen=True)
+class MaskedLMProcessor(Processor[Paragraph]):
+    masker: Masker
+    word_finder: WordFinder | None  # for whole-word masking
+
+    def encode(self, records: Sequence[Paragraph], validation: bool = False) -> Encoded:
+        """Tokenize, and find the words. A paragraph that is too long is divided, so nothing is cut.
+
+        With next-sentence prediction, the table holds bare sentences, from which `epoch_view` draws the pairs.
+        """
+        pairs = self.options.next_sentence
+        units = sentences_of(records) if pairs else records
+        texts = [unit.text for unit in units]
+        ids = encode_texts(self.tokenizer, texts, add_special_tokens=False)
+        corpus = self._spans(ids.values, self._word_starts(texts, ids))
+        size = (self.max_length - 3) // 2 if pairs else self.max_length - 2
+        bounds = zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True)
+        spans = [(unit.document, span) for unit, start, end in bounds for span in corpus.divide(start, end, size)]
+        if not pairs:
+            return Encoded(corpus.frame([[span] for _, span in spans]), DataCounts())
+        lengths = [end - start for _, (start, end) in spans]
+        columns = {"input_ids": corpus.ids, "word_starts": corpus.word_starts}
+        table: Table = {name: Ragged.from_lengths(flat, lengths) for name, flat in columns.items() if flat is not None}
+        table["document"] = np.array([document for document, _ in spans], np.int64)
+        return Encoded(table, DataCounts())
+
+    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+        """Draw new sentence pairs for each epoch."""
+        counts = DataCounts()
+        if not self.options.next_sentence:
+            return Encoded(stored, counts)
+        ids, words, numbers = stored["input_ids"], stored.get("word_starts"), stored["document"]
+        assert isinstance(ids, Ragged) and isinstance(numbers, np.ndarray) and not isinstance(words, np.ndarray)
+        by_document: dict[int, list[Span]] = defaultdict(list)
+        for number, start, end in zip(numbers.tolist(), ids.starts.tolist(), ids.ends.tolist(), strict=True):
+            by_document[number].append((start, end))
+        documents = list(by_document.values())
+        single_sentences = sum(len(spans) == 1 for spans in documents)
+        counts.skipped["documents of one sentence, which serve only as false continuations"] = single_sentences
+        if len(documents) < 2:
+            counts.skipped["sentences of a shuffle buffer that holds one document (--shuffle_buffer)"] = len(ids)
+            documents = []
+        corpus = self._spans(ids.values, None if words is None else words.values)
+        generator = np.random.default_rng([seed, epoch or 0])
+        return Encoded(draw_pairs(corpus, documents, self.max_length, generator), counts)
+
+    def _spans(self, ids: np.ndarray, word_starts: np.ndarray | None) -> Spans:
+        return Spans(ids, word_starts, self.tokenizer.cls_token_id, self.tokenizer.sep_token_id)
+
+    def _word_starts(self, texts: Sequence[str], ids: Ragged) -> np.ndarray | None:
+        """Return for each token whether it starts a word, or None if single tokens are masked."""
+        if self.word_finder is None:
+            return None
+        if self.options.presegmented:
+            return Ragged.from_rows((given_word_starts(self.tokenizer, text) for text in texts), np.int8).values
+        return Ragged.from_rows((self.word_finder.starts(ids[row].tolist()) for row in range(len(ids))), np.int8).values
+
+    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+        batch = super().collate(table, rows, seed, epoch)
+        draws = masking_draws(seed, epoch, rows, batch["input_ids"].shape[1])
+        masked = self.masker(batch["input_ids"], draws, batch.get("attention_mask"), batch.pop("word_starts", None))
+        batch["input_ids"], batch["labels"] = masked
+        return batch
+
+    def final_metrics(self, model: PreTrainedModel, records: Sequence[Paragraph], table: Table, loss: float) -> Metrics:
+        total_loss = 0.0
+        guesses, answers, pairs_right = [], [], []
+        for _, batch in self.batches(model, table):
+            labels = batch.pop("labels")
+            pair_labels = batch.pop("next_sentence_label", None)
+            output = model(**batch)
+            chosen = labels != IGNORE_INDEX
+            logits = output[0][chosen]
+            total_loss += cross_entropy(logits, labels[chosen]).total.item()
+            guesses += logits.argmax(-1).tolist()
+            answers += labels[chosen].tolist()
+            if pair_labels is not None:
+                pairs_right += (output.seq_relationship_logits.argmax(-1) == pair_labels).tolist()
+        next_sentence = {"next_sentence_accuracy": float(np.mean(pairs_right))} if pairs_right else {}
+        return masked_scores(total_loss / max(1, len(answers)), guesses, answers) | next_sentence
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Paragraph]) -> list[str]:
+        """Show each masked token as [the model's guess|the truth]."""
+        lines = []
+        for number, record in enumerate(records[:2]):
+            ids = encode_texts(self.tokenizer, [record.text], truncation=True, max_length=min(32, self.max_length))
+            batch = self.collate({"input_ids": ids}, np.array([0]), seed=number, epoch=0)
+            guesses = model(to_tensors(batch, model.device)["input_ids"])[0][0].argmax(-1).tolist()
+            truth, guessed = (self.tokenizer.convert_ids_to_tokens(row) for row in (ids[0].tolist(), guesses))
+            shown = zip(truth, guessed, batch["labels"][0], strict=True)
+            tokens = [token if label == IGNORE_INDEX else f"[{guess}|{token}]" for token, guess, label in shown]
+            lines.append(one_line(" ".join(tokens[1:-1]), 200))
+        return lines

@@ -1,0 +1,99 @@
+"""Reads paragraphs for BERT, and decides whether the corpus can give sentence pairs."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from transformers import PreTrainedTokenizerBase
+
+from ...configuration.base_config import TercetConfig
+from ...configuration.heads import MASKED_LM, PRETRAINING
+from ...data.batching.masking import Masker
+from ...data.corpus.interfaces import RecordPass
+from ...data.corpus.run_sources import RunSources, Split, counting_into
+from ...data.corpus.scan import CorpusScan, head_of_stream, scan_records
+from ...data.formats.running_text import Paragraph, read_paragraphs
+from ...data.sources.counts import DataCounts
+from ...data.sources.source import Source
+from ...errors import TercetError
+from ...options.fields import with_defaults
+from ...options.groups import ModelOptions
+from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
+from ...tokenization.word_segmentation import WordFinder
+from ..base import ModelNeeds, Processor, Task
+from . import SPEC, MaskedLMOptions
+from .processor import MaskedLMProcessor
+from .sentence_pairs import reason_for_no_pairs
+from .word_starts import read_terms
+
+_DEFAULT_LENGTH = 128  # at which the published BERT took nine tenths of its steps
+
+
+class MaskedLMTask(Task[Paragraph]):
+    """Until the scan, `options.next_sentence` may be None, which means: yes, if the corpus gives pairs."""
+
+    spec = SPEC
+    record_type = Paragraph
+
+    @classmethod
+    def from_data(cls, options: MaskedLMOptions, sources: RunSources, model_options: ModelOptions) -> Task[Paragraph]:
+        return cls(options if model_options.recipe == "paper" else with_defaults(options, {"next_sentence": False}))
+
+    @property
+    def wants_pairs(self) -> bool:
+        return self.options.next_sentence is not False
+
+    def read(self, source: Source, targets: Source | None) -> Iterator[Paragraph]:
+        return read_paragraphs(source)
+
+    def read_split(self, split: Split) -> RecordPass:
+        """Read the sources in turn, and number the documents on from one file to the next."""
+        counts = DataCounts()
+
+        def paragraphs() -> Iterator[Paragraph]:
+            document = -1
+            for source, _ in counting_into(counts, split):
+                for paragraph in read_paragraphs(source, document + 1):
+                    document = paragraph.document
+                    yield paragraph
+
+        return RecordPass(paragraphs(), counts)
+
+    def texts(self, record: Paragraph) -> Sequence[str]:
+        return [record.text]
+
+    def split_key(self, record: Paragraph, index: int) -> str:
+        return str(record.document) if self.wants_pairs else record.text
+
+    def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
+        """Scan, and decide on next-sentence prediction. Lacking pairs is an error only if the user asked for them."""
+        if not self.wants_pairs:
+            return super().scan(sources, streaming)
+        paragraphs = head_of_stream(self.read_split(sources.training).records, streaming)
+        reason = reason_for_no_pairs(paragraphs, 2 if sources.validation else 4)
+        if reason is None:
+            scan = scan_records(self, sources, streaming, SPEC.validation_share, min_validation_groups=2)
+            reason = reason_for_no_pairs(scan.validation, 2)
+            if reason is None and len(scan.sample) == scan.examples:
+                reason = reason_for_no_pairs(scan.sample, 2)
+            if reason is None:
+                return replace(scan, chosen_options={"next_sentence": True})
+            reason = f"in one of its splits, {reason}"
+        if self.options.next_sentence:
+            raise TercetError(f"The corpus gives no sentence pairs for --next_sentence: {reason}.")
+        sources.notices.say("Next-sentence prediction is off", f"the corpus gives no pairs, since {reason}")
+        chosen = {"next_sentence": False}
+        return replace(self.with_defaults(chosen).scan(sources, streaming), chosen_options=chosen)
+
+    def describe(self, records: Sequence[Paragraph]) -> ModelNeeds:
+        if self.wants_pairs:
+            return ModelNeeds(PRETRAINING, _DEFAULT_LENGTH, architecture={"type_vocab_size": 2})
+        return ModelNeeds(MASKED_LM, _DEFAULT_LENGTH)
+
+    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Paragraph]:
+        word_finder = None
+        if self.options.whole_word_mask:
+            tokenizer = TercetWholeWordTokenizer.from_tokenizer(tokenizer)
+            if self.options.user_dictionary:
+                tokenizer.add_words(read_terms(self.options.user_dictionary))
+            word_finder = WordFinder(tokenizer, tokenizer.dictionary)
+        return MaskedLMProcessor(self.options, tokenizer, config, max_length, Masker(tokenizer), word_finder)

@@ -1,0 +1,41 @@
+"""The facts about a task, as data. The command reads these before it imports torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from ..configuration.heads import Head
+from ..options.groups import NoOptions
+
+if TYPE_CHECKING:
+    from .base import Task
+
+
+@dataclass(frozen=True)
+class TaskSpec:
+    name: str  # as in `tercet train NAME`
+    summary: str  # one sentence, for --help
+    example: str  # the options of a typical run, for --help
+    task_class: str  # as "module:Class"
+    heads: tuple[Head, ...]  # that a model of this task may have. The first one's families are those of the task.
+    options: type = NoOptions  # the task's own option group
+    evaluation_options: tuple[str, ...] = ()  # those of its own options that `tercet evaluate` takes too
+    extra_options: tuple[str, ...] = ()  # the shared `opt_in` options that apply to the task
+    excluded_options: tuple[str, ...] = ()  # other shared options that do not apply
+    fixed_options: Mapping[str, Any] = field(default_factory=dict)  # values that replace the user's
+    metric_for_best_model: str | None = None  # higher is better. Without one, the lowest loss wins.
+    max_epochs: float = 20.0  # for a new model, in a run without a limit
+    validation_share: float = 0.05  # of the examples, if the user gives no validation data
+    has_tokenizer: bool = True
+    is_parallel: bool = False  # whether each record is a source and its target
+
+    @property
+    def families(self) -> list[str]:
+        """The model families that can learn the task. The first is the default."""
+        return list(self.heads[0].classes)
+
+    def load(self) -> "type[Task[Any]]":
+        """Import the task's class, and with it torch."""
+        module, _, name = self.task_class.partition(":")
+        return getattr(import_module(module), name)

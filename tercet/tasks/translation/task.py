@@ -1,0 +1,113 @@
+"""Reads, tokenizes and scores pairs of a source and a target."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...configuration.base_config import TercetConfig
+from ...configuration.heads import SEQ2SEQ_LM
+from ...data.batching.ragged import Table, encode_texts, token_lengths
+from ...data.corpus.interfaces import Encoded
+from ...data.corpus.run_sources import RunSources
+from ...data.sources.counts import DataCounts
+from ...data.sources.source import Source
+from ...inspection.trace import Trace
+from ...metrics.text_metrics import text_scores
+from ...options.fields import with_defaults
+from ...options.groups import ModelOptions
+from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+from ..base import Metrics, ModelNeeds, Processor, Task, one_line
+from . import SPEC, TranslationOptions
+from .reader import Pair, holds_summaries, read_pairs
+
+_MAX_CHARACTERS_PER_TOKEN = 200
+_MAX_ALIGNED_TOKENS = 64  # of a source whose alignment the replay keeps
+
+
+class TranslationTask(Task[Pair]):
+    spec = SPEC
+    record_type = Pair
+
+    @classmethod
+    def from_data(cls, options: TranslationOptions, sources: RunSources, model_options: ModelOptions) -> Task[Pair]:
+        source, targets = sources.first or (None, None)
+        if source and not targets and holds_summaries(source):
+            return cls(with_defaults(options, {"summarization": True}))
+        return cls(options)
+
+    def read(self, source: Source, targets: Source | None) -> Iterator[Pair]:
+        return read_pairs(source, targets)
+
+    def texts(self, record: Pair) -> Sequence[str]:
+        return record
+
+    def describe(self, records: Sequence[Pair]) -> ModelNeeds:
+        summarization = self.options.summarization
+        config_fields = {} if summarization is None else {"summarization": summarization}
+        return ModelNeeds(SEQ2SEQ_LM, 512 if summarization else 256, config_fields)
+
+    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Pair]:
+        options = with_defaults(self.options, {"summarization": getattr(config, "summarization", False)})
+        return TranslationProcessor(options, tokenizer, config, max_length)
+
+
+class TranslationProcessor(Processor[Pair]):
+    def encode(self, records: Sequence[Pair], validation: bool = False) -> Encoded:
+        """Skip a pair that is too long, since half a sentence is no translation. A source to summarize is cut."""
+        counts = DataCounts()
+        too_long = f"longer than {self.max_length} tokens (--max_seq_length)"
+        summarizes = self.options.summarization
+        # A longer text cannot fit, so only this much of it needs to be tokenized.
+        max_characters = _MAX_CHARACTERS_PER_TOKEN * self.max_length
+        source_texts = [pair.source[:max_characters] for pair in records]
+        sources = encode_texts(self.tokenizer, source_texts)
+        targets = encode_texts(self.tokenizer, [pair.target[:max_characters] for pair in records], side="text_target")
+        if summarizes and (cut := int((sources.lengths > self.max_length).sum())):
+            counts.cut[f"sources {too_long}"] = cut
+            sources = encode_texts(self.tokenizer, source_texts, truncation=True, max_length=self.max_length)
+        fits = np.maximum(sources.lengths, targets.lengths) <= self.max_length
+        fits &= [len(pair.target) <= max_characters for pair in records]
+        fits &= [summarizes or len(pair.source) <= max_characters for pair in records]
+        what = "validation pairs, for the loss only," if validation else "pairs"
+        counts.skipped[f"{what} {too_long}"] = int((~fits).sum())
+        return Encoded({"input_ids": sources.select(fits), "labels": targets.select(fits)}, counts)
+
+    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+        longest_source, longest_target = token_lengths(table).max(axis=0).tolist()
+        generation = model.generation_config
+        output_limit = min(model.config.max_position_embeddings, longest_target + longest_target // 2 + 8)
+        if pretrained:
+            generation.min_length = None  # it suits the model's earlier data, and would override what is learnt now
+            generation.max_length = max(output_limit, generation.max_length or 0)
+            if model.config.trained_length:
+                model.config.trained_length = max(model.config.trained_length, longest_source)
+        else:
+            generation.num_beams = 4
+            generation.max_length = output_limit
+            model.config.trained_length = longest_source
+
+    def translate(self, model: PreTrainedModel, sources: Sequence[str], **options: Any) -> list[str]:
+        kind = SummarizationPipeline if self.options.summarization else TranslationPipeline
+        pipeline = kind(model=model, tokenizer=self.tokenizer, device=model.device)
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a young model often fails to stop
+            return [result[kind.result_key] for result in pipeline(list(sources), **options)]
+
+    def final_metrics(self, model: PreTrainedModel, records: Sequence[Pair], table: Table, loss: float) -> Metrics:
+        outputs = self.translate(model, [pair.source for pair in records], batch_size=64)
+        return text_scores(outputs, [pair.target for pair in records], rouge=self.options.summarization)
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Pair]) -> list[str]:
+        outputs = self.translate(model, [pair.source for pair in records], num_beams=1)
+        return [f"{one_line(pair.source)} → {one_line(text)}" for pair, text in zip(records, outputs, strict=True)]
+
+    def snapshot(self, model: PreTrainedModel, record: Pair) -> dict[str, Any] | None:
+        source_length, target_length = (len(self.tokenizer.encode(text, verbose=False)) for text in record)
+        if source_length > min(_MAX_ALIGNED_TOKENS, self.max_length):
+            return super().snapshot(model, record)
+        trace = Trace.of(model, self.tokenizer, record.source, target_length + 4)
+        weights = np.nan_to_num(trace.attention(model)["cross"].mean((0, 1), dtype=float)).round(3).tolist()
+        alignment = {"source": trace.tokens, "output": trace.output_tokens, "weights": weights}
+        return {"input": record.source, "output": trace.output, "expected": record.target, "alignment": alignment}

@@ -1,0 +1,1 @@
+"""What the user asked of a run, and how a resumed run inherits its options."""

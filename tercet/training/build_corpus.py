@@ -1,0 +1,57 @@
+"""Scans and tokenizes the data of a run, on every machine of a launch."""
+
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+from ..data.corpus.corpus import Corpus
+from ..data.corpus.fingerprint import scan_or_load
+from ..data.corpus.languages import guess_language
+from ..data.corpus.run_sources import RunSources
+from ..data.corpus.scan import CorpusScan
+from ..data.corpus.streaming import StreamedCorpus
+from ..data.corpus.tokenized import TokenizedCorpus
+from ..distributed.collectives import require_same_everywhere
+from ..distributed.launch import Machine
+from ..options.groups import DataOptions
+from ..tasks.base import Processor, Task
+
+
+def scan_corpus(task: Task[Any], sources: RunSources, options: DataOptions, machine: Machine) -> CorpusScan:
+    with _one_process_fills_the_cache(options, machine):
+        scan = scan_or_load(task, task.scan, sources, options)
+    require_same_everywhere(scan.digests, "has other data than rank 0. Give each machine the same files.")
+    return scan
+
+
+def tokenize_corpus(
+    task: Task[Any],
+    processor: Processor[Any],
+    sources: RunSources,
+    scan: CorpusScan,
+    options: DataOptions,
+    seed: int,
+    machine: Machine,
+) -> Corpus:
+    """Tokenize the corpus, or set up its stream, and report what had to be skipped or cut."""
+    corpus: Corpus
+    if options.streaming:
+        corpus = StreamedCorpus(task, processor, sources, scan, seed, options.shuffle_buffer)
+    else:
+        with _one_process_fills_the_cache(options, machine):
+            corpus = TokenizedCorpus(task, processor, sources, scan, seed)
+    corpus.counts.report()
+    corpus.check_not_empty()
+    return corpus
+
+
+def detect_languages(task: Task[Any], scan: CorpusScan) -> list[str]:
+    """Guess the language of each side of the records, for the model card."""
+    if not task.spec.has_tokenizer:
+        return []
+    sides = zip(*map(task.user_texts, scan.sample[:: 1 + len(scan.sample) // 500]), strict=False)
+    return list(dict.fromkeys(filter(None, map(guess_language, sides))))
+
+
+def _one_process_fills_the_cache(options: DataOptions, machine: Machine) -> AbstractContextManager[None]:
+    """Let one process on each machine go first. The others then find the result in that machine's cache."""
+    return machine.accelerator.local_main_process_first() if options.uses_cache else nullcontext()

@@ -1,0 +1,107 @@
+"""Builds the model of a run from its specification, and saves it."""
+
+import copy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import set_seed
+from torch import nn
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..architectures.stored_model import StoredModel
+from ..configuration.base_config import TercetConfig
+from ..errors import TercetError
+from ..modeling.attention.multi_head import MultiHeadAttention
+from ..modeling.backbone.weight_init import build_on_meta
+from ..options.groups import ModelOptions
+from ..tasks.registry import TASK_FIELD
+from ..utils.logging import logger, without_transformers_bars
+from .starting_point import StartingPoint
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    model_class: type[PreTrainedModel]
+    config: TercetConfig
+    options: ModelOptions  # with the preset, the length and the recipe's fields chosen
+    start: StartingPoint
+    vocabulary: int  # the number of tokens that the tokenizer has
+    token_fields: dict[str, Any]  # the config's fields that follow from the tokenizer
+
+    @property
+    def max_seq_length(self) -> int:
+        assert self.options.max_seq_length is not None
+        return self.options.max_seq_length
+
+    def fit_tokenizer(self, tokenizer: PreTrainedTokenizerBase | None) -> PreTrainedTokenizerBase | None:
+        """Return a copy of the tokenizer that knows the model's longest input, if the run has set that length."""
+        positions = self.config.max_position_embeddings
+        before = self.start.config.max_position_embeddings if self.start.config and self.start.location else 0
+        if tokenizer is None or positions <= before:
+            return tokenizer
+        tokenizer = copy.copy(tokenizer)
+        tokenizer.model_max_length = positions
+        return tokenizer
+
+    def build(self, task_name: str, seed: int) -> PreTrainedModel:
+        """Build the model. A new one is on the meta device, and gets its weights when the strategy places it."""
+        set_seed(seed)  # for the new head of a pretrained model
+        with without_transformers_bars():
+            model = self._load() if self.start.config else build_on_meta(self.model_class, copy.deepcopy(self.config))
+        known_tokens = model.config.vocab_size
+        if self.vocabulary > known_tokens:
+            model.resize_token_embeddings(self.vocabulary, mean_resizing=False)
+            _center_new_tokens(model, known_tokens)
+        setattr(model.config, TASK_FIELD, task_name)
+        set_seed(seed, device_specific=True)  # the processes have the same weights, but not the same dropout
+        return model
+
+    def _load(self) -> PreTrainedModel:
+        """Take the weights from the starting point. The user's own object is used if its head fits the task."""
+        start = self.start
+        model = start.objects.model
+        if isinstance(model, self.model_class) and model.config.num_labels == self.config.num_labels:
+            model.config.update({name: value for name, value in vars(self.config).items() if name[0] != "_"})
+            if model.can_generate():
+                model.generation_config.update(**self.token_fields)
+            if start.is_checkpoint:
+                model.load_state_dict(StoredModel.open(str(start.location)).weights, strict=False)
+            return model
+        if model is not None and not start.is_checkpoint:
+            logger.info(f"The {type(model).__name__} lacks this task's head, so a new model starts from its weights.")
+            stored = StoredModel.from_model(copy.deepcopy(model))
+        else:
+            stored = StoredModel.open(str(start.location))
+        return stored.build(self.model_class, self.config, new_head=not start.is_checkpoint)
+
+    def save(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        with without_transformers_bars():
+            model.save_pretrained(folder)
+        if tokenizer is not None:
+            tokenizer.save_pretrained(folder)
+
+
+def freeze_layers(model: PreTrainedModel, count: int, train_token_embeddings: bool) -> None:
+    """Stop training the embeddings and the lowest `count` layers, so that the backward pass ends above them."""
+    if not count:
+        return
+    stack = model.base_model
+    if count > len(stack.layers):
+        raise TercetError(f"--frozen_layers is {count}, but the model has {len(stack.layers)} layers.")
+    logger.info(f"The lowest {count} of {len(stack.layers)} layers are frozen. To train all, pass --frozen_layers 0.")
+    embeddings = [module for name, module in stack.named_children() if name.startswith("embed_")]
+    frozen = nn.ModuleList([*embeddings, *stack.layers[:count]]).requires_grad_(False)
+    stack.embed_tokens.requires_grad_(train_token_embeddings)
+    for module in frozen.modules():  # a layer that learns nothing needs no dropout
+        if isinstance(module, nn.Dropout):
+            module.p = 0.0
+        elif isinstance(module, MultiHeadAttention):
+            module.dropout = 0.0
+
+
+def _center_new_tokens(model: PreTrainedModel, known_tokens: int) -> None:
+    """Start the new tokens around the average token, so that they do not disturb what the model predicts."""
+    tables = [table for table in (model.get_input_embeddings(), model.get_output_embeddings()) if table is not None]
+    for weight in {parameter for table in tables for parameter in table.parameters()}:
+        weight.data[known_tokens:] += weight.data[:known_tokens].mean(0)

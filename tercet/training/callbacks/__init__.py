@@ -1,0 +1,1 @@
+"""What happens between the steps of a run: evaluation, logging, the replay, checkpoints and signals."""

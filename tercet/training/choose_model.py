@@ -1,0 +1,141 @@
+"""Chooses a run's model: its class, its config, and the length of its inputs."""
+
+from dataclasses import fields, replace
+from typing import Any
+
+from huggingface_hub.errors import StrictDataclassError
+from transformers import PreTrainedTokenizerBase
+
+from ..architectures.stored_model import model_class
+from ..configuration.base_config import TercetConfig
+from ..configuration.family_configs import CONFIGS
+from ..configuration.presets import preset_fields
+from ..errors import TercetError
+from ..options.fields import with_defaults
+from ..options.groups import MIN_SEQ_LENGTH, ModelOptions, OptimizationOptions
+from ..options.values import refuse_unknown
+from ..tasks.base import ModelNeeds
+from .build_model import ModelSpec
+from .defaults.model_size import choose_preset, fast_architecture, shrink_below_tiny
+from .defaults.recipes import FAMILY_DEFAULTS, Shape
+from .defaults.workload import Workload
+from .starting_point import StartingPoint
+
+_SIZE_FIELDS = ("hidden_size", "intermediate_size", "_layers", "_heads")  # as the ends of their names
+
+
+def choose_model(
+    options: ModelOptions,
+    optimization: OptimizationOptions,
+    start: StartingPoint,
+    needs: ModelNeeds,
+    tokenizer: PreTrainedTokenizerBase | None,
+    workload: Workload,
+) -> ModelSpec:
+    """Design a new model, adapt a pretrained one to the task, or take that of a checkpoint as it is."""
+    token_fields = _token_fields(tokenizer, start)
+    vocabulary = 0 if tokenizer is None else len(tokenizer)
+    if start.config is None:
+        needs = replace(needs, config_fields=token_fields | needs.config_fields)
+        config, options = design_config(options, optimization, start.family, needs, workload)
+    elif start.is_checkpoint:
+        config = start.config
+    else:
+        overrides = checked_overrides(options, start.family, vocabulary)
+        config, options = adapt_config(options, start.config, token_fields | needs.config_fields | overrides, needs)
+    return ModelSpec(model_class(start.family, needs.head), config, options, start, vocabulary, token_fields)
+
+
+def design_config(
+    options: ModelOptions, optimization: OptimizationOptions, family: str, needs: ModelNeeds, workload: Workload
+) -> tuple[TercetConfig, ModelOptions]:
+    """Make the config of a new model. Also returns `options` with all that was chosen, so that run.yaml pins it.
+
+    In rising precedence, the fields come from: the published architecture, the recipe, the task, the preset, the user.
+    """
+    is_fast = options.recipe == "fast"
+    overrides = checked_overrides(options, family, needs.config_fields["vocab_size"])
+    if is_fast and options.preset is None and not any(name.endswith(_SIZE_FIELDS) for name in overrides):
+        overrides = shrink_below_tiny(family, workload) | overrides
+    preset_name = options.preset or choose_preset(family, workload)
+    preset = preset_fields(family, preset_name)
+    shape = preset | overrides
+    _make_config(family, shape)  # refuses a bad shape before anything is derived from it
+    usual_length = shape.get("max_position_embeddings", _default_length(needs, shape["hidden_size"]))
+    options = with_defaults(options, {"preset": preset_name, "max_seq_length": usual_length})
+    shape = {"max_position_embeddings": options.max_seq_length} | shape
+
+    recipe = fast_architecture(family, needs.config_fields | shape, optimization, workload) if is_fast else {}
+    if is_fast:
+        from_recipe = {name: value for name, value in recipe.items() if name not in preset}
+        options = replace(options, config_overrides=from_recipe | needs.architecture | overrides)
+    return _config_for_length(family, recipe | needs.architecture | needs.config_fields | shape, options), options
+
+
+def adapt_config(
+    options: ModelOptions, pretrained: TercetConfig, changes: Shape, needs: ModelNeeds
+) -> tuple[TercetConfig, ModelOptions]:
+    """Make the config of a pretrained model with `changes`. Also returns `options` with the length that was chosen."""
+    values = pretrained.to_dict() | changes
+    config = _make_config(pretrained.family, values)
+    positions = config.max_position_embeddings
+    if positions > pretrained.max_position_embeddings:  # a user who stretches the table means to use all of it
+        usual_length = positions
+    else:
+        usual_length = min(positions, _default_length(needs, config.hidden_size))
+    options = with_defaults(options, {"max_seq_length": usual_length})
+    return _config_for_length(pretrained.family, values, options), options
+
+
+def _default_length(needs: ModelNeeds, width: int) -> int:
+    return needs.default_length or min(1024, max(128, width))
+
+
+def _token_fields(tokenizer: PreTrainedTokenizerBase | None, start: StartingPoint) -> Shape:
+    """Return the config fields that follow from the tokenizer. A model that exists keeps its size."""
+    if tokenizer is None:
+        return {}
+    values = {"pad_token_id": tokenizer.pad_token_id}
+    if start.is_pretrained:
+        return values
+    bos_is_eos = FAMILY_DEFAULTS[start.family].bos_is_eos
+    values["bos_token_id"] = tokenizer.eos_token_id if bos_is_eos else tokenizer.bos_token_id
+    values["eos_token_id"] = tokenizer.eos_token_id
+    if CONFIGS[start.family].is_encoder_decoder:
+        values["decoder_start_token_id"] = tokenizer.bos_token_id
+    if start.config is None:
+        values["vocab_size"] = len(tokenizer)
+    return values
+
+
+def checked_overrides(options: ModelOptions, family: str, vocabulary: int) -> Shape:
+    overrides = options.config_overrides or {}
+    refuse_unknown("field in --config_overrides", overrides, [field.name for field in fields(CONFIGS[family])])
+    if overrides.get("vocab_size", vocabulary) < vocabulary:
+        raise TercetError(f"The tokenizer has {vocabulary} tokens. To change that, use --vocab_size.")
+    return overrides
+
+
+def _make_config(family: str, values: dict[str, Any]) -> TercetConfig:
+    try:
+        return CONFIGS[family](**values)
+    except StrictDataclassError as error:
+        raise TercetError(f"In --config_overrides: {' '.join(str(error).split())}") from error
+
+
+def _config_for_length(family: str, values: Shape, options: ModelOptions) -> TercetConfig:
+    """Make the config of a model that is trained on inputs of `options.max_seq_length` tokens."""
+    config = _make_config(family, values)
+    length = options.max_seq_length or 0
+    positions = config.max_position_embeddings
+    if length < MIN_SEQ_LENGTH:
+        raise TercetError(f"max_position_embeddings must be at least {MIN_SEQ_LENGTH} for training, not {positions}.")
+    if length > positions and config.position_encoding in ("learned", "sinusoidal"):
+        raise TercetError(
+            f"--max_seq_length {length} exceeds the model's position table of {positions}. "
+            f"To stretch the table, pass --config_overrides max_position_embeddings={length}."
+        )
+    config.max_position_embeddings = max(length, positions)
+    if not config.is_encoder_decoder:  # whose examples are whole sentences, usually far shorter than the limit
+        config.trained_length = length
+    return config

@@ -1,0 +1,69 @@
+"""Makes the batches that the loop trains on. Their order depends only on the seed and the position in the data."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import chain, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from ..data.batching.ragged import Table, token_lengths
+from ..data.batching.sampler import plan_batches, to_tensors
+from ..data.corpus.corpus import Corpus
+from ..data.corpus.position import DataPosition
+from ..data.corpus.streaming import StreamedCorpus
+from ..distributed.batches import BatchShard, GlobalBatch
+from ..tasks.base import Processor
+from ..utils.iteration import prefetched
+from .defaults.hyperparameters import Hyperparameters
+
+
+class _PlannedBatch(NamedTuple):
+    table: Table
+    rows: np.ndarray
+    tokens: int
+    epochs: float
+    position: DataPosition
+
+
+def iterate_batches(
+    corpus: Corpus, processor: Processor[Any], hyper: Hyperparameters, shard: BatchShard, start: DataPosition
+) -> Iterator[GlobalBatch]:
+    """Yield this process's share of each batch, from `start` on."""
+    with_next = pairwise(chain(_plan_batches(corpus, hyper, start), [None]))
+    batches = (_collate(processor, hyper, shard, plan, is_last=after is None) for plan, after in with_next if plan)
+    # Beside a GPU, the host has time to collate the next batch. On a CPU, that would take a core from training.
+    return prefetched(batches) if shard.device.type == "cuda" else batches
+
+
+def _plan_batches(corpus: Corpus, hyper: Hyperparameters, start: DataPosition) -> Iterator[_PlannedBatch]:
+    for position, table in corpus.tables(start):
+        lengths = token_lengths(table)
+        plan = plan_batches(lengths, hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key]))
+        already_taken = start.batches if position.random_key == start.random_key else 0
+        for taken, rows in enumerate(plan[already_taken:], start=already_taken + 1):
+            epochs = position.epoch if isinstance(corpus, StreamedCorpus) else position.epoch + taken / len(plan)
+            yield _PlannedBatch(table, rows, int(lengths[rows].sum()), epochs, replace(position, batches=taken))
+
+
+def _collate(
+    processor: Processor[Any], hyper: Hyperparameters, shard: BatchShard, plan: _PlannedBatch, is_last: bool
+) -> GlobalBatch:
+    """Collate this replica's rows, in micro-batches. Both only split the batch, so neither changes what is learnt."""
+    largest_share = math.ceil(len(plan.rows) / shard.replicas)
+    count = shard.micro_batches or min(hyper.gradient_accumulation_steps, largest_share)  # the same in every process
+    micro_batches, weights = [], []
+    for rows in np.array_split(plan.rows[shard.replica :: shard.replicas], count):
+        arrays = processor.collate(
+            plan.table, rows if len(rows) else plan.rows[:1], hyper.seed, plan.position.random_key
+        )
+        micro_batches.append(to_tensors(arrays, shard.device))
+        weights.append(1 if len(rows) else 0)
+    counts = list(map(processor.count_targets, micro_batches))
+    targets = {
+        name: torch.stack([weight * own[name] for weight, own in zip(weights, counts, strict=True)]).sum()
+        for name in counts[0]
+    }
+    return GlobalBatch(micro_batches, weights, targets, plan.tokens, plan.epochs, plan.position, is_last)

@@ -1,0 +1,159 @@
+"""Chooses every hyperparameter that the user left open."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ...configuration.base_config import TercetConfig
+from ...modeling.flops import TokenFlops
+from ...options.fields import without_none
+from ...options.groups import LIMITS, OptimizationOptions
+from .recipes import FAMILY_DEFAULTS, FAST_OPTIMIZER, FINE_TUNING_OPTIMIZER
+from .workload import Workload
+
+_MICRO_BATCH_ELEMENTS = 4096 * 512 * 12  # tokens × width × blocks that one micro-batch holds by default
+_MIN_STEPS = 800  # that a short run should have; its batch shrinks to give them
+
+
+@dataclass(frozen=True)
+class Limits:
+    """A run ends at the nearest of these. A limit that is not set is infinite."""
+
+    max_steps: float = math.inf
+    num_train_epochs: float = math.inf
+    max_minutes: float = math.inf
+
+
+@dataclass(frozen=True)
+class Hyperparameters:
+    """The optimization options with every value chosen."""
+
+    limits: Limits
+    patience: int
+    eval_steps: int
+    batch_tokens: int
+    gradient_accumulation_steps: int
+    optimizer: str
+    learning_rate: float
+    lr_scheduler_type: str
+    warmup_steps: int
+    warmup_ratio: float
+    adam_beta1: float
+    adam_beta2: float
+    adam_epsilon: float
+    weight_decay: float
+    max_grad_norm: float
+    label_smoothing_factor: float
+    frozen_layers: int
+    seed: int
+
+    def to_options(self) -> dict[str, Any]:
+        """Return the flat options that repeat these choices."""
+        limits = {name: None if value == math.inf else value for name, value in vars(self.limits).items()}
+        return limits | {name: value for name, value in vars(self).items() if name != "limits"}
+
+
+@dataclass(frozen=True)
+class ModelFacts:
+    """What the choice of hyperparameters needs to know about the model."""
+
+    config: TercetConfig
+    recipe: str  # `fast`, `paper`, or `fine-tuning` for a pretrained model
+    max_epochs: float  # in a run without a limit
+    may_freeze: bool = False  # whether layers may be frozen without the user's asking
+
+
+def choose_hyperparameters(
+    options: OptimizationOptions, model: ModelFacts, workload: Workload, validation_tokens: int
+) -> Hyperparameters:
+    """Choose by the precedence `base | recipe | from_data | given`."""
+    config = model.config
+    given = _complete_warm_up(without_none(vars(options)))
+    base: dict[str, Any] = {
+        "warmup_ratio": 0.0,
+        "adam_beta1": 0.9,
+        "label_smoothing_factor": FAMILY_DEFAULTS[config.family].label_smoothing,
+        "frozen_layers": 0,
+        "patience": 0,
+    }
+    if not given.keys() & set(LIMITS):
+        base |= {"patience": 3, "num_train_epochs": model.max_epochs}
+    recipe = _RECIPES[model.recipe](options, given, model, workload)
+
+    chosen = base | recipe | given
+    batch_tokens = chosen["batch_tokens"]
+    blocks = config.num_hidden_layers + getattr(config, "decoder_layers", 0)
+    from_data = {
+        "gradient_accumulation_steps": math.ceil(batch_tokens * config.hidden_size * blocks / _MICRO_BATCH_ELEMENTS),
+        "eval_steps": _eval_steps(batch_tokens, chosen["patience"], workload, validation_tokens),
+    }
+    values = base | recipe | from_data | given
+    limits = Limits(**{name: values.pop(name) for name in LIMITS if name in values})
+    return Hyperparameters(limits, **values)
+
+
+def _complete_warm_up(given: dict[str, Any]) -> dict[str, Any]:
+    """Turn off the other way to end the warm-up if the user gave one, so that the recipe does not shorten it."""
+    if "warmup_steps" in given:
+        return {"warmup_ratio": 0.0} | given
+    if "warmup_ratio" in given:
+        return {"warmup_steps": 2**31 if given["warmup_ratio"] else 0} | given
+    return given
+
+
+def _fast(options: OptimizationOptions, given: dict[str, Any], model: ModelFacts, workload: Workload) -> dict[str, Any]:
+    """Choose Muon, with a lower learning rate for a wider model and for a longer run."""
+    config = model.config
+    batch_tokens = options.batch_tokens or _new_model_batch(options, config, workload)
+    tokens = workload.tokens_seen(config.to_dict(), replace(options, batch_tokens=batch_tokens))
+    steps = min(tokens, model.max_epochs * workload.tokens) / batch_tokens
+    rate = 1e-2 * min(1, max(0.4, (800 / steps) ** 0.3)) * (128 / config.hidden_size) ** 0.5
+    rate *= FAMILY_DEFAULTS[config.family].learning_rate_factor * (0.3 if options.optimizer == "adamw" else 1)
+    return FAST_OPTIMIZER | {"batch_tokens": batch_tokens, "learning_rate": float(f"{rate:.2g}")}
+
+
+def _paper(
+    options: OptimizationOptions, given: dict[str, Any], model: ModelFacts, workload: Workload
+) -> dict[str, Any]:
+    """Choose the published optimizer. Without a published rate, take the peak of Vaswani's formula."""
+    published = FAMILY_DEFAULTS[model.config.family].paper_optimizer
+    rate = (model.config.hidden_size * ((published | given)["warmup_steps"] or 4000)) ** -0.5
+    batch_tokens = _new_model_batch(options, model.config, workload)
+    return {"optimizer": "adamw", "learning_rate": rate, "batch_tokens": batch_tokens} | published
+
+
+def _fine_tuning(
+    options: OptimizationOptions, given: dict[str, Any], model: ModelFacts, workload: Workload
+) -> dict[str, Any]:
+    """Choose AdamW, at 5e-5 for width 768 and more for narrower models, and fit the batch to the time limit."""
+    config = model.config
+    flops = TokenFlops.of_shape(config.to_dict())
+    budget = workload.flops_budget or math.inf
+    frozen_layers = options.frozen_layers or 0
+    # With time for less than half an epoch, new examples teach more than the lower layers could learn.
+    if options.frozen_layers is None and model.may_freeze and budget / flops.in_blocks() < workload.tokens / 2:
+        frozen_layers = config.num_hidden_layers // 2
+    # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave fewer than 200 steps.
+    example_tokens = workload.tokens / workload.examples
+    affordable_tokens = budget / flops.in_blocks(frozen_layers) / 200
+    batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, affordable_tokens)))
+    rate = 5e-5 * max(1, 768 / config.hidden_size)
+    return FINE_TUNING_OPTIMIZER | {"frozen_layers": frozen_layers, "batch_tokens": batch_tokens, "learning_rate": rate}
+
+
+_RECIPES = {"fast": _fast, "paper": _paper, "fine-tuning": _fine_tuning}
+
+
+def _new_model_batch(options: OptimizationOptions, config: TercetConfig, workload: Workload) -> int:
+    """Choose the batch of a new model. A short run gains more from many steps than it loses by small batches."""
+    usual = workload.usual_batch_tokens(config.hidden_size)
+    if options.max_steps:
+        return usual
+    return round(max(512, min(usual, workload.tokens_seen(config.to_dict(), options) / _MIN_STEPS)))
+
+
+def _eval_steps(batch_tokens: int, patience: int, workload: Workload, validation_tokens: int) -> int:
+    """Evaluate seldom enough to cost about 1% of the run, but once an epoch if evaluations decide when it ends."""
+    steps = max(200, 30 * validation_tokens // batch_tokens)
+    steps_per_epoch = math.ceil(workload.tokens / batch_tokens)
+    return min(steps, max(20, steps_per_epoch)) if patience else steps

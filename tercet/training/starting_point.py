@@ -1,0 +1,76 @@
+"""Finds what a run starts from: nothing, a pretrained model, a checkpoint, or a model object."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..architectures.stored_model import read_config
+from ..configuration.base_config import TercetConfig
+from ..configuration.presets import PRESETS
+from ..distributed.stages import STAGED_FAMILIES, check_depth
+from ..errors import TercetError
+from ..hub.download import read_json_file
+from ..modeling.backbone.pretrained import TercetPreTrainedModel
+from ..options.groups import ModelOptions
+from ..tasks.spec import TaskSpec
+from .arguments.request import RunRequest
+from .checkpoints.manager import Checkpoint
+
+
+@dataclass(frozen=True)
+class UserObjects:
+    """The model and the tokenizer that a program gave to `tercet.train`."""
+
+    model: PreTrainedModel | None = None
+    tokenizer: PreTrainedTokenizerBase | None = None
+
+
+NO_OBJECTS = UserObjects()
+
+
+@dataclass(frozen=True)
+class StartingPoint:
+    family: str
+    config: TercetConfig | None = None  # None for a new model
+    location: str | None = None  # the folder or Hub name with its weights or, for a model object, its tokenizer
+    objects: UserObjects = NO_OBJECTS
+    is_pretrained: bool = False  # whether the run fine-tunes. A run that resumes stays what it was.
+    is_checkpoint: bool = False
+
+
+def find_starting_point(
+    options: ModelOptions, task: TaskSpec, checkpoint: Checkpoint | None, objects: UserObjects
+) -> StartingPoint:
+    """Read the config of the model to start from, and refuse a family that cannot learn the task."""
+    model = objects.model
+    if model is not None and not isinstance(model, TercetPreTrainedModel):
+        raise TercetError(f"A {type(model).__name__} is no model of tercet's. Pass its name as model_name_or_path.")
+    pretrained = options.model_name_or_path if model is None else model.name_or_path or None
+    location = str(checkpoint.folder) if checkpoint else pretrained
+    config = None
+    if model is not None and not checkpoint:
+        config = model.config
+    elif location:
+        config = read_config(location)
+    family = config.family if config else options.family or task.families[0]
+    if family not in task.families:
+        raise TercetError(f"This task needs a {' or '.join(task.families)} model, not a {family} model.")
+    return StartingPoint(family, config, location, objects, pretrained is not None, checkpoint is not None)
+
+
+def check_pipeline_stages(request: RunRequest) -> None:
+    """Refuse --pipeline_stages for a model that cannot have them, as far as is known before any data is read."""
+    stages = request.runtime.pipeline_stages
+    options = request.model
+    if stages == 1:
+        return
+    family = options.family or request.task_spec.families[0]
+    if family not in STAGED_FAMILIES:
+        raise TercetError(f"--pipeline_stages takes BERT and GPT, not {family}. Shard it with --fsdp instead.")
+    if request.optimization.frozen_layers:
+        raise TercetError("--frozen_layers cannot be combined with --pipeline_stages. Shard with --fsdp instead.")
+    stored = read_json_file(options.model_name_or_path, "config.json") if options.model_name_or_path else None
+    shape = (stored or PRESETS[family].get(options.preset or "", {})) | (options.config_overrides or {})
+    with suppress(KeyError, TypeError):  # the corpus will choose the depth, or the config will refuse the value
+        check_depth(shape.get("num_hidden_layers") or shape["n_layer"], stages)

@@ -1,0 +1,61 @@
+"""`tercet tokenizer`: trains a tokenizer without a model."""
+
+from typing import Any
+
+from transformers import PreTrainedTokenizerBase
+
+from ..data.corpus.run_sources import counting_into, resolve_sources, sources_of
+from ..data.corpus.splits import Sample
+from ..data.formats.running_text import read_all_texts
+from ..data.sources.counts import DataCounts
+from ..errors import TercetError
+from ..options.fields import fields_of, make_group
+from ..options.groups import TOKENIZER_COMMAND_OPTIONS, DataOptions, OutputOptions, TokenizerOptions
+from ..options.validation import check_combinations, require_training_data
+from ..options.values import parse_values
+from ..tokenization import trainers
+from ..tokenization.special_tokens import set_special_tokens
+from ..utils.files import check_output
+from ..utils.logging import logger
+
+
+def train_tokenizer(**options: Any) -> PreTrainedTokenizerBase:
+    """Train a tokenizer on all texts of the data, and save it. A run can then use it as `tokenizer_name`.
+
+    Args:
+        **options: The options of `tercet tokenizer`: `train_file` and `output_dir`, and optionally `tokenizer_type`
+            (default: bpe), `vocab_size`, `lowercase`, `overwrite_output_dir` and the options for reading.
+
+    Returns:
+        The tokenizer.
+
+    Example:
+        tercet.train_tokenizer(train_file="wiki.txt", output_dir="tokenizer", vocab_size=8000)
+    """
+    known = fields_of(DataOptions, TokenizerOptions, OutputOptions)
+    values = parse_values(options, {name: known[name] for name in TOKENIZER_COMMAND_OPTIONS})
+    require_training_data(values)
+    check_combinations(values)
+    settings = make_group(TokenizerOptions, values)
+    output = make_group(OutputOptions, values)
+    if not output.output_dir:
+        raise TercetError("--output_dir is required.")
+    check_output(output.output_dir, output.overwrite_output_dir)
+
+    counts = DataCounts()
+    sample: Sample[str] = Sample()
+    for source in sources_of(counting_into(counts, resolve_sources(make_group(DataOptions, values)).training)):
+        for text in read_all_texts(source):
+            if draw := sample.wants_next():
+                sample.add(draw, text, len(text))
+    counts.report()
+    texts = [text for _, text in sample.numbered()]
+
+    kind = settings.tokenizer_type or "bpe"
+    size = settings.vocab_size or trainers.default_vocab_size(texts, kind, len(texts) / sample.seen if texts else 1)
+    tokenizer = trainers.train_tokenizer(texts, kind, size, settings.lowercase)
+    if kind == "wordpiece":
+        set_special_tokens(tokenizer, "bert")
+    tokenizer.save_pretrained(output.output_dir)
+    logger.info(f"A {kind} tokenizer of {len(tokenizer):,} tokens is in {output.output_dir}")
+    return tokenizer
