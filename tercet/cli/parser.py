@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from ..options.fields import fields_of, rules_of, type_of
-from ..options.groups import SHARED_GROUPS
+from ..options.groups import SHARED_GROUPS, TABLE_OPTIONS
 from ..tasks.registry import ALL_OPTIONS, DATASET_OPTIONS, TASKS, options_of
 from ..tasks.spec import TaskSpec
 
@@ -94,7 +94,7 @@ def add_input(parser: argparse.ArgumentParser, columns_help: str) -> None:
     """Add the flags that say what `predict` and `translate` read. `input_of` turns them into one value."""
     files_help = "A file, several files, a folder or a pattern. Default: standard input."
     parser.add_argument("--input", nargs="+", action="extend", metavar="FILE", help=files_help)
-    add_options(parser, ["columns", "encoding", *DATASET_OPTIONS], columns=columns_help)
+    add_options(parser, [*TABLE_OPTIONS, *DATASET_OPTIONS], columns=columns_help)
     add_split(parser, "test")
 
 

@@ -14,7 +14,7 @@ from ..options.fields import make_group
 from ..options.groups import DataOptions
 from ..options.validation import check_combinations, with_language_columns
 from ..options.values import parse_values
-from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, check_options_apply, task_of_model
+from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, check_options_apply, columns_of_model, task_of_model
 from .inputs import choose_data, without_dropout
 
 
@@ -55,7 +55,7 @@ def evaluate(
     if (spec := task_of_model(loaded)) is None:
         raise TercetError(f"No task can score a {type(loaded).__name__}.")
     check_options_apply(spec, values)
-    sources = resolve_sources(make_group(DataOptions, values))
+    sources = resolve_sources(make_group(DataOptions, values), columns_of_model(loaded))
     task = spec.load().for_model(make_group(spec.options, values), sources, config)
     # A translator's `input_length` is the longest source that it has seen, but longer ones are scored too.
     max_length = config.max_position_embeddings if config.is_encoder_decoder else config.input_length

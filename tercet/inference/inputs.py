@@ -14,11 +14,12 @@ from ..data.sources.resolve import find_sources, sources_from_rows
 from ..data.sources.source import Source
 from ..errors import TercetError
 from ..options.fields import fields_of, make_group
-from ..options.groups import DataOptions
+from ..options.groups import TABLE_OPTIONS, DataOptions
 from ..options.validation import check_combinations
 from ..options.values import parse_values
+from ..tasks.registry import columns_of_model
 
-_READING_OPTIONS = ("columns", "encoding", "dataset_name", "dataset_config_name")
+_READING_OPTIONS = (*TABLE_OPTIONS, "dataset_name", "dataset_config_name")
 
 
 def is_one_text(inputs: Any) -> bool:
@@ -29,12 +30,12 @@ def is_one_text(inputs: Any) -> bool:
     return not (os.path.isfile(inputs) or looks_like_a_file)
 
 
-def input_sources(inputs: Any, split: str, options: Mapping[str, Any]) -> list[Source]:
+def input_sources(model: PreTrainedModel, inputs: Any, split: str, options: Mapping[str, Any]) -> list[Source]:
     """Return the sources of new inputs. The strings in a list are always texts, and never paths."""
     known = fields_of(DataOptions)
     values = parse_values(options, {name: known[name] for name in _READING_OPTIONS})
     check_combinations(values)
-    settings = reading_settings(make_group(DataOptions, values))
+    settings = reading_settings(make_group(DataOptions, values), columns_of_model(model))
     is_one_row = isinstance(inputs, Mapping) and all(isinstance(value, str) for value in inputs.values())
     if is_one_text(inputs) or is_one_row:
         inputs = [inputs]

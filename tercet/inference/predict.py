@@ -40,8 +40,8 @@ def stream_predictions(
 ) -> Iterator[dict[str, Any]]:
     """Yield the results of `predict` as they are computed, in constant memory."""
     require_at_least(1, batch_size=batch_size)
-    sources = input_sources(inputs, split, options)
     loaded, tokenizer = load(model, tokenizer=tokenizer)
+    sources = input_sources(loaded, inputs, split, options)
     if (spec := task_of_model(loaded)) is None:
         raise TercetError(f"A {type(loaded).__name__} has no labels to predict. Train it on a task first.")
     task = spec.load().for_model(spec.options(), RunSources(), loaded.config)

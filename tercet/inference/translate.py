@@ -55,8 +55,8 @@ def stream_translations(
         raise TercetError("--quantization needs --engine ctranslate2.")
     if quantization:
         check_choice("--quantization", quantization, ("int8",))
-    sources = input_sources(inputs, split, options)
     loaded, tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
+    sources = input_sources(loaded, inputs, split, options)
     task = "summarization" if getattr(loaded.config, "summarization", False) else "translation"
     with without_dropout(loaded):
         if engine == "ctranslate2":

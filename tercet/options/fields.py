@@ -30,6 +30,7 @@ class Rules:
     at_least: float | None = None  # without this, a number must be above 0
     below: float = math.inf
     is_data: bool = False  # takes paths or, in Python, the rows themselves
+    names_columns: bool = False  # a list that Chinese commas divide too
     opt_in: bool = False  # applies only to the tasks that list it in their `extra_options`
     on_resume: OnResume = OnResume.FIXED
 

@@ -31,8 +31,19 @@ class DataOptions:
     dataset_name: Any = _data("Dataset on the Hub or in a folder, to read in place of files.")
     dataset_config_name: str | None = option("Configuration of --dataset_name, such as en-zh.")
     columns: list[str] | None = option(
-        "Columns to read, by name or number, such as text,label or 1,2.", otherwise="found in the file"
+        "Columns to read, by name or number, such as text,label or 1,2.",
+        otherwise="found in the file",
+        names_columns=True,
     )
+    label_columns: list[str] | None = option(
+        "Columns of 0 and 1, one for each label, such as toxic,insult.",
+        otherwise="found in the file",
+        names_columns=True,
+        opt_in=True,
+    )
+    sheet: str | None = option("Sheet of a workbook to read.", otherwise="the first visible sheet that has data")
+    header: bool | None = option("Whether the first row of a table names the columns.", otherwise="found in the file")
+    delimiter: str | None = option("Text between the cells of a row, such as ; or \\t.", otherwise="found in the file")
     source_lang: str | None = option("Column or language to translate from.", opt_in=True)
     target_lang: str | None = option("Column or language to translate into.", opt_in=True)
     encoding: str | None = option("Encoding of the files, such as gb18030, big5 or cp1252.", otherwise="detected")
@@ -206,8 +217,9 @@ class NoOptions:
 
 
 SHARED_GROUPS = (DataOptions, ModelOptions, TokenizerOptions, OptimizationOptions, RuntimeOptions, OutputOptions)
+TABLE_OPTIONS = ("columns", "sheet", "header", "delimiter", "encoding")  # for every command that reads a file
 LIMITS = ("max_steps", "num_train_epochs", "max_minutes")
 TOKENIZER_COMMAND_OPTIONS = (
-    *("train_file", "train_target_file", "columns", "encoding", "skip_bad_rows"),
+    *("train_file", "train_target_file", *TABLE_OPTIONS, "skip_bad_rows"),
     *("output_dir", "overwrite_output_dir", "tokenizer_type", "vocab_size", "lowercase"),
 )

@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import Field
 from pathlib import Path
@@ -28,6 +29,8 @@ def parse_value(option: Field[Any], value: Any) -> Any:
     rules = rules_of(option)
     if rules.is_data:
         return _paths_as_strings(value)
+    if rules.names_columns and isinstance(value, str):
+        value = re.sub("[，、；]", ",", value)
     kind = type_of(option)
     try:
         value = _convert(value, kind)

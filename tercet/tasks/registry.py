@@ -7,7 +7,7 @@ from typing import Any
 from ..configuration.heads import head_of
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, rules_of
-from ..options.groups import SHARED_GROUPS
+from ..options.groups import SHARED_GROUPS, TABLE_OPTIONS
 from ..options.validation import is_set
 from . import causal_lm, classification, forecasting, masked_lm, question_answering, tagging, translation
 from .spec import TaskSpec
@@ -25,13 +25,18 @@ TASKS = {
     )
 }
 ALL_OPTIONS = fields_of(*SHARED_GROUPS, *(spec.options for spec in TASKS.values()))
-READING_OPTIONS = ("columns", "encoding", "skip_bad_rows", "source_lang", "target_lang")
+READING_OPTIONS = (*TABLE_OPTIONS, "label_columns", "skip_bad_rows", "source_lang", "target_lang")
 DATASET_OPTIONS = ("dataset_name", "dataset_config_name")
 EVALUATION_OPTIONS = (
     *("validation_file", "validation_target_file", *DATASET_OPTIONS, *READING_OPTIONS),
     *(name for spec in TASKS.values() for name in spec.evaluation_options),
 )
 TASK_FIELD = "tercet_task"  # in config.json: the name of the task that trained the model
+COLUMNS_FIELD = "tercet_columns"  # in config.json: the columns that the model read from its training data
+
+
+def columns_of_model(model: Any) -> list[Any]:
+    return getattr(model.config, COLUMNS_FIELD, [])
 
 
 def find_task(name: str) -> TaskSpec:

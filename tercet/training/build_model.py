@@ -1,6 +1,7 @@
 """Builds the model of a run from its specification, and saves it."""
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,12 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.stored_model import StoredModel
 from ..configuration.base_config import TercetConfig
+from ..data.sources.counts import ColumnRole
 from ..errors import TercetError
 from ..modeling.attention.multi_head import MultiHeadAttention
 from ..modeling.backbone.weight_init import build_on_meta
 from ..options.groups import ModelOptions
-from ..tasks.registry import TASK_FIELD
+from ..tasks.registry import COLUMNS_FIELD, TASK_FIELD
 from ..utils.logging import logger, without_transformers_bars
 from .starting_point import StartingPoint
 
@@ -44,7 +46,7 @@ class ModelSpec:
         tokenizer.model_max_length = positions
         return tokenizer
 
-    def build(self, task_name: str, seed: int) -> PreTrainedModel:
+    def build(self, task_name: str, columns: Sequence[ColumnRole], seed: int) -> PreTrainedModel:
         """Build the model. A new one is on the meta device, and gets its weights when the strategy places it."""
         set_seed(seed)  # for the new head of a pretrained model
         with without_transformers_bars():
@@ -54,6 +56,7 @@ class ModelSpec:
             model.resize_token_embeddings(self.vocabulary, mean_resizing=False)
             _center_new_tokens(model, known_tokens)
         setattr(model.config, TASK_FIELD, task_name)
+        setattr(model.config, COLUMNS_FIELD, [column for column in columns if column["role"]])
         set_seed(seed, device_specific=True)  # the processes have the same weights, but not the same dropout
         return model
 

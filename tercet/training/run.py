@@ -98,7 +98,7 @@ def prepare(
     needs = task.describe(scan.sample + scan.label_examples)
     estimate = estimate_workload(task, scan, tokenizer, machine.flops_budget)
     spec = choose_model(request.model, request.optimization, start, needs, tokenizer, estimate)
-    model = spec.build(task.spec.name, seed)  # before the long wait for tokenizing, since loading may fail
+    model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
     corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine)

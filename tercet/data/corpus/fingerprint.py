@@ -39,11 +39,13 @@ def scan_or_load(task: RecordReader, scanner: Scanner, sources: RunSources, opti
 
     def write(folder: Path) -> None:
         scanner(sources, False).save(folder / "scan.json")
-        (folder / "notices.json").write_text(json.dumps(sources.notices.subjects))
+        (folder / "notices.json").write_text(json.dumps(vars(sources.notices)))
 
     key = _data_key(sources, options, digests)
     entry = cached_entry("scan", (key, task), f"a sample of {name_of(sources.training)}", write)
-    for choice, subject in json.loads((entry / "notices.json").read_bytes()).items():
+    notices = json.loads((entry / "notices.json").read_bytes())
+    sources.notices.columns = notices["columns"]
+    for choice, subject in notices["subjects"].items():
         sources.notices.say(subject, choice)
     return replace(CorpusScan.load(entry / "scan.json", task.record_type), digests=digests, cache_key=key)
 

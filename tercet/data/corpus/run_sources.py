@@ -6,7 +6,7 @@ from typing import Any
 
 from ...errors import TercetError
 from ...options.groups import DataOptions
-from ..sources.counts import DataCounts, Notices
+from ..sources.counts import ColumnRole, DataCounts, Notices
 from ..sources.datasets import is_path, is_saved_dataset, open_dataset
 from ..sources.resolve import find_sources
 from ..sources.source import Source
@@ -26,9 +26,9 @@ class RunSources:
         return next(iter(counting_into(DataCounts(), self.training or self.validation)), None)
 
 
-def resolve_sources(options: DataOptions) -> RunSources:
+def resolve_sources(options: DataOptions, model_columns: Sequence[ColumnRole] = ()) -> RunSources:
     """Find the sources of both splits. A dataset's own validation split is used, unless files are given for that."""
-    template = reading_settings(options)
+    template = reading_settings(options, model_columns)
     data = options.train_file if options.dataset_name is None else options.dataset_name
     if is_path(data) and (options.dataset_name is not None or is_saved_dataset(data)):
         template = replace(template, name=data)
@@ -46,9 +46,19 @@ def resolve_sources(options: DataOptions) -> RunSources:
     return RunSources(training, validation, template.notices)
 
 
-def reading_settings(options: DataOptions) -> Source:
+def reading_settings(options: DataOptions, model_columns: Sequence[ColumnRole] = ()) -> Source:
     """Return a source without a name, from which the real sources copy how they are read."""
-    return Source("", options.columns or (), options.encoding, options.skip_bad_rows)
+    return Source(
+        "",
+        columns=options.columns or (),
+        encoding=options.encoding,
+        skip_bad_rows=options.skip_bad_rows,
+        sheet=options.sheet,
+        header=options.header,
+        delimiter=options.delimiter and options.delimiter.replace("\\t", "\t"),
+        label_columns=options.label_columns or (),
+        model_columns=model_columns,
+    )
 
 
 def _find_split(data: Any, targets: Any, template: Source, name: str) -> Split:

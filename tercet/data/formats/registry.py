@@ -1,7 +1,7 @@
 """Lists the file formats, and finds the format of a source."""
 
 from ..sources.source import Source, file_extension
-from . import conll, csv, dataset, excel, json, parquet, text
+from . import conll, csv, dataset, excel, json, parallel_text, parquet, text, wikiextractor
 from .base import Format
 
 FORMATS: list[Format] = [
@@ -12,6 +12,8 @@ FORMATS: list[Format] = [
     json.JSON,
     json.JSON_LINES,
     parquet.PARQUET,
+    *parallel_text.FORMATS,
+    *wikiextractor.FORMATS,
     text.TEXT,
 ]
 

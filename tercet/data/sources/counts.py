@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Self
+from typing import NotRequired, Self, TypedDict
 
 from ...utils.logging import logger
 
@@ -39,11 +39,21 @@ class DataCounts:
                 logger.warning(f"{action.capitalize()} {count:,}: {cause}.")
 
 
+class ColumnRole(TypedDict):
+    """One column of a table: what it holds, and what the task uses it for. It holds none of the user's cells."""
+
+    name: str
+    kind: str
+    role: str | None  # None for a column that is not read
+    script: NotRequired[str]  # of a column of text
+
+
 @dataclass
 class Notices:
     """Tells the user each choice that a reader made, once, however often the file is read."""
 
     subjects: dict[str, str] = field(default_factory=dict)  # by choice: the file that it was first made for
+    columns: list[ColumnRole] = field(default_factory=list)  # of the first table that was read
 
     def say(self, subject: str, choice: str) -> None:
         if choice not in self.subjects:

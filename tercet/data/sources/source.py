@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ...errors import TercetError
-from .counts import DataCounts, Notices
+from .counts import ColumnRole, DataCounts, Notices
 
 STANDARD_INPUT = "-"
 _COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
@@ -29,6 +29,11 @@ class Source:
     columns: Sequence[str] = ()
     encoding: str | None = None
     skip_bad_rows: bool = False
+    sheet: str | None = None
+    header: bool | None = None  # whether the first row names the columns; None to find out
+    delimiter: str | None = None
+    label_columns: Sequence[str] = ()
+    model_columns: Sequence[ColumnRole] = ()  # the columns that a trained model read from its training data
     counts: DataCounts = field(default_factory=DataCounts)
     notices: Notices = field(default_factory=Notices)
     objects: Callable[[], Iterable[Any]] | None = None  # gives the rows of a dataset; None for a file

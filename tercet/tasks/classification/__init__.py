@@ -23,6 +23,6 @@ SPEC = TaskSpec(
     task_class=f"{__name__}.task:ClassificationTask",
     heads=(SEQUENCE_CLASSIFICATION,),
     options=ClassificationOptions,
-    extra_options=("family", "frozen_layers"),
+    extra_options=("family", "frozen_layers", "label_columns"),
     metric_for_best_model="accuracy",
 )

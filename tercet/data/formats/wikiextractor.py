@@ -1,0 +1,5 @@
+"""Reads WikiExtractor's output."""
+
+from .base import Format
+
+FORMATS: list[Format] = []
