@@ -9,6 +9,7 @@ EXTRAS = {
 }
 FOR_TESTS = [
     "hypothesis",
+    "odfpy",
     "pandas",
     "peft",
     "playwright",
@@ -19,6 +20,7 @@ FOR_TESTS = [
     "sentencepiece",
     "statsmodels",
     "tensorboard",
+    "xlwt",
 ]
 FOR_LINT = ["import-linter", "mypy", "ruff", "types-PyYAML"]
 
@@ -40,6 +42,7 @@ setup(
         "accelerate>=1.15,<2",
         "backports.zstd>=1,<2; python_version < '3.14'",
         "chardet>=7.8,<8",
+        "conllu>=6,<7",
         "datasets>=5,<6",
         "evaluate>=0.4.6,<0.5",
         "filelock>=3.16",
@@ -49,12 +52,16 @@ setup(
         "psutil>=5.9",
         "py3langid>=0.3,<0.4",  # 0.4 takes ten times as long to load, and every run loads it
         "pyarrow>=21",
+        "pysubs2>=1.8,<2",
+        "python-calamine>=0.11,<1",
         "pyyaml>=6,<7",
         "rjieba>=0.2,<0.3",
         "sacrebleu>=2.5,<3",
         "safetensors>=0.6,<1",
+        "scikit-learn>=1.6,<2",
         "seqeval>=1.2,<2",
         "tqdm>=4.66,<5",
+        "translate-toolkit>=3.20,<4",
     ],
     extras_require=EXTRAS | {"dev": [*EXTRAS["ctranslate2"], *EXTRAS["onnx"], *FOR_TESTS, *FOR_LINT]},
     entry_points={"console_scripts": ["tercet = tercet_command:main"]},

@@ -5,10 +5,16 @@ from typing import Any
 
 from ..architectures.loading import load
 from ..data.corpus.run_sources import RunSources
+from ..data.formats.unlabelled import read_unlabelled
+from ..data.sources.source import Source
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
+from ..tasks.question_answering.reader import question_rows
 from ..tasks.registry import task_of_model
+from ..utils.iteration import chunks
 from .inputs import input_sources, require_at_least, without_dropout
+
+_INPUTS_AT_ONCE = 512
 
 
 def predict(model: ModelArgument, inputs: Any = None, **options: Any) -> list[dict[str, Any]]:
@@ -48,6 +54,18 @@ def stream_predictions(
     processor = task.bind(tokenizer, loaded.config, loaded.config.input_length)
     with without_dropout(loaded):
         for source in sources:
-            yield from processor.predict(loaded, source, batch_size)
+            if not processor.input_roles:
+                yield from processor.predict(loaded, source, batch_size)
+                continue
+            for texts in chunks(_read_inputs(source, processor.input_roles), _INPUTS_AT_ONCE):
+                results, counts = processor.predict_texts(loaded, texts, batch_size)
+                source.counts.cut += counts.cut
+                yield from results
     if sources:
         sources[0].counts.report()  # the sources share one count
+
+
+def _read_inputs(source: Source, roles: tuple[str, ...]) -> Iterator[list[str]]:
+    if "context" in roles:
+        return ([row.text(role) for role in roles] for row in question_rows(source))
+    return read_unlabelled(source, pairs=len(roles) == 2)

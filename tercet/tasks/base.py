@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -43,6 +43,13 @@ class ModelNeeds:
     default_length: int | None = 256  # for --max_seq_length. With None, the length follows the model's width.
     config_fields: dict[str, Any] = field(default_factory=dict)  # what the config keeps of the data, such as labels
     architecture: dict[str, Any] = field(default_factory=dict)  # fields for a new model, under any recipe
+
+
+class Predictions(NamedTuple):
+    """One result for each input, with the counts of the inputs that had to be cut."""
+
+    results: list[dict[str, Any]]
+    counts: DataCounts
 
 
 @dataclass(frozen=True)
@@ -84,6 +91,14 @@ class Task(ABC, Generic[Record]):
     def user_texts(self, record: Record) -> Sequence[str]:
         """Return the record's texts as the user wrote them, without any template."""
         return self.texts(record)
+
+    def show(self, record: Record) -> dict[str, Any]:
+        """Return the record as `tercet data` shows it: its texts and what is to be learnt, each under its name."""
+        return {"text": "\n".join(self.user_texts(record))}
+
+    def label_names(self, record: Record) -> Iterable[str]:
+        """Return the names that `tercet data` counts: the record's labels, or the type of each of its entities."""
+        return ()
 
     def labels(self, record: Record) -> Iterable[Hashable]:
         """Return the record's labels. `describe` gets at least one record with each label of the corpus."""
@@ -171,8 +186,17 @@ class Processor(ABC, Generic[Record]):
         """Compute the metrics that are taken only once, of the final model. `loss` is from `evaluate`."""
         return {}
 
+    @property
+    def input_roles(self) -> tuple[str, ...]:
+        """The texts of one input of `predict_texts`, by the roles of their columns."""
+        return ()
+
+    def predict_texts(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
+        """Return the results of `tercet predict`. Each input has one text for each of `input_roles`."""
+        raise NotImplementedError
+
     def predict(self, model: PreTrainedModel, source: Source, batch_size: int) -> Iterator[dict[str, Any]]:
-        """Yield the results of `tercet predict` for the inputs in `source`."""
+        """Yield the results of `tercet predict` for a task that has no `input_roles`, and reads the source itself."""
         raise TercetError(f"A {type(model).__name__} has no labels to predict. Use translate, generate or fill-mask.")
 
     def samples(self, model: PreTrainedModel, records: Sequence[Record]) -> list[str]:

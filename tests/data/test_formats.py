@@ -5,6 +5,7 @@ from helpers import write_lines
 
 from tercet.data.formats import registry
 from tercet.data.formats.base import Format, Layout
+from tercet.data.formats.unlabelled import read_unlabelled
 from tercet.data.sources.digest import content_digest
 from tercet.data.sources.lines import read_lines
 from tercet.data.sources.source import Source
@@ -38,7 +39,7 @@ def test_the_digest_is_the_one_that_checkpoints_hold(name, extension, tmp_path):
 
 def test_inputs_to_predict_for(tmp_path):
     conll = Source(write_lines(tmp_path / "a.conll", ["北 B-LOC", "京 I-LOC", "", "A O", "B O"]))
-    assert list(tagging.read_inputs(conll)) == ["北京", "AB"]
+    assert list(read_unlabelled(conll, pairs=False)) == [["北京"], ["AB"]]
     plain = Source(write_lines(tmp_path / "a.txt", ["a\tb", "", {"tokens": ["two", "words"]}]))
-    assert list(classification.read_inputs(plain, pairs=True)) == [["a", "b"], [""], ["two words"]]
-    assert list(tagging.read_inputs(plain)) == ["a\tb", "", "two words"]
+    assert list(read_unlabelled(plain, pairs=True)) == [["a", "b"], [""], ["two words"]]
+    assert list(read_unlabelled(plain, pairs=False)) == [["a\tb"], [""], ["two words"]]

@@ -6,6 +6,7 @@ import pytest
 from helpers import run_python
 
 from tercet.data.formats.running_text import read_paragraphs
+from tercet.data.formats.unlabelled import read_unlabelled
 from tercet.data.sources.digest import content_digest
 from tercet.data.sources.resolve import find_sources, sources_from_rows
 from tercet.data.sources.source import Source
@@ -108,5 +109,4 @@ print("pandas" in sys.modules)
 def test_each_row_gives_one_input_and_no_string_is_a_path(rows, texts):
     sources = sources_from_rows(rows, Source(""))
     assert [text for source in sources for text in read_sources(source)] == texts
-    assert [text for source in sources for text in tagging.read_inputs(source)] == texts
-    assert [text for source in sources for (text,) in classification.read_inputs(source, pairs=False)] == texts
+    assert [text for source in sources for (text,) in read_unlabelled(source, pairs=False)] == texts

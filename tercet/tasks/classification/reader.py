@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from ...data.formats.columns import LABEL_COLUMNS, LABELLED_TEXT_HEADER, find_text_columns
 from ...data.formats.rows import Row, has_columns, peek_rows, read_rows
-from ...data.formats.unlabelled import read_unlabelled
 from ...data.sources.source import Source
 from ...errors import TercetError
 
@@ -44,11 +43,6 @@ def read_labelled(source: Source) -> Iterator[Labelled]:
             source.counts.skipped["rows without text or without a label"] += 1
         else:
             yield record
-
-
-def read_inputs(source: Source, pairs: bool) -> Iterator[list[str]]:
-    """Yield the one or two texts of each input to classify. `pairs` says whether the model was trained on pairs."""
-    return read_unlabelled(source, pairs)
 
 
 def _read_label(row: Row, column: str) -> str | tuple[str, ...]:

@@ -8,7 +8,6 @@ from ...data.formats.conll import read_conll
 from ...data.formats.registry import find_format
 from ...data.formats.rows import Row, holds_objects, read_rows
 from ...data.formats.tokens import TAG, Sentence, Spans, join_sentences
-from ...data.formats.unlabelled import read_unlabelled
 from ...data.sources.source import Source
 from ...errors import TercetError
 
@@ -33,11 +32,6 @@ def read_tagged(source: Source) -> Iterator[Tagged]:
         return Tagged(text, spans, to_iob2(sentence))
 
     return source.map_rows(to_record, join_sentences(sentences))
-
-
-def read_inputs(source: Source) -> Iterator[str]:
-    """Yield each text to tag."""
-    return (texts[0] for texts in read_unlabelled(source, pairs=False))
 
 
 def to_iob2(sentence: Sentence) -> list[str]:

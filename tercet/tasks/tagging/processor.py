@@ -1,0 +1,77 @@
+"""Tokenizes and scores tagged sentences."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from typing import Any
+
+from transformers import PreTrainedModel
+
+from ...data.batching.ragged import Ragged, Table
+from ...data.corpus.interfaces import Encoded
+from ...data.sources.counts import DataCounts
+from ...metrics.label_metrics import entity_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX
+from ..base import Metrics, Predictions, Processor, one_line
+from .prediction import find_entities, tagger_windows
+from .reader import Tagged
+
+
+class TaggingProcessor(Processor[Tagged]):
+    def encode(self, records: Sequence[Tagged], validation: bool = False) -> Encoded:
+        """Tag every token of a word, so that all characters of a Chinese word are found. Long texts get windows."""
+        tag_ids = {tag: index for index, tag in self.config.id2label.items()}
+        counts = DataCounts()
+        inputs, targets = [], []
+        for record in records:
+            encoded, windows = tagger_windows(self.tokenizer, record.text, self.max_length)
+            tags = [tag_ids.get(tag, IGNORE_INDEX) for tag in _token_tags(record, encoded["offset_mapping"])]
+            unknown = sum(tag.startswith("B") and tag not in tag_ids for tag in record.tags)
+            counts.skipped["entities of a type that the model lacks"] += unknown
+            for start, end, ids in windows:
+                inputs.append(ids)
+                targets.append([IGNORE_INDEX, *tags[start:end], IGNORE_INDEX])
+        return Encoded({"input_ids": Ragged.from_rows(inputs), "labels": Ragged.from_rows(targets)}, counts)
+
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> Metrics:
+        """Score the entities that `tercet predict` would give, as tags on the file's own words."""
+        found = find_entities(model, self.tokenizer, [record.text for record in records])
+        predicted = [_word_tags(record, entities) for record, entities in zip(records, found, strict=True)]
+        true = [list(record.tags) for record in records]
+        return super().evaluate(model, records, table) | entity_scores(predicted, true)
+
+    @property
+    def input_roles(self) -> tuple[str, ...]:
+        return ("text",)
+
+    def predict_texts(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
+        found = find_entities(model, self.tokenizer, [text for (text,) in inputs], batch_size)
+        return Predictions([{"entities": entities} for entities in found], DataCounts())
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Tagged]) -> list[str]:
+        found = find_entities(model, self.tokenizer, [record.text for record in records])
+        listed = [", ".join(f"{entity['word']}/{entity['entity_group']}" for entity in entities) for entities in found]
+        return [f"{one_line(record.text)} → {one_line(text)}" for record, text in zip(records, listed, strict=True)]
+
+
+def _token_tags(record: Tagged, offsets: Sequence[tuple[int, int]]) -> list[str]:
+    """Give each of the model's tokens the tag of the word in which it starts. Only a word's first token gets `B-`."""
+    word_ends = [end for _, end in record.spans]
+    tags = []
+    previous_word = None
+    for start, _ in offsets:
+        word = min(bisect_right(word_ends, start), len(word_ends) - 1)
+        tag = record.tags[word]
+        tags.append("I-" + tag[2:] if word == previous_word and tag != "O" else tag)
+        previous_word = word
+    return tags
+
+
+def _word_tags(record: Tagged, entities: Sequence[dict[str, Any]]) -> list[str]:
+    """Give each word the tag of the entity that covers the word's first character."""
+    tags = ["O"] * len(record.spans)
+    word_starts = [start for start, _ in record.spans]
+    for entity in entities:
+        words = range(bisect_left(word_starts, entity["start"]), bisect_left(word_starts, entity["end"]))
+        for word in words:
+            tags[word] = f"{'B' if word == words[0] else 'I'}-{entity['entity_group']}"
+    return tags
