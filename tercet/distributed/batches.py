@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..data.corpus.position import DataPosition
+from ..tasks.batch_loss import BatchLoss
 
 
 @dataclass(frozen=True)
@@ -27,3 +28,4 @@ class GlobalBatch:
     epochs: float  # that are done after this batch. For a stream, only whole epochs count.
     position: DataPosition  # after this batch
     is_last: bool  # whether a stream ends with this batch
+    loss: BatchLoss | None = None  # if the model's own loss terms are not used

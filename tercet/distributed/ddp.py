@@ -12,10 +12,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from ..errors import TercetError
 from ..modeling.backbone.block import Block
 from ..modeling.backbone.weight_init import initialize_weights
+from ..tasks.batch_loss import BatchLoss, Features
 from ..utils.hardware import autocast
 from .batches import BatchShard, GlobalBatch
+from .gradient_cache import backward_in_parts, sum_gradients
 from .launch import Machine
 
 Tensors = dict[str, Tensor]  # by the weight's name in the whole model; for optimizer state, "weight's name/key"
@@ -68,6 +71,8 @@ class DataParallel:
 
     def compute_gradients(self, batch: GlobalBatch) -> Tensor:
         """Run the forward and backward passes of a batch. Returns this process's share of the loss."""
+        if batch.loss is not None:
+            return self._compute_cached_gradients(batch, batch.loss)
         total = torch.zeros((), device=self.accelerator.device)
         for index in range(len(batch.micro_batches)):
             with self._no_sync() if index < len(batch.micro_batches) - 1 else nullcontext():
@@ -75,6 +80,20 @@ class DataParallel:
                 self.accelerator.backward(loss * self.shard.replicas)  # the replicas' gradients are averaged
             total += loss.detach()
         return total
+
+    def _compute_cached_gradients(self, batch: GlobalBatch, batch_loss: BatchLoss) -> Tensor:
+        """Compute the gradients of a loss over the whole batch. They are summed here, and not by the DDP wrapper."""
+        if self.splits_model:
+            raise TercetError("A loss that compares the examples of a batch cannot be sharded. Launch without FSDP.")
+
+        def features_of(micro_batch: dict[str, Tensor]) -> Features:
+            with autocast(self.accelerator.device, self.runtime.precision):
+                return batch_loss.features(self.model, micro_batch)
+
+        loss = backward_in_parts(self.accelerator, batch, features_of)
+        if self.shard.replicas > 1:
+            sum_gradients(self.weights.values())
+        return loss / self.shard.replicas
 
     def _no_sync(self) -> AbstractContextManager[None]:
         return self.accelerator.no_sync(self.wrapped)
