@@ -16,6 +16,7 @@ from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
+from ..utils.files import replacing_file
 from . import heads, model_inputs
 from .contexts import two_contexts
 from .history import REPLAY, before_training
@@ -58,11 +59,8 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML page to `path`, and create its folder if needed."""
-        try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            Path(path).write_text(self.html(), "utf-8")
-        except OSError as error:
-            raise TercetError(f"Cannot write {path}: {error.strerror}.") from error
+        with replacing_file(path) as new:
+            new.write_text(self.html(), "utf-8")
 
     def _repr_html_(self) -> str:
         frame = 'title="tercet report" sandbox="allow-scripts" style="width:100%;height:760px;border:0"'

@@ -21,6 +21,7 @@ from ..utils.files import check_empty, check_writable, lock_output_dir, replacin
 from ..utils.logging import is_rank_zero, logger
 from .callbacks.trackers import find_trackers
 from .checkpoints.manager import Checkpoint, find_checkpoint
+from .final_report import final_report, print_summary
 from .resolved_run import PreparedRun
 from .trainer import Trainer
 
@@ -69,29 +70,11 @@ def record_start(prepared: PreparedRun) -> PreparedRun:
 
 def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | None) -> dict[str, Any]:
     """Save the best model with its metrics and its card, and upload it if that was asked for. Returns the metrics."""
-    request = trainer.run.request
-    options = request.output
-    corpus = trainer.corpus
-    if request.data.streaming:
-        corpus.counts.report()
-    metrics = {
-        "train_examples": corpus.scan.examples if corpus.scan.is_complete else None,
-        "validation_examples": len(corpus.scan.validation),
-        "parameters": parameters,
-        "steps": trainer.step.number,
-        "epochs": round(trainer.step.epochs, 3),
-        "train_seconds": round(trainer.setup_seconds + trainer.step.seconds, 1),
-        "world_size": trainer.accelerator.num_processes,
-        "pipeline_stages": request.runtime.pipeline_stages,
-        "resumed_from_step": resumed and resumed.step,
-        **corpus.counts.to_dict(),
-    }
+    options = trainer.run.request.output
     with trainer.whole_model() as model:
-        metrics |= run_on_rank_zero(_save_best_model, trainer, model)
+        metrics = run_on_rank_zero(_save_result, trainer, model, parameters, resumed)
     if is_rank_zero():
-        write_metrics(options.output_dir, metrics)
-        info = CardInfo(options.languages or (), request.model.model_name_or_path, not corpus.sources.validation)
-        write_card(options.output_dir, options.model_id, info)
+        print_summary(trainer, metrics)
         logger.info(f"The model is in {options.output_dir}")
     trainer.accelerator.wait_for_everyone()
     if options.push_to_hub and is_rank_zero():
@@ -100,18 +83,26 @@ def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | Non
 
 
 @torch.no_grad()
-def _save_best_model(trainer: Trainer, model: PreTrainedModel) -> dict[str, Any]:
+def _save_result(
+    trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
+) -> dict[str, Any]:
     """Save the best weights, and only then compute the slow metrics, so that a failure there loses no model."""
-    best = trainer.best
+    request = trainer.run.request
+    options = request.output
     corpus = trainer.corpus
-    if not best.metrics:
+    if not trainer.best.metrics:
         raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
-    best.load_into(model.eval())
+    trainer.best.load_into(model.eval())
     trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
-    with replacing(trainer.run.request.output.output_dir) as folder:
+    with replacing(options.output_dir) as folder:
         trainer.run.spec.save(model, trainer.tokenizer, folder)
-    loss = best.metrics["loss"]
-    return best.metrics | trainer.processor.final_metrics(model, corpus.scan.validation, corpus.validation_table, loss)
+    metrics, texts = final_report(trainer, model, parameters, resumed)
+    for name, text in texts.items():
+        Path(options.output_dir, name).write_bytes(text.encode())
+    write_metrics(options.output_dir, metrics)
+    info = CardInfo(options.languages or (), request.model.model_name_or_path, not corpus.sources.validation)
+    write_card(options.output_dir, options.model_id, info)
+    return metrics
 
 
 def write_metrics(folder: str | Path, metrics: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Checks, locks and writes an output folder, without harm to what is in it."""
 
+import errno
 import os
 import shutil
 import tempfile
@@ -18,6 +19,50 @@ _STALE = (
     *("generation_config.json", "chat_template.jinja", "model*.safetensors", "model.safetensors.index.json"),
     *("metrics.json", "tercet_part_*.py"),
 )
+_CURES = {
+    **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space, or write to another disk."),
+    **dict.fromkeys((errno.EACCES, errno.EPERM), "Check the permissions, and close any program that has it open."),
+    **dict.fromkeys((errno.EROFS, errno.EIO), "Check the disk, or write to another one."),
+}
+
+
+class WriteFailed(TercetError):
+    """Reports that the operating system refused a write."""
+
+
+@contextmanager
+def writing(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Turn a failed write into a `TercetError` that names `path`, the cause and the cure."""
+    try:
+        yield
+    except (TercetError, ConnectionError):
+        raise
+    except Exception as error:
+        # Libraries in Rust or C++ raise their own types, and give the system's error only as text.
+        named = (number for number in _CURES if os.strerror(number) in str(error))
+        number = getattr(error, "errno", None) or next(named, None)
+        if number is None:
+            raise
+        cure = _CURES.get(number, "Choose another path.")
+        raise WriteFailed(f"Cannot write to {path}: {os.strerror(number).lower()}. {cure}") from error
+
+
+@contextmanager
+def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Give a temporary path to write, and then move that file to `path`. An earlier file stays whole until then."""
+    with writing(path):
+        if Path(path).exists() and not Path(path).is_file():  # a pipe or a device can only be written in place
+            yield Path(path)
+            return
+        target = Path(path).resolve()  # a link keeps pointing to the file
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".saving-", ignore_cleanup_errors=True) as staging:
+            new = Path(staging, Path(path).name)
+            yield new
+            flush(Path(staging))
+            if target.exists():
+                shutil.copymode(target, new)
+            new.replace(target)
 
 
 def check_output(folder: str, overwrite: bool) -> None:
