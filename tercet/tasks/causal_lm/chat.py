@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -43,6 +44,9 @@ class ChatTask(Task[Dialogue]):
 
     def user_texts(self, record: Dialogue) -> Sequence[str]:
         return [message["content"] for message in record.messages]
+
+    def show(self, record: Dialogue) -> dict[str, Any]:
+        return {"messages": [{"role": message["role"], "content": message["content"]} for message in record.messages]}
 
     def split_key(self, record: Dialogue, index: int) -> str:
         return next((message["content"] for message in record.messages if message["role"] == "user"), "")

@@ -1,6 +1,7 @@
 """Reads questions with their contexts and answers."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
@@ -23,8 +24,15 @@ class QuestionAnsweringTask(Task[Question]):
     def texts(self, record: Question) -> Sequence[str]:
         return [record.context, record.question]
 
-    def labels(self, record: Question) -> Iterable[Hashable]:
+    def show(self, record: Question) -> dict[str, Any]:
+        answer = "" if record.span is None else record.context[slice(*record.span)]
+        return {"question": record.question, "context": record.context, "answer": answer}
+
+    def label_names(self, record: Question) -> Iterable[str]:
         return ["unanswerable" if record.span is None else "answerable"]
+
+    def labels(self, record: Question) -> Iterable[Hashable]:
+        return self.label_names(record)
 
     def describe(self, records: Sequence[Question]) -> ModelNeeds:
         config_fields = {"unanswerable_questions": any(record.span is None for record in records)}

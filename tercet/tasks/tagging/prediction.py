@@ -5,11 +5,13 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 import torch
-from transformers import BatchEncoding, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...data.formats.tags import OUTSIDE
 from ...pipelines.chunked import batches_by_length
-from ...tokenization.as_text import AS_TEXT
-from ...tokenization.boundaries import has_han, overlapping_windows
+from ...tokenization.boundaries import overlapping_windows
+from .edges import EDGES_FIELD, Tokens, tokenize
+from .schemes import BEGINNING, ENDING, TagSet
 
 
 class _Guess(NamedTuple):
@@ -17,16 +19,13 @@ class _Guess(NamedTuple):
 
     context: int  # the token's distance from the nearer edge of the window
     score: float
-    tag: str
+    position: str  # in the entity, such as B or I
+    entity_type: str
 
 
-def tagger_windows(
-    tokenizer: PreTrainedTokenizerBase, text: str, length: int
-) -> tuple[BatchEncoding, list[tuple[int, int, list[int]]]]:
-    """Tokenize a text, and cover it with windows. Each is its start, its end, and its ids with `[CLS]` and `[SEP]`."""
-    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
-    ids = encoded["input_ids"]
-    return encoded, [
+def tagger_windows(tokenizer: PreTrainedTokenizerBase, ids: list[int], length: int) -> list[tuple[int, int, list[int]]]:
+    """Cover a text's ids with windows. Each is its start, its end, and its ids with `[CLS]` and `[SEP]`."""
+    return [
         (start, end, [tokenizer.cls_token_id, *ids[start:end], tokenizer.sep_token_id])
         for start, end in overlapping_windows(len(ids), length - 2)
     ]
@@ -37,37 +36,40 @@ def find_entities(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], batch_size: int = 16
 ) -> list[list[dict[str, Any]]]:
     """Return the entities of each text, with the keys of the stock pipeline."""
-    tokenized = [tagger_windows(tokenizer, text, model.config.input_length) for text in texts]
-    windows = [(number, *window) for number, (_, own_windows) in enumerate(tokenized) for window in own_windows]
+    tag_set = TagSet(model.config.id2label)
+    tokenized = [tokenize(tokenizer, text, getattr(model.config, EDGES_FIELD, ())) for text in texts]
+    windows = [
+        (number, *window)
+        for number, tokens in enumerate(tokenized)
+        for window in tagger_windows(tokenizer, tokens.ids, model.config.input_length)
+    ]
     features = [{"input_ids": ids} for *_, ids in windows]
-    guesses = [[_Guess(-1, 0.0, "O")] * len(encoded["input_ids"]) for encoded, _ in tokenized]
+    guesses = [[_Guess(-1, 0.0, OUTSIDE, "")] * len(tokens.ids) for tokens in tokenized]
     for rows, batch in batches_by_length(features, batch_size, tokenizer.pad_token_id or 0, model.device):
         best = model(**batch).logits.float().softmax(-1).max(-1)
         for row, scores, tags in zip(rows, best.values.tolist(), best.indices.tolist(), strict=True):
             number, start, end, _ = windows[row]
             for token, score, tag in zip(range(start, end), scores[1:], tags[1:], strict=False):
-                guess = _Guess(min(token - start, end - 1 - token), score, model.config.id2label[tag])
+                guess = _Guess(min(token - start, end - 1 - token), score, *tag_set.parts[tag])
                 guesses[number][token] = max(guesses[number][token], guess)
-    return [_group(text, encoded, own) for text, (encoded, _), own in zip(texts, tokenized, guesses, strict=True)]
+    return [_group(text, tokens, own) for text, tokens, own in zip(texts, tokenized, guesses, strict=True)]
 
 
-def _group(text: str, encoded: BatchEncoding, guesses: list[_Guess]) -> list[dict[str, Any]]:
-    """Join tagged tokens into entities. A spelled word follows its first token, so no entity ends inside one."""
+def _group(text: str, tokens: Tokens, guesses: list[_Guess]) -> list[dict[str, Any]]:
+    """Join tagged tokens into entities."""
     entities: list[dict[str, Any]] = []
     in_entity = False
-    previous_word = None
-    for word, (start, end), guess in zip(encoded.word_ids(), encoded["offset_mapping"], guesses, strict=True):
-        entity_type = guess.tag.removeprefix("B-").removeprefix("I-")
-        if word != previous_word or has_han(text[max(0, start - 1) : end]):
-            continues = in_entity and not guess.tag.startswith("B-") and entities[-1]["entity_group"] == entity_type
-            in_entity = guess.tag != "O"
-            if in_entity and not continues:
-                entities.append({"entity_group": entity_type, "score": [], "start": start})
+    open_type = None  # of the entity that the next token may continue
+    for (start, end), decides, guess in zip(tokens.offsets, tokens.decides, guesses, strict=True):
+        if decides:
+            in_entity = guess.position != OUTSIDE
+            if in_entity and (guess.position in BEGINNING or guess.entity_type != open_type):
+                entities.append({"entity_group": guess.entity_type, "score": [], "start": start})
             if in_entity:
                 entities[-1]["score"].append(guess.score)
+            open_type = guess.entity_type if in_entity and guess.position not in ENDING else None
         if in_entity:
             entities[-1]["end"] = end
-        previous_word = word
     for entity in entities:
         found = text[entity["start"] : entity["end"]].lstrip()  # some tokenizers count the space before a word
         entity.update(score=fmean(entity["score"]), start=entity["end"] - len(found), word=found)

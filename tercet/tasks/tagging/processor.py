@@ -12,25 +12,33 @@ from ...data.sources.counts import DataCounts
 from ...metrics.label_metrics import entity_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ..base import Metrics, Predictions, Processor, one_line
+from .edges import EDGES_FIELD, count_inexact, tokenize
 from .prediction import find_entities, tagger_windows
-from .reader import Tagged
+from .records import Tagged
+from .schemes import TagSet
+
+_INEXACT = "entities that begin or end inside a token, and so cannot be found exactly"
 
 
 class TaggingProcessor(Processor[Tagged]):
     def encode(self, records: Sequence[Tagged], validation: bool = False) -> Encoded:
         """Tag every token of a word, so that all characters of a Chinese word are found. Long texts get windows."""
-        tag_ids = {tag: index for index, tag in self.config.id2label.items()}
+        tag_set = TagSet(self.config.id2label)
         counts = DataCounts()
         inputs, targets = [], []
         for record in records:
-            encoded, windows = tagger_windows(self.tokenizer, record.text, self.max_length)
-            tags = [tag_ids.get(tag, IGNORE_INDEX) for tag in _token_tags(record, encoded["offset_mapping"])]
-            unknown = sum(tag.startswith("B") and tag not in tag_ids for tag in record.tags)
+            tokens = tokenize(self.tokenizer, record.text, getattr(self.config, EDGES_FIELD, ()))
+            tags = tag_set.encode(_token_tags(record, tokens.offsets))
+            unknown = sum(entity.type not in tag_set.entity_types for entity in record.entities())
             counts.skipped["entities of a type that the model lacks"] += unknown
-            for start, end, ids in windows:
+            counts.cut[_INEXACT] += count_inexact(record, tokens)
+            for start, end, ids in tagger_windows(self.tokenizer, tokens.ids, self.max_length):
                 inputs.append(ids)
                 targets.append([IGNORE_INDEX, *tags[start:end], IGNORE_INDEX])
         return Encoded({"input_ids": Ragged.from_rows(inputs), "labels": Ragged.from_rows(targets)}, counts)
+
+    def cache_key(self) -> Any:
+        return super().cache_key(), getattr(self.config, EDGES_FIELD, [])
 
     def evaluate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> Metrics:
         """Score the entities that `tercet predict` would give, as tags on the file's own words."""

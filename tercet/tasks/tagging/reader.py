@@ -1,7 +1,6 @@
 """Reads tagged tokens, from CoNLL columns or JSON Lines, and converts their tags to IOB2."""
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 from ...data.formats.columns import TAG_COLUMNS, TOKEN_COLUMNS
 from ...data.formats.conll import read_conll
@@ -10,12 +9,7 @@ from ...data.formats.rows import Row, holds_objects, read_rows
 from ...data.formats.tokens import TAG, Sentence, Spans, join_sentences
 from ...data.sources.source import Source
 from ...errors import TercetError
-
-
-class Tagged(NamedTuple):
-    text: str  # the tokens joined into running text, as the model will see text later
-    spans: Sequence[tuple[int, int]]  # the start and end of each token in `text`
-    tags: Sequence[str]  # in IOB2, where every entity begins with B-
+from .records import Tagged
 
 
 def read_tagged(source: Source) -> Iterator[Tagged]:
