@@ -1,5 +1,6 @@
 """Reads a series, splits it in time, and chooses the season, the horizon and the context length."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -56,6 +57,12 @@ class ForecastTask(Task[Point]):
 
     def texts(self, record: Point) -> Sequence[str]:
         return [record.time, *(f"{value:.7g}" for value in record.values)]
+
+    def show(self, record: Point) -> dict[str, Any]:
+        """Return the time, and each channel's value under the channel's name. A missing value is None."""
+        values = [None if math.isnan(value) else float(f"{value:.7g}") for value in record.values]
+        names = [f"{name} (channel)" if name == "time" else name for name in self.channels]
+        return {"time": record.time, **dict(zip(names, values, strict=True))}
 
     def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
         """Hold out the last fifth. Its first windows look back into the training data, as real forecasts will."""

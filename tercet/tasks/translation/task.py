@@ -44,6 +44,9 @@ class TranslationTask(Task[Pair]):
     def texts(self, record: Pair) -> Sequence[str]:
         return record
 
+    def show(self, record: Pair) -> dict[str, Any]:
+        return record._asdict()
+
     def describe(self, records: Sequence[Pair]) -> ModelNeeds:
         summarization = self.options.summarization
         config_fields = {} if summarization is None else {"summarization": summarization}
