@@ -1,38 +1,53 @@
 """Scores generated texts and answers against their references."""
 
 import re
+import string
 import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import pairwise
+from difflib import SequenceMatcher
+from itertools import chain, pairwise
 from statistics import fmean
 from typing import Any
 
-from ..tokenization.boundaries import HAN, is_chinese
+from ..tokenization.boundaries import HAN
 
-_WORD = re.compile(rf"[{HAN}]|[^\W_{HAN}]+")
+# Besides Chinese, these scripts put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer and Japanese kana.
+_UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"
+_WORD = re.compile(rf"[{HAN}{_UNSPACED}]|[^\s{HAN}{_UNSPACED}]+")
+_BLEU_TOKENIZERS = {"spaced": "13a", "chinese": "zh", "unspaced": "char"}
+_WORD_DEFINITIONS = {"spaced": "words", "chinese": "Chinese characters", "unspaced": "characters"}
+
+# CMRC 2018 ignores only these marks. Its script leaves all but Chinese to NLTK, which `_CMRC_WORD` stands in for.
+_CMRC_PUNCTUATION = str.maketrans("", "", "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』")
+_CMRC_WORD = re.compile(rf"[^\W{HAN}]+(?:(?:\.|,(?=\d))[^\W{HAN}]+)*|\S")
 
 
 def text_scores(outputs: Sequence[str], targets: Sequence[str], rouge: bool = False) -> dict[str, Any]:
-    """Compute BLEU, chrF and exact match, and on request ROUGE."""
+    """Compute BLEU, chrF and exact match, and on request ROUGE. The result also names their definitions."""
     scores = bleu(outputs, targets) | chrf(outputs, targets) | exact_match(outputs, targets)
-    return scores | rouge_scores(outputs, targets) if rouge else scores
+    if not rouge:
+        return scores
+    definition = f"F-measure over lower-cased {_WORD_DEFINITIONS[_writing_system(targets)]}, without stemming"
+    return scores | rouge_scores(outputs, targets) | {"rouge_definition": definition}
 
 
 def bleu(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
-    """Compute sacreBLEU, from 0 to 100, and its signature. Chinese targets get sacreBLEU's Chinese tokenization."""
+    """Compute sacreBLEU, from 0 to 100, and its signature. The targets' writing system decides the tokenization."""
     import sacrebleu
 
-    metric = sacrebleu.BLEU(tokenize="zh" if is_chinese(list(targets)) else "13a", force=True)
+    metric = sacrebleu.BLEU(tokenize=_BLEU_TOKENIZERS[_writing_system(targets)], force=True)
     score = metric.corpus_score(list(outputs), [list(targets)]).score
     return {"bleu": min(100.0, score), "bleu_signature": str(metric.get_signature())}
 
 
-def chrf(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
-    """Compute the F-score of character n-grams, from 0 to 100."""
+def chrf(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
+    """Compute the F-score of character n-grams, from 0 to 100, and its signature."""
     import sacrebleu
 
-    return {"chrf": sacrebleu.CHRF().corpus_score(list(outputs), [list(targets)]).score}
+    metric = sacrebleu.CHRF()
+    score = metric.corpus_score(list(outputs), [list(targets)]).score
+    return {"chrf": score, "chrf_signature": str(metric.get_signature())}
 
 
 def exact_match(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
@@ -43,7 +58,7 @@ def exact_match(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, flo
 def rouge_scores(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
     """Compute the F-scores of ROUGE-1, ROUGE-2 and ROUGE-L, from 0 to 1, without stemming.
 
-    The `rouge_score` package is not used, because it drops all Chinese text.
+    The `rouge_score` package is not used, because it drops all text that is not in the Latin alphabet.
     """
     pairs = [(_split_words(output), _split_words(target)) for output, target in zip(outputs, targets, strict=True)]
     return {
@@ -54,26 +69,66 @@ def rouge_scores(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, fl
 
 
 def answer_scores(predicted: Sequence[str], accepted: Sequence[Sequence[str]]) -> dict[str, float]:
-    """Compute SQuAD's exact match and F1, from 0 to 1, against the closest accepted answer."""
+    """Compute exact match and F1, from 0 to 1, against the closest accepted answer.
+
+    Chinese answers are scored as in CMRC 2018, and all others as in SQuAD. `answer_definition` names the choice.
+    """
+    score = _cmrc_scores if _writing_system(chain.from_iterable(accepted)) == "chinese" else _squad_scores
     is_exact = []
     f1_scores = []
     for prediction, references in zip(predicted, accepted, strict=True):
-        words = _answer_words(prediction)
-        answers = [_answer_words(text) for text in references or [""]]
-        is_exact.append(words in answers)
-        f1_scores.append(max(1.0 if words == answer else _overlap_f1(words, answer) for answer in answers))
+        scores = [score(prediction, reference) for reference in references or [""]]
+        is_exact.append(any(exact for exact, _ in scores))
+        f1_scores.append(max(1.0 if exact else f1 for exact, f1 in scores))
     return {"exact_match": fmean(is_exact), "f1": fmean(f1_scores)}
 
 
+def answer_definition(accepted: Sequence[Sequence[str]]) -> dict[str, str]:
+    """Name the definition of F1 that `answer_scores` uses for these accepted answers."""
+    system = _writing_system(chain.from_iterable(accepted))
+    if system == "chinese":
+        return {"f1_definition": "CMRC 2018: the longest common substring"}
+    return {"f1_definition": f"SQuAD: the overlap of {_WORD_DEFINITIONS[system]}"}
+
+
+def _writing_system(texts: Iterable[str]) -> str:
+    """Return how most of the text is written: "spaced", "chinese" or, as Japanese and Thai are, "unspaced"."""
+    text, chinese = re.subn(f"[{HAN}]", " ", " ".join(texts))
+    text, unspaced = re.subn(f"[{_UNSPACED}]", " ", text)
+    words = sum(not word.isdecimal() for word in _split_words(text))
+    if chinese + unspaced <= words:
+        return "spaced"
+    return "chinese" if chinese > 10 * unspaced else "unspaced"  # Japanese has Chinese characters too
+
+
 def _split_words(text: str) -> list[str]:
-    """Split a text into lower-case words, without punctuation. Each Chinese character counts as a word."""
-    return _WORD.findall(text.lower())
+    """Split a text into lower-case words, without punctuation. In an unspaced script, each character is a word.
+
+    Combining marks, such as the vowel signs of Hindi, belong to their word. Python's `\\w` does not match them.
+    """
+    return _WORD.findall("".join(char if unicodedata.category(char)[0] in "LMN" else " " for char in text.lower()))
 
 
-def _answer_words(text: str) -> list[str]:
+def _squad_scores(prediction: str, reference: str) -> tuple[bool, float]:
+    """Return whether two answers have the same words, and the F1 of their words in any order."""
+    predicted_words = _squad_words(prediction)
+    true_words = _squad_words(reference)
+    return predicted_words == true_words, _overlap_f1(predicted_words, true_words)
+
+
+def _squad_words(text: str) -> list[str]:
     """Split an answer as SQuAD does: punctuation is removed and divides no words, and articles do not count."""
-    without_punctuation = "".join(char for char in text if unicodedata.category(char)[0] not in "PS")
-    return [word for word in _split_words(without_punctuation) if word not in ("a", "an", "the")]
+    kept = (char for char in text.lower() if char not in string.punctuation and unicodedata.category(char)[0] != "P")
+    return [word for word in _WORD.findall("".join(kept)) if word not in ("a", "an", "the")]
+
+
+def _cmrc_scores(prediction: str, reference: str) -> tuple[bool, float]:
+    """Return whether two answers are the same text, and the F1 of their longest common substring."""
+    first, second = (text.lower().strip().translate(_CMRC_PUNCTUATION) for text in (prediction, reference))
+    first_words = _CMRC_WORD.findall(first)
+    second_words = _CMRC_WORD.findall(second)
+    common = SequenceMatcher(None, first_words, second_words, autojunk=False).find_longest_match().size
+    return first == second, 2 * common / max(1, len(first_words) + len(second_words))
 
 
 def _overlap_f1(predicted: Iterable[Hashable], true: Iterable[Hashable]) -> float:
