@@ -5,11 +5,24 @@ None may define `__init__`, or transformers would rebuild the tokenizer and igno
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
+from tokenizers import Regex, decoders
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
+from .boundaries import HAN
 from .word_segmentation import WordFinder, require_wordpiece
+
+_CHINESE = f"[{HAN}\u3001-\u303f\u30fb\uff01-\uff0f\uff1a-\uff20\uff3b-\uff40\uff5b-\uff65]"  # with its punctuation
+# Chinese doubles its dash and its ellipsis, and each half is a token.
+_SPACE_IN_CHINESE = f"(?<={_CHINESE}|“|— —|… …) | (?={_CHINESE}|”|— —|… …)|(?<=—) (?=—)|(?<=…) (?=…)"
+
+
+def wordpiece_decoder() -> decoders.Decoder:
+    """Make a decoder that joins words with spaces, except next to Chinese. It is saved in `tokenizer.json`."""
+    return decoders.Sequence(
+        [decoders.WordPiece(cleanup=False), decoders.Fuse(), decoders.Replace(Regex(_SPACE_IN_CHINESE), "")]
+    )
 
 
 class TercetTokenizer(TokenizersBackend):
@@ -29,7 +42,7 @@ class TercetTokenizer(TokenizersBackend):
 class TercetWordPieceTokenizer(TokenizersBackend):
     """Tokenizes as BERT does: `looked` can become `look`, `##ed`, and each Chinese character is one token.
 
-    The arguments are those of `transformers.TokenizersBackend`.
+    Decoding puts no spaces next to Chinese. The arguments are those of `transformers.TokenizersBackend`.
 
     Example:
         >>> tercet.TercetWordPieceTokenizer.from_pretrained("google-bert/bert-base-chinese").tokenize("苹果")
@@ -37,6 +50,14 @@ class TercetWordPieceTokenizer(TokenizersBackend):
     """
 
     model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
+
+    @classmethod
+    def from_pretrained(cls, *args: Any, **kwargs: Any) -> Self:
+        """Load a tokenizer as transformers does. A decoder that puts spaces between Chinese characters is replaced."""
+        tokenizer = super().from_pretrained(*args, **kwargs)
+        if isinstance(tokenizer.backend_tokenizer.decoder, decoders.WordPiece):
+            tokenizer.backend_tokenizer.decoder = wordpiece_decoder()
+        return tokenizer
 
 
 class TercetWholeWordTokenizer(TercetWordPieceTokenizer):
@@ -59,12 +80,14 @@ class TercetWholeWordTokenizer(TercetWordPieceTokenizer):
             A tokenizer with the same vocabulary, rules and ids.
         """
         require_wordpiece(tokenizer)
-        return cls(
+        whole_word = cls(
             tokenizer_object=tokenizer.backend_tokenizer,
             model_max_length=tokenizer.model_max_length,
             user_dictionary=getattr(tokenizer, "dictionary", []),
             **tokenizer.special_tokens_map,
         )
+        whole_word.backend_tokenizer.decoder = wordpiece_decoder()
+        return whole_word
 
     @property
     def dictionary(self) -> list[str]:

@@ -10,7 +10,7 @@ from transformers import TokenizersBackend
 
 from ..errors import TercetError, check_choice
 from .boundaries import bounded_pieces, has_han
-from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
+from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer, wordpiece_decoder
 from .tokenizer_types import TOKENIZER_TYPES
 
 LARGEST_VOCABULARY = 32_000  # the limit of the default size; a user may ask for more
@@ -140,7 +140,7 @@ def _train_wordpiece(texts: list[str], vocab_size: int, lowercase: bool) -> Toke
     tokenizer = Tokenizer(models.WordPiece(unk_token="[UNK]"))
     tokenizer.normalizer = normalizers.BertNormalizer(lowercase=lowercase, strip_accents=False)
     tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.decoder = decoders.WordPiece(cleanup=False)
+    tokenizer.decoder = wordpiece_decoder()
     words: Counter[str] = Counter()
     for text in texts:
         words.update(
