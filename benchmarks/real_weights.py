@@ -17,6 +17,13 @@ CHECKPOINTS = {
     "google-bert/bert-base-chinese": hf.AutoModelForMaskedLM,
     "google-bert/bert-base-uncased": hf.AutoModelForMaskedLM,
     "dslim/bert-base-NER": hf.AutoModelForTokenClassification,
+    "FacebookAI/roberta-base": hf.AutoModelForMaskedLM,
+    "FacebookAI/xlm-roberta-base": hf.AutoModelForMaskedLM,
+    "distilbert/distilbert-base-uncased": hf.AutoModelForMaskedLM,
+    "distilbert/distilbert-base-uncased-finetuned-sst-2-english": hf.AutoModelForSequenceClassification,
+    "distilbert/distilbert-base-cased-distilled-squad": hf.AutoModelForQuestionAnswering,
+    "sentence-transformers/all-MiniLM-L6-v2": hf.AutoModel,
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2": hf.AutoModel,
     "answerdotai/ModernBERT-base": hf.AutoModelForMaskedLM,
     "openai-community/gpt2": hf.AutoModelForCausalLM,
     "HuggingFaceTB/SmolLM2-135M-Instruct": hf.AutoModelForCausalLM,
@@ -32,7 +39,9 @@ def compare(name: str, places: Places) -> Figures:
     tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
     batch = tokenizer(TEXTS, padding=True, padding_side="right", return_tensors="pt")
     targets = {"decoder_input_ids": batch["input_ids"]} if stock.config.is_encoder_decoder else {}
-    found, expected = (model(**batch, **targets).logits[batch["attention_mask"] == 1] for model in (ours, stock))
+    found, expected = (model(**batch, **targets)[0] for model in (ours, stock))
+    if expected.shape[:2] == batch["attention_mask"].shape:  # one output for each token
+        found, expected = (output[batch["attention_mask"] == 1] for output in (found, expected))
     error = float((found - expected).abs().max() / expected.abs().max())
     if not stock.can_generate():
         return {"class": type(ours).__name__, "relative_error": error, "met": error <= 1e-4}

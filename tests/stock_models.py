@@ -9,9 +9,15 @@ TWO_STACKS = {"d_model": 32, "encoder_layers": 2, "decoder_layers": 3, "decoder_
 TWO_STACKS |= {
     f"{side}_{size}": n for side in ("encoder", "decoder") for size, n in (("attention_heads", 4), ("ffn_dim", 48))
 }
+ROBERTA = {"intermediate_size": 48, "type_vocab_size": 1, "pad_token_id": 1, "bos_token_id": 0, "layer_norm_eps": 1e-5}
 SHAPES = {
     "bert": {**ONE_STACK, "intermediate_size": 48},
     "modernbert": {**ONE_STACK, "intermediate_size": 48, "local_attention": 4, "cls_token_id": 1, "sep_token_id": 2},
+    "roberta": {**ONE_STACK, **ROBERTA},
+    "xlm-roberta": {**ONE_STACK, **ROBERTA},
+    "distilbert": {**ONE_STACK, "hidden_dim": 48},
+    "electra": {**ONE_STACK, "intermediate_size": 48, "embedding_size": 16},
+    "ernie": {**ONE_STACK, "intermediate_size": 48, "use_task_id": True},
     "gpt2": ONE_STACK,
     "llama": {**ONE_STACK, "intermediate_size": 48, "num_key_value_heads": 2},
     "qwen3": {**ONE_STACK, "intermediate_size": 48, "num_key_value_heads": 2, "head_dim": 8},

@@ -22,6 +22,7 @@ _COMMON_FIELDS = (
     *("vocab_size", "hidden_size", "num_attention_heads", "max_position_embeddings", "tie_word_embeddings"),
     *("pad_token_id", "bos_token_id", "eos_token_id", "id2label", "label2id", "problem_type"),
 )
+_IS_CAUSAL = {"bert": False, "gpt": True}  # an encoder-decoder is both, so no value fits it
 
 
 class Architecture(ABC):
@@ -47,6 +48,18 @@ class Architecture(ABC):
     @abstractmethod
     def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
         """Return the stock config that is nearest to `ours`. The caller imports it again to find what differs."""
+
+    def read_config(self, stock: PreTrainedConfig) -> TercetConfig:
+        """Convert a stock config, after refusing the fields that transformers obeys in every architecture."""
+        require_fields(stock, quantization_config=None, pruned_heads={})
+        if getattr(stock, "is_heterogeneous", False):
+            raise TercetError(f"tercet cannot represent a {stock.model_type} model with per_layer_config.")
+        if getattr(stock, "is_causal", None) not in (None, _IS_CAUSAL.get(self.family)):
+            raise TercetError(f"tercet cannot represent a {stock.model_type} model with is_causal={stock.is_causal}.")
+        config = self.import_config(stock)
+        if self.family != "bert":  # with these fields, transformers' cache forgets old tokens
+            require_fields(stock, sliding_window=None, attention_chunk_size=None)
+        return config
 
     def head(self, class_names: list[str] | None) -> Head:
         """Return the head of a stock model, from the `architectures` in its config."""
@@ -124,8 +137,8 @@ def same_fields(config: PreTrainedConfig, *names: str) -> dict[str, Any]:
 
 
 def require_fields(stock: PreTrainedConfig, **expected: Any) -> None:
-    """Refuse a stock config that is quantized, or whose fields do not have the `expected` values."""
-    for name, value in {"quantization_config": None, **expected}.items():
+    """Refuse a stock config whose fields do not have the `expected` values."""
+    for name, value in expected.items():
         actual = getattr(stock, name, value)
         both_empty = not actual and not value  # such as None and {}
         if actual != value and not both_empty:

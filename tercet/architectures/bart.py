@@ -50,7 +50,10 @@ class Bart(Architecture):
     def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
         """Return the fields of tercet's config that BART and its variants share."""
         require_fields(
-            stock, decoder_attention_heads=stock.encoder_attention_heads, decoder_ffn_dim=stock.encoder_ffn_dim
+            stock,
+            is_encoder_decoder=True,
+            decoder_attention_heads=stock.encoder_attention_heads,
+            decoder_ffn_dim=stock.encoder_ffn_dim,
         )
         return same_fields(stock, *_SAME_FIELDS) | {
             "intermediate_size": stock.encoder_ffn_dim,

@@ -37,7 +37,8 @@ class ModernBert(Architecture):
     derived_weights = (r"position_ids$", r"inv_freq$")
 
     def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
-        require_fields(stock, classifier_activation=stock.hidden_activation)
+        head_dim = stock.hidden_size // stock.num_attention_heads
+        require_fields(stock, classifier_activation=stock.hidden_activation, head_dim=head_dim)
         window_layers = [layer for layer, kind in enumerate(stock.layer_types) if kind == "sliding_attention"]
         return TercetBertConfig(
             **same_fields(stock, *_SAME_FIELDS),

@@ -23,7 +23,11 @@ from .registry import ARCHITECTURES
 
 OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
 _LABEL_WEIGHTS = ("classifier.", "score.")
-_HEAD_WEIGHTS = ("model.pooler.", "pooler.", "head_transform.", "lm_head.", "nsp_head.", *_LABEL_WEIGHTS)
+_HEAD_WEIGHTS = (
+    *("model.pooler.", "pooler.", "pre_classifier.", "head_transform.", "lm_head.", "nsp_head."),
+    *("discriminator_predictions.", *_LABEL_WEIGHTS),
+)
+_ORIGINAL_BERT_FIELDS = {"attention_probs_dropout_prob", "type_vocab_size"}
 
 
 def model_class(family: str, head: Head) -> type[PreTrainedModel]:
@@ -36,11 +40,11 @@ def model_class(family: str, head: Head) -> type[PreTrainedModel]:
 
 def read_config(name: str) -> TercetConfig:
     """Read the config of a folder or a Hub model, or a config file, as tercet's config."""
-    settings = _read_settings(name)
+    settings = read_settings(name)
     model_type = settings.get("model_type")
     if model_type in OUR_CONFIGS:
         return OUR_CONFIGS[model_type].from_dict(settings)
-    return _architecture(name, model_type).import_config(AutoConfig.for_model(**settings))
+    return _architecture(name, model_type).read_config(AutoConfig.for_model(**settings))
 
 
 @dataclass
@@ -61,7 +65,7 @@ class StoredModel:
     @classmethod
     def open(cls, name: str) -> Self:
         """Read a model from a folder or from the Hub."""
-        settings = _read_settings(name)
+        settings = read_settings(name)
         config = read_config(name)
         weights = read_weights(name)
         if settings["model_type"] in OUR_CONFIGS:
@@ -70,6 +74,8 @@ class StoredModel:
             architecture = ARCHITECTURES[settings["model_type"]]
             weights = architecture.import_weights(weights, config)
             head = architecture.head(settings.get("architectures"))
+        if settings.get("head_is_unknown") and "head_transform.dense.weight" in weights:
+            head = MASKED_LM
         if head is MASKED_LM and "nsp_head.weight" in weights:  # BERT's files hold one more head than they declare
             head = PRETRAINING
         return cls(name, config, weights, head)
@@ -87,7 +93,7 @@ class StoredModel:
             head = head_of(type(model))
         else:
             architecture = _architecture(name, model_type)
-            config = architecture.import_config(model.config)
+            config = architecture.read_config(model.config)
             weights = architecture.import_weights(weights, config)
             head = architecture.head([type(model).__name__])
         generation_settings = model.generation_config.to_diff_dict() if model.can_generate() else {}
@@ -170,7 +176,7 @@ class StoredModel:
         """Return the model's generation settings, or only its token ids if the settings are invalid."""
         settings = self.generation_settings
         if settings is None:  # old checkpoints keep the settings in config.json
-            settings = read_json_file(self.name, "generation_config.json") or _read_settings(self.name)
+            settings = read_json_file(self.name, "generation_config.json") or read_settings(self.name)
         known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
         token_ids = {name: getattr(self.config, name, None) for name in known if name.endswith("_token_id")}
         known_settings = {name: value for name, value in settings.items() if name in known}
@@ -185,15 +191,24 @@ class StoredModel:
         return generation_config
 
 
-def _read_settings(name: str) -> dict[str, Any]:
+def read_settings(name: str) -> dict[str, Any]:
+    """Read the config of a folder or a Hub model, or a config file, as a dict.
+
+    BERT's original configs name neither their `model_type` nor their head. They are recognized by their fields.
+    """
     path = Path(name)
     settings = read_json_file(str(path.parent), path.name) if path.is_file() else read_json_file(name, "config.json")
     if settings is None:
         raise TercetError(f"{name} holds no model: it has no config.json.")
+    class_names = settings.get("architectures") or ["Bert"]
+    if "model_type" not in settings and settings.keys() >= _ORIGINAL_BERT_FIELDS and class_names[0].startswith("Bert"):
+        return settings | {"model_type": "bert", "head_is_unknown": not settings.get("architectures")}
     return settings
 
 
 def _architecture(name: str, model_type: str | None) -> Architecture:
+    if model_type is None:
+        raise TercetError(f"The config of {name} has no model_type. Add one of: {', '.join(ARCHITECTURES)}.")
     if model_type not in ARCHITECTURES:
         raise TercetError(
             f"tercet cannot represent {name}, a {model_type} model. It supports: {', '.join(ARCHITECTURES)}."

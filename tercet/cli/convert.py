@@ -1,6 +1,8 @@
 """Convert a model and its tokenizer for another runtime, or import a model into tercet."""
 
 from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
 
 from ..export.registry import QUANTIZATIONS, TARGETS, targets_with
 from ..utils.logging import logger
@@ -19,6 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
         help=f"Store the weights in a smaller number format: {quantizations}. Default: fp32.",
     )
     parser.add_argument(
+        "--sample_file",
+        metavar="FILE",
+        help="Texts on which an int8 ONNX graph is compared with the fp32 graph: one to a line, or in a table's column "
+        "`text`. Default: a few built-in sentences.",
+    )
+    parser.add_argument(
         "--overwrite_output_dir",
         action="store_true",
         help="Write into a destination that is not empty. Default: refuse such a folder.",
@@ -26,8 +34,17 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_parts(parser)
 
 
-def run(source: str, destination: str, to: str, quantization: str | None, overwrite_output_dir: bool) -> None:
+def run(source: str, destination: str, sample_file: str | None, **options: Any) -> None:
     from ..export.convert import convert
 
-    folder = convert(source, destination, to=to, quantization=quantization, overwrite_output_dir=overwrite_output_dir)
-    logger.info(f"The model for {to} is in {folder}. On a sample, it gives the same outputs as {source}.")
+    folder = convert(source, destination, sample_texts=_read_texts(sample_file) if sample_file else None, **options)
+    when = "Before its weights were rounded, it gave" if options["quantization"] else "It gives"
+    logger.info(f"The model for {options['to']} is in {folder}. {when} the same outputs as {source} on a sample.")
+
+
+def _read_texts(path: str) -> list[str]:
+    from ..data.formats.running_text import read_paragraphs
+    from ..inference.inputs import input_sources
+
+    sources = input_sources([Path(path)], "test", {})
+    return [paragraph.text for source in sources for paragraph in read_paragraphs(source)]

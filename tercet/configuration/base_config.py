@@ -128,6 +128,10 @@ class TercetConfig(PreTrainedConfig):
             for layer in range(self.num_hidden_layers)
         ]
 
+    def for_embeddings(self) -> Self:
+        """Return the config for building the embeddings. Its `hidden_size` is their width."""
+        return self
+
     def pattern_of(self, layer: int) -> str:
         """Return the name of a layer's attention pattern."""
         return self.attention_pattern if self.window_layers is None or layer in self.window_layers else "full"
@@ -167,7 +171,7 @@ class TercetConfig(PreTrainedConfig):
 
     def _check_ranges(self) -> None:
         for name, value in vars(self).items():
-            is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and name != "type_vocab_size"
+            is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and "type_vocab" not in name
             is_size = is_size or name.startswith("lsh_") or name in ("context_length", "patch_length", "horizon")
             if is_size and type(value) is int and value < 1:
                 raise TercetError(f"{name} must be at least 1, not {value}.")

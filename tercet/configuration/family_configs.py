@@ -1,11 +1,12 @@
 """Defines one config for each model family. The default values give the published architecture."""
 
-from typing import Any, ClassVar
+import copy
+from typing import Any, ClassVar, Self
 
 from huggingface_hub.dataclasses import strict
 
 from ..errors import check_choice
-from .base_config import TercetConfig
+from .base_config import TercetConfig, choices
 
 
 @strict
@@ -68,10 +69,25 @@ class TercetBertConfig(TercetConfig):
     classifier_transform: bool = False
     classifier_dropout: float | int | None = None
     transform_bias: bool = True
+    transform_act: str | None = None
+    pre_classifier_act: str | None = None
+    embedding_size: int | None = None
+    task_type_vocab_size: int = 0
+    stock_model_type: str | None = None
+
+    def for_embeddings(self) -> Self:
+        if self.embedding_size is None:
+            return self
+        config = copy.copy(self)
+        config.hidden_size = self.embedding_size
+        return config
 
     def check(self) -> None:
         super().check()
         check_choice("classifier_pooling", self.classifier_pooling, ("pooler", "cls", "mean"))
+        for name in ("transform_act", "pre_classifier_act"):
+            if getattr(self, name) is not None:
+                check_choice(name, getattr(self, name), choices()["hidden_act"])
 
 
 @strict

@@ -73,6 +73,7 @@ MASKED_LM = Head(
     "AutoModelForMaskedLM",
     "fill-mask",
     {"bert": "bert.TercetBertForMaskedLM"},
+    config_fields=("transform_act",),
     example=_MASKED_SENTENCE,
 )
 PRETRAINING = Head(
@@ -80,7 +81,7 @@ PRETRAINING = Head(
     "AutoModelForPreTraining",
     "fill-mask",
     {"bert": "bert.TercetBertForPreTraining"},
-    config_fields=("classifier_pooling",),
+    config_fields=("classifier_pooling", "transform_act"),
     example=_MASKED_SENTENCE,
 )
 NEXT_SENTENCE = Head(
@@ -95,7 +96,7 @@ SEQUENCE_CLASSIFICATION = Head(
     "AutoModelForSequenceClassification",
     "text-classification",
     {"bert": "bert_heads.TercetBertForSequenceClassification", "gpt": "gpt.TercetGPTForSequenceClassification"},
-    config_fields=("classifier_pooling", "classifier_transform"),
+    config_fields=("classifier_pooling", "classifier_transform", "pre_classifier_act"),
 )
 TOKEN_CLASSIFICATION = Head(
     "ForTokenClassification",

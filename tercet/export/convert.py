@@ -2,15 +2,17 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from importlib import import_module
 from pathlib import Path
 
 import torch
-import transformers
 from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.stored_model import OUR_CONFIGS, StoredModel
+from ..architectures.registry import ARCHITECTURES
+from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
+from ..configuration.heads import BASE, Head, head_of
 from ..errors import TercetError, check_choice
 from ..hub.download import (
     ModelArgument,
@@ -18,7 +20,6 @@ from ..hub.download import (
     has_tokenizer,
     origin_of,
     quiet_loading,
-    read_json_file,
     resolve_tokenizer,
 )
 from ..hub.model_card import CardInfo, write_card
@@ -37,6 +38,7 @@ def convert(
     quantization: str | None = None,
     overwrite_output_dir: bool = False,
     tokenizer: TokenizerArgument = None,
+    sample_texts: Sequence[str] | None = None,
 ) -> Path:
     """Convert a model and its tokenizer for another runtime, or import a model into tercet.
 
@@ -46,9 +48,11 @@ def convert(
         model: A folder, a Hub name or a loaded model. A loaded model is not changed.
         output_dir: The folder to write.
         to: The target: `tercet`, `transformers`, `ctranslate2` or `onnx`.
-        quantization: `int8`, for `ctranslate2`. Default: the weights are stored in fp32.
+        quantization: `int8`, for `ctranslate2` or `onnx`. Default: the weights are stored in fp32.
         overwrite_output_dir: Whether to write into a folder that is not empty.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
+        sample_texts: The texts on which an int8 ONNX graph is compared with the fp32 graph. The result is logged.
+            Default: a few built-in sentences.
 
     Returns:
         The path of `output_dir`.
@@ -57,7 +61,7 @@ def convert(
         >>> tercet.convert("en-zh", "en-zh-ct2", to="ctranslate2", quantization="int8")
         PosixPath('en-zh-ct2')
     """
-    exporter = _make_exporter(to, quantization)
+    exporter = _make_exporter(to, quantization, sample_texts)
     output_dir = os.fspath(output_dir)
     origin = origin_of(model)
     if origin and Path(output_dir).resolve() == Path(origin).resolve():
@@ -66,7 +70,7 @@ def convert(
 
     imported = _import_model(model)
     exporter.check(imported)
-    tokenizer = _find_tokenizer(model, tokenizer, exporter.needs_tokenizer)
+    tokenizer = _find_tokenizer(model, tokenizer, exporter.needs_tokenizer or sample_texts is not None)
     _verify_import(model, imported)
     with replacing(output_dir) as folder, without_transformers_bars():
         exporter.write(imported, tokenizer, folder)
@@ -75,14 +79,20 @@ def convert(
     return Path(output_dir)
 
 
-def _make_exporter(to: str, quantization: str | None) -> Exporter:
+def _make_exporter(to: str, quantization: str | None, sample_texts: Sequence[str] | None) -> Exporter:
     check_choice("target", to, TARGETS)
     if quantization is not None:
         check_choice("quantization", quantization, QUANTIZATIONS)
         if quantization not in TARGETS[to].quantizations:
             raise TercetError(f"--quantization needs --to {' or '.join(targets_with(quantization))}.")
+    if sample_texts is not None:
+        if to != "onnx" or quantization is None:
+            raise TercetError("A sample (--sample_file, sample_texts) needs --to onnx and --quantization.")
+        sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
+        if not sample_texts:
+            raise TercetError("The sample (--sample_file, sample_texts) holds no text.")
     module, _, class_name = TARGETS[to].exporter.partition(".")
-    return getattr(import_module(f".{module}", __package__), class_name)(quantization)
+    return getattr(import_module(f".{module}", __package__), class_name)(quantization, sample_texts)
 
 
 def _import_model(model: ModelArgument) -> PreTrainedModel:
@@ -108,27 +118,28 @@ def _find_tokenizer(model: ModelArgument, given: TokenizerArgument, required: bo
 @torch.no_grad()
 def _verify_import(model: ModelArgument, imported: PreTrainedModel) -> None:
     """Check that the imported model gives the outputs of the model that the user named."""
+    head = head_of(type(imported))
     with quiet_loading():  # transformers would list the heads that the file holds and the class lacks
-        original = _copy_in_fp32(model) if isinstance(model, PreTrainedModel) else _load_stock(os.fspath(model))
+        original = _copy_in_fp32(model) if isinstance(model, PreTrainedModel) else _load_stock(os.fspath(model), head)
     if original is None:
         return
+    if head is BASE:  # ELECTRA's discriminator is imported without its head
+        original = original.base_model
     batch = sample_batch(imported)
     found = imported(**batch)
     for key, value in original(**batch).items():
         if isinstance(value, Tensor):
-            # A masked model whose file also holds the next-sentence head is imported with both heads.
-            # Its `logits` then have another name, and are the first output.
-            check_same("tercet", found.get(key, found[0]), value, batch["attention_mask"])
+            check_same("tercet", found[key], value, batch["attention_mask"])
 
 
-def _load_stock(name: str) -> PreTrainedModel | None:
+def _load_stock(name: str, head: Head) -> PreTrainedModel | None:
     """Load a model with transformers' own class. Returns None for tercet's models, whose weights keep their names."""
-    settings = read_json_file(name, "config.json") or {}
+    settings = read_settings(name)
     if settings["model_type"] in OUR_CONFIGS:
         return None
-    class_name = (settings.get("architectures") or ["AutoModel"])[0]
-    stock_class = getattr(transformers, class_name, transformers.AutoModel)
-    return stock_class.from_pretrained(name, dtype=torch.float32, weights_only=True, trust_remote_code=False)
+    stock_class = ARCHITECTURES[settings["model_type"]].stock_class(head)
+    config = AutoConfig.for_model(**settings)
+    return stock_class.from_pretrained(name, config=config, dtype=torch.float32, weights_only=True)
 
 
 def _copy_in_fp32(model: PreTrainedModel) -> PreTrainedModel:

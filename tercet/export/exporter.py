@@ -1,11 +1,13 @@
 """The base class of an exporter, which writes a model for one target."""
 
+import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
-from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
 
 from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
 
@@ -18,6 +20,7 @@ class Exporter(ABC):
     writes_card: ClassVar[bool] = False  # whether `convert` adds tercet's model card to the result
 
     quantization: str | None = None  # one of the quantizations that the registry lists for the target
+    sample_texts: Sequence[str] | None = None  # for measuring what the quantization changes
 
     @abstractmethod
     def check(self, model: PreTrainedModel) -> None:
@@ -28,12 +31,12 @@ class Exporter(ABC):
         """Write the model and its tokenizer into the empty `folder`, and compare the result with `model`."""
 
 
-def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, config: PreTrainedConfig, folder: Path) -> None:
-    """Save the tokenizer so that it loads without tercet, and returns the inputs that the model of `config` takes."""
+def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, folder: Path, segments: bool) -> None:
+    """Save the tokenizer so that it loads without tercet. Without `segments`, it returns no `token_type_ids`."""
+    if tokenizer is None:
+        return
+    inputs = [name for name in tokenizer.model_input_names if segments or name != "token_type_ids"]
     if isinstance(tokenizer, TercetTokenizer | TercetWordPieceTokenizer):
-        inputs = tokenizer.model_input_names
-        if not getattr(config, "type_vocab_size", 0):
-            inputs = [name for name in inputs if name != "token_type_ids"]
         tokenizer = TokenizersBackend(
             tokenizer_object=tokenizer.backend_tokenizer,
             model_input_names=inputs,
@@ -41,5 +44,7 @@ def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, config: PreT
             chat_template=tokenizer.chat_template,
             **tokenizer.special_tokens_map,
         )
-    if tokenizer is not None:
-        tokenizer.save_pretrained(folder)
+    elif inputs != tokenizer.model_input_names:
+        tokenizer = copy.deepcopy(tokenizer)
+        tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = inputs
+    tokenizer.save_pretrained(folder)

@@ -16,7 +16,7 @@ TARGETS = {
     "tercet": Target("to_tercet.TercetExporter", "tercet's own classes"),
     "transformers": Target("to_transformers.TransformersExporter", "a class of transformers, with no added code"),
     "ctranslate2": Target("to_ctranslate2.CTranslate2Exporter", "fast decoding of a seq2seq model or a GPT", ("int8",)),
-    "onnx": Target("to_onnx.OnnxExporter", "an ONNX graph of a BERT"),
+    "onnx": Target("to_onnx.OnnxExporter", "an ONNX graph of a BERT", ("int8",)),
 }
 QUANTIZATIONS = sorted({quantization for target in TARGETS.values() for quantization in target.quantizations})
 

@@ -23,7 +23,7 @@ class CTranslate2Exporter(Exporter):
         _check_supported(model)
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
-        save_stock_tokenizer(tokenizer, model.config, folder)
+        save_stock_tokenizer(tokenizer, folder, segments=False)
         write_ctranslate2(model, tokenizer, folder, self.quantization)
 
 

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import TercetError, require_extra
 from .exporter import Exporter, save_stock_tokenizer
+from .onnx_int8 import quantize_graph
 from .verify import check_same, sample_batch
 
 
@@ -26,10 +27,14 @@ class OnnxExporter(Exporter):
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
         path = folder / "model.onnx"
         batch = sample_batch(model, rows=3, length=7)  # for the check; its shape differs from the traced shape
+        if tokenizer is not None and "token_type_ids" not in tokenizer.model_input_names:
+            batch.pop("token_type_ids", None)
         expected = model(**batch)
-        _write_graph(model, list(expected), path)
+        _write_graph(model, list(batch), list(expected), path)
         _verify(path, batch, list(expected.values()))
-        save_stock_tokenizer(tokenizer, model.config, folder)
+        if self.quantization is not None:
+            quantize_graph(path, model, tokenizer, self.sample_texts)
+        save_stock_tokenizer(tokenizer, folder, segments="token_type_ids" in batch)
         model.config.auto_map = {}  # the folder holds no code
         model.config.custom_pipelines = {}
         model.config.save_pretrained(folder)  # for the names of the labels
@@ -46,8 +51,8 @@ class _TupleModel(nn.Module):
         return self.model(input_ids, attention_mask, token_type_ids, return_dict=True).to_tuple()
 
 
-def _write_graph(model: PreTrainedModel, output_names: list[str], path: Path) -> None:
-    batch = sample_batch(model)
+def _write_graph(model: PreTrainedModel, input_names: list[str], output_names: list[str], path: Path) -> None:
+    batch = {name: values for name, values in sample_batch(model).items() if name in input_names}
     max_length = None if model.base_model.embed_positions is None else model.config.max_position_embeddings
     shape = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=max_length)}
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # torch would list the optional libraries that it misses

@@ -18,13 +18,13 @@ from ..configuration.heads import Head, head_of
 from ..errors import TercetError
 from ..utils.logging import logger
 from .exporter import Exporter, save_stock_tokenizer
-from .verify import check_same, sample_batch
+from .verify import check_same, has_segments, sample_batch
 
 # The config fields that decide a model's outputs. Biases are not listed, since a missing bias can be exported as zero.
 _ARCHITECTURE_FIELDS = (
     *("position_encoding", "norm_placement", "norm_type", "norm_eps", "feed_forward", "hidden_act", "qk_norm"),
     *("global_tokens", "attention_pattern", "num_key_value_heads", "embedding_norm", "scale_embedding"),
-    "type_vocab_size",
+    *("type_vocab_size", "task_type_vocab_size", "embedding_size"),
 )
 
 
@@ -38,7 +38,7 @@ class TransformersExporter(Exporter):
         stock = as_stock(model)
         logger.info(f"In transformers, this model is a {type(stock).__name__}.")
         stock.save_pretrained(folder)
-        save_stock_tokenizer(tokenizer, stock.config, folder)
+        save_stock_tokenizer(tokenizer, folder, segments=has_segments(stock.config))
 
 
 def as_stock(model: PreTrainedModel) -> PreTrainedModel:
@@ -77,7 +77,10 @@ def _config_and_weights(model: PreTrainedModel) -> tuple[TercetConfig, dict[str,
 
 
 def _find_architecture(config: TercetConfig, head: Head) -> Architecture:
-    """Return the first architecture that can hold the model. If none can, say what the nearest one lacks."""
+    """Return an architecture that can hold the model. If none can, say what the nearest one lacks.
+
+    The architecture that the model was imported from is tried first, then the others in the registry's order.
+    """
     fields = [*_ARCHITECTURE_FIELDS, *head.config_fields]
     if config.position_encoding == "learned":
         fields.append("position_offset")
@@ -87,6 +90,7 @@ def _find_architecture(config: TercetConfig, head: Head) -> Architecture:
         return [name for name in fields if getattr(config, name, None) != getattr(imported, name, None)]
 
     candidates = [architecture for architecture in ARCHITECTURES.values() if architecture.family == config.family]
+    candidates.sort(key=lambda architecture: architecture.model_type != getattr(config, "stock_model_type", None))
     nearest = min(candidates, key=lambda architecture: len(differences(architecture)))
     if lacking := ", ".join(f"{name}={getattr(config, name)!r}" for name in differences(nearest)):
         raise TercetError(

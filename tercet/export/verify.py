@@ -2,11 +2,16 @@
 
 import torch
 from torch import Tensor
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..errors import TercetError
 
 _TOLERANCE = 1e-3  # as a share of the largest output
+
+
+def has_segments(config: PreTrainedConfig) -> bool:
+    """Return whether the model tells segments apart, and so takes `token_type_ids`."""
+    return getattr(config, "type_vocab_size", 0) > 1
 
 
 def sample_batch(model: PreTrainedModel, rows: int = 2, length: int = 12) -> dict[str, Tensor]:
@@ -20,7 +25,7 @@ def sample_batch(model: PreTrainedModel, rows: int = 2, length: int = 12) -> dic
     first_id = min(5, config.vocab_size - 1)  # the lowest ids are usually special tokens
     ids = torch.randint(first_id, config.vocab_size, mask.shape, generator=generator)
     batch = {"input_ids": ids.masked_fill(mask == 0, config.pad_token_id or 0), "attention_mask": mask}
-    if getattr(config, "type_vocab_size", 0):
+    if has_segments(config):
         batch["token_type_ids"] = torch.randint(config.type_vocab_size, mask.shape, generator=generator)
     if config.is_encoder_decoder:
         batch["decoder_input_ids"] = ids

@@ -38,9 +38,12 @@ class Stack(TercetPreTrainedModel):
         super().__init__(config)
         self.causal = causal
         positions_class = _module_class(config, "position_encoding", POSITION_TABLES | {"rotary": None, "none": None})
-        self.embed_positions = positions_class(config) if positions_class else None
-        self.embed_norm = make_norm(config) if config.embedding_norm else nn.Identity()
+        embedding_config = config.for_embeddings()
+        self.embed_positions = positions_class(embedding_config) if positions_class else None
+        self.embed_norm = make_norm(embedding_config) if config.embedding_norm else nn.Identity()
         self.embed_dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
+        widths = embedding_config.hidden_size, config.hidden_size
+        self.embed_projection = nn.Identity() if widths[0] == widths[1] else nn.Linear(*widths)
         self.layers = nn.ModuleList(
             Block(
                 config,
@@ -96,7 +99,7 @@ class Stack(TercetPreTrainedModel):
 
         if self.embed_positions is not None:
             vectors = vectors + self.embed_positions(positions).to(vectors.dtype)
-        hidden = self.embed_dropout(self.embed_norm(vectors))
+        hidden = self.embed_projection(self.embed_dropout(self.embed_norm(vectors)))
         states, attentions, cross_attentions = [], [], []
         for block, context in zip(self.layers, contexts, strict=True):
             if need_states:

@@ -10,8 +10,9 @@ from .stack import Stack
 class TokenStack(Stack):
     def __init__(self, config: TercetConfig, depth: int, causal: bool = False) -> None:
         super().__init__(config, depth, causal)
-        self.embed_tokens = nn.Embedding(config.vocab_size, config.hidden_size)
-        self.embed_scale = config.hidden_size**0.5 if config.scale_embedding else 1.0
+        width = config.for_embeddings().hidden_size
+        self.embed_tokens = nn.Embedding(config.vocab_size, width)
+        self.embed_scale = width**0.5 if config.scale_embedding else 1.0
         if config.scale_embedding:  # the scaled embeddings start with deviation 1, to match the sinusoids
             self.embed_tokens.init_std = 1 / self.embed_scale  # type: ignore[assignment]
 

@@ -34,7 +34,8 @@ class TercetBertModel(TokenStack):
     def __init__(self, config: TercetBertConfig, add_pooling_layer: bool = True) -> None:
         super().__init__(config, config.num_hidden_layers)
         width = config.hidden_size
-        self.embed_segments = nn.Embedding(config.type_vocab_size, width) if config.type_vocab_size else None
+        self.embed_segments = _optional_table(config.type_vocab_size, config)
+        self.embed_tasks = _optional_table(config.task_type_vocab_size, config)
         self.has_pooling = add_pooling_layer
         self.pooler = nn.Linear(width, width) if self.has_pooling and config.classifier_pooling == "pooler" else None
         self.post_init()
@@ -47,14 +48,17 @@ class TercetBertModel(TokenStack):
         token_type_ids: Tensor | None = None,
         position_ids: Tensor | None = None,
         inputs_embeds: Tensor | None = None,
+        task_type_ids: Tensor | None = None,
         **kwargs: Any,
     ) -> BaseModelOutputWithPooling:
         """Return a vector for each token (batch, length, width), and one for each text (batch, width)."""
         vectors = self.embed(input_ids, inputs_embeds)
-        if self.embed_segments is not None:
-            if token_type_ids is None:
-                token_type_ids = torch.zeros(1, 1, dtype=torch.long, device=vectors.device)
-            vectors = vectors + self.embed_segments(token_type_ids)
+        for table, ids in ((self.embed_segments, token_type_ids), (self.embed_tasks, task_type_ids)):
+            if table is None:
+                continue
+            if ids is None or table.num_embeddings == 1:  # RoBERTa has one segment, whatever its tokenizer says
+                ids = torch.zeros(1, 1, dtype=torch.long, device=vectors.device)
+            vectors = vectors + table(ids)
         out = self.transform(vectors, attention_mask, position_ids, **kwargs)
         pooled = self.pool(out.last_hidden_state, attention_mask) if self.has_pooling else None
         return BaseModelOutputWithPooling(out.last_hidden_state, pooled, out.hidden_states, out.attentions)
@@ -66,14 +70,19 @@ class TercetBertModel(TokenStack):
         return hidden[:, 0] if self.pooler is None else self.pooler(hidden[:, 0]).tanh()
 
 
+def _optional_table(rows: int, config: TercetBertConfig) -> nn.Embedding | None:
+    return nn.Embedding(rows, config.for_embeddings().hidden_size) if rows else None
+
+
 class HeadTransform(nn.Module):
     """Applies a dense layer, the activation and a norm between the stack and a head."""
 
-    def __init__(self, config: TercetBertConfig) -> None:
+    def __init__(self, config: TercetBertConfig, to_embedding_width: bool = False) -> None:
         super().__init__()
-        self.dense = nn.Linear(config.hidden_size, config.hidden_size, bias=config.transform_bias)
-        self.act = ACTIVATIONS[config.hidden_act]()
-        self.norm = make_norm(config)
+        output_config = config.for_embeddings() if to_embedding_width else config
+        self.dense = nn.Linear(config.hidden_size, output_config.hidden_size, bias=config.transform_bias)
+        self.act = ACTIVATIONS[config.transform_act or config.hidden_act]()
+        self.norm = make_norm(output_config)
 
     def forward(self, hidden: Tensor) -> Tensor:
         return self.norm(self.act(self.dense(hidden)))
@@ -99,8 +108,8 @@ class BertWithMaskedLMHead(BertWithHead):
 
     def __init__(self, config: TercetBertConfig, pooled: bool) -> None:
         super().__init__(config, pooled)
-        self.head_transform = HeadTransform(config)
-        self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
+        self.head_transform = HeadTransform(config, to_embedding_width=True)
+        self.lm_head = nn.Linear(config.for_embeddings().hidden_size, config.vocab_size, bias=config.lm_head_bias)
 
     def masked_loss(self, hidden: Tensor, labels: Tensor, smoothing: float) -> LossTerm:
         """Compute the masked-token loss from `hidden` (count, width), the vectors at the labelled positions."""

@@ -11,9 +11,22 @@ from transformers.modeling_outputs import (
 from transformers.utils import can_return_tuple
 
 from ...configuration.family_configs import TercetBertConfig
+from ..layers.activations import ACTIVATIONS
 from ..layers.dropout import Dropout
 from ..losses.loss_terms import IGNORE_INDEX, LossOutput, LossTerm, classification_loss, cross_entropy
 from .bert import BertWithHead, HeadTransform
+
+
+class PreClassifier(nn.Module):
+    """Applies a dense layer and an activation to a text's vector, as DistilBERT's and ELECTRA's classifiers do."""
+
+    def __init__(self, width: int, activation: str) -> None:
+        super().__init__()
+        self.dense = nn.Linear(width, width)
+        self.act = ACTIVATIONS[activation]()
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return self.act(self.dense(hidden))
 
 
 class BertWithClassifier(BertWithHead):
@@ -22,12 +35,14 @@ class BertWithClassifier(BertWithHead):
     def __init__(self, config: TercetBertConfig, classes: int, pooled: bool = False) -> None:
         super().__init__(config, pooled)
         self.head_transform = HeadTransform(config) if config.classifier_transform else nn.Identity()
+        activation = config.pre_classifier_act if pooled else None
+        self.pre_classifier = PreClassifier(config.hidden_size, activation) if activation else nn.Identity()
         self.dropout = Dropout(config.dropout if config.classifier_dropout is None else config.classifier_dropout)
         self.classifier = nn.Linear(config.hidden_size, classes)
         self.post_init()
 
     def classify(self, hidden: Tensor) -> Tensor:
-        return self.classifier(self.dropout(self.head_transform(hidden)))
+        return self.classifier(self.dropout(self.pre_classifier(self.head_transform(hidden))))
 
 
 class TercetBertForSequenceClassification(BertWithClassifier):
