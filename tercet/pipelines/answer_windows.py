@@ -8,20 +8,22 @@ from transformers import PreTrainedTokenizerBase
 
 from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import overlapping_windows
+from ..tokenization.templates import Template
 
 
 @dataclass
 class Window:
-    """Holds one model input: `[CLS] question [SEP] a stretch of the context [SEP]`."""
+    """Holds one model input: the question and a stretch of the context, in the tokenizer's template."""
 
     input_ids: list[int]
+    token_type_ids: list[int] | None  # None if the template has one segment
     context_start: int  # the position of the first context token
     offsets: list[tuple[int, int]]  # the start and end character of each context token
     question_was_cut: bool
 
     def features(self) -> dict[str, list[int]]:
-        segments = [0] * self.context_start + [1] * (len(self.input_ids) - self.context_start)
-        return {"input_ids": self.input_ids, "token_type_ids": segments}
+        segments = {} if self.token_type_ids is None else {"token_type_ids": self.token_type_ids}
+        return {"input_ids": self.input_ids, **segments}
 
     def positions(self, start: int, end: int) -> tuple[int, int]:
         """Return the first and last token of the characters `start:end`, or `[CLS]` twice if any are outside."""
@@ -55,14 +57,17 @@ def answer_windows(tokenizer: PreTrainedTokenizerBase, question: str, context: s
     """Cover the whole context with windows of at most `length` tokens. The question gets up to half of each."""
     question_ids = tokenizer(question, add_special_tokens=False, **AS_TEXT)["input_ids"]
     encoded_context = tokenizer(context, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
-    max_question_length = (length - 3) // 2
-    prefix = [tokenizer.cls_token_id, *question_ids[:max_question_length], tokenizer.sep_token_id]
+    template = Template.of(tokenizer, texts=2)
+    room = length - template.special_count
+    kept_ids = question_ids[: room // 2]
+    context_ids = encoded_context["input_ids"]
     return [
         Window(
-            input_ids=[*prefix, *encoded_context["input_ids"][start:end], tokenizer.sep_token_id],
-            context_start=len(prefix),
+            input_ids=template.input_ids(kept_ids, context_ids[start:end]),
+            token_type_ids=template.token_type_ids(len(kept_ids), end - start) if template.has_segments else None,
+            context_start=len(template.special_ids[0]) + len(kept_ids) + len(template.special_ids[1]),
             offsets=encoded_context["offset_mapping"][start:end],
-            question_was_cut=len(question_ids) > max_question_length,
+            question_was_cut=len(kept_ids) < len(question_ids),
         )
-        for start, end in overlapping_windows(len(encoded_context["input_ids"]), length - len(prefix) - 1)
+        for start, end in overlapping_windows(len(context_ids), room - len(kept_ids))
     ]

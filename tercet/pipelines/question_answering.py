@@ -96,6 +96,8 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         for rows, batch in self.batches(
             [scored.windows[number].features() for scored, number in all_windows], batch_size
         ):
+            if getattr(self.model.config, "type_vocab_size", 0) < 2:  # DistilBERT has BERT's tokenizer, but no segments
+                batch.pop("token_type_ids", None)
             out = self.model(**batch)
             for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
                 scored, number = all_windows[row]

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from tercet.tasks.masked_lm.sentence_pairs import Spans, draw_pairs
+from tercet.tokenization.templates import Template
 
 CLS, SEP = -1, -2
+TEMPLATE = Template.of_bert(CLS, SEP, texts=2)
 
 
 @pytest.fixture
@@ -13,7 +15,7 @@ def corpus():
     """Each token is its own position, so a segment shows where it came from."""
     cuts = np.cumsum([0, *np.random.default_rng(0).integers(1, 15, size=600)]).tolist()
     sentences = list(pairwise(cuts))
-    return Spans(np.arange(cuts[-1]), None, CLS, SEP), [sentences[start : start + 6] for start in range(0, 600, 6)]
+    return Spans(np.arange(cuts[-1]), None, TEMPLATE), [sentences[start : start + 6] for start in range(0, 600, 6)]
 
 
 def test_half_the_pairs_continue_and_half_come_from_another_document(corpus):
@@ -33,6 +35,6 @@ def test_half_the_pairs_continue_and_half_come_from_another_document(corpus):
 
 def test_a_long_paragraph_is_divided_between_words_and_loses_nothing():
     starts = np.arange(100) % 3 == 0
-    parts = list(Spans(np.arange(100), starts, CLS, SEP).divide(0, 100, 14))
+    parts = list(Spans(np.arange(100), starts, TEMPLATE).divide(0, 100, 14))
     assert [place for start, end in parts for place in range(start, end)] == list(range(100))
     assert all(starts[start] and end - start <= 14 for start, end in parts)

@@ -15,6 +15,7 @@ from ...data.formats.running_text import Paragraph
 from ...data.sources.counts import DataCounts
 from ...metrics.language_metrics import masked_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
+from ...tokenization.templates import Template
 from ...tokenization.word_segmentation import WordFinder
 from ..base import Metrics, Processor, one_line
 from .sentence_pairs import Span, Spans, draw_pairs, sentences_of
@@ -36,7 +37,8 @@ class MaskedLMProcessor(Processor[Paragraph]):
         texts = [unit.text for unit in units]
         ids = encode_texts(self.tokenizer, texts, add_special_tokens=False)
         corpus = self._spans(ids.values, self._word_starts(texts, ids))
-        size = (self.max_length - 3) // 2 if pairs else self.max_length - 2
+        room = self.max_length - corpus.template.special_count
+        size = room // 2 if pairs else room
         bounds = zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True)
         spans = [(unit.document, span) for unit, start, end in bounds for span in corpus.divide(start, end, size)]
         if not pairs:
@@ -68,7 +70,7 @@ class MaskedLMProcessor(Processor[Paragraph]):
         return Encoded(draw_pairs(corpus, documents, self.max_length, generator), counts)
 
     def _spans(self, ids: np.ndarray, word_starts: np.ndarray | None) -> Spans:
-        return Spans(ids, word_starts, self.tokenizer.cls_token_id, self.tokenizer.sep_token_id)
+        return Spans(ids, word_starts, Template.of(self.tokenizer, texts=2 if self.options.next_sentence else 1))
 
     def _word_starts(self, texts: Sequence[str], ids: Ragged) -> np.ndarray | None:
         """Return for each token whether it starts a word, or None if single tokens are masked."""

@@ -10,6 +10,7 @@ import numpy as np
 from ...data.batching.ragged import Ragged, Table
 from ...data.formats.running_text import Paragraph
 from ...tokenization.boundaries import split_sentences
+from ...tokenization.templates import Template
 
 Span = tuple[int, int]  # a start and an end among the tokens of the corpus
 
@@ -20,8 +21,7 @@ class Spans:
 
     ids: np.ndarray
     word_starts: np.ndarray | None
-    cls_id: int
-    sep_id: int
+    template: Template
 
     def divide(self, start: int, end: int, size: int) -> Iterator[Span]:
         """Divide a span into about equal spans of at most `size` tokens. With `word_starts`, cut between words."""
@@ -35,18 +35,21 @@ class Spans:
             start = cut
 
     def frame(self, examples: Sequence[Sequence[Span]]) -> Table:
-        """Build `[CLS] A [SEP]`, or `[CLS] A [SEP] B [SEP]`, for each example."""
+        """Put the template's special tokens around the one or two spans of each example."""
+        special_ids = self.template.special_ids
 
-        def column(values: np.ndarray, first: int, separator: int) -> Ragged:
+        def column(values: np.ndarray, specials: list[list[int]]) -> Ragged:
             pieces: list[Sequence[int] | np.ndarray] = []
             for spans in examples:
-                pieces += [[first], *(piece for start, end in spans for piece in (values[start:end], [separator]))]
-            lengths = [1 + sum(end - start + 1 for start, end in spans) for spans in examples]
+                pieces.append(specials[0])
+                for (start, end), after in zip(spans, specials[1:], strict=True):
+                    pieces += [values[start:end], after]
+            lengths = [self.template.special_count + sum(end - start for start, end in spans) for spans in examples]
             return Ragged.from_lengths(np.concatenate(pieces or [[]]).astype(values.dtype), lengths)
 
-        table: Table = {"input_ids": column(self.ids, self.cls_id, self.sep_id)}
+        table: Table = {"input_ids": column(self.ids, special_ids)}
         if self.word_starts is not None:
-            table["word_starts"] = column(self.word_starts, 1, 1)
+            table["word_starts"] = column(self.word_starts, [[1] * len(ids) for ids in special_ids])
         return table
 
 
@@ -77,7 +80,7 @@ def draw_pairs(
     In half of the pairs, the second segment is the true continuation (label 0). In the other half it comes from another
     document (label 1), and has as many sentences, so that its length does not reveal the label.
     """
-    max_tokens = length - 3  # without [CLS] and two [SEP]
+    max_tokens = length - corpus.template.special_count
     runs = [(number, run) for number, document in enumerate(documents) for run in _sentence_runs(document, max_tokens)]
     labels = generator.permutation((np.arange(len(runs)) + generator.integers(2)) % 2)
     examples = []
@@ -93,11 +96,11 @@ def draw_pairs(
             second = [span for span in unrelated if span[1] - unrelated[0][0] <= tokens_left]
             second = second or [(unrelated[0][0], unrelated[0][0] + tokens_left)]
         examples.append([first, (second[0][0], second[-1][1])])
-    segments = ([0] * (a[1] - a[0] + 2) + [1] * (b[1] - b[0] + 1) for a, b in examples)
-    return corpus.frame(examples) | {
-        "token_type_ids": Ragged.from_rows(segments, np.int8),
-        "next_sentence_label": labels,
-    }
+    table = corpus.frame(examples)
+    if corpus.template.has_segments:
+        segments = (corpus.template.token_type_ids(a[1] - a[0], b[1] - b[0]) for a, b in examples)
+        table["token_type_ids"] = Ragged.from_rows(segments, np.int8)
+    return table | {"next_sentence_label": labels}
 
 
 def _sentence_runs(sentences: Sequence[Span], max_tokens: int) -> Iterator[Sequence[Span]]:
