@@ -19,6 +19,7 @@ from ..hub.download import ModelArgument, check_model_object, quiet_loading, rea
 from ..modeling.backbone.weight_init import build_on_meta
 from ..utils.logging import logger
 from .architecture import Architecture
+from .generation_settings import generation_config_from
 from .registry import ARCHITECTURES
 
 OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
@@ -173,22 +174,11 @@ class StoredModel:
             logger.info(f"These weights are new, and start at random: {_list_some(missing)}.")
 
     def _generation_config(self) -> GenerationConfig:
-        """Return the model's generation settings, or only its token ids if the settings are invalid."""
+        """Return the model's generation settings, without those that are invalid."""
         settings = self.generation_settings
         if settings is None:  # old checkpoints keep the settings in config.json
             settings = read_json_file(self.name, "generation_config.json") or read_settings(self.name)
-        known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
-        token_ids = {name: getattr(self.config, name, None) for name in known if name.endswith("_token_id")}
-        known_settings = {name: value for name, value in settings.items() if name in known}
-        try:
-            generation_config = GenerationConfig(**token_ids | known_settings)
-            generation_config.validate(strict=True)  # saving checks this too, and would fail after a whole run
-        except ValueError:
-            logger.warning(
-                f"The generation settings of {self.name} contradict each other, so only its token ids are kept."
-            )
-            return GenerationConfig(**token_ids)
-        return generation_config
+        return generation_config_from(settings, self.config, self.name)
 
 
 def read_settings(name: str) -> dict[str, Any]:

@@ -142,9 +142,11 @@ def test_shards_and_bin_files_load_but_no_pickled_code_runs(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_generation_settings_that_cannot_be_saved_do_not_stop_the_model_from_being_saved(tmp_path, capsys):
+def test_an_invalid_generation_setting_is_left_out_and_the_others_are_saved(tmp_path, capsys):
     stock_model("GPT2LMHeadModel").save_pretrained(tmp_path / "stock")
-    (tmp_path / "stock/generation_config.json").write_text('{"do_sample": false, "temperature": 0.6}')
+    settings = '{"temperature": 0.6, "length_penalty": 0.8, "num_beams": 3, "eos_token_id": [2, 7]}'
+    (tmp_path / "stock/generation_config.json").write_text(settings)
     imported(tmp_path / "stock").save_pretrained(tmp_path / "ours")
-    assert "contradict each other" in capsys.readouterr().err
-    assert hf.GenerationConfig.from_pretrained(tmp_path / "ours").eos_token_id == 2
+    assert "are left out: temperature=0.6." in capsys.readouterr().err
+    saved = hf.GenerationConfig.from_pretrained(tmp_path / "ours")
+    assert (saved.temperature, saved.length_penalty, saved.num_beams, saved.eos_token_id) == (None, 0.8, 3, [2, 7])
