@@ -78,7 +78,8 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         return {} if max_seq_len is None else {"max_seq_len": max_seq_len}, {}, options
 
     def preprocess(self, examples: list[Any], max_seq_len: int | None = None) -> list[ScoredContext]:
-        length = max_seq_len or self.model.config.input_length
+        config = self.model.config  # a stock config has no input_length, and RoBERTa's never uses two of its positions
+        length = max_seq_len or getattr(config, "input_length", None) or config.max_position_embeddings - 2
         contexts = []
         for example in examples:
             if not isinstance(example, Mapping) or not all(
