@@ -12,7 +12,10 @@ import transformers as hf
 from helpers import ROOT, VARIANTS, close, padded_batch, run_python, small_model
 from safetensors.torch import load_file
 from stock_models import stock_model
-from tercet.training.recipes import FAST_PARTS
+
+from tercet.training.defaults.recipes import FAMILY_DEFAULTS
+
+FAST_PARTS = {family: defaults.fast_architecture for family, defaults in FAMILY_DEFAULTS.items()}
 
 import tercet
 from tercet.architectures.loading import load
