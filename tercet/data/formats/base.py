@@ -27,3 +27,6 @@ class Format:
     read: Callable[[Source], Iterator[Any]]
     splits_at_tabs: bool = False  # whether a row is a line of the file, with TABs between the cells
     equal_row_lengths: bool = False  # whether a row with more cells than the first is an error even without a header
+    # Whether a file is in this format, from its first bytes after decompression. It is asked only about files whose
+    # extension is .txt or unknown.
+    recognizes: Callable[[bytes], bool] | None = None

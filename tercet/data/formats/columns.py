@@ -5,7 +5,8 @@ from collections.abc import Collection
 LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
 TOKEN_COLUMNS = ("tokens", "words", "chars", "text", "sentence")
 TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "label")
-_TEXT_COLUMNS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")
+TEXT_COLUMNS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")
+TEXT_HINTS = ("comment", "tweet", "message", "body", "评论", "评价", "正文", "句子")
 _TEXT_PAIR_COLUMNS = (
     ("text", "text_pair"),
     ("text_a", "text_b"),
@@ -15,7 +16,7 @@ _TEXT_PAIR_COLUMNS = (
     ("question", "sentence"),
     ("text1", "text2"),
 )
-LABELLED_TEXT_HEADER = ("id", *LABEL_COLUMNS, *_TEXT_COLUMNS, *(name for pair in _TEXT_PAIR_COLUMNS for name in pair))
+LABELLED_TEXT_HEADER = ("id", *LABEL_COLUMNS, *TEXT_COLUMNS, *(name for pair in _TEXT_PAIR_COLUMNS for name in pair))
 
 
 def find_text_columns(names: Collection[str]) -> list[str]:
@@ -23,4 +24,4 @@ def find_text_columns(names: Collection[str]) -> list[str]:
     for first, second in _TEXT_PAIR_COLUMNS:
         if first in names and second in names:
             return [first, second]
-    return [name for name in _TEXT_COLUMNS if name in names][:1]
+    return [name for name in TEXT_COLUMNS if name in names][:1]

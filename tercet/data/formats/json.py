@@ -10,10 +10,11 @@ from ...utils.iteration import peek
 from ..sources.lines import read_lines
 from ..sources.source import Source
 from .base import Format, Layout, LocatedObject
+from .cells import JsonNumber
 
 _MAX_DEPTH = 100  # levels of nesting; SQuAD has eight
 _MAX_DOCUMENT_CHARACTERS = 300 * 2**20
-_DECODER = json.JSONDecoder(parse_float=str, parse_constant=str)
+_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
 
 
 def _read_json(source: Source, expect_lines: bool) -> Iterator[LocatedObject]:

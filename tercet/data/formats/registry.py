@@ -1,5 +1,6 @@
 """Lists the file formats, and finds the format of a source."""
 
+from ..sources.compression import first_bytes
 from ..sources.source import Source, file_extension
 from . import conll, csv, dataset, excel, json, parallel_text, parquet, text, wikiextractor
 from .base import Format
@@ -9,20 +10,24 @@ FORMATS: list[Format] = [
     csv.CSV,
     csv.TSV,
     excel.EXCEL,
-    json.JSON,
-    json.JSON_LINES,
     parquet.PARQUET,
     *parallel_text.FORMATS,
     *wikiextractor.FORMATS,
+    json.JSON,
+    json.JSON_LINES,
     text.TEXT,
 ]
 
 
 def find_format(source: Source) -> Format:
-    """Return the format that the source's extension names. A file with an unknown extension is plain text."""
+    """Return the format that the source's extension names, or else the one that recognizes its first bytes."""
     if source.objects is not None:
         return dataset.DATASET
-    return _format_for_name(source.name) or text.TEXT
+    named = _format_for_name(source.name)
+    if named and named is not text.TEXT:
+        return named
+    head = first_bytes(source)
+    return next((one for one in FORMATS if one.recognizes and one.recognizes(head)), text.TEXT)
 
 
 def has_known_extension(name: str) -> bool:

@@ -1,26 +1,27 @@
 """Reads rows with named or numbered columns, from a source of any format."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import dropwhile
 from typing import Any
 
 from ...errors import TercetError
 from ...utils.iteration import peek
 from ..sources.source import Source
 from .base import Layout, NumberedCells
-from .cells import POSSIBLE_COLUMN_NAME
+from .cells import plain_name
+from .header import count_filled as count_filled
+from .header import find_header
 from .registry import find_format
 
-_HEADER_SEARCH_ROWS = 10
-_COLUMN_NUMBERS = [str(number) for number in range(1, 65)]
+SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
 
 
 @dataclass(slots=True)
 class Row:
     where: str  # the file and line, for messages
     cells: dict[str, Any]  # by column name in lower case; without a header, by number from "1"
+    original: Any = None  # on request: a list of the cells with their types, or the object with its own field names
 
     def get(self, column: str) -> Any:
         if column not in self.cells:
@@ -41,14 +42,20 @@ class Row:
 
     def resolve_columns(self, columns: Sequence[str]) -> list[str]:
         """Return the names of the columns that the user gave by name or by number."""
-        names = list(self.cells)
-        numbered = {str(number): name for number, name in enumerate(names, start=1)}
-        chosen = [column.lower() if column.lower() in names else numbered.get(column, column) for column in columns]
-        if len(set(chosen)) < len(set(columns)) and numbered.keys() >= set(columns):
-            chosen = [numbered[column] for column in columns]  # "1,2" must not give one column twice if names are 0, 1
+        chosen = resolve_names(list(self.cells), columns)
         for column in chosen:
             self.get(column)  # raises if the column is missing
         return chosen
+
+
+def resolve_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
+    """Return the name of each column that is given by name or by number. An unknown one is returned as it is."""
+    numbered = {str(number): name for number, name in enumerate(names, start=1)}
+    known = numbered | {plain_name(name): name for name in names} | {name: name for name in names}
+    chosen = [known.get(column.lower(), known.get(plain_name(column), column)) for column in given]
+    if len(set(chosen)) < len(set(given)) and numbered.keys() >= set(given):
+        return [numbered[column] for column in given]  # "1,2" must not give one column twice if the names are 0, 1
+    return chosen
 
 
 def has_columns(source: Source) -> bool:
@@ -62,69 +69,86 @@ def holds_objects(source: Source) -> bool:
 
 
 def read_rows(source: Source, header_names: Collection[str] = ()) -> Iterator[Row]:
-    """Yield the rows that are not blank. `header_names` are the column names by which a header is recognized."""
+    """Yield the rows that are not blank. `header_names` are usual names of columns, which help to find a header."""
+    return read_header_and_rows(source, header_names)[1]
+
+
+def read_header_and_rows(
+    source: Source, header_names: Collection[str] = (), every_row: bool = False
+) -> tuple[list[str] | None, Iterator[Row]]:
+    """Return the header as it is written, or None, and the rows below it.
+
+    With `every_row`, blank rows and repeated headers are kept, short rows are filled up, and `Row.original` is set.
+    """
     file_format = find_format(source)
     if file_format.layout is Layout.OBJECTS:
-        return source.map_rows(lambda located: object_row(*located), file_format.read(source))
-    lines = (line for line in file_format.read(source) if any(map(str.strip, line[1])))
-    header, body = _find_header(source, list(islice(lines, _HEADER_SEARCH_ROWS)), (*header_names, *source.columns))
-    width = None  # without a header, a row of a TSV file may have spare columns
-    if header:
-        width = len(header)
-    elif body and file_format.equal_row_lengths:  # in a CSV file, one comma too many would cut a text short
-        width = len(body[0][1])
-    name = str(source)
+        to_object_row = _original_object_row if every_row else object_row
+        return None, source.map_rows(lambda located: to_object_row(*located), file_format.read(source))
+    lines = file_format.read(source)
+    if not every_row:
+        lines = (line for line in lines if any(map(str.strip, line[1])))
+    first_lines, lines = peek(lines, SAMPLE_ROWS)
+    top = [line for line in first_lines if any(map(str.strip, line[1]))]
+    index = find_header(source, top, header_names)
+    if index is None:
+        width = len(top[0][1]) if top else 1
+        # A row of a TSV file may have spare columns. In a CSV file, one comma too many would cut a text short.
+        return None, _to_rows(source, lines, _numbers(width), file_format.equal_row_lengths, every_row)
+    number, header = top[index]
+    source.say(f"line {number} is the header{', and the lines above it are skipped as a title' if index else ''}")
+    lines = dropwhile(lambda line: line[0] <= number, lines)
+    if not every_row:
+        lines = _without_repeated_headers(source, lines, header)
+    return header, _to_rows(source, lines, _unique_names(header), True, every_row)
+
+
+def _to_rows(
+    source: Source, lines: Iterator[NumberedCells], names: list[str], is_strict: bool, every_row: bool
+) -> Iterator[Row]:
+    file_name = str(source)
+    width = len(names)
 
     def to_row(line: NumberedCells) -> Row:
         number, cells = line
-        if width and len(cells) > width and any(map(str.strip, cells[width:])):
-            raise TercetError(f"{name}, line {number}: {len(cells)} columns, but the first row has {width}.")
-        numbers = _COLUMN_NUMBERS if len(cells) <= len(_COLUMN_NUMBERS) else map(str, range(1, len(cells) + 1))
-        return Row(f"{name}, line {number}", dict(zip(header or numbers, cells, strict=False)))
+        keys = names
+        if len(cells) > width and any(map(str.strip, cells[width:])):
+            if is_strict:
+                raise TercetError(f"{file_name}, line {number}: {len(cells)} columns, but the first row has {width}.")
+            keys = _numbers(len(cells))
+        return Row(f"{file_name}, line {number}", dict(zip(keys, cells, strict=False)))
 
-    return source.map_rows(to_row, chain(body, lines))
+    def to_whole_row(line: NumberedCells) -> Row:
+        cells = line[1] + [""] * (width - len(line[1]))
+        row = to_row((line[0], cells))
+        row.original = [getattr(cell, "value", cell) for cell in cells[: len(row.cells)]]
+        return row
 
-
-def count_filled(cells: Sequence[str]) -> int:
-    return sum(1 for cell in cells if cell)
-
-
-def _find_header(
-    source: Source, top: list[NumberedCells], header_names: Collection[str]
-) -> tuple[list[str] | None, list[NumberedCells]]:
-    """Return the column names, or None, and the rows below them. Shorter rows above a header are a title.
-
-    A header has two of `header_names`. In the first row one name is enough, if the row has only one cell or looks
-    different from the rows below.
-    """
-    known = {name.lower() for name in header_names if not name.isdecimal()}
-    for index, (number, cells) in enumerate(top):
-        names = [cell.strip().lower() for cell in cells]
-        names = [joined if (joined := re.sub("[ -]", "_", name)) in known else name for name in names]  # "Text A"
-        one_is_enough = index == 0 and (len(names) == 1 or _looks_like_header(cells, [row for _, row in top[1:]]))
-        if len(set(names) & known) < (1 if one_is_enough else 2):
-            continue
-        if all(count_filled(above) < count_filled(cells) for _, above in top[:index]):
-            about_title = ", and the lines above it are skipped as a title" if index else ""
-            source.say(f"line {number} is the header{about_title}")
-            # A repeated name would hide a column, so such a column is named by its number.
-            unique = [name if name not in names[:column] else str(column + 1) for column, name in enumerate(names)]
-            return unique, top[index + 1 :]
-        if not any(name.isdecimal() for name in header_names):
-            raise TercetError(
-                f"{source}, line {number}: this looks like a header, but there are full rows above it. "
-                "Remove those rows. If this line is data, give --columns as numbers."
-            )
-    return None, top
+    return source.map_rows(to_whole_row if every_row else to_row, lines)
 
 
-def _looks_like_header(first: list[str], below: list[list[str]]) -> bool:
-    """Return whether every cell of `first` could be a name, while most cells of some column below could not."""
-    is_name = POSSIBLE_COLUMN_NAME.fullmatch
-    columns = zip(*below, strict=False)
-    return all(map(is_name, first)) and any(
-        sum(1 for cell in column if not is_name(cell)) > len(column) / 2 for column in columns
-    )
+def _numbers(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
+
+
+def _unique_names(header: Sequence[str]) -> list[str]:
+    """Return the names in lower case. A repeated name would hide a column, so such a column gets its number."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, start=1):
+        choices = (cell.strip().lower(), str(number), f"column {number}")
+        names[next((name for name in choices if name not in names), f"{cell} {number}")] = None
+    return list(names)
+
+
+def _without_repeated_headers(
+    source: Source, lines: Iterator[NumberedCells], header: list[str]
+) -> Iterator[NumberedCells]:
+    """Leave out the headers of files that were joined. Below a header of one word, that word may be a text."""
+    copies = [header, ["\ufeff" + header[0], *header[1:]]] if len(header) > 1 else []
+    for line in lines:
+        if line[1] in copies:
+            source.counts.skipped["rows that repeat the header"] += 1
+        else:
+            yield line
 
 
 def peek_rows(source: Source, rows: Iterator[Row], count: int = 1) -> tuple[list[Row], Iterator[Row]]:
@@ -140,3 +164,9 @@ def object_row(where: str, value: Any) -> Row:
     if not isinstance(value, Mapping) or not value:
         raise TercetError(f"{where}: expected an object with named fields, not {value!r:.40}.")
     return Row(where, {str(key).lower(): cell for key, cell in value.items()})
+
+
+def _original_object_row(where: str, value: Any) -> Row:
+    row = Row(where, {}) if value == {} else object_row(where, value)
+    row.original = value
+    return row

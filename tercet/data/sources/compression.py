@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import re
 import sys
 import zlib
@@ -27,6 +28,7 @@ _LIBRARIES_BY_FIRST_BYTES: dict[bytes, Any] = {
     rb"\xfd7zXZ": lzma,
     rb"\(\xb5/\xfd": zstd,
 }
+_HEAD_BYTES = 2**16
 READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, *([zstd.ZstdError] if zstd else []))
 
 
@@ -43,3 +45,14 @@ def open_binary(source: Source) -> Iterator[Any]:
             if library and re.match(pattern, first_bytes):
                 stream = opened.enter_context(library.open(stream))
         yield stream
+
+
+def first_bytes(source: Source) -> bytes:
+    """Return the first 64 kB after decompression. A pipe gives none, since it can be read only once."""
+    if source.name == STANDARD_INPUT or not os.path.isfile(source.name):
+        return b""
+    try:
+        with open_binary(source) as stream:
+            return bytes(stream.read(_HEAD_BYTES))
+    except READ_ERRORS:  # the reader reports the damage, with its place
+        return b""
