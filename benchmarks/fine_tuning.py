@@ -67,7 +67,7 @@ def uner_zh(places: Places) -> Figures:
 
 
 def cmrc2018(places: Places) -> Figures:
-    """Trains on the trial set. Trace the whole development set would take longer than the run: a 20th is scored."""
+    """Trains on the trial set. Reading the whole development set would take longer than the run: a 20th is scored."""
     data, sample = places.data / "cmrc2018", places.model.with_suffix(".json")
     articles = json.loads(gzip.decompress((data / "dev.json.gz").read_bytes()))["data"]
     sample.write_text(json.dumps({"data": articles[::20]}), encoding="utf-8")
