@@ -70,10 +70,15 @@ def test_a_line_that_ends_inside_a_character_is_reported_or_skipped(encoding, co
     encoded = [line.encode(encoding) for line in lines]
     encoded[broken] += "好".encode(encoding)[:-1]
     content = b"\n".join(encoded) + b"\n"
+    given = {}
+    if broken == 0:  # the broken byte is in chardet's sample
+        with pytest.raises(TercetError, match="line 1: .*a character is broken. Name the encoding"):
+            read(tmp_path / "a.txt", content)
+        given = {"encoding": encoding}
     with pytest.raises(TercetError, match=f"line {broken + 1}: this is not"):
-        read(tmp_path / "a.txt", content)
+        read(tmp_path / "a.txt", content, **given)
     lines[broken] = ""
-    assert read(tmp_path / "a.txt", content, skip_bad_rows=True) == lines
+    assert read(tmp_path / "a.txt", content, skip_bad_rows=True, **given) == lines
 
 
 def test_one_broken_byte_in_a_file_of_one_long_line_is_reported(tmp_path):

@@ -205,7 +205,7 @@ def test_a_cut_off_archive_is_refused_or_on_request_read_as_far_as_it_goes(libra
     ("task", "name", "good", "bad", "cause"),
     [
         ("seq2seq", "a.tsv", "é\tb\n", b"alone\n", "broken rows"),
-        ("seq2seq", "a.tsv", "é\tb\n", b"\xff\tb\n", "lines in another encoding"),
+        ("seq2seq", "a.tsv", "今天天气很好。\tb\n", b"\xff\tb\n", "lines in another encoding"),
         ("seq2seq", "a.csv", "a,b\n", b'"a"x,b\n', "lines of invalid CSV"),
         ("classify", "a.jsonl", '{"text": "a", "label": 1}\n', b'{"text": \n', "broken rows"),
         ("tag", "a.conll", "a O\n\n", b"a NOUN\n\n", "broken rows"),
