@@ -13,17 +13,15 @@ from helpers import ROOT, VARIANTS, close, padded_batch, run_python, small_model
 from safetensors.torch import load_file
 from stock_models import stock_model
 
-from tercet.training.defaults.recipes import FAMILY_DEFAULTS
-
-FAST_PARTS = {family: defaults.fast_architecture for family, defaults in FAMILY_DEFAULTS.items()}
-
 import tercet
 from tercet.architectures.loading import load
 from tercet.export.convert import convert
 from tercet.export.registry import TARGETS
 from tercet.export.to_ctranslate2 import write_ctranslate2
 from tercet.export.to_transformers import as_stock
+from tercet.training.defaults.recipes import FAMILY_DEFAULTS
 
+FAST_PARTS = {family: defaults.fast_architecture for family, defaults in FAMILY_DEFAULTS.items()}
 LEARNED = {"position_encoding": "learned", "position_offset": 2, "embedding_norm": True}
 LLAMA = VARIANTS["rotary"] | {"qk_norm": False}
 HEADS = ("MaskedLM", "SequenceClassification", "TokenClassification", "QuestionAnswering")

@@ -18,7 +18,7 @@ _ASCII = bytes(range(128))
 # chardet gets the text up to this many bytes outside ASCII. The sample is small because one broken byte in it rules
 # out the true encoding, while a broken byte in a later line is reported with that line.
 _SAMPLE_BYTES = 32
-_SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){1,%d}\S*" % _SAMPLE_BYTES)
+_SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){%d}\S*|.*" % _SAMPLE_BYTES, re.DOTALL)
 _MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text. It is never sure of Windows-1252.
 _SEARCH_BYTES = 2**22  # how far the search for such lines goes
 
@@ -70,7 +70,7 @@ def _detect(lines: list[bytes], source: Source, first_number: int) -> str:
         compat_names=False,
         no_match_encoding=None,
     )
-    if found["encoding"] != "cp1252" and found["confidence"] < _MIN_CONFIDENCE:
+    if not found["encoding"] or (found["encoding"] != "cp1252" and found["confidence"] < _MIN_CONFIDENCE):
         broken = next((index for index, line in enumerate(lines) if line.decode(errors="ignore").encode() != line), 0)
         raise TercetError(
             f"{source}, line {first_number + broken}: this is not UTF-8. The encoding cannot be detected, or a "
