@@ -1,4 +1,4 @@
-"""Show what a run would read: counts, first examples, lengths, duplicates and overlap, as one JSON object."""
+"""Show what a run would read: columns, first records, labels, lengths and duplicates, as one JSON object."""
 
 import json
 from argparse import ArgumentParser
@@ -11,8 +11,9 @@ from .parser import add_options
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("task", choices=list(TASKS), help="The task that the data is for.")
     files = ["train_file", "train_target_file", "validation_file", "validation_target_file"]
+    own = [name for spec in TASKS.values() for name in spec.reading_options]
     overlap = "Validation data, to check for overlap with the training data."
-    add_options(parser, [*files, *DATASET_OPTIONS, *READING_OPTIONS], validation_file=overlap)
+    add_options(parser, [*files, *DATASET_OPTIONS, *READING_OPTIONS, *own], validation_file=overlap)
 
 
 def run(**options: Any) -> None:

@@ -98,6 +98,14 @@ def add_input(parser: argparse.ArgumentParser, columns_help: str) -> None:
     add_split(parser, "test")
 
 
+def add_output(parser: argparse.ArgumentParser) -> None:
+    text = (
+        "File that gets the input's rows and columns, with the results beside them: .csv, .tsv, .xlsx or .jsonl. "
+        "Default: only the results, on standard output."
+    )
+    parser.add_argument("--output", metavar="FILE", help=text)
+
+
 def input_of(files: list[str] | None, dataset_name: str | None) -> list[Path] | None:
     if files:
         return list(map(Path, files))

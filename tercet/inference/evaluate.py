@@ -70,4 +70,5 @@ def evaluate(
     with without_dropout(loaded):
         metrics = processor.evaluate(loaded, records, table)
         metrics |= processor.final_metrics(loaded, records, table, metrics["loss"])
+        metrics |= processor.score_outputs(records, processor.outputs(loaded, records))
     return {"examples": len(records), **metrics, **counts.to_dict()}

@@ -1,15 +1,16 @@
 """Turns what a caller gives to `evaluate`, `predict` or `translate` into sources, and loads the model for them."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
+from tqdm import tqdm
 from transformers import PreTrainedModel
 
 from ..data.corpus.run_sources import reading_settings
 from ..data.formats.registry import has_known_extension
-from ..data.sources.datasets import open_dataset
+from ..data.sources.datasets import OneShotRows, open_dataset
 from ..data.sources.resolve import find_sources, sources_from_rows
 from ..data.sources.source import Source
 from ..errors import TercetError
@@ -18,8 +19,10 @@ from ..options.groups import TABLE_OPTIONS, DataOptions
 from ..options.validation import check_combinations
 from ..options.values import parse_values
 from ..tasks.registry import columns_of_model
+from ..utils.logging import progress_bar
 
 _READING_OPTIONS = (*TABLE_OPTIONS, "dataset_name", "dataset_config_name")
+_SECONDS_BEFORE_THE_BAR = 3
 
 
 def is_one_text(inputs: Any) -> bool:
@@ -59,6 +62,19 @@ def choose_data(inputs: Any, values: Mapping[str, Any], split: str) -> Any:
         splits = ", ".join(map(str, data))
         raise TercetError(f"{name or 'The dataset'} has no split {split!r}. Choose with --split: {splits}.")
     return data[split]
+
+
+def read_once(source: Source) -> None:
+    """Let a generator's rows go once they are read, so that it may give more rows than memory holds."""
+    if isinstance(source.objects, OneShotRows):
+        source.objects.keeping = False
+
+
+def row_progress(title: str, rows: Iterable[Any] | None, total: int | None = None, shown: bool = True) -> tqdm:
+    """Make a progress bar that appears once the work has taken a few seconds."""
+    if not shown:
+        return tqdm(rows, disable=True)
+    return progress_bar(rows, desc=title, total=total, unit=" rows", delay=_SECONDS_BEFORE_THE_BAR)
 
 
 def require_at_least(least: float, **numbers: float | None) -> None:

@@ -1,41 +1,124 @@
 """Predicts labels, entities, answers or forecasts for new data."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
+
+from transformers import PreTrainedModel
 
 from ..architectures.loading import load
 from ..data.corpus.run_sources import RunSources
-from ..data.formats.unlabelled import read_unlabelled
+from ..data.formats.input_rows import InputRow, Inputs, is_typed
+from ..data.formats.unlabelled import read_text_inputs
+from ..data.sources.counts import DataCounts
 from ..data.sources.source import Source
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..tasks.question_answering.reader import question_rows
+from ..tasks.base import Processor
+from ..tasks.question_answering.reader import read_question_inputs
 from ..tasks.registry import task_of_model
 from ..utils.iteration import chunks
-from .inputs import input_sources, require_at_least, without_dropout
+from .forecast_output import write_forecast
+from .inputs import input_sources, read_once, require_at_least, row_progress, without_dropout
+from .table_output import OutputPath, check_not_an_input, check_output_file, write_table
 
 _INPUTS_AT_ONCE = 512
 
+Result = dict[str, Any]
 
-def predict(model: ModelArgument, inputs: Any = None, **options: Any) -> list[dict[str, Any]]:
+
+def predict(
+    model: ModelArgument, inputs: Any = None, *, output: OutputPath | None = None, **options: Any
+) -> list[Result] | None:
     """Run a classifier, a tagger, a question-answering model or a forecaster.
 
     Args:
         model: A folder, a Hub name or a loaded model.
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
+        output: A .csv, .tsv, .xlsx or .jsonl file, which gets the input's rows with the predictions beside them.
         **options: `tokenizer`, and the options of `tercet predict`, such as `columns` and `batch_size`.
 
     Returns:
         One result for each input, as the command prints it. A forecaster gives one for each step and channel.
+        With `output`, the results are not kept in memory, and None is returned.
 
     Example:
         tercet.predict("sentiment", ["The room was clean."])[0]["label"]
     """
-    return list(stream_predictions(model, inputs, **options))
+    if output is None:
+        return list(stream_predictions(model, inputs, **options))
+    check_output_file(output)
+    predictor, sources = _prepare(model, inputs, **options)
+    check_not_an_input(output, sources)
+    with without_dropout(predictor.model):
+        predictor.write(sources, output)
+    predictor.counts.report()
+    return None
 
 
-def stream_predictions(
+def stream_predictions(model: ModelArgument, inputs: Any, *, progress: bool = True, **options: Any) -> Iterator[Result]:
+    """Yield the results of `predict` as they are computed, in constant memory. A typed line is answered at once."""
+    predictor, sources = _prepare(model, inputs, **options)
+    with without_dropout(predictor.model):
+        if predictor.processor.input_roles:
+            rows = (row for source in sources for row in predictor.read(source).rows)
+            results = predictor.results(rows, 1 if any(map(is_typed, sources)) else _INPUTS_AT_ONCE)
+            yield from row_progress("Predicting", results, shown=progress)
+        else:
+            for source in sources:
+                yield from predictor.processor.predict(predictor.model, source, predictor.batch_size)
+    predictor.counts.report()
+
+
+@dataclass(frozen=True)
+class _Predictor:
+    model: PreTrainedModel
+    processor: Processor[Any]
+    batch_size: int
+    counts: DataCounts  # that of the sources
+
+    def read(self, source: Source) -> Inputs:
+        roles = self.processor.input_roles
+        if "context" in roles:
+            return read_question_inputs(source)
+        read_once(source)
+        # A classifier that tercet did not train does not say whether it reads pairs.
+        is_unknown = not hasattr(self.model.config, "text_pairs") and "entities" not in self.empty_result
+        return read_text_inputs(source, None if is_unknown else len(roles) == 2)
+
+    @cached_property
+    def empty_result(self) -> Result:
+        """The result for an empty text. It has the fields of any other result, each with an empty value."""
+        (result,), _ = self.processor.predict_texts(self.model, [["a"] * len(self.processor.input_roles)], 1)
+        return {name: type(value)() if isinstance(value, list | dict) else None for name, value in result.items()}
+
+    def results(self, rows: Iterable[InputRow], at_once: int) -> Iterator[Result]:
+        """Yield one result for each row."""
+        for chunk in chunks(rows, at_once):
+            found: Iterator[Result] = iter(())
+            if texts := [row.texts for row in chunk if not row.is_empty]:
+                results, counts = self.processor.predict_texts(self.model, texts, self.batch_size)
+                self.counts.cut.update(counts.cut)
+                found = iter(results)
+            yield from (deepcopy(self.empty_result) if row.is_empty else next(found) for row in chunk)
+
+    def write(self, sources: Sequence[Source], output: OutputPath) -> None:
+        if not self.processor.input_roles:
+            write_forecast(output, sources, lambda source: self.processor.predict(self.model, source, self.batch_size))
+            return
+
+        def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
+            results = row_progress("Predicting", self.results(rows, _INPUTS_AT_ONCE), total)
+            return (list(_table_fields(result).values()) for result in results)
+
+        names = [f"predicted_{name}" for name in _table_fields(self.empty_result)]
+        write_table(output, map(self.read, sources), names, new_cells)
+
+
+def _prepare(
     model: ModelArgument,
     inputs: Any,
     *,
@@ -43,8 +126,7 @@ def stream_predictions(
     batch_size: int = 16,
     split: str = "test",
     **options: Any,
-) -> Iterator[dict[str, Any]]:
-    """Yield the results of `predict` as they are computed, in constant memory."""
+) -> tuple[_Predictor, list[Source]]:
     require_at_least(1, batch_size=batch_size)
     loaded, tokenizer = load(model, tokenizer=tokenizer)
     sources = input_sources(loaded, inputs, split, options)
@@ -52,20 +134,12 @@ def stream_predictions(
         raise TercetError(f"A {type(loaded).__name__} has no labels to predict. Train it on a task first.")
     task = spec.load().for_model(spec.options(), RunSources(), loaded.config)
     processor = task.bind(tokenizer, loaded.config, loaded.config.input_length)
-    with without_dropout(loaded):
-        for source in sources:
-            if not processor.input_roles:
-                yield from processor.predict(loaded, source, batch_size)
-                continue
-            for texts in chunks(_read_inputs(source, processor.input_roles), _INPUTS_AT_ONCE):
-                results, counts = processor.predict_texts(loaded, texts, batch_size)
-                source.counts.cut += counts.cut
-                yield from results
-    if sources:
-        sources[0].counts.report()  # the sources share one count
+    return _Predictor(loaded, processor, batch_size, sources[0].counts if sources else DataCounts()), sources
 
 
-def _read_inputs(source: Source, roles: tuple[str, ...]) -> Iterator[list[str]]:
-    if "context" in roles:
-        return ([row.text(role) for role in roles] for row in question_rows(source))
-    return read_unlabelled(source, pairs=len(roles) == 2)
+def _table_fields(result: Result) -> Result:
+    """Return the fields of a result that get a column. Of the scores for all labels, only the chosen ones are kept."""
+    if "labels" in result:
+        return {"labels": result["labels"], "scores": [result["scores"][label] for label in result["labels"]]}
+    main_first = sorted(result, key=lambda name: name not in ("label", "answer"))
+    return {name: result[name] for name in main_first if name != "scores"}

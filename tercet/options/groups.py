@@ -41,6 +41,11 @@ class DataOptions:
         names_columns=True,
         opt_in=True,
     )
+    label_names: list[str] | None = option(
+        "Names of the labels or tags that the data gives as numbers, in order from 0, such as O,B-PER,I-PER.",
+        names_columns=True,
+        opt_in=True,
+    )
     sheet: str | None = option("Sheet of a workbook to read.", otherwise="the first visible sheet that has data")
     header: bool | None = option("Whether the first row of a table names the columns.", otherwise="found in the file")
     delimiter: str | None = option("Text between the cells of a row, such as ; or \\t.", otherwise="found in the file")

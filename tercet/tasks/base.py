@@ -1,7 +1,7 @@
 """The two phases of a task. A `Task` reads the data. Bound to a tokenizer and a config, it gives a `Processor`."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -96,9 +96,17 @@ class Task(ABC, Generic[Record]):
         """Return the record as `tercet data` shows it: its texts and what is to be learnt, each under its name."""
         return {"text": "\n".join(self.user_texts(record))}
 
-    def label_names(self, record: Record) -> Iterable[str]:
+    def label_names(self, record: Record) -> Iterable[Hashable]:
         """Return the names that `tercet data` counts: the record's labels, or the type of each of its entities."""
         return ()
+
+    def summarize(self, records: Sequence[Record], labels: Counter[Any], sources: RunSources) -> dict[str, Any]:
+        """Return what `tercet data` shows of the first records, and of the counts of `label_names`."""
+        return {"records": list(map(self.show, records)), "labels": dict(labels.most_common())}
+
+    def input_key(self, record: Record) -> Hashable:
+        """Return what the model is given. A validation record with the key of a training record has been seen."""
+        return tuple(self.user_texts(record))
 
     def labels(self, record: Record) -> Iterable[Hashable]:
         """Return the record's labels. `describe` gets at least one record with each label of the corpus."""
@@ -124,6 +132,8 @@ class Task(ABC, Generic[Record]):
 @dataclass(frozen=True)
 class Processor(ABC, Generic[Record]):
     """Turns a task's records into batches, and scores and runs a model. A subclass gives at least `encode`."""
+
+    has_one_row_per_record: ClassVar[bool] = False  # in the table that `encode` gives, unless it skips the record
 
     options: Any
     tokenizer: PreTrainedTokenizerBase
@@ -184,6 +194,14 @@ class Processor(ABC, Generic[Record]):
 
     def final_metrics(self, model: PreTrainedModel, records: Sequence[Record], table: Table, loss: float) -> Metrics:
         """Compute the metrics that are taken only once, of the final model. `loss` is from `evaluate`."""
+        return {}
+
+    def outputs(self, model: PreTrainedModel, records: Sequence[Record]) -> Sequence[Any]:
+        """Return the final model's output for each record, in a task whose metrics compare outputs with targets."""
+        return ()
+
+    def score_outputs(self, records: Sequence[Record], outputs: Sequence[Any]) -> Metrics:
+        """Compute the metrics of `outputs`. Any part of the records can be scored without running the model again."""
         return {}
 
     @property

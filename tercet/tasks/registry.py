@@ -25,7 +25,7 @@ TASKS = {
     )
 }
 ALL_OPTIONS = fields_of(*SHARED_GROUPS, *(spec.options for spec in TASKS.values()))
-READING_OPTIONS = (*TABLE_OPTIONS, "label_columns", "skip_bad_rows", "source_lang", "target_lang")
+READING_OPTIONS = (*TABLE_OPTIONS, "label_columns", "label_names", "skip_bad_rows", "source_lang", "target_lang")
 DATASET_OPTIONS = ("dataset_name", "dataset_config_name")
 EVALUATION_OPTIONS = (
     *("validation_file", "validation_target_file", *DATASET_OPTIONS, *READING_OPTIONS),

@@ -21,6 +21,7 @@ class TaskSpec:
     heads: tuple[Head, ...]  # that a model of this task may have. The first one's families are those of the task.
     options: type = NoOptions  # the task's own option group
     evaluation_options: tuple[str, ...] = ()  # those of its own options that `tercet evaluate` takes too
+    reading_options: tuple[str, ...] = ()  # those of its own options that `tercet data` takes too
     extra_options: tuple[str, ...] = ()  # the shared `opt_in` options that apply to the task
     excluded_options: tuple[str, ...] = ()  # other shared options that do not apply
     fixed_options: Mapping[str, Any] = field(default_factory=dict)  # values that replace the user's

@@ -14,12 +14,18 @@ from ..distributed.collectives import require_same_everywhere
 from ..distributed.launch import Machine
 from ..options.groups import DataOptions
 from ..tasks.base import Processor, Task
+from ..utils.logging import logger
 
 
 def scan_corpus(task: Task[Any], sources: RunSources, options: DataOptions, machine: Machine) -> CorpusScan:
     with _one_process_fills_the_cache(options, machine):
         scan = scan_or_load(task, task.scan, sources, options)
     require_same_everywhere(scan.digests, "has other data than rank 0. Give each machine the same files.")
+    if scan.seen_in_training:
+        logger.warning(
+            f"{len(scan.seen_in_training):,} of the {len(scan.validation):,} validation examples are in the training "
+            "data too, which flatters the scores. metrics.json will also give them without those: `without_overlap`."
+        )
     return scan
 
 

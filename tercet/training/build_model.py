@@ -12,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.stored_model import StoredModel
 from ..configuration.base_config import TercetConfig
+from ..data.formats.remembered import for_model
 from ..data.sources.counts import ColumnRole
 from ..errors import TercetError
 from ..modeling.attention.multi_head import MultiHeadAttention
@@ -56,7 +57,7 @@ class ModelSpec:
             model.resize_token_embeddings(self.vocabulary, mean_resizing=False)
             _center_new_tokens(model, known_tokens)
         setattr(model.config, TASK_FIELD, task_name)
-        setattr(model.config, COLUMNS_FIELD, [column for column in columns if column["role"]])
+        setattr(model.config, COLUMNS_FIELD, for_model(columns))
         set_seed(seed, device_specific=True)  # the processes have the same weights, but not the same dropout
         return model
 

@@ -15,8 +15,8 @@ def describe_data(task: str, **options: Any) -> dict[str, Any]:
         **options: The data options of `train`, such as `train_file`, `validation_file` and `columns`.
 
     Returns:
-        The number of examples, what was skipped, the first examples, lengths, duplicates, and the overlap with the
-        validation data.
+        The number of examples, what was skipped, the columns, the first records, the labels, lengths, duplicates, and
+        the overlap with the validation data.
 
     Example:
         tercet.describe_data("seq2seq", train_file="pairs.tsv")["duplicates"]

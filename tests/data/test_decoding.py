@@ -72,7 +72,7 @@ def test_a_line_that_ends_inside_a_character_is_reported_or_skipped(encoding, co
     content = b"\n".join(encoded) + b"\n"
     given = {}
     if broken == 0:  # the broken byte is in chardet's sample
-        with pytest.raises(TercetError, match="line 1: .*a character is broken. Name the encoding"):
+        with pytest.raises(TercetError, match=r"line 1: .*a character is broken. Name the encoding"):
             read(tmp_path / "a.txt", content)
         given = {"encoding": encoding}
     with pytest.raises(TercetError, match=f"line {broken + 1}: this is not"):

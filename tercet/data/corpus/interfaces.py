@@ -1,11 +1,12 @@
 """What this package needs from a task. `tasks/base.py` implements and explains these methods."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ..batching.ragged import Table
 from ..sources.counts import DataCounts
-from .run_sources import Split
+from .run_sources import RunSources, Split
 
 
 class RecordPass(NamedTuple):
@@ -33,6 +34,12 @@ class RecordReader(Protocol):
     def user_texts(self, record: Any) -> Sequence[str]: ...
 
     def labels(self, record: Any) -> Iterable[Hashable]: ...
+
+    def label_names(self, record: Any) -> Iterable[Hashable]: ...
+
+    def summarize(self, records: Sequence[Any], labels: Counter[Any], sources: RunSources) -> dict[str, Any]: ...
+
+    def input_key(self, record: Any) -> Hashable: ...
 
     def split_key(self, record: Any, index: int) -> str: ...
 

@@ -57,6 +57,7 @@ def reading_settings(options: DataOptions, model_columns: Sequence[ColumnRole] =
         header=options.header,
         delimiter=options.delimiter and options.delimiter.replace("\\t", "\t"),
         label_columns=options.label_columns or (),
+        label_names=options.label_names or (),
         model_columns=model_columns,
     )
 

@@ -2,11 +2,14 @@
 
 import json
 import time
+from array import array
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
+
+import numpy as np
 
 from ...errors import TercetError
 from ...utils.logging import progress_bar
@@ -29,6 +32,7 @@ class CorpusScan:
     held_out_keys: list[str]  # the split keys of the validation records, if those come from the training data
     is_complete: bool  # whether the corpus was read to its end
     counts: DataCounts  # of reading. For a stream it covers only the validation data.
+    seen_in_training: list[int] = field(default_factory=list)  # the indices of such validation records
     chosen_options: dict[str, Any] = field(default_factory=dict)  # values for the options that the data decides
     digests: list[str] = field(default_factory=list)  # of the training data and of the validation data
     cache_key: Any = None  # None in a run without a cache
@@ -59,12 +63,15 @@ def scan_records(
     sample: Sample[Any] = Sample()
     hold_out: HoldOut[Any] | None = None if sources.validation else HoldOut()
     label_examples: dict[Hashable, tuple[int, Any]] = {}
+    input_hashes = array("q")
     records, counts = task.read_split(sources.training)
     for index, record in enumerate(with_progress(head_of_stream(records, streaming), "Reading")):
         if draw := sample.wants_next():
             sample.add(draw, record, sum(map(len, task.texts(record))))
         if hold_out:
             hold_out.add(task.split_key(record, index), record)
+        else:
+            input_hashes.append(hash(task.input_key(record)))
         for label in task.labels(record):
             if len(label_examples) < _MAX_LABELS:
                 label_examples.setdefault(label, (index, record))
@@ -83,6 +90,7 @@ def scan_records(
         examples = sample.seen
         counts += validation_counts
     held_out = set(keys)
+    is_seen = np.isin([hash(task.input_key(record)) for record in validation], input_hashes)
     return CorpusScan(
         examples=examples,
         sample=[record for index, record in sample.numbered() if task.split_key(record, index) not in held_out],
@@ -91,6 +99,7 @@ def scan_records(
         held_out_keys=keys,
         is_complete=not streaming or sample.seen < STREAM_HEAD,
         counts=counts,
+        seen_in_training=np.flatnonzero(is_seen).tolist(),
     )
 
 

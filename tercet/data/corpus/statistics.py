@@ -1,6 +1,7 @@
-"""Measures a corpus without training on it: counts, lengths, duplicates and overlap."""
+"""Measures a corpus without training on it: columns, labels, lengths, duplicates and overlap."""
 
 from array import array
+from collections import Counter
 from itertools import islice
 from typing import Any
 
@@ -20,33 +21,38 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
 
     In a parallel corpus, each record is a source and its target.
     """
-    first: list[list[str]] = []
+    first: list[Any] = []
+    labels: Counter[Any] = Counter()
     sizes = array("i")
     record_hashes = array("q")
-    first_text_hashes = array("q")
+    input_hashes = array("q")
     records, counts = task.read_split(sources.training)
     for record in with_progress(records, "Reading"):
         texts = tuple(task.user_texts(record))
         if len(first) < _SHOWN_RECORDS:
-            first.append(list(map(_shorten, texts)))
+            first.append(record)
+        for label in task.label_names(record):
+            labels[label] += 1
         sizes.extend((len(texts[0]), sum(map(len, texts[1:]))))
         record_hashes.append(hash(texts))
-        first_text_hashes.append(hash(texts[0]))
+        input_hashes.append(hash(task.input_key(record)))
 
     lengths = np.asarray(sizes).reshape(-1, 2)
     sides = ("source", "target") if is_parallel else ("text", "other_texts")
     statistics = {
         "examples": len(record_hashes),
         **counts.to_dict(),
-        "first": first,
+        "columns": [{key: column[key] for key in ("name", "kind", "role")} for column in sources.notices.columns],
+        **task.summarize(first, labels, sources),
+        "first": [list(map(_shorten, task.user_texts(record))) for record in first],
         "lengths": {side: _quantiles(column) for side, column in zip(sides, lengths.T, strict=True) if column.any()},
         "duplicates": len(record_hashes) - len(np.unique(record_hashes)),
     }
     if is_parallel and len(lengths):
         statistics["suspicious_length_ratios"] = _find_suspicious_pairs(task, sources, lengths)
     if sources.validation:
-        hashes = [hash(task.user_texts(record)[0]) for record in task.read_split(sources.validation).records]
-        overlap = int(np.isin(hashes, first_text_hashes).sum())
+        hashes = [hash(task.input_key(record)) for record in task.read_split(sources.validation).records]
+        overlap = int(np.isin(hashes, input_hashes).sum())
         statistics["validation"] = {"examples": len(hashes), "also_in_training": overlap}
     return statistics
 

@@ -9,6 +9,7 @@ from ..sources.source import Source
 
 NumberedCells = tuple[int, list[str]]  # the number of a row's last line, and the row's cells
 LocatedObject = tuple[str, Any]  # the file and line for messages, and the value that is there
+BLANK_LINE: dict[str, Any] = {}  # the value of a blank line, which is no example but keeps its place in an output
 
 
 class Layout(Enum):
@@ -27,6 +28,6 @@ class Format:
     read: Callable[[Source], Iterator[Any]]
     splits_at_tabs: bool = False  # whether a row is a line of the file, with TABs between the cells
     equal_row_lengths: bool = False  # whether a row with more cells than the first is an error even without a header
-    # Whether a file is in this format, from its first bytes after decompression. It is asked only about files whose
-    # extension is .txt or unknown.
-    recognizes: Callable[[bytes], bool] | None = None
+    # Whether a file is in this format, from its start. Only the ASCII characters in it are sure to be right. It is
+    # asked only about files whose extension is .txt or unknown.
+    recognizes: Callable[[str], bool] | None = None

@@ -1,12 +1,16 @@
 """Tells what the text of one cell could be."""
 
+import ast
+import json
 import math
 import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from ...tokenization.boundaries import HAN
 
-POSSIBLE_COLUMN_NAME = re.compile(rf" *([A-Za-z]\w{{0,29}}|[{HAN}]{{1,4}})? *")
 MISSING_VALUES = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"))  # in lower case
 LIST_SEPARATOR = re.compile("[,，、；]")
 
@@ -22,6 +26,9 @@ NUMBER = re.compile(r"[-+]?[$€£¥￥]?(\d+([.,]\d+)*\.?|\.\d+)(e[-+]?\d+)?%?"
 _WORD = re.compile(rf"[{HAN}\u3040-\u30ff]{{1,2}}|[^\s{HAN}\u3040-\u30ff]+")
 _SENTENCE_END = re.compile(r"[.!?。！？…~～][\"'”’)）]?$")
 _CLAUSE_MARK = re.compile(r"[,;!?，；。！？\n]")
+_NUMPY_ARRAY = re.compile(r"array\((\[.*?\])(?:,\s*dtype=[^)]*)?\)", re.DOTALL)
+_ITEM_WITHOUT_COMMA = re.compile(r"""('[^']*'|"[^"]*"|[-\d.]+)\s*""")
+_MAX_CONTAINER_CHARACTERS = 100_000
 _MAX_NAME_WORDS = 3
 _MAX_NAME_CHARACTERS = 40
 
@@ -45,6 +52,29 @@ def as_number(cell: object) -> float | None:
     except (TypeError, ValueError, OverflowError):
         return None
     return number if math.isfinite(number) else None
+
+
+def parse_container(cell: Any) -> Any:
+    """Return the list or dict that a cell spells as JSON, Python or NumPy print one. Any other cell stays as it is."""
+    if not isinstance(cell, str) or cell[:1] + cell[-1:] not in ("[]", "{}") or len(cell) > _MAX_CONTAINER_CHARACTERS:
+        return cell
+    with suppress(ValueError, RecursionError):
+        return json.loads(cell)
+    inside = cell[1:-1].strip()
+    if not _ITEM_WITHOUT_COMMA.sub("", inside):  # NumPy prints no commas, and Python would join such strings
+        return [item[1:-1] if item[0] in "'\"" else item for item in _ITEM_WITHOUT_COMMA.findall(inside)]
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        if isinstance(parsed := ast.literal_eval(_NUMPY_ARRAY.sub(r"\1", cell)), list | dict):
+            return parsed
+    return cell
+
+
+def as_labels(names: Sequence[str]) -> str | tuple[str, ...]:
+    """Return one label as a string, so that data with one label in every row trains a single-label model."""
+    return names[0] if len(names) == 1 and not LIST_SEPARATOR.search(names[0]) else tuple(names)
 
 
 def count_words(text: str) -> int:

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 
 LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
+SCORE_NAMES = ("score", "rating", "star", "similarity", "value", "评分", "分数", "得分", "星级")
+LABEL_HINTS = (*SCORE_NAMES, "intent", "topic", "emotion", "polarity", "tag", "情感", "分类", "意图", "主题")
 TOKEN_COLUMNS = ("tokens", "words", "chars", "text", "sentence")
 TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "label")
 TEXT_COLUMNS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")

@@ -14,10 +14,10 @@ def _read_dataset(source: Source) -> Iterator[LocatedObject]:
         numbered = source.objects.numbered()
     else:
         numbered = enumerate(source.objects(), start=1)
-    return ((f"{source}, row {number}", _name_fields(row)) for number, row in numbered)
+    return ((f"{source}, row {number}", name_fields(row)) for number, row in numbered)
 
 
-def _name_fields(row: Any) -> Any:
+def name_fields(row: Any) -> Any:
     """Give a bare string the column name `text`, and number the cells of a tuple or list from 1."""
     if isinstance(row, str):
         return {"text": row}

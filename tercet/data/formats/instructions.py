@@ -1,6 +1,6 @@
 """Reads instructions in the layout of Alpaca: an instruction, an optional input, and the output."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 _INPUT_FIELDS = ("input", "context")  # the second names are those of Dolly
 _OUTPUT_FIELDS = ("output", "response")
@@ -16,11 +16,13 @@ def alpaca_fields(names: Mapping[str, object]) -> tuple[list[str], str] | None:
     return [by_lower_case["instruction"], *inputs[:1]], outputs[0]
 
 
-def alpaca_pair(value: object) -> tuple[str, str] | None:
-    """Return the prompt and the answer of an Alpaca object, or None for any other value.
+def join_prompt(parts: Iterable[str]) -> str:
+    """Return the instruction and, on a new line, the input if there is one."""
+    return "\n".join(filter(None, map(str.strip, parts)))
 
-    The prompt is the instruction and, on a new line, the input if there is one.
-    """
+
+def alpaca_pair(value: object) -> tuple[str, str] | None:
+    """Return the prompt and the answer of an Alpaca object, or None for any other value."""
     if not isinstance(value, Mapping) or not (fields := alpaca_fields(value)):
         return None
     prompt_fields, output_field = fields
@@ -28,4 +30,4 @@ def alpaca_pair(value: object) -> tuple[str, str] | None:
     if not all(isinstance(cell, str | int | float | None) for cell in cells):
         return None
     *prompt, output = ("" if cell is None else str(cell).strip() for cell in cells)
-    return "\n".join(filter(None, prompt)), output
+    return join_prompt(prompt), output

@@ -1,6 +1,7 @@
 """Reads JSON and JSON Lines files."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from ..sources.lines import read_lines
 from ..sources.source import Source
 from .base import Format, Layout, LocatedObject
 from .cells import JsonNumber
+from .dataset import name_fields
 
 _MAX_DEPTH = 100  # levels of nesting; SQuAD has eight
 _MAX_DOCUMENT_CHARACTERS = 300 * 2**20
@@ -50,7 +52,7 @@ def _read_document(source: Source, lines: Iterator[tuple[int, str]]) -> Iterator
             raise TercetError(f"{source} is one JSON document of more than the limit, 300 MB. Save it as JSON Lines.")
     document = parse_json("".join(texts), source, 1)
     for number, value in enumerate(document if isinstance(document, list) else [document], start=1):
-        yield f"{source}, item {number}", value
+        yield f"{source}, item {number}", name_fields(value)
 
 
 def parse_json(text: str, source: Source, first_line: int) -> Any:
@@ -79,5 +81,9 @@ def _depth(value: Any) -> int:
     return depth
 
 
-JSON = Format("JSON", (".json",), Layout.OBJECTS, partial(_read_json, expect_lines=False))
+def _recognizes(head: str) -> bool:
+    return bool(re.match(r'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', head))
+
+
+JSON = Format("JSON", (".json",), Layout.OBJECTS, partial(_read_json, expect_lines=False), recognizes=_recognizes)
 JSON_LINES = Format("JSON Lines", (".jsonl", ".ndjson"), Layout.OBJECTS, partial(_read_json, expect_lines=True))

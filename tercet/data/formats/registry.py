@@ -2,19 +2,22 @@
 
 from ..sources.compression import first_bytes
 from ..sources.source import Source, file_extension
-from . import conll, csv, dataset, excel, json, parallel_text, parquet, text, wikiextractor
+from . import conll, csv, dataset, excel, fasttext, json, parallel_text, parquet, subtitles, text, wikiextractor
 from .base import Format
 
 FORMATS: list[Format] = [
     conll.CONLL,
+    conll.CONLLU,
     csv.CSV,
     csv.TSV,
     excel.EXCEL,
     parquet.PARQUET,
-    *parallel_text.FORMATS,
-    *wikiextractor.FORMATS,
+    *parallel_text.TRANSLATION_FORMATS,
+    subtitles.SUBTITLES,
+    wikiextractor.WIKIEXTRACTOR,
     json.JSON,
     json.JSON_LINES,
+    fasttext.FASTTEXT,
     text.TEXT,
 ]
 
@@ -26,7 +29,7 @@ def find_format(source: Source) -> Format:
     named = _format_for_name(source.name)
     if named and named is not text.TEXT:
         return named
-    head = first_bytes(source)
+    head = first_bytes(source).decode("utf-8-sig", errors="replace")
     return next((one for one in FORMATS if one.recognizes and one.recognizes(head)), text.TEXT)
 
 

@@ -15,6 +15,20 @@ def earlier_columns(source: Source, roles: Collection[str]) -> Sequence[ColumnRo
     return ()
 
 
+def names_of_numbered_labels(source: Source) -> Sequence[str]:
+    """Return --label_names, or else the names that the model was trained with."""
+    remembered = (column["label_names"] for column in source.model_columns if "label_names" in column)
+    return source.label_names or next(remembered, ())
+
+
+def for_model(columns: Sequence[ColumnRole]) -> list[ColumnRole]:
+    """Return the columns as a model's config keeps them. A config is published, so unread columns lose their names."""
+    return [
+        column if column["role"] or column["name"].isdecimal() else ColumnRole(name="", kind=column["kind"], role=None)
+        for column in columns
+    ]
+
+
 def match_columns(
     columns: Sequence[Column], earlier: Sequence[ColumnRole], roles: Collection[str]
 ) -> dict[str, str | None]:
@@ -41,7 +55,7 @@ def _holds_the_same(column: Column, earlier: ColumnRole) -> bool:
     if column.kind is Kind.EMPTY or earlier["kind"] == Kind.EMPTY:
         return earlier["role"] in (None, "label")
     if earlier["kind"] == Kind.TEXT:
-        return column.kind is Kind.TEXT and column.script == earlier.get("script")
+        return column.kind is Kind.TEXT and column.script == earlier.get("script", column.script)
     if earlier["kind"] in (Kind.ID, Kind.NUMBER):
         return column.kind == earlier["kind"] or (len(column.values) < 10 and not column.has_sentences)
     return column.kind == earlier["kind"] or (column.kind is Kind.TEXT and not column.has_sentences)

@@ -36,6 +36,7 @@ class Role:
     fallback: Collection[Kind] = (Kind.CATEGORY, Kind.LANGUAGE, Kind.LIST)  # taken if no column is of `kinds`
     hints: Collection[str] = ()  # words that speak for a column whose name has one, as each of `names` does
     optional: bool = False
+    ranked: bool = False  # whether, of two columns with usual names, the one that comes first in `names` wins
 
     def fit(self, column: Column) -> float:
         """Rate the column's content. A subclass may look closer than at the kind."""
@@ -53,7 +54,9 @@ class Role:
         """Rate the column's content and name. The role's own name counts for more than the other usual names."""
         fit = self.fit(column)
         if self.is_named(column):
-            return (_NAMED if fit > POOR_FIT else _NAMED_ONLY) + 0.5 * (plain_name(column.name) == self.name)
+            rank = [self.name, *self.names].index(plain_name(column.name))
+            bonus = 0.5 / (1 + rank) if self.ranked or rank == 0 else 0
+            return (_NAMED if fit > POOR_FIT else _NAMED_ONLY) + bonus
         return fit + _HINTED * (fit / GOOD_FIT) * self.is_hinted(column)
 
 
@@ -62,23 +65,32 @@ def usual_names(roles: Sequence[Role]) -> list[str]:
     return ["id", *(name for role in roles for name in (role.name, *role.names))]
 
 
-def assign_roles(table: Table, roles: Sequence[Role], prefer: Preference | None = None) -> dict[str, str]:
+def assign_roles(
+    table: Table, roles: Sequence[Role], prefer: Preference | None = None, advice: str = ""
+) -> dict[str, str]:
     """Return the name of each role's column, and tell the user. An optional role without a column is left out.
 
     `--columns` names the columns in the order of `roles`. Without it, the columns that the model or an earlier file
     had come first, then usual names, then content. If the same columns fit in several ways, the way for which `prefer`
-    is greatest wins, and then the order of the file. Any other tie is an error that shows the columns.
+    is greatest wins, and then the order of the file. Any other tie is an error that shows the columns, and
+    ends with `advice`.
     """
     if not table.columns:
         return {}
-    if table.source.columns:
-        chosen = _given_columns(table, roles, table.source.columns)
-    elif len(best := _best_assignments(table, roles, prefer)) == 1:
-        chosen = {role: column.name for role, column in best[0].items()}
-    else:
-        raise _refusal(table, roles, best)
+    chosen = choose_roles(table, roles, prefer, advice)
     announce_roles(table, {name: role for role, name in chosen.items()})
     return chosen
+
+
+def choose_roles(
+    table: Table, roles: Sequence[Role], prefer: Preference | None = None, advice: str = ""
+) -> dict[str, str]:
+    """Choose as `assign_roles` does, but say nothing and remember nothing."""
+    if table.source.columns:
+        return _given_columns(table, roles, table.source.columns)
+    if len(best := _best_assignments(table, roles, prefer)) != 1:
+        raise TercetError(f"{_refusal(table, roles, best)}\n{advice}".rstrip())
+    return {role: column.name for role, column in best[0].items()}
 
 
 def find_roles(table: Table, roles: Sequence[Role], prefer: Preference | None = None) -> dict[str, str] | None:
@@ -88,16 +100,23 @@ def find_roles(table: Table, roles: Sequence[Role], prefer: Preference | None = 
 
 
 def announce_roles(table: Table, role_by_column: Mapping[str, str]) -> None:
-    """Tell the user which columns are read. Those of a run's first table are kept, for later files and the model."""
+    """Tell the user which columns are read, and remember them."""
     parts = [
         f"column {name or table.column(name).number} is the {_spoken(role)}" for name, role in role_by_column.items()
     ]
     table.source.say(", ".join(parts))
+    remember_roles(table, role_by_column)
+
+
+def remember_roles(table: Table, role_by_column: Mapping[str, str]) -> None:
+    """Keep the columns of a run's first table, for its later files and for the model."""
     if not table.source.notices.columns:
         for column in table.columns:
             described = ColumnRole(name=column.name, kind=column.kind.value, role=role_by_column.get(column.name))
             if column.script:
                 described["script"] = column.script
+            if table.source.label_names and described["role"] in ("label", "tags"):
+                described["label_names"] = list(table.source.label_names)
             table.source.notices.columns.append(described)
 
 

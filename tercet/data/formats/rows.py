@@ -8,9 +8,8 @@ from typing import Any
 from ...errors import TercetError
 from ...utils.iteration import peek
 from ..sources.source import Source
-from .base import Layout, NumberedCells
+from .base import BLANK_LINE, Layout, NumberedCells
 from .cells import plain_name
-from .header import count_filled as count_filled
 from .header import find_header
 from .registry import find_format
 
@@ -82,8 +81,11 @@ def read_header_and_rows(
     """
     file_format = find_format(source)
     if file_format.layout is Layout.OBJECTS:
-        to_object_row = _original_object_row if every_row else object_row
-        return None, source.map_rows(lambda located: to_object_row(*located), file_format.read(source))
+        objects = file_format.read(source)
+        if every_row:
+            return None, source.map_rows(lambda located: _original_object_row(*located), objects)
+        filled = (located for located in objects if located[1] is not BLANK_LINE)
+        return None, source.map_rows(lambda located: object_row(*located), filled)
     lines = file_format.read(source)
     if not every_row:
         lines = (line for line in lines if any(map(str.strip, line[1])))
@@ -99,7 +101,7 @@ def read_header_and_rows(
     lines = dropwhile(lambda line: line[0] <= number, lines)
     if not every_row:
         lines = _without_repeated_headers(source, lines, header)
-    return header, _to_rows(source, lines, _unique_names(header), True, every_row)
+    return header, _to_rows(source, lines, unique_names(header), True, every_row)
 
 
 def _to_rows(
@@ -130,7 +132,7 @@ def _numbers(count: int) -> list[str]:
     return [str(number) for number in range(1, count + 1)]
 
 
-def _unique_names(header: Sequence[str]) -> list[str]:
+def unique_names(header: Sequence[str]) -> list[str]:
     """Return the names in lower case. A repeated name would hide a column, so such a column gets its number."""
     names: dict[str, None] = {}
     for number, cell in enumerate(header, start=1):
@@ -149,14 +151,6 @@ def _without_repeated_headers(
             source.counts.skipped["rows that repeat the header"] += 1
         else:
             yield line
-
-
-def peek_rows(source: Source, rows: Iterator[Row], count: int = 1) -> tuple[list[Row], Iterator[Row]]:
-    """Return the first rows, and then all rows. An empty source is an error, unless it is one of several files."""
-    first, rows = peek(rows, count)
-    if not first and not source.one_of_several:
-        raise TercetError(f"{source} holds no examples.")
-    return first, rows
 
 
 def object_row(where: str, value: Any) -> Row:

@@ -4,17 +4,36 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from ...errors import TercetError
 from ...tokenization.boundaries import bounded_pieces
 from ..sources.lines import read_lines
 from ..sources.source import Source
-from .rows import has_columns, peek_rows, read_rows
+from .columns import TEXT_HINTS
+from .profiles import Column, Kind
+from .roles import GOOD_FIT, POOR_FIT, Role, announce_roles, choose_roles
+from .rows import Row, has_columns, read_rows
+from .table import open_table
 
-_TEXT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容")
+TEXT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
+_DIALOGUE_ADVICE = "For a chat model, pass --dialogues, and name the questions and the answers with --columns."
 _MAX_PARAGRAPH_CHARACTERS = 10_000
 _MIN_PASSAGE_CHARACTERS = 80
 _MAX_PASSAGE_CHARACTERS = 2000
 _MIN_PASSAGES = 50  # a short file gets short passages, so that a validation split can be taken from it
+
+
+class _RunningText(Role):
+    """A column of sentences, or of lists of paragraphs. Beside such a column, one of titles or names does not fit."""
+
+    def fit(self, column: Column) -> float:
+        if _holds_paragraphs(column):
+            paragraphs = [item for cell in column.cells if _is_strings(cell) for item in cell]
+            return GOOD_FIT if Column(column.name, column.number, paragraphs).has_sentences else POOR_FIT
+        if column.kind is Kind.TEXT and not column.has_sentences and not self.is_named(column):
+            return (GOOD_FIT + POOR_FIT) / 2
+        return super().fit(column)
+
+
+_RUNNING_TEXT = _RunningText("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True)
 
 
 class Paragraph(NamedTuple):
@@ -94,22 +113,31 @@ def _is_table(source: Source) -> bool:
 
 
 def _read_text_column(source: Source) -> Iterator[str]:
-    first_rows, rows = peek_rows(source, read_rows(source, (*_TEXT_COLUMNS, "id", "label", "title")))
-    if not first_rows:
+    table = open_table(source, (*TEXT_COLUMNS, "id", "label", "title"))
+    if not table.columns:
         return
-    first = first_rows[0]
     if source.columns:
-        columns = first.resolve_columns(source.columns)
-    elif named := first.find_column(_TEXT_COLUMNS):
-        columns = [named]
+        columns = table.resolve(source.columns)
+    elif len(table.columns) == 1:
+        columns = [table.columns[0].name]
     else:
-        columns = [name for name, cell in first.cells.items() if isinstance(cell, str)]
-        if len(columns) != 1:
-            names = ", ".join(first.cells)
-            raise TercetError(f"{source}: which of the columns {names} is the text? Say with --columns.")
-    source.say(f"the text is in column {' and '.join(columns)}")
-    for text in source.map_rows(lambda row: "\n".join(map(row.text, columns)), rows):
+        columns = [choose_roles(table, [_RUNNING_TEXT], advice=_DIALOGUE_ADVICE)["text"]]
+    announce_roles(table, dict.fromkeys(columns, "text"))
+    lists = {name for name in columns if _holds_paragraphs(table.column(name))}
+
+    def text_of(row: Row, name: str) -> str:
+        return "\n".join(row.cells[name]) if name in lists and _is_strings(row.get(name)) else row.text(name)
+
+    for text in source.map_rows(lambda row: "\n".join(text_of(row, name) for name in columns), table.rows):
         if text.strip():
             yield text
         else:
             source.counts.skipped["rows without text"] += 1
+
+
+def _holds_paragraphs(column: Column) -> bool:
+    return sum(map(_is_strings, column.cells)) > len(column.values) / 2
+
+
+def _is_strings(cell: object) -> bool:
+    return isinstance(cell, list) and all(isinstance(item, str) for item in cell)

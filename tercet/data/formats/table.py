@@ -71,8 +71,13 @@ def open_table(
         every_row: Keep blank rows too, and give each row its `original` cells. An empty source is then no error.
     """
     header, rows = read_header_and_rows(source, usual_names, every_row)
-    sample, rows = peek(source.map_rows(reshape, rows) if reshape else rows, SAMPLE_ROWS)
-    if not sample and not source.one_of_several and not every_row:
+    return as_table(source, header, source.map_rows(reshape, rows) if reshape else rows, may_be_empty=every_row)
+
+
+def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_be_empty: bool = False) -> Table:
+    """Profile the columns of rows that have been read, and perhaps changed, already."""
+    sample, rows = peek(rows, SAMPLE_ROWS)
+    if not sample and not source.one_of_several and not may_be_empty:
         raise TercetError(f"{source} holds no examples.")
     names = dict.fromkeys(name for row in sample for name in row.cells)
     columns = [

@@ -13,7 +13,7 @@ def text_roles(table: Table, pair: bool | None = None) -> list[Role]:
 
     Some names stand for a text only beside their partner, such as `question` beside `sentence`.
     """
-    text = Role("text", TEXT_COLUMNS, hints=TEXT_HINTS)
+    text = Role("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True)
     text_pair = Role("text_pair", hints=(*TEXT_COLUMNS, *TEXT_HINTS), optional=not pair)
     named = find_text_columns([plain_name(column.name) for column in table.columns])
     if len(named) == 2 and pair is not False:

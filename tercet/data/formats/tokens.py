@@ -1,12 +1,10 @@
 """Joins tagged tokens into the running text that a model is given."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from ...tokenization.boundaries import space_between
 from ...utils.iteration import peek
 
-TAG = re.compile(r"O|([BIEMSLU])(?:[-_](.+))?")  # the groups are the prefix and the entity type
 SAMPLE_SENTENCES = 1000  # a reader chooses its columns, and how it joins tokens, from this many sentences
 
 Sentence = list[tuple[str, str, str]]  # for each token: the token, its tag, and the file and line for messages

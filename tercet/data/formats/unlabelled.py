@@ -1,48 +1,68 @@
 """Reads the texts that a classifier or a tagger predicts for. Labels and tags in the file are ignored."""
 
-import re
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Iterator
 
-from ...errors import TercetError
-from ..sources.lines import read_lines
 from ..sources.source import Source
 from .columns import LABELLED_TEXT_HEADER, find_text_columns
-from .conll import CONLL, read_conll
-from .json import parse_json
+from .conll import CONLL, CONLLU
+from .input_rows import Inputs, line_inputs, open_input, table_inputs, texts_in
+from .label_studio import lift_data
 from .registry import find_format
-from .rows import Row, has_columns, object_row, read_rows
+from .roles import assign_roles
+from .rows import Row, holds_objects
+from .table import Table
+from .text_roles import text_roles
+from .token_rows import has_tag_column, read_token_rows
 from .tokens import join_sentences, join_tokens
 
-_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
+
+def read_unlabelled(source: Source, pairs: bool | None) -> Iterator[list[str]]:
+    """Yield the one or two texts of each row, sentence or line. Those of a blank row are empty."""
+    return (list(row.texts) for row in read_text_inputs(source, pairs).rows)
 
 
-def read_unlabelled(source: Source, pairs: bool) -> Iterator[list[str]]:
-    """Yield one or two texts for each row, sentence or line. With `pairs`, a plain line is split at its first TAB."""
-    columns = source.columns
-    if find_format(source) is CONLL:
-        yield from ([text] for text, _, _ in join_sentences(read_conll(source, CONLL)))
-    elif has_columns(source):
-        yield from (_row_texts(row, columns, pairs) for row in read_rows(source, LABELLED_TEXT_HEADER))
-    else:
-        for number, line in read_lines(source):
-            where = f"{source}, line {number}"
-            if _JSON_OBJECT.fullmatch(line):  # standard input has no extension that could show JSON Lines
-                yield _row_texts(object_row(where, parse_json(line, source, number)), columns, pairs)
-            elif columns:
-                cells = {str(column): cell for column, cell in enumerate(line.split("\t"), start=1)}
-                yield _row_texts(Row(where, cells), columns, pairs)
-            else:
-                yield line.split("\t", 1) if pairs else [line]
+def read_text_inputs(source: Source, pairs: bool | None) -> Inputs:
+    """Return every row, sentence or line with its texts.
+
+    Args:
+        source: A table, objects, a CoNLL file or plain lines.
+        pairs: Whether the model reads two texts at once; None if that is not known. With True, a plain line is split
+            at its first TAB. With False, a pair is refused.
+    """
+    if find_format(source) in (CONLL, CONLLU) or _has_a_token_on_each_row(source):
+        sentences = join_sentences(read_token_rows(source, find_format(source)))
+        return line_inputs((text for text, _, _ in sentences), lambda text: [text])
+    table = open_input(source, LABELLED_TEXT_HEADER, lambda row: _with_joined_tokens(lift_data(row)))
+    if not isinstance(table, Table):
+        return line_inputs(table, lambda line: line.split("\t", 1) if pairs else [line])
+    columns = _text_columns(table, pairs)
+    return table_inputs(table, lambda row: texts_in(row, columns))
 
 
-def _row_texts(row: Row, columns: Sequence[str], pairs: bool) -> list[str]:
-    names = row.resolve_columns(columns) or find_text_columns(row.cells)
-    if not names and isinstance(row.cells.get("tokens"), list):
-        tokens = list(map(str, row.cells["tokens"]))
-        text, _ = join_tokens(tokens, by_character=all(len(token) == 1 for token in tokens))
-        return [text]
-    max_texts = 2 if names or pairs else 1
-    names = names or list(row.cells)
-    if not 1 <= len(names) <= max_texts:
-        raise TercetError(f"{row.where}: which of the columns {', '.join(row.cells)} is the text? Say with --columns.")
-    return [row.text(name) for name in names]
+def _has_a_token_on_each_row(source: Source) -> bool:
+    """Return whether the model was trained on a token and its tag on each row, and this file has such rows too."""
+    if not any(column["role"] == "token" for column in source.model_columns) or not os.path.isfile(source.name):
+        return False
+    return not holds_objects(source) and has_tag_column(source, find_format(source))
+
+
+def _text_columns(table: Table, pairs: bool | None) -> list[str]:
+    if len(table.columns) < 2 and not table.source.columns:
+        return [column.name for column in table.columns]  # whatever it holds: "42" is a text too
+    columns = list(assign_roles(table, text_roles(table, pair=pairs or None)).values())
+    if pairs is False and len(columns) == 2:
+        raise table.refusal(
+            "this is a pair of texts, but the model reads one text",
+            f"Name the column of that text, for example: --columns {table.flag_value(columns[:1])}",
+        )
+    return columns
+
+
+def _with_joined_tokens(row: Row) -> Row:
+    """Give a row that has only a list of tokens their text."""
+    if not isinstance(row.cells.get("tokens"), list) or find_text_columns(row.cells):
+        return row
+    tokens = list(map(str, row.cells["tokens"]))
+    text, _ = join_tokens(tokens, by_character=all(len(token) == 1 for token in tokens))
+    return Row(row.where, row.cells | {"text": text}, row.original)

@@ -46,6 +46,7 @@ class ColumnRole(TypedDict):
     kind: str
     role: str | None  # None for a column that is not read
     script: NotRequired[str]  # of a column of text
+    label_names: NotRequired[list[str]]  # of a column whose labels or tags are numbers
 
 
 @dataclass

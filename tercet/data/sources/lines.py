@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ...errors import TercetError
 from .compression import READ_ERRORS, open_binary
 from .decoding import decode_lines
+from .foreign import refuse_foreign_format
 from .source import Source
 
 
@@ -19,6 +20,7 @@ def read_lines(source: Source, keep_ends: bool = False) -> Iterator[tuple[int, s
     number = 0
     try:
         with open_binary(source) as stream:
+            refuse_foreign_format(source, stream.peek(512))
             for number, line in enumerate(_split_old_mac_lines(decode_lines(source, stream)), start=1):
                 if "\0" in line:
                     has_nul = TercetError(

@@ -33,6 +33,7 @@ class Source:
     header: bool | None = None  # whether the first row names the columns; None to find out
     delimiter: str | None = None
     label_columns: Sequence[str] = ()
+    label_names: Sequence[str] = ()
     model_columns: Sequence[ColumnRole] = ()  # the columns that a trained model read from its training data
     counts: DataCounts = field(default_factory=DataCounts)
     notices: Notices = field(default_factory=Notices)

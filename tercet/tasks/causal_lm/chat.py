@@ -19,8 +19,9 @@ from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.special_tokens import CHAT_TEMPLATE
 from ..base import Metrics, ModelNeeds, Processor, Record, Task, one_line
 from . import SPEC
-from .dialogues import Dialogue, encode_dialogue, read_dialogues
+from .dialogues import Dialogue, encode_dialogue
 from .generation import reply
+from .reader import read_dialogues
 
 
 class NextTokenProcessor(Processor[Record]):
@@ -63,6 +64,8 @@ class ChatTask(Task[Dialogue]):
 
 
 class ChatProcessor(NextTokenProcessor[Dialogue]):
+    has_one_row_per_record = True
+
     def encode(self, records: Sequence[Dialogue], validation: bool = False) -> Encoded:
         counts = DataCounts()
         too_long = f"dialogues longer than {self.max_length} tokens (--max_seq_length)"

@@ -1,43 +1,16 @@
-"""Reads conversations, and marks the replies in them."""
+"""Defines a dialogue, and marks the replies in its tokens."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
-from ...data.formats.rows import Row, holds_objects, read_rows
-from ...data.sources.source import Source
 from ...errors import TercetError
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-
-_ROLES = ("system", "user", "assistant", "tool")
 
 
 class Dialogue(NamedTuple):
     messages: Sequence[dict[str, str]]
-
-
-def holds_dialogues(source: Source) -> bool:
-    first = next(read_rows(source), None) if holds_objects(source) else None
-    return first is not None and "messages" in first.cells
-
-
-def read_dialogues(source: Source) -> Iterator[Dialogue]:
-    for dialogue in source.map_rows(_to_dialogue, read_rows(source)):
-        if any(message["role"] == "assistant" for message in dialogue.messages[1:]):
-            yield dialogue
-        else:
-            source.counts.skipped["dialogues without a reply"] += 1
-
-
-def _to_dialogue(row: Row) -> Dialogue:
-    messages = row.get("messages")
-    if not isinstance(messages, list) or not all(
-        isinstance(message, dict) and message.get("role") in _ROLES and isinstance(message.get("content"), str)
-        for message in messages
-    ):
-        raise TercetError(f"{row.where}: each message needs a `content` string and a `role`: {', '.join(_ROLES)}.")
-    return Dialogue(messages)
 
 
 def encode_dialogue(tokenizer: PreTrainedTokenizerBase, dialogue: Dialogue) -> tuple[list[int], list[int]]:

@@ -15,12 +15,12 @@ from ...data.formats.running_text import Passage, read_passages
 from ...data.sources.counts import DataCounts
 from ...data.sources.source import Source
 from ...metrics.language_metrics import likelihood_scores
-from ...options.groups import ModelOptions, NoOptions
+from ...options.groups import ModelOptions
 from ..base import Metrics, ModelNeeds, Processor, Task, one_line
-from . import SPEC
+from . import SPEC, CausalLMOptions
 from .chat import ChatTask, NextTokenProcessor
-from .dialogues import holds_dialogues
 from .generation import continue_text
+from .reader import holds_dialogues
 
 
 class TextTask(Task[Passage]):
@@ -28,8 +28,11 @@ class TextTask(Task[Passage]):
     record_type = Passage
 
     @classmethod
-    def from_data(cls, options: NoOptions, sources: RunSources, model_options: ModelOptions) -> Task[Any]:
-        return ChatTask(options) if sources.first and holds_dialogues(sources.first[0]) else cls(options)
+    def from_data(cls, options: CausalLMOptions, sources: RunSources, model_options: ModelOptions) -> Task[Any]:
+        is_chat = options.dialogues
+        if is_chat is None and sources.first:
+            is_chat = holds_dialogues(sources.first[0])
+        return ChatTask(options) if is_chat else cls(options)
 
     def read(self, source: Source, targets: Source | None) -> Iterator[Passage]:
         return read_passages(source)

@@ -23,6 +23,7 @@ SPEC = TaskSpec(
     task_class=f"{__name__}.task:ClassificationTask",
     heads=(SEQUENCE_CLASSIFICATION,),
     options=ClassificationOptions,
-    extra_options=("family", "frozen_layers", "label_columns"),
+    reading_options=("problem_type",),
+    extra_options=("family", "frozen_layers", "label_columns", "label_names"),
     metric_for_best_model="accuracy",
 )

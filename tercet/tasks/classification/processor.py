@@ -1,6 +1,7 @@
 """Tokenizes and scores labelled texts."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,40 +11,51 @@ from transformers import PreTrainedModel
 from ...configuration.heads import REGRESSION, SINGLE_LABEL, problem_type_of
 from ...data.batching.ragged import Ragged, Table
 from ...data.corpus.interfaces import Encoded
-from ...data.formats.cells import as_number
 from ...errors import TercetError
 from ...metrics.label_metrics import class_scores, regression_scores
 from ...modeling.losses.loss_terms import classification_loss
 from ..base import Metrics, Predictions, Processor, one_line
-from .labels import labels_of
+from .labels import label_key, labels_of, value_of
 from .prediction import classify, encode_for_classifier
 from .reader import Labelled
 
 
 class ClassificationProcessor(Processor[Labelled]):
     def encode(self, records: Sequence[Labelled], validation: bool = False) -> Encoded:
+        if hasattr(self.config, "text_pairs"):
+            self._check_number_of_texts(records)
         features, counts = encode_for_classifier(self.tokenizer, self.config, [record.texts for record in records])
         table: Table = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
-        label_ids = {name: index for index, name in self.config.id2label.items()}
-        table["labels"] = np.array([self._target(record, label_ids) for record in records])
+        table["labels"] = np.array(list(map(self.target, records)))
         return Encoded(table, counts)
 
-    def _target(self, record: Labelled, label_ids: dict[str, int]) -> Any:
+    def _check_number_of_texts(self, records: Sequence[Labelled]) -> None:
+        if odd := next((record for record in records if len(record.texts) != len(self.input_roles)), None):
+            given, wanted = ("one text", "a pair") if self.config.text_pairs else ("a pair of texts", "one text")
+            raise TercetError(f"{odd.where}: this is {given}, but the model reads {wanted}. Choose with --columns.")
+
+    @cached_property
+    def _label_ids(self) -> tuple[dict[str, int], dict[str, int]]:
+        """The id of each label: by its name, and by the key that its other spellings have too."""
+        by_name = {name: index for index, name in self.config.id2label.items()}
+        return by_name, {label_key(name): index for name, index in by_name.items()}
+
+    def target(self, record: Labelled) -> Any:
         """Return what the model should give for a record: a number, a label's id, or a 0 or 1 for each label."""
         problem_type = problem_type_of(self.config)
         if problem_type == REGRESSION:
-            if (value := as_number(record.label)) is None:
-                raise TercetError(f"{record.where}: {record.label!r} is not a number, which regression needs.")
-            return np.float32(value)
+            return np.float32(value_of(record))
+        by_name, by_key = self._label_ids
         names = labels_of(record, problem_type)
-        if unknown := [name for name in names if name not in label_ids]:
+        ids = [by_name.get(name, by_key.get(label_key(name))) for name in names]
+        if None in ids:
             raise TercetError(
-                f"{record.where}: the label {unknown[0]!r} is not among those of the training data: "
-                f"{one_line(', '.join(label_ids))}"
+                f"{record.where}: the label {names[ids.index(None)]!r} is not among those of the training data: "
+                f"{one_line(', '.join(by_name))}"
             )
         if problem_type == SINGLE_LABEL:
-            return label_ids[names[0]]
-        return np.array([name in names for name in label_ids], np.float32)
+            return ids[0]
+        return np.array([index in ids for index in range(self.config.num_labels)], np.float32)
 
     def evaluate(self, model: PreTrainedModel, records: Sequence[Labelled], table: Table) -> Metrics:
         batch_labels, batch_logits = [], []

@@ -1,73 +1,141 @@
 """Reads texts with labels, for classification and regression."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from ...data.formats.columns import LABEL_COLUMNS, LABELLED_TEXT_HEADER, find_text_columns
-from ...data.formats.rows import Row, has_columns, peek_rows, read_rows
+from ...data.formats.cells import MISSING_VALUES, as_labels, as_number, mentions, parse_container
+from ...data.formats.columns import LABELLED_TEXT_HEADER, SCORE_NAMES
+from ...data.formats.fasttext import LABEL_PREFIX
+from ...data.formats.label_studio import without_label_studio
+from ...data.formats.profiles import Column, Kind
+from ...data.formats.remembered import names_of_numbered_labels
+from ...data.formats.rows import Row, has_columns
+from ...data.formats.table import Table, as_table, open_table
 from ...data.sources.source import Source
 from ...errors import TercetError
+from .label_columns import FLAGS, choose_columns
 
-_SAMPLE_ROWS = 1000  # without a header, the label's column is chosen from this many rows
-_ID_COLUMNS = ("id", "idx", "index", "qid", "")
+DECIMAL_COMMA = re.compile(r"[-+]?\d+(,(?!\d{3}$)\d+)?")  # 1,000 may be a thousand
+_NO_CATEGORY = frozenset(("-", "?", "nan", "null", "#n/a", "\\n"))  # `None` and `NA` may be classes
+_MAX_MISSING_SHARE = 0.2  # a more common value is a class
+
+Label = str | tuple[str, ...]
 
 
 class Labelled(NamedTuple):
     texts: tuple[str, ...]  # one text, or a pair
-    label: str | tuple[str, ...]  # as written; a tuple if the file gives a list
+    label: Label  # as written; a tuple if the file gives a list
     where: str  # the file and line, for messages
 
 
 def read_labelled(source: Source) -> Iterator[Labelled]:
     """Yield the labelled texts. `source.columns` names one or two texts, and then the label."""
-    sample, rows = peek_rows(source, read_rows(source, LABELLED_TEXT_HEADER), _SAMPLE_ROWS)
-    if not sample:
+    table = without_label_studio(open_table(source, LABELLED_TEXT_HEADER), "choices")
+    if not table.columns:
         return
-    if not has_columns(source) and len(sample[0].cells) == 1:
-        sample = list(map(_split_off_label, sample))
-        rows = map(_split_off_label, rows)
-    *text_columns, label_column = sample[0].resolve_columns(source.columns) or _default_columns(sample)
-    if len(text_columns) not in (1, 2):
-        raise TercetError(f"{source}: name one or two text columns, and then the label's, with --columns.")
-    source.say(f"the text is in column {' and '.join(text_columns)}, and the label in column {label_column}")
-    width = len(sample[0].cells)
+    if not has_columns(source) and len(table.sample[0].cells) == 1:
+        table = _split_at_a_space(table)
+    text_columns, label_columns = choose_columns(table)
+    if len(label_columns) > 1 or (source.label_columns and _are_flags(table.column(label_columns[0]).values)):
+        read_label = _flag_reader(table, label_columns)
+    else:
+        read_label = _label_reader(source, table.column(label_columns[0]))
+    width = len(table.sample[0].cells)
 
     def to_record(row: Row) -> Labelled:
         if len(row.cells) > width and "1" in row.cells:  # without a header, a TAB in a text would shift the label
             raise TercetError(f"{row.where}: {len(row.cells)} columns, but the first row has {width}.")
-        texts = tuple(row.text(name).strip() for name in text_columns)
-        return Labelled(texts, _read_label(row, label_column), row.where)
+        return Labelled(tuple([row.text(name).strip() for name in text_columns]), read_label(row), row.where)
 
-    for record in source.map_rows(to_record, rows):
+    for record in source.map_rows(to_record, table.rows):
         if record.label == "" or not any(record.texts):
             source.counts.skipped["rows without text or without a label"] += 1
         else:
             yield record
 
 
-def _read_label(row: Row, column: str) -> str | tuple[str, ...]:
-    value = row.get(column)
-    if isinstance(value, list):
-        return tuple(map(str, value))
-    return str(value).lower() if isinstance(value, bool) else row.text(column).strip()
+def _split_at_a_space(table: Table) -> Table:
+    """Split the lines of a plain file into the text and the label, which is the first word or else the last."""
+    words = [text.split() for text in table.columns[0].values]
+    is_label_last = len({line[-1] for line in words}) < len({line[0] for line in words}) / 4 and all(
+        len(line) > 1 and line[-1][-1].isalnum() for line in words
+    )
+
+    def split(row: Row) -> Row:
+        line = "\t".join(row.cells.values()).strip()
+        label, _, text = line.rpartition(" ")[::-1] if is_label_last else line.partition(" ")
+        return Row(row.where, {"label": label.removeprefix(LABEL_PREFIX), "text": text})
+
+    return as_table(table.source, None, map(split, table.rows))
 
 
-def _split_off_label(row: Row) -> Row:
-    """Split a line of a plain file at its first space, into the label and the text."""
-    label, _, text = "\t".join(row.cells.values()).strip().partition(" ")
-    return Row(row.where, {"label": label.removeprefix("__label__"), "text": text})
+def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
+    """Return the function that reads a row's label. It gives an empty string for a label that is missing."""
+    name = column.name
+    names = names_of_numbered_labels(source)
+    lists = [value for value in map(parse_container, column.cells) if isinstance(value, list | tuple)]
+    has_lists = len(lists) > len(column.values) / 2
+    width = len(lists[0]) if has_lists else 0
+    are_vectors = width > 1 and all(len(items) == width and _are_flags(items) for items in lists)
+    if are_vectors:
+        source.say(
+            f"each label is a list of 0 and 1, for {width} labels{'' if names else ' that --label_names can name'}"
+        )
+    missing = _missing_values(column)
+    has_decimal_commas = any(mentions(name, word) for word in SCORE_NAMES) and all(
+        DECIMAL_COMMA.fullmatch(value) for value in column.values if value.lower() not in missing
+    )
+
+    def read(row: Row) -> Label:
+        value = parse_container(row.get(name)) if has_lists else row.get(name)
+        if are_vectors and value not in (None, ""):
+            if not isinstance(value, list | tuple) or len(value) != width or not _are_flags(value):
+                raise TercetError(f"{row.where}: expected a list of {width} zeros and ones, as in the first rows.")
+            on = [str(index) for index, flag in enumerate(value) if FLAGS[str(flag).lower()]]
+            return as_labels([_named(label, names, row) for label in on])
+        if isinstance(value, list | tuple):
+            return tuple(_named(str(label), names, row) for label in value)
+        text = str(value).lower() if isinstance(value, bool) else row.text(name).strip()
+        if missing and text.lower() in missing:
+            return ""
+        if names:
+            return _named(text, names, row)
+        return text.replace(",", ".") if has_decimal_commas and DECIMAL_COMMA.fullmatch(text) else text
+
+    return read
 
 
-def _default_columns(rows: list[Row]) -> list[str]:
-    """Return the text columns and then the label's column.
+def _missing_values(column: Column) -> frozenset[str]:
+    """Return the spellings that mean "no label" in this column."""
+    missing = MISSING_VALUES if column.kind is Kind.NUMBER else _NO_CATEGORY
+    if column.kind is Kind.NUMBER and any((as_number(value) or 0) % 1 for value in column.values):
+        return missing
+    count = sum(value.lower() in missing for value in column.values)
+    return missing if count < _MAX_MISSING_SHARE * len(column.values) and "+" not in column.values else frozenset()
 
-    A label without a known name is the first or the last column: the one with fewer different values, or else with
-    shorter values.
-    """
-    names = list(rows[0].cells)
-    label = rows[0].find_column(LABEL_COLUMNS)
-    if label is None:
-        values = {name: [str(row.cells.get(name)) for row in rows] for name in (names[0], names[-1])}
-        label = min(values, key=lambda name: (len(set(values[name])), sum(map(len, values[name]))))
-    others = [name for name in names if name not in (label, *_ID_COLUMNS)]
-    return [*(find_text_columns(names) or others), label]
+
+def _named(label: str, names: Sequence[str], row: Row) -> str:
+    number = as_number(label)
+    if not names or number is None:
+        return label
+    if number not in range(len(names)):
+        raise TercetError(f"{row.where}: the label {label} has no name. --label_names names 0 to {len(names) - 1}.")
+    return names[int(number)]
+
+
+def _are_flags(values: Sequence[Any]) -> bool:
+    return all(str(value).lower() in FLAGS for value in values)
+
+
+def _flag_reader(table: Table, columns: Sequence[str]) -> Callable[[Row], Label]:
+    """Return the function that reads a row's labels from their own columns. An empty cell counts as 0."""
+    written = {name: table.header[table.column(name).number - 1].strip() if table.header else name for name in columns}
+
+    def read(row: Row) -> Label:
+        cells = {name: "" if (cell := row.cells.get(name)) is None else str(cell).strip().lower() for name in columns}
+        if wrong := [name for name, cell in cells.items() if cell and cell not in FLAGS]:
+            raise TercetError(f"{row.where}: column {wrong[0]} must hold 0 or 1, not {cells[wrong[0]][:40]!r}.")
+        return as_labels([written[name] or name for name, cell in cells.items() if cell and FLAGS[cell]])
+
+    return read

@@ -1,21 +1,22 @@
 """Reads labelled texts, and finds their labels and problem type."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL
-from ...data.corpus.run_sources import RunSources
+from ...data.corpus.run_sources import RunSources, name_of
 from ...data.corpus.scan import CorpusScan
-from ...data.formats.cells import as_number
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
 from ..base import ModelNeeds, Processor, Task, label_fields, one_line
 from . import SPEC
-from .labels import labels_of
+from .labels import guess_problem_type, labels_of, merge_spellings, sort_labels, split_label, value_of
 from .processor import ClassificationProcessor
 from .reader import Labelled, read_labelled
 
@@ -33,16 +34,40 @@ class ClassificationTask(Task[Labelled]):
     def labels(self, record: Labelled) -> Iterable[Hashable]:
         return [record.label]
 
+    def label_names(self, record: Labelled) -> Iterable[Hashable]:
+        return [record.label]
+
+    def summarize(self, records: Sequence[Labelled], labels: Counter[Any], sources: RunSources) -> dict[str, Any]:
+        """Show the labels as the model will have them: divided, and with one spelling each."""
+        problem_type = self.options.problem_type or guess_problem_type(list(labels.elements()))
+        spellings: Counter[str] = Counter()
+        for label, count in labels.items() if problem_type != REGRESSION else ():
+            spellings.update(dict.fromkeys(split_label(label, problem_type), count))
+        names = merge_spellings(spellings)
+        counts = _count_and_point_out(spellings, sources, is_whole=True)
+
+        def show(record: Labelled) -> dict[str, Any]:
+            texts = dict(zip(("text", "text_pair"), record.texts, strict=False))
+            if problem_type == REGRESSION:
+                return texts | {"label": value_of(record)}
+            merged = [names[name] for name in labels_of(record, problem_type)]
+            return texts | ({"labels": merged} if problem_type == MULTI_LABEL else {"label": merged[0]})
+
+        return {"problem_type": problem_type, "records": list(map(show, records)), "labels": dict(counts.most_common())}
+
     def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
         """Scan, and choose the problem type. So many labels that they must be the wrong column are refused."""
         scan = super().scan(sources, streaming)
-        records = scan.sample + scan.label_examples
-        problem_type = self.options.problem_type or _guess_problem_type(records)
-        if problem_type != REGRESSION and not sources.training[0][0].columns:
-            labels = len(_label_names(records, problem_type))
-            texts = len({record.where for record in records})
-            if labels > max(20, texts // 2):
-                raise TercetError(f"{labels} different labels for {texts} texts. Name the columns with --columns.")
+        by_row = {record.where: record for record in scan.sample + scan.label_examples}
+        problem_type = self.options.problem_type or guess_problem_type([record.label for record in by_row.values()])
+        if problem_type != REGRESSION:
+            held_out = {record.where: record for record in scan.validation if scan.held_out_keys}
+            spellings = _count_spellings((by_row | held_out).values(), problem_type)
+            if len(spellings) > max(20, len(by_row) // 2) and not sources.training[0][0].columns:
+                raise TercetError(
+                    f"{len(spellings)} different labels for {len(by_row)} texts. Name the columns with --columns."
+                )
+            _count_and_point_out(spellings, sources, is_whole=len(scan.sample) == scan.examples)
         return replace(scan, chosen_options={"problem_type": problem_type})
 
     def describe(self, records: Sequence[Labelled]) -> ModelNeeds:
@@ -51,7 +76,7 @@ class ClassificationTask(Task[Labelled]):
             names = ["value"]
             logger.info(f"The labels are numbers, so this is regression. For classes: --problem_type {SINGLE_LABEL}")
         else:
-            names = _label_names(records, problem_type)
+            names = sort_labels(merge_spellings(_count_spellings(records, problem_type)).values())
             if len(names) < (2 if problem_type == SINGLE_LABEL else 1):
                 raise TercetError(f"A classifier needs two different labels, but the data has only {names}.")
             kind = problem_type.replace("_", " ").capitalize()
@@ -63,15 +88,19 @@ class ClassificationTask(Task[Labelled]):
         return ClassificationProcessor(self.options, tokenizer, config, max_length)
 
 
-def _guess_problem_type(records: Sequence[Labelled]) -> str:
-    """Take lists for several labels, and numbers for classes unless some of them have a fraction."""
-    if any(isinstance(record.label, tuple) for record in records):
-        return MULTI_LABEL
-    numbers = [as_number(record.label) for record in records]
-    return REGRESSION if None not in numbers and any(number % 1 for number in numbers if number) else SINGLE_LABEL
+def _count_spellings(records: Iterable[Labelled], problem_type: str) -> Counter[str]:
+    return Counter(name for record in records for name in labels_of(record, problem_type))
 
 
-def _label_names(records: Sequence[Labelled], problem_type: str) -> list[str]:
-    """Return the different labels: numbers first, by value, and then the others in alphabetical order."""
-    names = {name for record in records for name in labels_of(record, problem_type)}
-    return sorted(names, key=lambda name: (as_number(name) is None, as_number(name) or 0, name))
+def _count_and_point_out(spellings: Counter[str], sources: RunSources, is_whole: bool) -> Counter[str]:
+    """Count each label under its one name. Says which spellings are merged, and which labels may be slips."""
+    names = merge_spellings(spellings)
+    counts: Counter[str] = Counter()
+    for spelling, count in spellings.items():
+        counts[names[spelling]] += count
+    subject = name_of(sources.training)
+    if merged := [f"{spelling!r} as {name!r}" for spelling, name in names.items() if spelling != name]:
+        sources.notices.say(subject, f"spellings of one label are merged: {one_line(', '.join(merged), 200)}")
+    if is_whole and (single := [repr(name) for name, count in counts.items() if count == 1]):
+        sources.notices.say(subject, f"these labels occur only once: {one_line(', '.join(single), 200)}")
+    return counts

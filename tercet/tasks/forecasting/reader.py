@@ -1,26 +1,39 @@
 """Reads a numeric series: a table with a column of times, and one or more columns of numbers."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, pairwise
+from itertools import chain, pairwise, takewhile
+from statistics import median
 
 import numpy as np
 
 from ...data.formats.base import NumberedCells
-from ...data.formats.cells import as_number
+from ...data.formats.cells import MISSING_VALUES, as_number
+from ...data.formats.header import count_filled
+from ...data.formats.profiles import Column
 from ...data.formats.registry import find_format
-from ...data.formats.rows import Row, count_filled, holds_objects, peek_rows, read_rows
+from ...data.formats.roles import remember_roles
+from ...data.formats.rows import Row, holds_objects, read_rows
+from ...data.formats.table import Table, as_table
 from ...data.sources.source import Source
 from ...errors import TercetError
 from .times import Clock, Time, parse_time, to_dates_if_compact
 
 _TIME_COLUMNS = ("date", "datetime", "timestamp", "time", "ds", "day", "week", "year", "month", "日期", "时间")
-_MISSING_VALUES = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?")
+_TIME_PARTS = (
+    ("year", "yr", "年", "年份"),
+    ("month", "月", "月份"),
+    ("day", "日"),
+    ("hour", "时", "小时"),
+    ("minute", "分"),
+)
+_ROW_NUMBER_COLUMNS = ("", "id", "index", "no.", "#", "unnamed: 0", "序号")
+_GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(\.\d{3})+")
 # This also matches 1,5 and $3 and 7 kg. Such a column is meant as a channel, so it is refused and not ignored.
 _LIKE_A_NUMBER = re.compile(r"\W{0,3}\d[\d.,'\s]*(e[-+]?\d+)?\D{0,4}", re.IGNORECASE)
 _MAX_VALUE = 1e18  # fp32 can hold the square of this number
-_SAMPLE_ROWS = 1000  # the channels are chosen from this many rows
 
 
 @dataclass
@@ -45,16 +58,22 @@ def read_series(source: Source, known_channels: Sequence[str] = ()) -> Series:
     """Read the series, and sort its rows by time. A step without a row gets missing values."""
     if source.one_of_several:
         raise TercetError("A series is one file. Join the files, with a column for each channel.")
-    sample, rows = peek_rows(source, read_rows(source) if holds_objects(source) else _read_table(source), _SAMPLE_ROWS)
-    time_column, *channels = sample[0].resolve_columns(source.columns) or _default_columns(sample, known_channels)
+    table = as_table(source, None, read_rows(source) if holds_objects(source) else _read_table(source))
+    given = table.sample[0].resolve_columns(source.columns)
+    time_columns = _time_columns(table, given)
+    channels = given[len(time_columns) :] if given else _default_channels(table, time_columns, known_channels)
     if not channels:
         raise TercetError(f"{source} needs a column of times and one of numbers. Name them with --columns TIME,VALUE.")
-    source.say(f"column {time_column} is the time, and the values are in {', '.join(channels)}")
+    source.say(f"column {' and '.join(time_columns)} is the time, and the values are in {', '.join(channels)}")
+    remember_roles(table, dict.fromkeys(time_columns, "time") | dict.fromkeys(channels, "channel"))
+    grouped = [name for name in channels if _has_thousands_dots(table.column(name))]
+    if grouped:
+        source.say(f"in column {' and '.join(grouped)}, a dot divides thousands")
 
     def to_point(row: Row) -> tuple[str, Time, list[float]]:
-        return row.where, _read_time(row, time_column), [_read_value(row, channel) for channel in channels]
+        return row.where, _read_time(row, time_columns), [_read_value(row, name, name in grouped) for name in channels]
 
-    points = list(source.map_rows(to_point, rows))
+    points = list(source.map_rows(to_point, table.rows))
     if len(points) < 2:
         raise TercetError(f"{source} holds fewer than two times.")
     locations, unsorted_times, values = zip(*points, strict=True)
@@ -96,28 +115,60 @@ def _read_table(source: Source) -> Iterator[Row]:
     yield from source.map_rows(to_row, chain([first_line], lines))
 
 
-def _default_columns(sample: list[Row], known_channels: Sequence[str]) -> list[str]:
-    """Return the time column, found by its name or else the first, and every other column that has a number."""
-    first = sample[0]
-    time_column = first.find_column(_TIME_COLUMNS) or next(iter(first.cells))
-    if known_channels and all(name in first.cells and name != time_column for name in known_channels):
-        return [time_column, *known_channels]
-    others = [name for name in first.cells if name not in (time_column, "", "id", "index")]
-    numeric = [name for name in others if any(_LIKE_A_NUMBER.fullmatch(str(row.cells.get(name))) for row in sample)]
-    return [time_column, *numeric]
+def _time_columns(table: Table, given: Sequence[str]) -> list[str]:
+    """Return the column of the time or, where its parts have their own columns, those from the year down."""
+    names = list(given) or [column.name for column in table.columns]
+    found = (next((name for name in names if name in spellings), "") for spellings in _TIME_PARTS)
+    parts = list(takewhile(lambda name: name and all(map(str.isdecimal, table.column(name).values)), found))
+    if given:
+        return parts if len(parts) > 1 and set(parts) == set(given[: len(parts)]) else [given[0]]
+    whole = table.sample[0].find_column(_TIME_COLUMNS) or names[0]
+    return parts if len(parts) > 1 and (whole in parts or whole not in _TIME_COLUMNS) else [whole]
 
 
-def _read_time(row: Row, column: str) -> Time:
-    text = str(row.get(column)).strip()
+def _default_channels(table: Table, time_columns: Sequence[str], known_channels: Sequence[str]) -> list[str]:
+    """Return the model's channels if the table has them, or else every other column that has a number."""
+    others = [column for column in table.columns if column.name not in time_columns]
+    if known_channels and {column.name for column in others} >= set(known_channels):
+        return list(known_channels)
+    return [
+        column.name
+        for column in others
+        if not _is_row_number(column) and any(map(_LIKE_A_NUMBER.fullmatch, column.values))
+    ]
+
+
+def _is_row_number(column: Column) -> bool:
+    """A column `NO` may also hold nitric oxide."""
+    counts_up = column.values == [str(number) for number in range(1, len(column.values) + 1)]
+    return column.name in _ROW_NUMBER_COLUMNS or (column.name == "no" and counts_up)
+
+
+def _has_thousands_dots(column: Column) -> bool:
+    """Return whether values such as 1.020 stand beside values such as 950, and so are nearer to them as thousands."""
+    dotted = [value for value in column.values if "." in value]
+    plain = [abs(int(value)) for value in column.values if re.fullmatch(r"-?\d{1,3}", value)]
+    if not dotted or not plain or not all(map(_GROUPED_NUMBER.fullmatch, dotted)):
+        return False
+    return median(plain) > math.sqrt(1000) * median(abs(int(value.replace(".", ""))) / 1000 for value in dotted)
+
+
+def _read_time(row: Row, columns: Sequence[str]) -> Time:
+    parts = [str(row.get(column)).strip() for column in columns]
+    text = "-".join(parts[:3])
+    if len(parts) > 3:
+        text += " " + ":".join(part.zfill(2) for part in [*parts[3:], "0"][:2])
     if (time := parse_time(text)) is None:
         raise TercetError(f"{row.where}: cannot read the time {text[:40]!r}. Write it as 2020-01-31, or as a number.")
     return time
 
 
-def _read_value(row: Row, column: str) -> float:
+def _read_value(row: Row, column: str, has_thousands_dots: bool) -> float:
     text = str(row.cells.get(column, "")).strip()
-    if text.lower() in _MISSING_VALUES:
+    if text.lower() in MISSING_VALUES:
         return np.nan
+    if has_thousands_dots and _GROUPED_NUMBER.fullmatch(text):
+        text = text.replace(".", "")
     if (number := as_number(text)) is None or abs(number) > _MAX_VALUE:
         raise TercetError(f"{row.where}: {text[:40]!r} in column {column} is not a number of a usable size.")
     return number

@@ -9,6 +9,6 @@ SPEC = TaskSpec(
     example="--train_file names.conll --output_dir names --model_name_or_path google-bert/bert-base-chinese",
     task_class=f"{__name__}.task:TaggingTask",
     heads=(TOKEN_CLASSIFICATION,),
-    extra_options=("frozen_layers",),
+    extra_options=("frozen_layers", "label_names"),
     metric_for_best_model="f1",
 )

@@ -1,25 +1,54 @@
-"""Reads tagged tokens, from CoNLL columns or JSON Lines, and converts their tags to IOB2."""
+"""Reads tagged sentences: from a row for each token, or from a row for each sentence with its tags or spans."""
 
+import os
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any
 
-from ...data.formats.columns import TAG_COLUMNS, TOKEN_COLUMNS
-from ...data.formats.conll import read_conll
+from ...data.formats.cells import parse_container
+from ...data.formats.columns import TAG_COLUMNS, TEXT_COLUMNS, TEXT_HINTS, TOKEN_COLUMNS
+from ...data.formats.conll import CONLL, CONLLU, read_blocks
+from ...data.formats.label_studio import without_label_studio
+from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
-from ...data.formats.rows import Row, holds_objects, read_rows
-from ...data.formats.tokens import TAG, Sentence, Spans, join_sentences
+from ...data.formats.roles import GOOD_FIT, NO_FIT, POOR_FIT, Role, assign_roles
+from ...data.formats.rows import Row, holds_objects
+from ...data.formats.table import Table, open_table
+from ...data.formats.tags import follow_a_scheme, split_tag
+from ...data.formats.token_rows import read_token_rows
+from ...data.formats.tokens import SAMPLE_SENTENCES, Sentence, Spans, join_sentences
+from ...data.sources.counts import DataCounts
 from ...data.sources.source import Source
 from ...errors import TercetError
+from ...utils.iteration import peek
+from .iob2 import choose_converter
 from .records import Tagged
+from .spans import parse_spans, tag_spans
+
+_SPAN_COLUMNS = ("label", "labels", "entities", "spans", "annotations")
+_JUDGED_ROWS = 50
+_TOKEN_SEPARATOR = "\x02"  # as PaddleNLP's corpora have it
 
 
 def read_tagged(source: Source) -> Iterator[Tagged]:
-    """Yield the tagged sentences. `source.columns` names the tokens and the tags."""
-    if len(source.columns) not in (0, 2):
-        raise TercetError(f"--columns must name the tokens and the tags, not {','.join(source.columns)}.")
-    if holds_objects(source):
-        sentences = source.map_rows(lambda row: _sentence_from_lists(row, source.columns), read_rows(source))
-    else:
-        sentences = read_conll(source, find_format(source))
+    """Yield the tagged sentences. `source.columns` names the tokens and the tags, or the text and the spans."""
+    file_format = find_format(source)
+    if not holds_objects(source) and not _has_a_sentence_on_each_row(source):
+        return _to_records(source, read_token_rows(source, file_format), file_format is CONLLU)
+    table = without_label_studio(open_table(source, (*TOKEN_COLUMNS, *TAG_COLUMNS, *TEXT_COLUMNS)), "labels")
+    if not table.columns:
+        return iter(())
+    if any(map(_holds_spans, table.columns)) and not _names_other_tags(table):
+        return _read_spans(table)
+    roles = [_Tokens("tokens", (*TOKEN_COLUMNS, *TEXT_COLUMNS), ranked=True), _Tags("tags", TAG_COLUMNS, ranked=True)]
+    tokens, tags = assign_roles(table, roles).values()
+    return _to_records(source, source.map_rows(lambda row: _to_sentence(row, tokens, tags), table.rows), False)
+
+
+def _to_records(source: Source, sentences: Iterator[Sentence], is_treebank: bool) -> Iterator[Tagged]:
+    sample, sentences = peek(sentences, SAMPLE_SENTENCES)
+    to_iob2 = choose_converter(source, sample, is_deliberate=is_treebank or bool(source.columns))
 
     def to_record(joined: tuple[str, Spans, Sentence]) -> Tagged:
         text, spans, sentence = joined
@@ -28,31 +57,89 @@ def read_tagged(source: Source) -> Iterator[Tagged]:
     return source.map_rows(to_record, join_sentences(sentences))
 
 
-def to_iob2(sentence: Sentence) -> list[str]:
-    """Convert BIO, IOB1, BIOES, BILOU or BMES tags. A tag without a type, as in word segmentation, gets WORD."""
-    tags = []
-    open_type = None
-    for _, tag, where in sentence:
-        if not (match := TAG.fullmatch(tag)):
-            raise TercetError(f"{where}: {tag!r} is not a BIO, BIOES or BMES tag such as O or B-PER. See --columns.")
-        prefix = match[1]
-        entity_type = match[2] or "WORD"
-        if prefix is None:
-            tags.append("O")
-        elif prefix in "IMEL" and entity_type == open_type:
-            tags.append(f"I-{entity_type}")
-        else:
-            tags.append(f"B-{entity_type}")
-        open_type = entity_type if prefix in ("B", "I", "M") else None
-    return tags
+def _has_a_sentence_on_each_row(source: Source) -> bool:
+    """Return whether most rows of a table have a cell with several tags, or with spans."""
+    file_format = find_format(source)
+    if file_format in (CONLL, CONLLU) or not os.path.isfile(source.name):
+        return False
+    unseen = replace(source, counts=DataCounts())  # what is skipped here is counted when the file is read
+    rows = [cells for cells, _ in islice(chain.from_iterable(read_blocks(unseen, file_format)), _JUDGED_ROWS)]
+    if any(parse_spans(cell) for cells in rows for cell in cells):
+        return True
+    return sum(any(_are_tags(_as_list(cell)) for cell in cells[1:]) for cells in rows) >= max(1, len(rows) / 2)
 
 
-def _sentence_from_lists(row: Row, columns: Sequence[str]) -> Sentence:
-    names = row.resolve_columns(columns)
-    names = names or [row.find_column(TOKEN_COLUMNS) or "tokens", row.find_column(TAG_COLUMNS) or "tags"]
-    tokens, tags = map(row.get, names)
-    if not isinstance(tokens, list | str) or not isinstance(tags, list):
-        raise TercetError(f"{row.where}: {names[0]!r} and {names[1]!r} must be lists.")
+def _as_list(cell: Any) -> list[Any]:
+    """Return the items of a list, or of a text that spells one or that has separators."""
+    value = parse_container(cell)
+    if isinstance(value, str):
+        return value.split(_TOKEN_SEPARATOR if _TOKEN_SEPARATOR in value else None)
+    return list(value) if isinstance(value, list | tuple) else []
+
+
+def _are_tags(items: Sequence[Any]) -> bool:
+    return len(items) > 1 and all(str(item).isdecimal() or split_tag(str(item)) for item in items)
+
+
+@dataclass(frozen=True)
+class _Tags(Role):
+    def fit(self, column: Column) -> float:
+        tags = [str(tag) for cell in column.cells[:_JUDGED_ROWS] for tag in _as_list(cell)]
+        if tags and follow_a_scheme(tags):
+            return GOOD_FIT
+        return (GOOD_FIT + POOR_FIT) / 2 if column.kind is Kind.LIST else NO_FIT
+
+
+@dataclass(frozen=True)
+class _Tokens(Role):
+    def fit(self, column: Column) -> float:
+        if all(_are_tags(_as_list(cell)) for cell in column.cells[:_JUDGED_ROWS]):
+            return NO_FIT
+        return GOOD_FIT if column.kind is Kind.LIST else super().fit(column)
+
+
+def _to_sentence(row: Row, token_column: str, tag_column: str) -> Sentence:
+    """Pair the tokens and the tags. A text that has as many characters as there are tags is tagged by character."""
+    cell = row.get(token_column)
+    if not isinstance(cell, list | str) or not isinstance(row.get(tag_column), list | str):
+        raise TercetError(f"{row.where}: {token_column!r} and {tag_column!r} must be lists.")
+    tags = _as_list(row.cells[tag_column])
+    tokens = cell if len(cell) == len(tags) else _as_list(cell)
     if len(tokens) != len(tags):
         raise TercetError(f"{row.where}: {len(tokens)} tokens, but {len(tags)} tags.")
     return [(str(token), str(tag), row.where) for token, tag in zip(tokens, tags, strict=True)]
+
+
+def _holds_spans(column: Column) -> bool:
+    return any(map(parse_spans, column.cells))
+
+
+def _names_other_tags(table: Table) -> bool:
+    """Return whether tags for each token are wanted, in a table that has spans too."""
+    if table.source.columns:
+        return not _holds_spans(table.column(table.resolve(table.source.columns)[-1]))
+    named = (column for column in table.columns if column.name in TAG_COLUMNS)
+    return any(column.kind is Kind.LIST and any(column.cells) for column in named if not _holds_spans(column))
+
+
+@dataclass(frozen=True)
+class _Spans(Role):
+    def fit(self, column: Column) -> float:
+        return GOOD_FIT if _holds_spans(column) else NO_FIT
+
+
+def _read_spans(table: Table) -> Iterator[Tagged]:
+    source = table.source
+    roles = [Role("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True), _Spans("entities", _SPAN_COLUMNS, ranked=True)]
+    text_column, span_column = assign_roles(table, roles).values()
+
+    def to_record(row: Row) -> Tagged:
+        if (spans := parse_spans(row.cells.get(span_column))) is None:
+            raise TercetError(f"{row.where}: each entity in {span_column!r} needs a start, an end and a label.")
+        return tag_spans(row.text(text_column), spans, row.where, source.counts)
+
+    for record in source.map_rows(to_record, table.rows):
+        if record.tags:
+            yield record
+        else:
+            source.counts.skipped["rows without text"] += 1

@@ -1,7 +1,7 @@
 """Reads, tokenizes and scores pairs of a source and a target."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,8 +19,10 @@ from ...metrics.text_metrics import text_scores
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+from ...utils.logging import progress_bar
 from ..base import Metrics, ModelNeeds, Processor, Task, one_line
 from . import SPEC, TranslationOptions
+from .prediction import BATCHES_PER_STEP, translate_texts
 from .reader import Pair, holds_summaries, read_pairs
 
 _MAX_CHARACTERS_PER_TOKEN = 200
@@ -44,6 +46,9 @@ class TranslationTask(Task[Pair]):
     def texts(self, record: Pair) -> Sequence[str]:
         return record
 
+    def input_key(self, record: Pair) -> Hashable:
+        return record.source
+
     def show(self, record: Pair) -> dict[str, Any]:
         return record._asdict()
 
@@ -58,6 +63,8 @@ class TranslationTask(Task[Pair]):
 
 
 class TranslationProcessor(Processor[Pair]):
+    has_one_row_per_record = True
+
     def encode(self, records: Sequence[Pair], validation: bool = False) -> Encoded:
         """Skip a pair that is too long, since half a sentence is no translation. A source to summarize is cut."""
         counts = DataCounts()
@@ -95,12 +102,18 @@ class TranslationProcessor(Processor[Pair]):
     def translate(self, model: PreTrainedModel, sources: Sequence[str], **options: Any) -> list[str]:
         kind = SummarizationPipeline if self.options.summarization else TranslationPipeline
         pipeline = kind(model=model, tokenizer=self.tokenizer, device=model.device)
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # a young model often fails to stop
-            return [result[kind.result_key] for result in pipeline(list(sources), **options)]
+        step = BATCHES_PER_STEP * options.get("batch_size", pipeline.default_batch_size)
+        with (
+            warnings.catch_warnings(action="ignore", category=UserWarning),  # a young model often fails to stop
+            progress_bar(desc="Translating", total=len(sources), unit=" texts", leave=False, delay=5) as bar,
+        ):
+            return list(translate_texts(pipeline, sources, bar, step, **options))
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Pair], table: Table, loss: float) -> Metrics:
-        outputs = self.translate(model, [pair.source for pair in records], batch_size=64)
-        return text_scores(outputs, [pair.target for pair in records], rouge=self.options.summarization)
+    def outputs(self, model: PreTrainedModel, records: Sequence[Pair]) -> list[str]:
+        return self.translate(model, [pair.source for pair in records], batch_size=64)
+
+    def score_outputs(self, records: Sequence[Pair], outputs: Sequence[str]) -> Metrics:
+        return text_scores(list(outputs), [pair.target for pair in records], rouge=self.options.summarization)
 
     def samples(self, model: PreTrainedModel, records: Sequence[Pair]) -> list[str]:
         outputs = self.translate(model, [pair.source for pair in records], num_beams=1)

@@ -52,7 +52,9 @@ def _check_change(name: str, before: Any, request: RunRequest, checkpoint: Check
     now = request.values.get(name, ALL_OPTIONS[name].default)
     if rule is OnResume.FROM_LAUNCH and now != before:
         logger.info(f"--{name} was {before} in that run, and is {now} in this one.")
-    if name not in request.values:
+    # The first release chose columns by position. Where that is a tie now, the user must be able to name them.
+    names_guessed_columns = name == "columns" and before is None and "header" not in checkpoint.state["options"]
+    if name not in request.values or names_guessed_columns:
         return
     if rule is OnResume.LIMIT and before is not None and now < before:
         raise TercetError(f"--{name} was {before:g}, and a resumed run may be longer but not shorter.")

@@ -1,0 +1,185 @@
+"""Reads tagged tokens from rows: finds the header, the columns of the token and the tag, and the sentences."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby, islice
+
+from ...errors import TercetError
+from ...tokenization.boundaries import has_han
+from ...utils.iteration import peek
+from ..sources.source import Source
+from .base import Format
+from .cells import could_be_a_name, mentions
+from .conll import CONLLU, CONLLU_FIELDS, TokenRow, read_blocks
+from .profiles import Column
+from .remembered import earlier_columns
+from .roles import remember_roles
+from .rows import Row, unique_names
+from .table import Table
+from .tags import split_tag
+from .tokens import SAMPLE_SENTENCES, Sentence
+
+_SAMPLE_ROWS = 20_000
+_TOKEN_NAMES = ("token", "word", "char", "form", "text", "词", "字")
+_TAG_NAMES = ("tag", "label", "ner", "pos", "upos", "标签", "标注", "词性")
+_SENTENCE_NAMES = ("sentence", "sent", "句")
+_CHARACTER_AND_POSITION = re.compile(r".\d\d?")
+_WORD_AND_TAG = re.compile(r"\[?(.+)/([A-Za-z][\w$-]*|[^\w/]{1,2})(?:\]\w+)?")
+_LINE_NUMBER_OF_PEOPLES_DAILY = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
+
+
+def read_token_rows(source: Source, file_format: Format) -> Iterator[Sentence]:
+    """Yield the sentences of a text file, or of a table with the same columns. `source.columns` is: token, tag."""
+    sample, blocks = peek(read_blocks(source, file_format), SAMPLE_SENTENCES)
+    rows = list(islice(chain.from_iterable(sample), _SAMPLE_ROWS))
+    if not rows:
+        return iter(())
+    if not source.columns and _are_words_with_tags(rows):
+        source.say("each line is a sentence of word/tag")
+        return source.map_rows(_split_words_and_tags, chain.from_iterable(blocks))
+    header = None
+    if file_format is CONLLU:
+        header = list(CONLLU_FIELDS)
+    elif _has_header(source, rows):
+        header = rows.pop(0)[0]
+        source.say(f"{sample[0].pop(0)[1].rpartition(', ')[2]} is the header")
+    if not rows:
+        return iter(())
+    table = _as_table(source, header, rows)
+    token, tag = _choose_columns(table, file_format)
+    source.say(f"the token is in column {token.number}, and the tag in column {tag.number}")
+    remember_roles(table, {token.name: "token", tag.name: "tags"})
+    if ids := _sentence_ids(table, token, tag, has_blank_lines=len(list(filter(None, sample))) > 1):
+        source.say(f"column {' and '.join(str(column.number) for column in ids)} tells the sentences apart")
+        blocks = (sentence for block in blocks for sentence in _split_at_ids(block, ids))
+    has_positions = all(map(_CHARACTER_AND_POSITION.fullmatch, token.values)) and has_han("".join(token.values))
+    if has_positions:
+        source.say("each token is a character and its position in the word, so the position is removed")
+
+    def to_sentence(block: list[TokenRow]) -> Sentence:
+        for cells, where in block:
+            if len(cells) < max(token.number, tag.number):
+                raise TercetError(
+                    f"{where}: expected a token in column {token.number} and its tag in column {tag.number}."
+                )
+        length = 1 if has_positions else None
+        return [(cells[token.number - 1][:length], cells[tag.number - 1], where) for cells, where in block]
+
+    return source.map_rows(to_sentence, blocks)
+
+
+def has_tag_column(source: Source, file_format: Format) -> bool:
+    """Return whether the first rows end in a tag such as O or B-PER."""
+    rows = list(islice(chain.from_iterable(read_blocks(source, file_format)), 100))
+    return sum(len(cells) > 1 and bool(split_tag(cells[-1])) for cells, _ in rows) > 0.9 * max(1, len(rows) - 1)
+
+
+def _has_header(source: Source, rows: Sequence[TokenRow]) -> bool:
+    first, _ = rows[0]
+    if source.header is not None:
+        return source.header
+    if any(not name.isdecimal() for name in source.columns):
+        return True
+    if any(split_tag(cell) for cell in first[1:]) or not all(map(could_be_a_name, first)):
+        return False
+    if _find_named(first, _TOKEN_NAMES) and _find_named(first[1:], _TAG_NAMES):
+        return True
+    below = [cells[-1] for cells, _ in rows[1:] if len(cells) == len(first)]
+    return len(first) > 1 and len(below) >= 10 and all(map(split_tag, below))
+
+
+def _find_named(names: Iterable[str], usual: Sequence[str]) -> list[str]:
+    return [name for name in names if any(mentions(name, word) for word in usual) and not mentions(name, "id")]
+
+
+def _as_table(source: Source, header: list[str] | None, rows: Sequence[TokenRow]) -> Table:
+    width = max(
+        2, len(header or rows[0][0]), *(int(name) for name in source.columns if name.isdecimal() and len(name) < 4)
+    )
+    names = unique_names([*(header or ()), *map(str, range(len(header or ()) + 1, width + 1))])
+    sample = [Row(where, dict(zip(names, cells, strict=False))) for cells, where in rows]
+    columns = [Column(name, index + 1, [row.cells.get(name) for row in sample]) for index, name in enumerate(names)]
+    return Table(source, header, columns, sample, iter(()))
+
+
+def _choose_columns(table: Table, file_format: Format) -> Sequence[Column]:
+    """Return the token's column and the tag's.
+
+    The token's is the first with words. The tag's is the one with the most tags such as B-PER; a tie takes the last.
+    """
+    earlier = {column["role"]: column["name"] for column in earlier_columns(table.source, ["token"])}
+    given = table.source.columns
+    if len(given) not in (0, 2):
+        raise table.refusal(f"--columns must name the tokens and the tags, not {','.join(given)}")
+    names = [column.name for column in table.columns]
+    if not given and earlier and table.header and {earlier["token"], earlier["tags"]} <= set(names):
+        given = [earlier["token"], earlier["tags"]]
+    if given:
+        return list(map(table.column, table.resolve(given)))
+    named = _find_named((table.header and names[:-1]) or (), _TOKEN_NAMES)
+    words = [column for column in table.columns[:-1] if not _are_ids(column)]
+    token = table.column(named[0]) if named else (words or table.columns)[0]
+    others = [column for column in table.columns[token.number :] if column.values] or table.columns[-1:]
+    tag = max(reversed(others), key=_count_tags)
+    if len(others) == 1 or _count_tags(tag) >= len(table.sample) / 2:
+        return token, tag
+    if earlier.get("token") == token.name and earlier["tags"] in names:
+        return token, table.column(earlier["tags"])
+    if file_format is CONLLU:
+        return token, table.column("upos")
+    example = table.flag_value([token.name, others[-1].name])
+    raise table.refusal("which of the columns is the tag?", f"Name the token and the tag, such as: --columns {example}")
+
+
+def _count_tags(column: Column) -> int:
+    return sum(1 for value in column.values if split_tag(value))
+
+
+def _are_ids(column: Column) -> bool:
+    """Return whether the column is empty or counts tokens or sentences."""
+    shapes = {re.sub(r"\d+", "0", value) for value in column.values}
+    return len(shapes) <= 1 and all("0" in shape for shape in shapes)
+
+
+def _sentence_ids(table: Table, token: Column, tag: Column, has_blank_lines: bool) -> list[Column]:
+    """Return the columns whose value changes where a sentence begins. The rows after the first may leave it empty."""
+    named = [column for column in table.columns if table.header and _is_named_like_a_sentence(column)]
+    leading = [] if has_blank_lines else [column for column in table.columns[: token.number - 1] if _are_ids(column)]
+    return [
+        column
+        for column in named or leading
+        if column not in (token, tag) and 0 < len(list(groupby(column.values))) < 0.7 * len(table.sample)
+    ]
+
+
+def _is_named_like_a_sentence(column: Column) -> bool:
+    return any(mentions(column.name, word) for word in _SENTENCE_NAMES)
+
+
+def _split_at_ids(block: list[TokenRow], ids: Sequence[Column]) -> Iterator[list[TokenRow]]:
+    sentence: list[TokenRow] = []
+    current = [""] * len(ids)
+    for row in block:
+        cells = ["".join(row[0][column.number - 1 : column.number]) for column in ids]
+        following = [cell or before for cell, before in zip(cells, current, strict=True)]
+        if following != current and sentence:
+            yield sentence
+            sentence = []
+        current = following
+        sentence.append(row)
+    yield sentence
+
+
+def _are_words_with_tags(rows: Sequence[TokenRow]) -> bool:
+    cells = [cell for cells, _ in rows for cell in cells]
+    return sum(1 for cell in cells if _WORD_AND_TAG.fullmatch(cell)) > 0.9 * len(cells)
+
+
+def _split_words_and_tags(row: TokenRow) -> Sentence:
+    cells, where = row
+    sentence = []
+    for cell in cells[1:] if _LINE_NUMBER_OF_PEOPLES_DAILY.fullmatch(cells[0]) else cells:
+        if not (match := _WORD_AND_TAG.fullmatch(cell)):
+            raise TercetError(f"{where}: expected word/tag, not {cell[:40]!r}.")
+        sentence.append((match[1], match[2], where))
+    return sentence
