@@ -15,7 +15,7 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tercet
 from tercet.distributed.collectives import local_shard
-from tercet.modeling.backbone import weight_init as starting
+from tercet.modeling.backbone import weight_init
 
 held, noted, started = {}, {}, []
 
@@ -37,7 +37,7 @@ def before_a_pass(module, inputs):
         noted["syncs"] += module.require_backward_grad_sync
 
 
-def put(tensor, values, put=starting._put):
+def put(tensor, values, put=weight_init._set_values):
     """The most elements of whole, new weights that are alive at one time, before the first step."""
     put(tensor, values)
     if "held" not in noted and values.isnan().any():
@@ -48,7 +48,7 @@ def put(tensor, values, put=starting._put):
 if __name__ == "__main__":
     register_optimizer_step_post_hook(after_a_step)
     register_module_forward_pre_hook(before_a_pass)
-    starting._put = put
+    weight_init._set_values = put
     for task, options in json.loads(Path(sys.argv[1]).read_text()):
         noted, started = {"passes": 0, "syncs": 0, "whole": 0}, []
         tercet.train(task, **options)

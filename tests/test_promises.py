@@ -7,6 +7,7 @@ import argparse
 import inspect
 import json
 import os
+import re
 import shutil
 from dataclasses import fields
 
@@ -63,7 +64,10 @@ def test_folders_of_format_1_give_the_outputs_that_they_gave():
     assert {json.loads((folder / "config.json").read_text())["model_type"] for folder in folders} == {
         f"tercet_{family}" for family in ("seq2seq", "bert", "gpt")
     }
-    compare(use_all(folders, with_package=True), json.loads((ROOT / "tests/format_1/outputs.json").read_text()))
+    expected = json.loads((ROOT / "tests/format_1/outputs.json").read_text("utf-8"))
+    for guess in expected["fill-mask"]:  # WordPiece decoded Chinese with a space on both sides of each character
+        guess["sequence"] = re.sub(r" ?([一-鿿]) ?", r"\1", guess["sequence"])
+    compare(use_all(folders, with_package=True), expected)
 
 
 @pytest.mark.parametrize("name", ["forecast", "lsh", "global_tokens"])

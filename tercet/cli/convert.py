@@ -1,7 +1,6 @@
 """Convert a model and its tokenizer for another runtime, or import a model into tercet."""
 
 from argparse import ArgumentParser
-from pathlib import Path
 from typing import Any
 
 from ..export.registry import QUANTIZATIONS, TARGETS, targets_with
@@ -44,7 +43,8 @@ def run(source: str, destination: str, sample_file: str | None, **options: Any) 
 
 def _read_texts(path: str) -> list[str]:
     from ..data.formats.running_text import read_paragraphs
-    from ..inference.inputs import input_sources
+    from ..data.sources.resolve import find_sources
+    from ..data.sources.source import Source
 
-    sources = input_sources([Path(path)], "test", {})
+    sources = find_sources(path, Source(""))
     return [paragraph.text for source in sources for paragraph in read_paragraphs(source)]

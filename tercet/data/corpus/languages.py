@@ -1,5 +1,6 @@
 """Identifies the language of a corpus, for the model card."""
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 
@@ -7,6 +8,7 @@ _SAMPLE_TEXTS = 200
 _CHARACTERS_PER_TEXT = 200
 _MIN_LETTER_BYTES = 40  # about eight English words, or 14 Chinese characters
 _SAMPLE_PARTS = 5
+_KANA = re.compile("[\u3040-\u30ff]")
 
 
 def guess_language(texts: Sequence[str]) -> str | None:
@@ -21,5 +23,8 @@ def guess_language(texts: Sequence[str]) -> str | None:
 
     # The library names a language for any text, even for random letters. So nearly all parts must get one answer.
     parts = [" ".join(sample[start::_SAMPLE_PARTS]) for start in range(min(_SAMPLE_PARTS, len(sample)))]
-    language, votes = Counter(classify(part)[0] for part in parts).most_common(1)[0]
+    guesses = [classify(part)[0] for part in parts]
+    if not _KANA.search(characters):  # the library takes some Chinese for Japanese, which is never without kana
+        guesses = ["zh" if guess == "ja" else guess for guess in guesses]
+    language, votes = Counter(guesses).most_common(1)[0]
     return language if votes >= 0.8 * len(parts) else None

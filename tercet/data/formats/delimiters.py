@@ -56,6 +56,7 @@ def _read_with(lines: Sequence[str], delimiter: str) -> _Reading:
 
 
 def _rate(records: list[list[str]], delimiter: str) -> _Reading:
+    records = [cells for cells in records if any(map(str.strip, cells))] or [[""]]
     title_rows = next((index for index, cells in enumerate(records[: _MAX_TITLE_ROWS + 1]) if len(cells) > 1), 0)
     table = records[title_rows:] if 2 * title_rows <= len(records) else records
     ((width, count),) = Counter(map(len, table)).most_common(1)

@@ -18,8 +18,8 @@ from .cells import SheetCell
 _MAX_FILE_BYTES = 500 * 2**20
 _MAX_UNPACKED_BYTES = 1000 * 2**20
 _MAX_CELLS = 100_000_000  # calamine holds the whole rectangle of a sheet in memory, empty cells too
-_CELL_PAST_COLUMN_Z = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^>]*(?<!/)>')
-_ROW_OF_FILLED_CELL = re.compile(rb'<c r="[A-Z]+(\d+)"[^>]*(?<!/)>')
+_CELL_PAST_COLUMN_Z = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^>]*>\s*<(?:v|is|f)\b')  # that is not empty
+_ROW_OF_FILLED_CELL = re.compile(rb'<c r="[A-Z]+(\d+)"[^>]*>\s*<(?:v|is|f)\b')
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 
 Position = tuple[int, int]  # the row and the column, from 0

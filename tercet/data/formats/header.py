@@ -56,7 +56,9 @@ def count_filled(cells: Sequence[str]) -> int:
 
 
 def _is_header(source: Source, line: int, first: list[str], below: list[list[str]], usual: Collection[str]) -> bool:
-    below = [cells for cells in below if cells != first]  # files that were joined repeat their header
+    below = [
+        cells for cells in below if cells != first or len(first) == 1
+    ]  # files that were joined repeat their header
     columns = [
         Column(str(index + 1), index + 1, [cells[index] if index < len(cells) else None for cells in below])
         for index in range(len(first))

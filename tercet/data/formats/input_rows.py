@@ -17,7 +17,7 @@ from .json import parse_json
 from .rows import SAMPLE_ROWS, Row, has_columns
 from .table import Table, open_table
 
-_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
+JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 
 
 class InputRow(NamedTuple):
@@ -67,8 +67,8 @@ def open_input(
     sample, lines = peek(read_lines(source), 0 if is_typed(source) else SAMPLE_ROWS)
     filled = [(number, line) for number, line in sample if line.strip()]
     rows: Iterator[Any]
-    if any(_JSON_OBJECT.fullmatch(line) for _, line in filled):
-        rows = (parse_json(line, source, number) if _JSON_OBJECT.fullmatch(line) else line for number, line in lines)
+    if filled and JSON_OBJECT.fullmatch(filled[0][1]):
+        rows = (parse_json(line, source, number) if JSON_OBJECT.fullmatch(line) else line for number, line in lines)
     elif tabs and all("\t" in line for _, line in filled) and any("\t" in line.strip() for _, line in filled):
         if os.path.isfile(source.name):
             return open_table(source, usual_names, reshape, every_row=True)

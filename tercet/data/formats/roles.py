@@ -155,7 +155,7 @@ def _best_assignments(table: Table, roles: Sequence[Role], prefer: Preference | 
     def rank(assignment: Assignment) -> Any:
         return prefer(assignment) if prefer else 0, [-column.number for column in assignment.values()]
 
-    return [max(ways, key=rank) for ways in by_columns.values()]
+    return sorted((max(ways, key=rank) for ways in by_columns.values()), key=rank, reverse=True)
 
 
 def _rated_assignments(

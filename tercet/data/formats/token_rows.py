@@ -128,6 +128,8 @@ def _choose_columns(table: Table, file_format: Format) -> Sequence[Column]:
     if file_format is CONLLU:
         return token, table.column("upos")
     example = table.flag_value([token.name, others[-1].name])
+    if not table.header and len(others) > len(CONLLU_FIELDS):  # these are the words of a sentence, and not columns
+        raise TercetError(f"{table.sample[0].where}: expected a token and its tag, such as O or B-PER. See --columns.")
     raise table.refusal("which of the columns is the tag?", f"Name the token and the tag, such as: --columns {example}")
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from ..sources.source import Source
 from .columns import LABELLED_TEXT_HEADER, find_text_columns
 from .conll import CONLL, CONLLU
-from .input_rows import Inputs, line_inputs, open_input, table_inputs, texts_in
+from .input_rows import JSON_OBJECT, Inputs, line_inputs, open_input, table_inputs, texts_in
+from .json import parse_json
 from .label_studio import lift_data
 from .registry import find_format
 from .roles import assign_roles
-from .rows import Row, holds_objects
-from .table import Table
+from .rows import Row, holds_objects, object_row
+from .table import Table, as_table
 from .text_roles import text_roles
 from .token_rows import has_tag_column, read_token_rows
 from .tokens import join_sentences, join_tokens
@@ -35,9 +36,17 @@ def read_text_inputs(source: Source, pairs: bool | None) -> Inputs:
         return line_inputs((text for text, _, _ in sentences), lambda text: [text])
     table = open_input(source, LABELLED_TEXT_HEADER, lambda row: _with_joined_tokens(lift_data(row)))
     if not isinstance(table, Table):
-        return line_inputs(table, lambda line: line.split("\t", 1) if pairs else [line])
+        return line_inputs(table, lambda line: _texts_of_line(source, line, pairs))
     columns = _text_columns(table, pairs)
     return table_inputs(table, lambda row: texts_in(row, columns))
+
+
+def _texts_of_line(source: Source, line: str, pairs: bool | None) -> list[str]:
+    """A line may be a JSON object, also among plain lines or when it is typed."""
+    if not JSON_OBJECT.fullmatch(line):
+        return line.split("\t", 1) if pairs else [line]
+    row = _with_joined_tokens(object_row(str(source), parse_json(line, source, 1)))
+    return texts_in(row, find_text_columns(row.cells) or _text_columns(as_table(source, None, iter([row])), pairs))
 
 
 def _has_a_token_on_each_row(source: Source) -> bool:

@@ -30,5 +30,5 @@ def refuse_foreign_format(source: Source, head: bytes) -> None:
     if file_extension(source.name) != ".txt" and (markup := _MARKUP.match(head)):
         name = "XML" if b"xml" in markup[2].lower() else "HTML"
         raise TercetError(
-            f"{source} is {name}, which tercet does not read. {_AS_TEXT} To learn the markup itself, name the file .txt."
+            f"{source} is {name}, which tercet does not read. {_AS_TEXT} To learn the markup too, name it .txt."
         )

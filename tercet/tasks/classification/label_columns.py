@@ -59,11 +59,12 @@ def _label_role(table: Table) -> _Label:
     has_categories = any(column.kind is Kind.CATEGORY and column.distinct > 1 for column in table.columns)
     names = [name for name in LABEL_COLUMNS if name != "score" or not has_categories]
     may_be_constant = table.source.one_of_several or len(table.sample) == SAMPLE_ROWS
-    return _Label("label", names, hints=LABEL_HINTS, ranked=True, may_be_constant=may_be_constant)
+    return _Label("label", names, kinds=(), hints=LABEL_HINTS, ranked=True, may_be_constant=may_be_constant)
 
 
 def _fewer_labels(columns: Mapping[str, Column]) -> Any:
-    return -columns["label"].distinct, -columns["label"].mean_length
+    label = columns["label"]
+    return -label.distinct, label.kind is Kind.CATEGORY, -label.mean_length
 
 
 def _flag_columns(table: Table, label: _Label) -> list[str]:

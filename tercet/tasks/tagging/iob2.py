@@ -34,9 +34,8 @@ def choose_converter(source: Source, sample: Sequence[Sentence], is_deliberate: 
     if follow_a_scheme(tags) or not (is_deliberate or len(inside) <= inside.total() / 2):
         return _from_scheme
     has_outside = len(tags) - inside.total() >= _MIN_OUTSIDE_SHARE * len(tags)
-    source.say(
-        f"the tags have no B- and I-, so {'equal neighbours are one entity' if has_outside else 'each word has its own'}"
-    )
+    reading = "equal neighbours are one entity" if has_outside else "each word has its own"
+    source.say(f"the tags have no B- and I-, so {reading}")
     return partial(_from_plain_tags, outside={"O", "o"} if has_outside else set())
 
 

@@ -52,7 +52,7 @@ def _parse_span(item: Any) -> _Span:
         (start, end, name), text = item, None
     else:
         raise TypeError
-    if name is None:
+    if start is None or end is None or name is None:
         raise KeyError
     return _Span(int(start), int(end), str(name[0] if isinstance(name, list) else name), text)
 
