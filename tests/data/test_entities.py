@@ -113,3 +113,9 @@ def test_numbered_tags_need_their_names(tmp_path):
     with pytest.raises(tercet.TercetError, match=r"the tags are numbers.*--label_names"):
         described("tag", path)
     assert first("tag", path, 1, label_names="O,B-PER,I-PER")["tags"] == ["B-PER", "I-PER", "O"]
+
+
+def test_a_table_of_tokens_may_have_a_title_empty_rows_and_any_order(tmp_path):
+    rows = [[tag, word, number] for number in range(5) for word, _, tag in WORDS]
+    path = write_csv(tmp_path / "a.csv", [["Names"], [], ["Tag", "Word", "Sentence"], rows[0], ["", "", ""], *rows[1:]])
+    assert first("tag", path, 5)["tags"] == ["B-PER", "O", "B-LOC", "O"]

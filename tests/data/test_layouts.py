@@ -71,6 +71,8 @@ def test_translation_memories(name, file, unit, tmp_path):
     path = write_lines(tmp_path / name, [file.format("".join(unit.format(*pair) for pair in PAIRS))])
     assert first("seq2seq", path) == {"source": ENGLISH[0], "target": CHINESE[0]}
     assert first("seq2seq", path, source_lang="zh", target_lang="en")["source"] == CHINESE[0]
+    (tmp_path / name).write_bytes((tmp_path / name).read_bytes().replace(b"\n", b"\r\n", 20))
+    assert described("seq2seq", path)["examples"] == 24
 
 
 def test_subtitles_are_paired_by_their_times(tmp_path):

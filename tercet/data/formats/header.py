@@ -80,7 +80,7 @@ def _is_header(source: Source, line: int, first: list[str], below: list[list[str
 
 def _counts_columns(cells: list[str]) -> bool:
     """Return whether the row is 0, 1, 2 …, which pandas writes for columns without names."""
-    names = cells[cells[0] == "" :]
+    names = [cell for cell in cells if cell]
     return len(cells) > 1 and names == [str(number) for number in range(len(names))]
 
 

@@ -83,7 +83,7 @@ def _xliff_units(content: bytes) -> Iterator[_Unit]:
 def _po_units(content: bytes) -> Iterator[_Unit]:
     from translate.storage.pypo import pofile
 
-    catalog = pofile.parsestring(content)
+    catalog = pofile.parsestring(content.replace(b"\r\n", b"\n"))  # it loses units if the line ends are mixed
     header = catalog.parseheader()
     languages = _two_languages(header.get("X-Source-Language", "en"), header.get("Language"))
     for unit in catalog.units:

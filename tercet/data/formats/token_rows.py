@@ -20,6 +20,7 @@ from .tags import split_tag
 from .tokens import SAMPLE_SENTENCES, Sentence
 
 _SAMPLE_ROWS = 20_000
+_MAX_TITLE_ROWS = 4
 _TOKEN_NAMES = ("token", "word", "char", "form", "text", "词", "字")
 _TAG_NAMES = ("tag", "label", "ner", "pos", "upos", "标签", "标注", "词性")
 _SENTENCE_NAMES = ("sentence", "sent", "句")
@@ -40,9 +41,13 @@ def read_token_rows(source: Source, file_format: Format) -> Iterator[Sentence]:
     header = None
     if file_format is CONLLU:
         header = list(CONLLU_FIELDS)
-    elif _has_header(source, rows):
-        header = rows.pop(0)[0]
-        source.say(f"{sample[0].pop(0)[1].rpartition(', ')[2]} is the header")
+    elif (index := _find_header(source, rows)) is not None:
+        header, where = rows[index]
+        source.say(f"{where.rpartition(', ')[2]} is the header{', below a title' if index else ''}")
+        above = {where for _, where in rows[: index + 1]}
+        rows = rows[index + 1 :]
+        for block in sample[: index + 1]:
+            block[:] = [row for row in block if row[1] not in above]
     if not rows:
         return iter(())
     table = _as_table(source, header, rows)
@@ -51,7 +56,7 @@ def read_token_rows(source: Source, file_format: Format) -> Iterator[Sentence]:
     remember_roles(table, {token.name: "token", tag.name: "tags"})
     if ids := _sentence_ids(table, token, tag, has_blank_lines=len(list(filter(None, sample))) > 1):
         source.say(f"column {' and '.join(str(column.number) for column in ids)} tells the sentences apart")
-        blocks = (sentence for block in blocks for sentence in _split_at_ids(block, ids))
+        blocks = _split_at_ids(chain.from_iterable(blocks), ids)
     has_positions = all(map(_CHARACTER_AND_POSITION.fullmatch, token.values)) and has_han("".join(token.values))
     if has_positions:
         source.say("each token is a character and its position in the word, so the position is removed")
@@ -74,6 +79,16 @@ def has_tag_column(source: Source, file_format: Format) -> bool:
     return sum(len(cells) > 1 and bool(split_tag(cells[-1])) for cells, _ in rows) > 0.9 * max(1, len(rows) - 1)
 
 
+def _find_header(source: Source, rows: Sequence[TokenRow]) -> int | None:
+    """Return the index of the header. The rows above it, each with one cell or without a tag, are a title."""
+    for index, (cells, _) in enumerate(rows[:_MAX_TITLE_ROWS] if source.header is not False else ()):
+        if any(map(split_tag, cells[1:])):
+            break
+        if index and _find_named(cells, _TOKEN_NAMES) and _find_named(cells, _TAG_NAMES) and len(cells) > 1:
+            return index
+    return 0 if _has_header(source, rows) else None
+
+
 def _has_header(source: Source, rows: Sequence[TokenRow]) -> bool:
     first, _ = rows[0]
     if source.header is not None:
@@ -82,7 +97,7 @@ def _has_header(source: Source, rows: Sequence[TokenRow]) -> bool:
         return True
     if any(split_tag(cell) for cell in first[1:]) or not all(map(could_be_a_name, first)):
         return False
-    if _find_named(first, _TOKEN_NAMES) and _find_named(first[1:], _TAG_NAMES):
+    if _find_named(first, _TOKEN_NAMES) and _find_named(first, _TAG_NAMES) and len(first) > 1:
         return True
     below = [cells[-1] for cells, _ in rows[1:] if len(cells) == len(first)]
     return len(first) > 1 and len(below) >= 10 and all(map(split_tag, below))
@@ -116,10 +131,11 @@ def _choose_columns(table: Table, file_format: Format) -> Sequence[Column]:
         given = [earlier["token"], earlier["tags"]]
     if given:
         return list(map(table.column, table.resolve(given)))
-    named = _find_named((table.header and names[:-1]) or (), _TOKEN_NAMES)
+    named = _find_named(names, _TOKEN_NAMES) if table.header else []
     words = [column for column in table.columns[:-1] if not _are_ids(column)]
     token = table.column(named[0]) if named else (words or table.columns)[0]
-    others = [column for column in table.columns[token.number :] if column.values] or table.columns[-1:]
+    beside = table.columns if named else table.columns[token.number :]
+    others = [column for column in beside if column is not token and not _are_ids(column)] or table.columns[-1:]
     tag = max(reversed(others), key=_count_tags)
     if len(others) == 1 or _count_tags(tag) >= len(table.sample) / 2:
         return token, tag
@@ -158,10 +174,10 @@ def _is_named_like_a_sentence(column: Column) -> bool:
     return any(mentions(column.name, word) for word in _SENTENCE_NAMES)
 
 
-def _split_at_ids(block: list[TokenRow], ids: Sequence[Column]) -> Iterator[list[TokenRow]]:
+def _split_at_ids(rows: Iterable[TokenRow], ids: Sequence[Column]) -> Iterator[list[TokenRow]]:
     sentence: list[TokenRow] = []
     current = [""] * len(ids)
-    for row in block:
+    for row in rows:
         cells = ["".join(row[0][column.number - 1 : column.number]) for column in ids]
         following = [cell or before for cell, before in zip(cells, current, strict=True)]
         if following != current and sentence:

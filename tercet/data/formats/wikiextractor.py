@@ -22,7 +22,7 @@ def _read_articles(source: Source) -> Iterator[LocatedObject]:
                 raise TercetError(f"{where}: this article has no </doc>.")
             where, title = f"{source}, line {number}", html.unescape(start[1])
         elif line.strip() == "</doc>":
-            repeats_title = bool(lines) and html.unescape(lines[0]) == title
+            repeats_title = bool(lines) and html.unescape(lines[0].strip()) == title
             yield where, {"title": title, "text": "\n".join(lines[1:] if repeats_title else lines)}
             lines = []
         elif line.strip():
@@ -32,7 +32,7 @@ def _read_articles(source: Source) -> Iterator[LocatedObject]:
 
 
 def _recognizes(head: str) -> bool:
-    return bool(_START.fullmatch(head.lstrip().partition("\n")[0]))
+    return bool(_START.fullmatch(re.split("[\r\n]", head.lstrip())[0]))
 
 
 WIKIEXTRACTOR = Format("WikiExtractor", (), Layout.OBJECTS, _read_articles, recognizes=_recognizes)

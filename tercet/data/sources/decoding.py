@@ -20,6 +20,7 @@ _ASCII = bytes(range(128))
 _SAMPLE_BYTES = 32
 _SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){%d}\S*|.*" % _SAMPLE_BYTES, re.DOTALL)
 _MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text. It is never sure of Windows-1252.
+_NO_WESTERN_WORD = re.compile(rb"[\xa1-\xff]{4}")  # chardet takes English with a few Chinese labels for Windows-1252
 _SEARCH_BYTES = 2**22  # how far the search for such lines goes
 
 
@@ -70,7 +71,9 @@ def _detect(lines: list[bytes], source: Source, first_number: int) -> str:
         compat_names=False,
         no_match_encoding=None,
     )
-    if not found["encoding"] or (found["encoding"] != "cp1252" and found["confidence"] < _MIN_CONFIDENCE):
+    is_western = found["encoding"] in ("cp1252", "iso8859-15")
+    is_doubtful = _NO_WESTERN_WORD.search(sample[0]) if is_western else found["confidence"] < _MIN_CONFIDENCE
+    if not found["encoding"] or is_doubtful:
         broken = next((index for index, line in enumerate(lines) if line.decode(errors="ignore").encode() != line), 0)
         raise TercetError(
             f"{source}, line {first_number + broken}: this is not UTF-8. The encoding cannot be detected, or a "

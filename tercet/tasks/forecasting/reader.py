@@ -12,7 +12,7 @@ import numpy as np
 from ...data.formats.base import NumberedCells
 from ...data.formats.cells import MISSING_VALUES, as_number
 from ...data.formats.header import count_filled
-from ...data.formats.profiles import Column
+from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
 from ...data.formats.roles import remember_roles
 from ...data.formats.rows import Row, holds_objects, read_rows
@@ -119,7 +119,7 @@ def _time_columns(table: Table, given: Sequence[str]) -> list[str]:
     """Return the column of the time or, where its parts have their own columns, those from the year down."""
     names = list(given) or [column.name for column in table.columns]
     found = (next((name for name in names if name in spellings), "") for spellings in _TIME_PARTS)
-    parts = list(takewhile(lambda name: name and all(map(str.isdecimal, table.column(name).values)), found))
+    parts = list(takewhile(lambda name: name and table.column(name).kind in (Kind.NUMBER, Kind.ID), found))
     if given:
         return parts if len(parts) > 1 and set(parts) == set(given[: len(parts)]) else [given[0]]
     whole = table.sample[0].find_column(_TIME_COLUMNS) or names[0]
@@ -155,9 +155,9 @@ def _has_thousands_dots(column: Column) -> bool:
 
 def _read_time(row: Row, columns: Sequence[str]) -> Time:
     parts = [str(row.get(column)).strip() for column in columns]
-    text = "-".join(parts[:3])
+    text = "-".join(part.removesuffix(".0") if len(parts) > 1 else part for part in parts[:3])
     if len(parts) > 3:
-        text += " " + ":".join(part.zfill(2) for part in [*parts[3:], "0"][:2])
+        text += " " + ":".join(part.removesuffix(".0").zfill(2) for part in [*parts[3:], "0"][:2])
     if (time := parse_time(text)) is None:
         raise TercetError(f"{row.where}: cannot read the time {text[:40]!r}. Write it as 2020-01-31, or as a number.")
     return time

@@ -54,7 +54,7 @@ def _parse_span(item: Any) -> _Span:
         raise TypeError
     if start is None or end is None or name is None:
         raise KeyError
-    return _Span(int(start), int(end), str(name[0] if isinstance(name, list) else name), text)
+    return _Span(int(start), int(end), str(name[0] if isinstance(name, list) else name).strip(), text)
 
 
 def tag_spans(text: str, spans: Sequence[_Span], where: str, counts: DataCounts) -> Tagged:
