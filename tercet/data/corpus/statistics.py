@@ -35,7 +35,8 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
             labels[label] += 1
         sizes.extend((len(texts[0]), sum(map(len, texts[1:]))))
         record_hashes.append(hash(texts))
-        input_hashes.append(hash(task.input_key(record)))
+        if sources.validation:
+            input_hashes.append(hash(task.input_key(record)))
 
     lengths = np.asarray(sizes).reshape(-1, 2)
     sides = ("source", "target") if is_parallel else ("text", "other_texts")

@@ -18,6 +18,7 @@ from .label_columns import FLAGS, choose_columns
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d+(,(?!\d{3}$)\d+)?")  # 1,000 may be a thousand
 _NO_CATEGORY = frozenset(("-", "?", "nan", "null", "#n/a", "\\n"))  # `None` and `NA` may be classes
+_MAX_KNOWN_LABELS = 10_000
 _MAX_MISSING_SHARE = 0.2  # a more common value is a class
 
 Label = str | tuple[str, ...]
@@ -103,7 +104,14 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
             return _named(text, names, row)
         return text.replace(",", ".") if has_decimal_commas and DECIMAL_COMMA.fullmatch(text) else text
 
-    return read
+    known: dict[str, Label] = {}  # a few labels come again and again
+
+    def read_or_recall(row: Row) -> Label:
+        if type(cell := row.cells.get(name)) is not str or len(known) > _MAX_KNOWN_LABELS:
+            return read(row)
+        return known.get(cell) or known.setdefault(cell, read(row))
+
+    return read_or_recall
 
 
 def _missing_values(column: Column) -> frozenset[str]:

@@ -20,6 +20,8 @@ from .labels import guess_problem_type, labels_of, merge_spellings, sort_labels,
 from .processor import ClassificationProcessor
 from .reader import Labelled, read_labelled
 
+_ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
+
 
 class ClassificationTask(Task[Labelled]):
     spec = SPEC
@@ -39,7 +41,9 @@ class ClassificationTask(Task[Labelled]):
 
     def summarize(self, records: Sequence[Labelled], labels: Counter[Any], sources: RunSources) -> dict[str, Any]:
         """Show the labels as the model will have them: divided, and with one spelling each."""
-        problem_type = self.options.problem_type or guess_problem_type(list(labels.elements()))
+        problem_type = self.options.problem_type or guess_problem_type(
+            [label for label, count in labels.items() for _ in range(min(count, _ENOUGH_REPEATS))]
+        )
         spellings: Counter[str] = Counter()
         for label, count in labels.items() if problem_type != REGRESSION else ():
             spellings.update(dict.fromkeys(split_label(label, problem_type), count))
