@@ -36,10 +36,12 @@ if TYPE_CHECKING:
     from .experiments.runner import compare
     from .export.convert import convert
     from .hub.upload import push
+    from .inference.embed import embed
     from .inference.evaluate import evaluate
     from .inference.fill_mask import fill_mask
     from .inference.generate import generate
     from .inference.predict import predict
+    from .inference.search import search
     from .inference.translate import translate
     from .planning.plan import plan
     from .training.callback import Callback
@@ -55,6 +57,7 @@ _IMPORTED_ON_USE = {
     "convert": ".export.convert",
     "demo": ".experiments.demo",
     "describe_data": ".training.data_report",
+    "embed": ".inference.embed",
     "evaluate": ".inference.evaluate",
     "fill_mask": ".inference.fill_mask",
     "generate": ".inference.generate",
@@ -62,6 +65,7 @@ _IMPORTED_ON_USE = {
     "plan": ".planning.plan",
     "predict": ".inference.predict",
     "push": ".hub.upload",
+    "search": ".inference.search",
     "train": ".training.run",
     "train_tokenizer": ".training.tokenizer_alone",
     "translate": ".inference.translate",
@@ -98,6 +102,7 @@ __all__ = [
     "convert",
     "demo",
     "describe_data",
+    "embed",
     "evaluate",
     "fill_mask",
     "generate",
@@ -108,6 +113,7 @@ __all__ = [
     "predict",
     "push",
     "register_part",
+    "search",
     "train",
     "train_tokenizer",
     "translate",

@@ -99,6 +99,8 @@ def observe(name, folder):
     depth = "encoder_layers=1,decoder_layers=1" if task == "seq2seq" else "num_hidden_layers=2"
     shape = None if "model_name_or_path" in options else f"hidden_size=32,num_attention_heads=2,{depth}"
     options = {"config_overrides": shape, "max_steps": 20, "logging_steps": 1, "precision": "fp32"} | options
+    if task in ("classify", "tag"):  # the curves are those of this split
+        options["holdout"] = "random"
     metrics = tercet.train(task, train_file=write_data(rows, folder), output_dir=folder / "run", **options)
 
     def read(file):

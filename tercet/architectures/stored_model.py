@@ -2,7 +2,8 @@
 
 import copy
 import os
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,7 @@ from ..utils.logging import logger
 from .architecture import Architecture
 from .generation_settings import generation_config_from
 from .registry import ARCHITECTURES
+from .sentence_modules import read_sentence_fields
 
 OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
 _LABEL_WEIGHTS = ("classifier.", "score.")
@@ -44,8 +46,12 @@ def read_config(name: str) -> TercetConfig:
     settings = read_settings(name)
     model_type = settings.get("model_type")
     if model_type in OUR_CONFIGS:
-        return OUR_CONFIGS[model_type].from_dict(settings)
-    return _architecture(name, model_type).read_config(AutoConfig.for_model(**settings))
+        config = OUR_CONFIGS[model_type].from_dict(settings)
+    else:
+        config = _architecture(name, model_type).read_config(AutoConfig.for_model(**settings))
+    if config.family == "bert" and not Path(name).is_file():
+        config.update(read_sentence_fields(name, config.max_position_embeddings))
+    return config
 
 
 @dataclass
@@ -99,6 +105,12 @@ class StoredModel:
             head = architecture.head([type(model).__name__])
         generation_settings = model.generation_config.to_diff_dict() if model.can_generate() else {}
         return cls(name, config, weights, head, generation_settings)
+
+    def with_lowest_layers(self, count: int) -> Self:
+        """Return the model without the weights of the layers above the first `count`."""
+        layers = {name: re.search(r"(?:^|\.)layers\.(\d+)\.", name) for name in self.weights}
+        kept = {name: self.weights[name] for name, layer in layers.items() if not layer or int(layer[1]) < count}
+        return replace(self, weights=kept)
 
     def model_class(self, head: Head | None = None) -> type[PreTrainedModel]:
         """Return the class of this model's family with `head`, or with the model's own head."""

@@ -16,6 +16,7 @@ from . import (
     convert,
     data,
     demo,
+    embed,
     evaluate,
     fill_mask,
     generate,
@@ -23,6 +24,7 @@ from . import (
     plan,
     predict,
     push,
+    search,
     tokenizer,
     train,
     translate,
@@ -30,7 +32,7 @@ from . import (
 from .parser import Parser
 
 COMMANDS = (
-    *(demo, data, train, tokenizer, translate, generate, fill_mask, predict, evaluate),
+    *(demo, data, train, tokenizer, translate, generate, fill_mask, predict, embed, search, evaluate),
     *(inspect, compare, plan, convert, push, cache),
 )
 

@@ -5,13 +5,15 @@ import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from .parser import add_input, add_model, add_number, add_output, input_of
+from ..tasks.registry import PREDICTION_OPTIONS
+from .parser import add_input, add_model, add_number, add_options, add_output, input_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_input(parser, "Column of the text, or the two columns of a pair. Default: found in the file.")
     add_output(parser)
+    add_options(parser, PREDICTION_OPTIONS)
     add_number(parser, "batch_size", 16, "Number of texts that the model reads at once.")
 
 

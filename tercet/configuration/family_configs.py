@@ -75,6 +75,11 @@ class TercetBertConfig(TercetConfig):
     task_type_vocab_size: int = 0
     stock_model_type: str | None = None
 
+    sentence_pooling: str | None = None
+    sentence_normalize: bool = False
+    sentence_lowercase: bool = False
+    sentence_unsupported: str | None = None
+
     def for_embeddings(self) -> Self:
         if self.embedding_size is None:
             return self
@@ -85,6 +90,8 @@ class TercetBertConfig(TercetConfig):
     def check(self) -> None:
         super().check()
         check_choice("classifier_pooling", self.classifier_pooling, ("pooler", "cls", "mean"))
+        if self.sentence_pooling is not None:
+            check_choice("sentence_pooling", self.sentence_pooling, ("mean", "cls", "max"))
         for name in ("transform_act", "pre_classifier_act"):
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), choices()["hidden_act"])

@@ -16,6 +16,7 @@ from ..architectures.registry import ARCHITECTURES
 from ..configuration.base_config import TercetConfig
 from ..configuration.heads import Head, head_of
 from ..errors import TercetError
+from ..modeling.backbone.sentence_files import write_sentence_files
 from ..utils.logging import logger
 from .exporter import Exporter, save_stock_tokenizer
 from .verify import check_same, has_segments, sample_batch
@@ -38,6 +39,8 @@ class TransformersExporter(Exporter):
         stock = as_stock(model)
         logger.info(f"In transformers, this model is a {type(stock).__name__}.")
         stock.save_pretrained(folder)
+        if model.base_model is model:
+            write_sentence_files(folder, model.config)
         save_stock_tokenizer(tokenizer, folder, segments=has_segments(stock.config))
 
 

@@ -59,17 +59,22 @@ def read_log(path: Path) -> list[dict[str, Any]]:
 
 
 def read_weights(name: str) -> dict[str, Tensor]:
-    """Read all weights of a model, from one file or from shards. Safetensors files are preferred."""
+    """Read all weights of a model, from one file or from shards."""
+    return {key: tensor for path in weight_files(name) for key, tensor in _read_shard(path).items()}
+
+
+def weight_files(name: str) -> list[Path]:
+    """Return the local paths of a model's weights, downloading them if needed. Safetensors files are preferred."""
     for filename in ("model.safetensors", "pytorch_model.bin"):
         if path := find_file(name, filename):
-            return _read_shard(path)
+            return [path]
         if index := read_json_file(name, filename + ".index.json"):
-            weights: dict[str, Tensor] = {}
+            paths = []
             for shard in sorted(set(index["weight_map"].values())):
                 if (path := find_file(name, shard)) is None:
                     raise TercetError(f"{name} lacks {shard}, which holds some of its weights.")
-                weights |= _read_shard(path)
-            return weights
+                paths.append(path)
+            return paths
     raise TercetError(f"{name} has no weights: neither model.safetensors nor pytorch_model.bin.")
 
 

@@ -15,6 +15,7 @@ from ..modeling.backbone.upload_files import CARD, CURVE, pipeline_tag, set_mode
 from ..utils.logging import logger
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
+from .verdict_tables import as_markdown
 
 # A generated card ends with this comment. It holds a hash of the text above it, which shows whether that was edited.
 _FOOTER = "\n<!-- tercet keeps this card as it is once you have edited it: {} -->\n"
@@ -39,6 +40,9 @@ _METRIC_METHODS = {
     "recall": "the share of true entities that are found, by seqeval",
     "f1": "the macro F1 of labels, seqeval's F1 of entities, or the overlap of answers",
     **dict.fromkeys(("mse", "rmse", "mae", "pearson"), "compares the predicted numbers with the true numbers"),
+    "spearman": "the rank correlation of the pairs' cosines with their scores",
+    "recall_at_1": "the share of texts whose nearest other text is a match",
+    "mrr": "the mean reciprocal rank of a text's first match",
     "ridge_mae": "the MAE of a baseline: a ridge regression on past values alone",
     "seasonal_naive_mae": "the MAE of a baseline that repeats the last season",
 }
@@ -85,6 +89,8 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
     ]
     if "steps" in metrics:
         sections.append(_results_section(metrics, origin.held_out))
+    if "verdict" in metrics:
+        sections += [metrics["verdict"], as_markdown(metrics)]
     if curve:
         sections.append(f"![The loss on training and validation data, by step]({CURVE})")
     text = set_model_name("\n\n".join(sections) + "\n", name)
@@ -168,12 +174,16 @@ def _results_section(metrics: dict[str, Any], held_out: bool) -> str:
         f"| {name} | {metrics[name]:.4g} | {method} |" for name, method in _METRIC_METHODS.items() if name in metrics
     )
     signature = f"\n\nThe BLEU signature is `{metrics['bleu_signature']}`." if "bleu_signature" in metrics else ""
+    steps = f"Trained for {metrics['steps']:,} steps {training_data}."
+    if not metrics["steps"]:
+        steps = f"A linear head was fitted to the frozen encoder on {examples:,} examples."
+    figures = f"The figures are from {metrics['validation_examples']:,} examples {validation_data}."
+    if metrics.get("cross_validated"):
+        figures = "The figures are from a cross-validation on those examples."
+    chosen = f"the best weights, at step {metrics['best_step']:,}" if metrics["steps"] else "the head's settings"
     return f"""## Results
 
-Trained for {metrics["steps"]:,} steps {training_data}. \
-The figures are from {metrics["validation_examples"]:,} examples {validation_data}. \
-The same examples were used to choose the best weights, at step {metrics["best_step"]:,}, \
-so the results on new data may be a little worse.
+{steps} {figures} The same examples were used to choose {chosen}, so the results on new data may be a little worse.
 
 | metric | value | method |
 |---|---|---|

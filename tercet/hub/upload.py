@@ -16,6 +16,7 @@ from transformers import PreTrainedModel
 from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import head_of
 from ..errors import TercetError
+from ..modeling.backbone.sentence_files import SENTENCE_FILES
 from ..modeling.backbone.upload_files import CARD, CURVE, TOKENIZER_FILES, copy_card_if_unchanged, set_model_name
 from ..utils.logging import logger, without_transformers_bars
 from .download import ModelArgument, TokenizerArgument, check_model_object, read_json_file, resolve_tokenizer
@@ -23,7 +24,15 @@ from .model_card import CardInfo, is_edited, write_card
 
 # Only these files are uploaded. Checkpoints, training text and run.yaml, which names local files, are not.
 _WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
-_MODEL_FILES = (*_WEIGHT_FILES, "config.json", "generation_config.json", "tercet_*.py", "metrics.json", CURVE)
+_MODEL_FILES = (
+    *_WEIGHT_FILES,
+    "config.json",
+    "generation_config.json",
+    "tercet_*.py",
+    "metrics.json",
+    CURVE,
+    *SENTENCE_FILES,
+)
 _UPLOADED_FILES = (*_MODEL_FILES, *TOKENIZER_FILES, CARD, "LICENSE")
 _HTTP_CAUSES = {401: "the Hub refused the token; run `hf auth login`", 403: "the token may not write there"}
 
@@ -118,7 +127,8 @@ def _add_missing_card(folder: Path, repo_id: str, info: CardInfo) -> None:
 
 def _list_files(folder: Path) -> dict[str, Path]:
     """Return the files of `folder` that may be uploaded, by name."""
-    return {path.name: path for path in folder.glob("*") if path.is_file() and _matches(path.name, _UPLOADED_FILES)}
+    names = [path.name for path in folder.glob("*") if _matches(path.name, _UPLOADED_FILES)]
+    return {name: folder / name for name in (*names, *SENTENCE_FILES) if (folder / name).is_file()}
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

@@ -68,7 +68,7 @@ def evaluate(
     if not len(token_lengths(table)):
         raise TercetError(f"No example of {name_of(sources.validation)} fits into the model's {max_length} positions.")
     with without_dropout(loaded):
-        metrics = processor.evaluate(loaded, records, table)
+        metrics, outputs = processor.validate(loaded, records, table)
         metrics |= processor.final_metrics(loaded, records, table, metrics["loss"])
-        metrics |= processor.score_outputs(records, processor.outputs(loaded, records))
+        metrics |= processor.score_outputs(records, outputs if len(outputs) else processor.outputs(loaded, records))
     return {"examples": len(records), **metrics, **counts.to_dict()}

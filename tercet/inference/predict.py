@@ -16,9 +16,11 @@ from ..data.sources.counts import DataCounts
 from ..data.sources.source import Source
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
+from ..options.fields import make_group
+from ..options.values import parse_values
 from ..tasks.base import Processor
 from ..tasks.question_answering.reader import read_question_inputs
-from ..tasks.registry import task_of_model
+from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, task_of_model
 from ..utils.iteration import chunks
 from .forecast_output import write_forecast
 from .inputs import input_sources, read_once, require_at_least, row_progress, without_dropout
@@ -129,10 +131,12 @@ def _prepare(
 ) -> tuple[_Predictor, list[Source]]:
     require_at_least(1, batch_size=batch_size)
     loaded, tokenizer = load(model, tokenizer=tokenizer)
+    own = parse_values({name: options.pop(name, None) for name in PREDICTION_OPTIONS}, ALL_OPTIONS)
     sources = input_sources(loaded, inputs, split, options)
     if (spec := task_of_model(loaded)) is None:
         raise TercetError(f"A {type(loaded).__name__} has no labels to predict. Train it on a task first.")
-    task = spec.load().for_model(spec.options(), RunSources(), loaded.config)
+    check_options_apply(spec, own)
+    task = spec.load().for_model(make_group(spec.options, own), RunSources(), loaded.config)
     processor = task.bind(tokenizer, loaded.config, loaded.config.input_length)
     return _Predictor(loaded, processor, batch_size, sources[0].counts if sources else DataCounts()), sources
 

@@ -16,7 +16,7 @@ from .attention.multi_head import MultiHeadAttention
 from .backbone.block import Block
 
 FLOPS_PER_WEIGHT = 6
-_FORWARD_SHARE = 1 / 3
+FORWARD_SHARE = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,7 @@ class TokenFlops:
 
     def in_blocks(self, frozen_layers: int = 0) -> float:
         """Return the FLOPs of the blocks alone. The frozen ones need no backward pass."""
-        return _FORWARD_SHARE * sum(self.blocks[:frozen_layers]) + sum(self.blocks[frozen_layers:])
+        return FORWARD_SHARE * sum(self.blocks[:frozen_layers]) + sum(self.blocks[frozen_layers:])
 
     def in_stage(self, layers: range) -> float:
         """Return the FLOPs of a pipeline stage. The first stage also has the embedding, and the last one the head."""

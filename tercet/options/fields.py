@@ -33,6 +33,7 @@ class Rules:
     names_columns: bool = False  # a list that Chinese commas divide too
     opt_in: bool = False  # applies only to the tasks that list it in their `extra_options`
     on_resume: OnResume = OnResume.FIXED
+    earlier: Any = None  # the value for a checkpoint from before the option existed, if that is not its default
 
 
 def option(help: str, default: Any = None, **rules: Any) -> Any:

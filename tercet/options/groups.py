@@ -28,6 +28,7 @@ class DataOptions:
     train_target_file: Any = _data("File of targets, aligned line by line with --train_file.", opt_in=True)
     validation_file: Any = _data("Validation data.", otherwise="some training examples are held out")
     validation_target_file: Any = _data("File of targets, aligned line by line with --validation_file.", opt_in=True)
+    unlabelled_file: Any = _data("Texts without labels, for --teacher to label.", opt_in=True)
     dataset_name: Any = _data("Dataset on the Hub or in a folder, to read in place of files.")
     dataset_config_name: str | None = option("Configuration of --dataset_name, such as en-zh.")
     columns: list[str] | None = option(
@@ -66,7 +67,15 @@ class DataOptions:
 class ModelOptions:
     """Model"""
 
-    model_name_or_path: str | None = option("Folder or Hub model to start from.", otherwise="a new model")
+    model_name_or_path: str | None = option(
+        "Folder or Hub model to start from. For classify, tag, qa and embed, `auto` chooses a public one.",
+        otherwise="a new model",
+    )
+    keep_layers: int | None = option("Use only this many of the lowest layers of a pretrained model.", otherwise="all")
+    teacher: str | None = option("Trained model whose predictions a smaller model learns.", opt_in=True)
+    teacher_examples: int | None = option(
+        "Number of texts that --teacher labels.", otherwise="as many as --max_minutes allows", opt_in=True
+    )
     recipe: str = option(
         "Architecture and optimizer: fast measures best, and paper is as published.", "fast", choices=("fast", "paper")
     )
@@ -200,6 +209,11 @@ class OutputOptions:
     save_steps: int | None = option("Steps between checkpoints.", otherwise="only by the clock", on_resume=_FREE)
     save_minutes: float = option("Minutes between checkpoints.", 10.0, on_resume=_FREE)
     save_total_limit: int = option("Number of checkpoints to keep.", 2, at_least=2, on_resume=_FREE)
+    max_eval_samples: int | None = option(
+        "Score only this many of the validation examples. 0 scores all.",
+        otherwise="all, unless that would take a large part of --max_minutes",
+        at_least=0,
+    )
     logging_steps: int = option("Steps between the lines of log.jsonl.", 10, on_resume=_FREE)
     report_to: list[str] | None = option("Trackers that get the log too: tensorboard, wandb, mlflow.", on_resume=_FREE)
     push_to_hub: bool = option("Upload the model when it is trained.", False, on_resume=OnResume.NOT_RECORDED)
@@ -219,6 +233,18 @@ class OutputOptions:
 @dataclass(frozen=True)
 class NoOptions:
     """The option group of a task that has no options of its own."""
+
+
+@dataclass(frozen=True)
+class HoldOutOptions:
+    """The option group of a task whose validation split must hold enough of each label."""
+
+    holdout: str | None = option(
+        "How validation examples are held out: stratified takes up to a fifth of each label, and random takes 5%%.",
+        otherwise="stratified",
+        choices=("stratified", "random"),
+        earlier="random",
+    )
 
 
 SHARED_GROUPS = (DataOptions, ModelOptions, TokenizerOptions, OptimizationOptions, RuntimeOptions, OutputOptions)

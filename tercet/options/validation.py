@@ -9,6 +9,7 @@ from ..errors import TercetError
 _EXCLUDES = {
     "model_name_or_path": ("preset", "family", "tokenizer_type", "vocab_size"),
     "tokenizer_name": ("tokenizer_type", "vocab_size"),
+    "teacher": ("streaming",),
     "presegmented": ("user_dictionary",),
     "dataset_name": ("train_file", "train_target_file"),
 }
@@ -19,6 +20,8 @@ _NEEDS = {
     "source_lang": "target_lang",
     "target_lang": "source_lang",
     "frozen_layers": "model_name_or_path",
+    "unlabelled_file": "teacher",
+    "teacher_examples": "teacher",
     "user_dictionary": "whole_word_mask",
     "presegmented": "whole_word_mask",
 }
@@ -40,6 +43,8 @@ def check_combinations(values: Mapping[str, Any]) -> None:
         for name, needed in _NEEDS.items():
             if name in active and needed not in active:
                 raise TercetError(f"--{name} needs --{needed}.")
+    if "keep_layers" in active and not active & {"model_name_or_path", "teacher", "resume_from_checkpoint"}:
+        raise TercetError("--keep_layers needs --model_name_or_path.")
     if "streaming" in active and ("num_train_epochs" in active or not active & {"max_steps", "max_minutes"}):
         raise TercetError("A stream's length is unknown, so --streaming needs --max_steps or --max_minutes.")
     try:

@@ -1,6 +1,9 @@
 """Splits a question's context into overlapping windows, in the same way for training and for prediction."""
 
+import math
+from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from torch import Tensor
@@ -19,6 +22,7 @@ class Window:
     token_type_ids: list[int] | None  # None if the template has one segment
     context_start: int  # the position of the first context token
     offsets: list[tuple[int, int]]  # the start and end character of each context token
+    question_ids: list[int]
     question_was_cut: bool
 
     def features(self) -> dict[str, list[int]]:
@@ -67,7 +71,26 @@ def answer_windows(tokenizer: PreTrainedTokenizerBase, question: str, context: s
             token_type_ids=template.token_type_ids(len(kept_ids), end - start) if template.has_segments else None,
             context_start=len(template.special_ids[0]) + len(kept_ids) + len(template.special_ids[1]),
             offsets=encoded_context["offset_mapping"][start:end],
+            question_ids=kept_ids,
             question_was_cut=len(kept_ids) < len(question_ids),
         )
         for start, end in overlapping_windows(len(context_ids), room - len(kept_ids))
     ]
+
+
+def best_windows(windows: list[Window], count: int | None) -> list[Window]:
+    """Return the `count` windows that share most with the question, the best first. With 0 or None, return all.
+
+    A shared token or pair of tokens counts for more the fewer windows have it, as in TF-IDF.
+    """
+    if not count:
+        return windows
+    asked = _terms(windows[0].question_ids)
+    shared = [asked & _terms(one.input_ids[one.context_start :][: len(one.offsets)]) for one in windows]
+    frequency = Counter(term for terms in shared for term in terms)
+    scores = [math.fsum(math.log((len(windows) + 1) / frequency[term]) for term in terms) for terms in shared]
+    return [windows[index] for index in sorted(range(len(windows)), key=lambda index: -scores[index])[:count]]
+
+
+def _terms(ids: list[int]) -> set[object]:
+    return {*ids, *pairwise(ids)}

@@ -8,7 +8,7 @@ from typing import Any
 from torch import Tensor
 
 from ..errors import TercetError
-from .answer_windows import Window, answer_windows
+from .answer_windows import Window, answer_windows, best_windows
 from .chunked import ChunkedPipeline
 
 LONGEST_ANSWER = 64  # in tokens; in Chinese, a token is one character
@@ -73,11 +73,14 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         return self.run_all(inputs, **options)
 
     def _sanitize_parameters(
-        self, max_seq_len: int | None = None, **options: Any
+        self, max_seq_len: int | None = None, max_windows: int | None = None, **options: Any
     ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        return {} if max_seq_len is None else {"max_seq_len": max_seq_len}, {}, options
+        reading = {"max_seq_len": max_seq_len, "max_windows": max_windows}
+        return {name: value for name, value in reading.items() if value is not None}, {}, options
 
-    def preprocess(self, examples: list[Any], max_seq_len: int | None = None) -> list[ScoredContext]:
+    def preprocess(
+        self, examples: list[Any], max_seq_len: int | None = None, max_windows: int | None = None
+    ) -> list[ScoredContext]:
         config = self.model.config  # a stock config has no input_length, and RoBERTa's never uses two of its positions
         length = max_seq_len or getattr(config, "input_length", None) or config.max_position_embeddings - 2
         contexts = []
@@ -89,6 +92,7 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
             windows = answer_windows(self.tokenizer, example["question"], example["context"], length)
             if windows[0].question_was_cut:
                 warnings.warn(f"A question was cut to half of the model's {length} tokens.", stacklevel=1)
+            windows = best_windows(windows, getattr(config, "max_windows", 0) if max_windows is None else max_windows)
             contexts.append(ScoredContext(example["context"], windows))
         return contexts
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
+from statistics import fmean
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
@@ -22,16 +23,19 @@ from ..data.corpus.scan import CorpusScan, scan_records
 from ..data.sources.counts import DataCounts
 from ..data.sources.source import Source
 from ..errors import TercetError
+from ..metrics.verdict import Judgement
 from ..modeling.losses.loss_terms import count_targets
 from ..options.fields import with_defaults
-from ..options.groups import ModelOptions
+from ..options.groups import HoldOutOptions, ModelOptions
 from ..utils.logging import progress_bar
+from .batch_loss import BatchLoss
+from .public_models import Start
 from .spec import TaskSpec
 
 Record = TypeVar("Record")
 Metrics = dict[str, Any]
 
-_VALIDATION_BATCH_TOKENS = 2048
+VALIDATION_BATCH_TOKENS = 2048
 _TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_positions", "end_positions")
 
 
@@ -43,6 +47,7 @@ class ModelNeeds:
     default_length: int | None = 256  # for --max_seq_length. With None, the length follows the model's width.
     config_fields: dict[str, Any] = field(default_factory=dict)  # what the config keeps of the data, such as labels
     architecture: dict[str, Any] = field(default_factory=dict)  # fields for a new model, under any recipe
+    needs_pretrained_bert: str = ""  # the option that works only with a pretrained encoder, if one was given
 
 
 class Predictions(NamedTuple):
@@ -50,6 +55,11 @@ class Predictions(NamedTuple):
 
     results: list[dict[str, Any]]
     counts: DataCounts
+
+
+class Validation(NamedTuple):
+    metrics: Metrics
+    outputs: Sequence[Any] = ()  # as `Processor.outputs` gives them, if the metrics came from those
 
 
 @dataclass(frozen=True)
@@ -118,7 +128,32 @@ class Task(ABC, Generic[Record]):
 
     def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
         """Read the data once. A subclass may add `chosen_options`, or choose the validation records itself."""
-        return scan_records(self, sources, streaming, self.spec.validation_share)
+        is_stratified = isinstance(self.options, HoldOutOptions) and self.options.holdout != "random"
+        return scan_records(self, sources, streaming, self.spec.validation_share, is_stratified=is_stratified)
+
+    def stratum(self, record: Record) -> Hashable:
+        """Return the class of records of which a stratified split holds out its fair share."""
+        return None
+
+    def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
+        """Return what `--model_name_or_path auto` may start from within `flops`, the best first."""
+        return []
+
+    def estimate_tokens(self, scan: CorpusScan, max_length: int) -> float:
+        """Estimate the tokens of an epoch without a tokenizer. A Chinese character is one, and so are four letters."""
+        sample = scan.sample[:: 1 + len(scan.sample) // 1000]
+        texts = ("".join(self.user_texts(record)) for record in sample)
+        sizes = (2 + len(text) / 4 + (len(text.encode(errors="replace")) - len(text)) * 3 / 8 for text in texts)
+        return scan.examples * fmean(min(max_length, size) for size in sizes)
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether the model learns in the training loop. If not, `Processor.fit_directly` does all."""
+        return True
+
+    def final_scan(self, scan: CorpusScan) -> CorpusScan:
+        """Adapt the split to the options, once all of those are chosen."""
+        return scan
 
     @abstractmethod
     def describe(self, records: Sequence[Record]) -> ModelNeeds:
@@ -134,11 +169,15 @@ class Processor(ABC, Generic[Record]):
     """Turns a task's records into batches, and scores and runs a model. A subclass gives at least `encode`."""
 
     has_one_row_per_record: ClassVar[bool] = False  # in the table that `encode` gives, unless it skips the record
+    learns_from_scores: ClassVar[bool] = False  # whether a teacher's prediction adds to a record's own label
+    f1_average: ClassVar[str] = "macro"
 
     options: Any
     tokenizer: PreTrainedTokenizerBase
     config: TercetConfig
     max_length: int
+
+    batch_loss: ClassVar[BatchLoss | None] = None  # replaces the model's own loss terms in training
 
     # Batches
 
@@ -160,6 +199,10 @@ class Processor(ABC, Generic[Record]):
         labels = self.config.family, self.config.problem_type, self.config.id2label
         return type(self).__name__, self.options, self.max_length, labels, tokenizer_key(self.tokenizer)
 
+    def plan_epoch(self, table: Table, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
+        """Return the rows of each training batch, in the order of training."""
+        return plan_batches(token_lengths(table), batch_tokens, generator)
+
     def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         """Return the model's arguments for some rows of a table."""
         return gather(table, rows, self.tokenizer.pad_token_id or 0)
@@ -170,7 +213,7 @@ class Processor(ABC, Generic[Record]):
 
     def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
         """Yield the rows and the tensors of each validation batch. They are the same for every seed."""
-        plan = plan_batches(token_lengths(table), _VALIDATION_BATCH_TOKENS)
+        plan = plan_batches(token_lengths(table), VALIDATION_BATCH_TOKENS)
         for rows in progress_bar(plan, desc="Scoring", leave=False, delay=5, terminal_only=True):
             yield rows, to_tensors(self.collate(table, rows, seed=0, epoch=0), model.device)
 
@@ -182,7 +225,33 @@ class Processor(ABC, Generic[Record]):
     def after_training(self, model: PreTrainedModel, training: Table, validation: Table) -> None:
         """Fit the weights that need no gradient, once the best weights are in the model."""
 
+    def fit_directly(self, model: PreTrainedModel, scan: CorpusScan) -> Validation | None:
+        """Fit the weights that need no steps, before training. If the task takes no steps, also validate the model."""
+        return None
+
+    def calibrate(
+        self, model: PreTrainedModel, training: Table, records: Sequence[Record], outputs: Sequence[Any]
+    ) -> Sequence[Any]:
+        """Adjust the best model to its `outputs` for the validation records. Returns those as they are then."""
+        return outputs
+
+    def taught(self, texts: Sequence[str], record: Record | None, result: Mapping[str, Any] | None) -> Record:
+        """Make the record that a student learns: from its own record, a teacher's result for `texts`, or both."""
+        raise NotImplementedError
+
     # Scoring and predicting
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Record], table: Table) -> Validation:
+        """Evaluate, and keep the outputs if there are any, so that the best model need not be run again."""
+        return Validation(self.evaluate(model, records, table))
+
+    def baselines(self, scan: CorpusScan) -> dict[str, Sequence[Any]]:
+        """Return the outputs of simple methods for the validation records, by the method's name."""
+        return {}
+
+    def judge(self, records: Sequence[Record], outputs: Sequence[Any]) -> list[Judgement]:
+        """Set the true labels of each record beside the predicted ones, in a task that has labels."""
+        return []
 
     def evaluate(self, model: PreTrainedModel, records: Sequence[Record], table: Table) -> Metrics:
         """Compute the metrics that are cheap enough for every evaluation. The loss has no label smoothing."""

@@ -9,7 +9,7 @@ from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, rules_of
 from ..options.groups import SHARED_GROUPS, TABLE_OPTIONS
 from ..options.validation import is_set
-from . import causal_lm, classification, forecasting, masked_lm, question_answering, tagging, translation
+from . import causal_lm, classification, embedding, forecasting, masked_lm, question_answering, tagging, translation
 from .spec import TaskSpec
 
 TASKS = {
@@ -21,6 +21,7 @@ TASKS = {
         classification.SPEC,
         tagging.SPEC,
         question_answering.SPEC,
+        embedding.SPEC,
         forecasting.SPEC,
     )
 }
@@ -31,6 +32,7 @@ EVALUATION_OPTIONS = (
     *("validation_file", "validation_target_file", *DATASET_OPTIONS, *READING_OPTIONS),
     *(name for spec in TASKS.values() for name in spec.evaluation_options),
 )
+PREDICTION_OPTIONS = ("long_texts", "max_windows")
 TASK_FIELD = "tercet_task"  # in config.json: the name of the task that trained the model
 COLUMNS_FIELD = "tercet_columns"  # in config.json: the columns that the model read from its training data
 

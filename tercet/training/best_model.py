@@ -1,12 +1,14 @@
 """Remembers the weights that did best in validation."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from transformers import PreTrainedModel
 
 from ..distributed.ddp import Tensors
 from ..distributed.strategy import Strategy
+from ..tasks.base import Validation
 
 
 class BestModel:
@@ -17,13 +19,16 @@ class BestModel:
         self.metric = metric
         self.metrics: dict[str, Any] = {}  # with `best_step`; empty until a validation loss has been finite
         self.weights: Tensors = {}
+        self.outputs: Sequence[Any] = ()  # for the validation records. A checkpoint does not hold them.
         self.evaluations_without_gain = 0
 
-    def update(self, model: PreTrainedModel, step: int, metrics: dict[str, Any]) -> None:
+    def update(self, model: PreTrainedModel, step: int, validation: Validation) -> None:
+        metrics = validation.metrics
         self.evaluations_without_gain += 1
         if self._score(metrics) > (self._score(self.metrics) if self.metrics else -math.inf):
             self.metrics = {"best_step": step, **metrics}
             self.weights = self.strategy.copy_off_device(dict(model.named_parameters()))
+            self.outputs = validation.outputs
             self.evaluations_without_gain = 0
 
     def _score(self, metrics: dict[str, Any]) -> float:

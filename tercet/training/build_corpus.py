@@ -37,6 +37,7 @@ def tokenize_corpus(
     options: DataOptions,
     seed: int,
     machine: Machine,
+    records: list[Any] | None = None,
 ) -> Corpus:
     """Tokenize the corpus, or set up its stream, and report what had to be skipped or cut."""
     corpus: Corpus
@@ -44,7 +45,7 @@ def tokenize_corpus(
         corpus = StreamedCorpus(task, processor, sources, scan, seed, options.shuffle_buffer)
     else:
         with _one_process_fills_the_cache(options, machine):
-            corpus = TokenizedCorpus(task, processor, sources, scan, seed)
+            corpus = TokenizedCorpus(task, processor, sources, scan, seed, records)
     corpus.counts.report()
     corpus.check_not_empty()
     return corpus

@@ -77,6 +77,8 @@ class ModelSpec:
             stored = StoredModel.from_model(copy.deepcopy(model))
         else:
             stored = StoredModel.open(str(start.location))
+        if self.options.keep_layers:
+            stored = stored.with_lowest_layers(self.options.keep_layers)
         return stored.build(self.model_class, self.config, new_head=not start.is_checkpoint)
 
     def save(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:

@@ -35,13 +35,17 @@ def choose_model(
     """Design a new model, adapt a pretrained one to the task, or take that of a checkpoint as it is."""
     token_fields = _token_fields(tokenizer, start)
     vocabulary = 0 if tokenizer is None else len(tokenizer)
+    if needs.needs_pretrained_bert and not (start.is_pretrained and start.family == "bert"):
+        raise TercetError(
+            f"{needs.needs_pretrained_bert} needs a pretrained encoder, such as --model_name_or_path auto."
+        )
     if start.config is None:
         needs = replace(needs, config_fields=token_fields | needs.config_fields)
         config, options = design_config(options, optimization, start.family, needs, workload)
     elif start.is_checkpoint:
         config = start.config
     else:
-        overrides = checked_overrides(options, start.family, vocabulary)
+        overrides = checked_overrides(options, start.family, vocabulary) | _kept_layers(options, start.config)
         config, options = adapt_config(options, start.config, token_fields | needs.config_fields | overrides, needs)
     return ModelSpec(model_class(start.family, needs.head), config, options, start, vocabulary, token_fields)
 
@@ -85,6 +89,19 @@ def adapt_config(
         usual_length = min(positions, _default_length(needs, config.hidden_size))
     options = with_defaults(options, {"max_seq_length": usual_length})
     return _config_for_length(pretrained.family, values, options), options
+
+
+def _kept_layers(options: ModelOptions, pretrained: TercetConfig) -> Shape:
+    if not (count := options.keep_layers):
+        return {}
+    if pretrained.is_encoder_decoder:
+        raise TercetError("--keep_layers takes a BERT or a GPT, not an encoder-decoder.")
+    if count > pretrained.num_hidden_layers:
+        raise TercetError(f"--keep_layers is {count}, but the model has {pretrained.num_hidden_layers} layers.")
+    windowed = pretrained.window_layers
+    return {"num_hidden_layers": count} | (
+        {"window_layers": [one for one in windowed if one < count]} if windowed else {}
+    )
 
 
 def _default_length(needs: ModelNeeds, width: int) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 from ..data.batching.ragged import Table, token_lengths
-from ..data.batching.sampler import plan_batches, to_tensors
+from ..data.batching.sampler import to_tensors
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.position import DataPosition
 from ..data.corpus.streaming import StreamedCorpus
@@ -32,16 +32,18 @@ def iterate_batches(
     corpus: Corpus, processor: Processor[Any], hyper: Hyperparameters, shard: BatchShard, start: DataPosition
 ) -> Iterator[GlobalBatch]:
     """Yield this process's share of each batch, from `start` on."""
-    with_next = pairwise(chain(_plan_batches(corpus, hyper, start), [None]))
+    with_next = pairwise(chain(_plan_batches(corpus, processor, hyper, start), [None]))
     batches = (_collate(processor, hyper, shard, plan, is_last=after is None) for plan, after in with_next if plan)
     # Beside a GPU, the host has time to collate the next batch. On a CPU, that would take a core from training.
     return prefetched(batches) if shard.device.type == "cuda" else batches
 
 
-def _plan_batches(corpus: Corpus, hyper: Hyperparameters, start: DataPosition) -> Iterator[_PlannedBatch]:
+def _plan_batches(
+    corpus: Corpus, processor: Processor[Any], hyper: Hyperparameters, start: DataPosition
+) -> Iterator[_PlannedBatch]:
     for position, table in corpus.tables(start):
         lengths = token_lengths(table)
-        plan = plan_batches(lengths, hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key]))
+        plan = processor.plan_epoch(table, hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key]))
         already_taken = start.batches if position.random_key == start.random_key else 0
         for taken, rows in enumerate(plan[already_taken:], start=already_taken + 1):
             epochs = position.epoch if isinstance(corpus, StreamedCorpus) else position.epoch + taken / len(plan)
@@ -66,4 +68,6 @@ def _collate(
         name: torch.stack([weight * own[name] for weight, own in zip(weights, counts, strict=True)]).sum()
         for name in counts[0]
     }
-    return GlobalBatch(micro_batches, weights, targets, plan.tokens, plan.epochs, plan.position, is_last)
+    return GlobalBatch(
+        micro_batches, weights, targets, plan.tokens, plan.epochs, plan.position, is_last, processor.batch_loss
+    )

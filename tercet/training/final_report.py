@@ -1,33 +1,38 @@
 """Computes the metrics of a finished run, and tells the user what they mean."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedModel
 
 from ..data.batching.ragged import token_lengths
 from ..data.corpus.scan import CorpusScan
+from ..data.formats.writers import WRITERS
+from ..data.sources.counts import DataCounts
+from ..hub.verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
+from ..metrics.verdict import Judgement, Marks, break_down
 from ..tasks.base import Metrics, Processor
+from ..utils.files import replacing_file
+from ..utils.logging import logger
 from .checkpoints.manager import Checkpoint
 from .trainer import Trainer
 
+_MAIN_SCORES = ("f1", "spearman", "recall_at_1", "pearson")  # the first that a task has is compared with the baselines
+_MIN_STEPS = 50
 
-def final_report(
-    trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
-) -> tuple[dict[str, Any], dict[str, str]]:
-    """Score `model`, which holds the best weights. Runs once, in rank 0, without gradients.
 
-    Returns the metrics, and the text of each further file by its name. A text is saved as UTF-8, exactly as it is.
-    """
+def final_report(trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None) -> Metrics:
+    """Score `model`, which holds the best weights, and write the files of its verdict. Runs once, in rank 0."""
     corpus = trainer.corpus
     processor = trainer.processor
     records = corpus.scan.validation
     best = trainer.best.metrics
-    outputs = processor.outputs(model, records)
+    outputs = trainer.best.outputs if len(trainer.best.outputs) else processor.outputs(model, records)
     examples = len(token_lengths(corpus.first_table)) if processor.has_one_row_per_record else corpus.scan.examples
     metrics = {
         "train_examples": examples if corpus.scan.is_complete else None,
-        "validation_examples": len(corpus.scan.validation),
+        "validation_examples": len(records),
         "parameters": parameters,
         "steps": trainer.step.number,
         "epochs": round(trainer.step.epochs, 3),
@@ -40,9 +45,19 @@ def final_report(
         **processor.final_metrics(model, records, corpus.validation_table, best["loss"]),
         **processor.score_outputs(records, outputs),
     }
+    if corpus.scan.is_cross_validated:
+        metrics["cross_validated"] = True
     if corpus.scan.seen_in_training:
         metrics["without_overlap"] = _score_unseen(processor, model, corpus.scan, outputs)
-    return metrics, {}
+    if trainer.baselines:
+        metrics["baselines"] = {name: processor.score_outputs(records, own) for name, own in trainer.baselines.items()}
+    if judgements := processor.judge(records, outputs):
+        metrics |= break_down(judgements, processor.f1_average)
+    if any(metrics.get("baselines", {}).values()):
+        metrics["verdict"] = _verdict(metrics, trainer)
+    if judgements:
+        _write_verdict_files(Path(trainer.run.request.output.output_dir), metrics, judgements)
+    return metrics
 
 
 def _score_unseen(
@@ -60,7 +75,48 @@ def _score_unseen(
     return metrics
 
 
-def print_summary(trainer: Trainer, metrics: dict[str, Any]) -> None:
+def _verdict(metrics: Metrics, trainer: Trainer) -> str:
+    """Compare the model with its best baseline in one sentence. If it is no better, add the likeliest cure."""
+    score = next(name for name in _MAIN_SCORES if name in metrics)
+    baseline, scores = max(metrics["baselines"].items(), key=lambda item: item[1][score])
+    figures = f"{BASELINE_NAMES[baseline]} ({score} {metrics[score]:.3f} against {scores[score]:.3f})"
+    if metrics[score] > scores[score]:
+        is_close = metrics.get("interval", {}).get(score, [1])[0] <= scores[score]
+        return f"The model beats {figures}{', but by no more than chance could explain' if is_close else ''}."
+    is_short = trainer.run.task.takes_steps and (metrics["epochs"] < 1 or metrics["steps"] < _MIN_STEPS)
+    if not trainer.run.spec.start.is_pretrained:
+        cure = "start from a pretrained model, with --model_name_or_path auto"
+        cure += ", or train longer: this run was too short to learn" if is_short else ""
+    elif is_short:
+        cure = "the run was too short to learn, so raise --max_minutes or --max_steps"
+    elif not trainer.run.task.takes_steps:
+        cure = "add examples, or try --method fine_tune"
+    else:
+        cure = "add examples, and check the labels of the wrong ones"
+    return f"The model does not beat {figures}: {cure}."
+
+
+def _write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Judgement]) -> None:
+    def spell(marks: Marks, text: str) -> str:
+        return ", ".join(
+            f"{text[slice(*at)]}/{label}" if isinstance(at, tuple) else label for at, label in marks.items()
+        )
+
+    wrong = sorted((one for one in judgements if one.true != one.predicted), key=lambda one: -one.confidence)
+    rows = (
+        dict(enumerate([one.text, spell(one.true, one.text), spell(one.predicted, one.text), round(one.confidence, 4)]))
+        for one in wrong
+    )
+    with replacing_file(folder / "errors.csv") as path:
+        WRITERS[".csv"].write(path, ["text", "label", "predicted_label", "predicted_score"], rows, DataCounts())
+    with replacing_file(folder / "report.html") as path:
+        path.write_text(as_page(metrics), "utf-8")
+
+
+def print_summary(trainer: Trainer, metrics: Metrics) -> None:
     """Log what the user should know about the result. Runs in rank 0, after the result is saved."""
     if trainer.run.request.data.streaming:
         trainer.corpus.counts.report()
+    if "verdict" in metrics:
+        logger.info(as_terminal_text(metrics))
+        (logger.warning if "does not beat" in metrics["verdict"] else logger.info)(metrics["verdict"])

@@ -94,11 +94,12 @@ def _save_result(
         raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
     trainer.best.load_into(model.eval())
     trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
+    trainer.best.outputs = trainer.processor.calibrate(
+        model, corpus.first_table, corpus.scan.validation, trainer.best.outputs
+    )
     with replacing(options.output_dir) as folder:
         trainer.run.spec.save(model, trainer.tokenizer, folder)
-    metrics, texts = final_report(trainer, model, parameters, resumed)
-    for name, text in texts.items():
-        Path(options.output_dir, name).write_bytes(text.encode())
+    metrics = final_report(trainer, model, parameters, resumed)
     write_metrics(options.output_dir, metrics)
     info = CardInfo(options.languages or (), request.model.model_name_or_path, not corpus.sources.validation)
     write_card(options.output_dir, options.model_id, info)

@@ -9,7 +9,7 @@ from ..distributed.ddp import StrategySettings
 from ..distributed.launch import Machine
 from ..distributed.strategy import Strategy
 from ..options.fields import OnResume, rules_of
-from ..tasks.base import Processor, Task
+from ..tasks.base import Processor, Task, Validation
 from ..tasks.registry import ALL_OPTIONS
 from ..utils.logging import logger
 from .arguments.request import RunRequest
@@ -27,6 +27,10 @@ class ResolvedRun:
     spec: ModelSpec
     hyper: Hyperparameters
     machine: Machine
+
+    @property
+    def is_hurried(self) -> bool:
+        return is_hurried(self.request, self.spec)
 
     def to_options(self) -> dict[str, Any]:
         """Return the flat options that repeat the run, as run.yaml and the checkpoints hold them."""
@@ -61,6 +65,8 @@ class PreparedRun:
     corpus: Corpus
     strategy: Strategy  # which holds the model, or this process's part of it
     parameters: int  # of the whole model
+    fitted: Validation | None = None  # of a model that takes no steps
+    download_seconds: float = 0.0  # which do not count against the time limit
 
 
 def model_facts(request: RunRequest, spec: ModelSpec) -> ModelFacts:
@@ -73,6 +79,8 @@ def model_facts(request: RunRequest, spec: ModelSpec) -> ModelFacts:
 def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters: int) -> None:
     """Log the sizes of the data and the model, and the hardware."""
     accelerator = run.machine.accelerator
+    if not run.spec.start.is_pretrained and "frozen_layers" in run.request.task_spec.extra_options:
+        logger.info("This model starts from nothing. A pretrained one is usually far better: --model_name_or_path auto")
     data = f"{scan.examples:,} training examples of {workload.tokens:,} tokens" if scan.is_complete else "A stream"
     vocabulary = f", {run.spec.vocabulary:,} in the vocabulary" if run.spec.vocabulary else ""
     sharded = ", sharded" if run.machine.runtime.fsdp and accelerator.num_processes > 1 else ""
@@ -80,6 +88,11 @@ def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters:
         f"{data}, and {len(scan.validation):,} validation examples. {parameters:,} parameters{vocabulary}. "
         f"{accelerator.num_processes} × {accelerator.device.type}{sharded}, {run.machine.runtime.precision}."
     )
+
+
+def is_hurried(request: RunRequest, spec: ModelSpec) -> bool:
+    """Return whether a pretrained encoder is fine-tuned under a time limit. Its scoring must then be planned for."""
+    return bool(request.optimization.max_minutes) and may_freeze_layers(request, spec)
 
 
 def may_freeze_layers(request: RunRequest, spec: ModelSpec) -> bool:

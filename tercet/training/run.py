@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -13,6 +14,7 @@ from ..distributed.strategy import make_strategy
 from ..errors import TercetError
 from .arguments.request import RunRequest, parse_request
 from .arguments.resuming import check_same_data, merge_resumed
+from .auto_start import choose_start
 from .build_corpus import detect_languages, scan_corpus, tokenize_corpus
 from .build_model import freeze_layers
 from .build_tokenizer import build_tokenizer
@@ -22,11 +24,13 @@ from .checkpoints.manager import Checkpoint
 from .choose_model import choose_model
 from .defaults.hyperparameters import choose_hyperparameters
 from .defaults.workload import count_tokens, estimate_workload, measure_workload
+from .distillation import taught_records
 from .failures import explain_failures
 from .output import check_destinations, claim_output_dir, record_start, save_and_report
-from .resolved_run import PreparedRun, ResolvedRun, announce, model_facts
+from .resolved_run import PreparedRun, ResolvedRun, announce, is_hurried, model_facts
 from .starting_point import NO_OBJECTS, UserObjects, check_pipeline_stages, find_starting_point
-from .trainer import Trainer
+from .time_budget import affordable_examples, limit_validation, scoring_precision
+from .trainer import Trainer, eval_mode
 
 
 def train(
@@ -40,7 +44,7 @@ def train(
     """Train a model and save it, as `tercet train TASK` does.
 
     Args:
-        task: seq2seq, bert, gpt, classify, tag, qa or forecast.
+        task: seq2seq, bert, gpt, classify, tag, qa, embed or forecast.
         model: A model of tercet's to train, in place of `model_name_or_path` or `preset`. If it has the task's head,
             this very object is trained. Otherwise a new model starts from its weights.
         tokenizer: The tokenizer to use. Default: that of the folder which the model came from, or a new one.
@@ -77,7 +81,10 @@ def run_request(
         machine = detect_machine(accelerator, request.runtime, request.optimization.max_minutes)
         prepared = record_start(prepare(request, machine, checkpoint, objects))
         trainer = Trainer(prepared, with_default_callbacks(callbacks, request.output, checkpoint), started)
-        trainer.fit(resume=checkpoint)
+        if prepared.fitted:
+            trainer.accept(prepared.fitted)
+        else:
+            trainer.fit(resume=checkpoint)
         return save_and_report(trainer, prepared.parameters, checkpoint)
 
 
@@ -93,6 +100,11 @@ def prepare(
     task = task.with_defaults(scan.chosen_options)
     request = request.with_defaults(scan.chosen_options | {"languages": detect_languages(task, scan)})
 
+    request, download_seconds = (
+        choose_start(request, task, scan, machine.flops_budget) if not checkpoint else (request, 0.0)
+    )
+    task = task.with_defaults(request.values)
+    scan = task.final_scan(scan)
     start = find_starting_point(request.model, task.spec, checkpoint, objects)
     tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
     needs = task.describe(scan.sample + scan.label_examples)
@@ -101,15 +113,28 @@ def prepare(
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
-    corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine)
+    if machine.flops_budget and is_hurried(request, spec) and not checkpoint and not scan.is_cross_validated:
+        examples = affordable_examples(processor, spec.config, scan, machine.flops_budget)
+        request = request.with_defaults({"max_eval_samples": examples})
+    scan = limit_validation(scan, request.output.max_eval_samples)
+    records = None
+    if request.model.teacher:
+        records, examples = taught_records(request, task, processor, sources, scan, machine)
+        spec = replace(spec, options=replace(spec.options, teacher_examples=examples))
+    corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine, records)
     workload = measure_workload(corpus.first_table, scan, machine.flops_budget)
     validation_tokens = count_tokens(corpus.validation_table)
     hyper = choose_hyperparameters(request.optimization, model_facts(request, spec), workload, validation_tokens)
     run = ResolvedRun(request.updated(vars(tokenizer_options)), task, spec, hyper, machine)  # flattened: run.yaml
 
+    fitted = None
     if not checkpoint:
         processor.before_training(model, corpus.first_table, start.is_pretrained)
+        if needs.needs_pretrained_bert:
+            with eval_mode(model.to(machine.accelerator.device)), scoring_precision(machine, run.is_hurried):
+                fitted = processor.fit_directly(model, scan)
     freeze_layers(model, hyper.frozen_layers, train_token_embeddings=bool(request.tokenizer.add_tokens))
     parameters = model.num_parameters()
     announce(run, scan, workload, parameters)
-    return PreparedRun(run, processor, corpus, make_strategy(model, machine, run.strategy_settings()), parameters)
+    strategy = make_strategy(model, machine, run.strategy_settings())
+    return PreparedRun(run, processor, corpus, strategy, parameters, fitted, download_seconds)

@@ -15,6 +15,7 @@ from ..distributed.collectives import from_rank_zero, max_over_ranks
 from ..errors import TercetError
 from ..hub.download import read_weights
 from ..options.groups import LIMITS
+from ..tasks.base import Validation
 from ..utils.logging import logger
 from .best_model import BestModel
 from .callback import Callback
@@ -26,6 +27,7 @@ from .loop import Step, train_steps
 from .optim.optimizers import make_optimizers
 from .optim.schedule import Schedule
 from .resolved_run import PreparedRun
+from .time_budget import scoring_precision, seconds_to_finish
 
 
 @dataclass
@@ -50,12 +52,31 @@ class Trainer:
         self.callbacks = callbacks
         self.model: PreTrainedModel | None = None if self.strategy.splits_model else self.strategy.model
 
-        self.setup_seconds = from_rank_zero(time.monotonic() - started)
+        self.baselines = self.processor.baselines(self.corpus.scan) if self.accelerator.is_main_process else {}
+        self.reserved_seconds = self._seconds_to_finish()
+        self.setup_seconds = from_rank_zero(time.monotonic() - started - prepared.download_seconds)
         self.optimizers = make_optimizers(self.strategy, self.run.hyper)
-        self.schedule = Schedule(self.run.hyper, self.setup_seconds)
+        self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
         self.best = BestModel(self.strategy, self.run.task.spec.metric_for_best_model)
         self.step = Step()
         self.requests = Requests()
+
+    def _seconds_to_finish(self) -> float:
+        """Return how much of the time limit to keep for the last scoring and for saving."""
+        if not self.run.is_hurried or not self.run.task.takes_steps:
+            return 0.0
+        seconds = 0.0
+        with self.whole_model() as model:
+            if model is not None and self.accelerator.is_main_process:
+                with eval_mode(model), scoring_precision(self.run.machine, is_hurried=True):
+                    seconds = seconds_to_finish(model, self.processor, self.corpus)
+        return from_rank_zero(seconds)
+
+    def accept(self, validation: Validation) -> None:
+        """Take the model as it is, since it was fitted without steps."""
+        with self.whole_model() as model:
+            if model is not None:
+                self.best.update(model, 0, validation)
 
     def fit(self, resume: Checkpoint | None = None) -> None:
         if resume:
@@ -124,6 +145,7 @@ class Trainer:
             "data": self.corpus.scan.digests,
             "step": self.step.state_dict(),
             "setup_seconds": self.setup_seconds,
+            "reserved_seconds": self.reserved_seconds,
             **self.schedule.state_dict(),
             **self.best.state_dict(),
             "scaler": scaler and scaler.state_dict(),
@@ -132,7 +154,8 @@ class Trainer:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step = Step.from_state_dict(state["step"])
         self.setup_seconds = state["setup_seconds"]  # only the first start's set-up counts
-        self.schedule = Schedule(self.run.hyper, self.setup_seconds)
+        self.reserved_seconds = state.get("reserved_seconds", 0.0)
+        self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
         self.schedule.load_state_dict(state)
         self.best.load_state_dict(state)
         if state["scaler"] and self.accelerator.scaler:

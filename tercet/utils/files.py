@@ -17,7 +17,7 @@ _LEFT_BY_A_FAILED_RUN = {"run.yaml", "log.jsonl", "replay.jsonl", "runs", "check
 # An earlier model's files, which loading would pick up if the new model has none to replace them with.
 _STALE = (
     *("generation_config.json", "chat_template.jinja", "model*.safetensors", "model.safetensors.index.json"),
-    *("metrics.json", "tercet_part_*.py"),
+    *("metrics.json", "tercet_part_*.py", "modules.json", "sentence_bert_config.json"),
 )
 _CURES = {
     **dict.fromkeys((errno.ENOSPC, errno.EDQUOT, errno.EFBIG), "Free some space, or write to another disk."),
@@ -127,17 +127,24 @@ def replacing(folder: str) -> Iterator[Path]:
             for stale in [path for pattern in _STALE for path in Path(folder).glob(pattern)]:
                 if not Path(staging, stale.name).exists():
                     stale.unlink()
-            for path in Path(staging).iterdir():
-                path.replace(Path(folder, path.name))
+            for path in files_in(Path(staging)):
+                target = Path(folder, path.relative_to(staging))
+                target.parent.mkdir(exist_ok=True)
+                path.replace(target)
     finally:
         if is_new:
             with suppress(OSError):  # it is removed only if it has stayed empty
                 Path(folder).rmdir()
 
 
+def files_in(folder: Path) -> list[Path]:
+    """Return the files of a folder and of its subfolders."""
+    return [path for path in folder.rglob("*") if path.is_file()]
+
+
 def flush(folder: Path) -> None:
     """Write a folder's files to the disk, so that a power cut after a rename cannot leave them empty."""
-    paths = [*folder.iterdir(), folder] if os.name == "posix" else folder.iterdir()  # Windows cannot open a folder
+    paths = [*folder.rglob("*"), folder] if os.name == "posix" else files_in(folder)  # Windows cannot open a folder
     for path in paths:
         descriptor = os.open(path, os.O_RDONLY if os.name == "posix" else os.O_RDWR)
         try:

@@ -21,6 +21,8 @@ from .splits import HoldOut, Sample
 STREAM_HEAD = 50_000  # the number of records that are scanned of a stream
 _SECONDS_BEFORE_THE_BAR = 3
 _MAX_LABELS = 50_000
+_ENOUGH_EXAMPLES = 400  # in a stratified split: with these, an accuracy of 0.9 is known to within 0.03
+_MAX_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class CorpusScan:
     is_complete: bool  # whether the corpus was read to its end
     counts: DataCounts  # of reading. For a stream it covers only the validation data.
     seen_in_training: list[int] = field(default_factory=list)  # the indices of such validation records
+    is_cross_validated: bool = False  # whether `validation` is all the training records, each scored by its fold
     chosen_options: dict[str, Any] = field(default_factory=dict)  # values for the options that the data decides
     digests: list[str] = field(default_factory=list)  # of the training data and of the validation data
     cache_key: Any = None  # None in a run without a cache
@@ -57,7 +60,12 @@ class CorpusScan:
 
 
 def scan_records(
-    task: RecordReader, sources: RunSources, streaming: bool, validation_share: float, min_validation_groups: int = 1
+    task: RecordReader,
+    sources: RunSources,
+    streaming: bool,
+    validation_share: float,
+    min_validation_groups: int = 1,
+    is_stratified: bool = False,
 ) -> CorpusScan:
     """Read the training data, and keep a sample, an example of each label, and the validation records."""
     sample: Sample[Any] = Sample()
@@ -69,7 +77,7 @@ def scan_records(
         if draw := sample.wants_next():
             sample.add(draw, record, sum(map(len, task.texts(record))))
         if hold_out:
-            hold_out.add(task.split_key(record, index), record)
+            hold_out.add(task.split_key(record, index), record, task.stratum(record) if is_stratified else None)
         else:
             input_hashes.append(hash(task.input_key(record)))
         for label in task.labels(record):
@@ -82,7 +90,12 @@ def scan_records(
     if streaming:  # training reads the head again, and counts it then
         counts = DataCounts()
     if hold_out:
-        keys, validation = hold_out.choose(validation_share, min_validation_groups)
+        share = (
+            max(validation_share, min(_MAX_SHARE, _ENOUGH_EXAMPLES / sample.seen))
+            if is_stratified
+            else validation_share
+        )
+        keys, validation = hold_out.choose(share, min_validation_groups)
         examples = sample.seen - len(validation)
     else:
         keys = []

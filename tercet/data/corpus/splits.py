@@ -3,6 +3,8 @@
 import heapq
 import random
 import zlib
+from collections import Counter
+from collections.abc import Hashable
 from typing import Generic, TypeVar
 
 from ...errors import TercetError
@@ -54,36 +56,44 @@ class HoldOut(Generic[Record]):
         self.groups: dict[str, list[tuple[int, Record]]] = {}
         self.ranks: list[tuple[int, str]] = []  # a heap of the groups' negated hashes
         self.seen = 0
+        self.strata: Counter[Hashable] = Counter()  # the number of records in each
+        self.stratum_of: dict[str, Hashable] = {}  # by key
 
-    def add(self, key: str, record: Record) -> None:
+    def add(self, key: str, record: Record, stratum: Hashable = None) -> None:
         self.seen += 1
+        self.strata[stratum] += 1
         if (group := self.groups.get(key)) is None:
             # A CRC alone would rank similar keys alike; the multiplication scatters them.
             rank = (-(zlib.crc32(key.encode(errors="replace")) * 0x9E3779B1 % 2**32), key)
             if len(self.ranks) < 2 * _MAX_HELD_OUT:
                 heapq.heappush(self.ranks, rank)
             elif rank > self.ranks[0]:
-                del self.groups[heapq.heapreplace(self.ranks, rank)[1]]
+                _, dropped = heapq.heapreplace(self.ranks, rank)
+                del self.groups[dropped], self.stratum_of[dropped]
             else:
                 return
             group = self.groups[key] = []
+            self.stratum_of[key] = stratum
         if len(group) <= _MAX_HELD_OUT:  # one record over the limit marks a group as too large
             group.append((self.seen, record))
 
     def choose(self, share: float, min_groups: int = 1) -> tuple[list[str], list[Record]]:
-        """Hold out about `share` of the records. Returns the keys, and their records in the order of the corpus."""
+        """Hold out about `share` of each stratum. Returns the keys, and their records in the order of the corpus."""
         keys = [key for _, key in sorted(self.ranks, reverse=True)]
         if len(keys) < 2 * min_groups:
             raise TercetError(
                 f"{len(keys)} distinct examples are too few to hold out a validation split. "
                 "Add data, or give --validation_file."
             )
-        wanted = min(_MAX_HELD_OUT, share * self.seen)
+        total = min(_MAX_HELD_OUT, share * self.seen)
+        wanted = {stratum: total * (count / self.seen) for stratum, count in self.strata.items()}
+        if len(wanted) > 1:  # round, so that a rare label is scored too. It always keeps an example for training.
+            wanted = {stratum: min(round(size), self.strata[stratum] - 1) for stratum, size in wanted.items()}
         held = []
         for key in keys[:-min_groups]:
-            if len(self.groups[key]) <= wanted:
+            if len(self.groups[key]) <= wanted[self.stratum_of[key]]:
                 held.append(key)
-                wanted -= len(self.groups[key])
+                wanted[self.stratum_of[key]] -= len(self.groups[key])
         if len(held) < min_groups:
             held = sorted(keys, key=lambda key: len(self.groups[key]))[:min_groups]
         if any(len(self.groups[key]) > _MAX_HELD_OUT for key in held):

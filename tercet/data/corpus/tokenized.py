@@ -1,7 +1,7 @@
 """A corpus that is tokenized once, before training, into the cache or into memory."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,20 @@ from .scan import CorpusScan, with_progress
 
 class TokenizedCorpus(Corpus):
     def __init__(
-        self, task: RecordReader, encoder: RecordEncoder, sources: RunSources, scan: CorpusScan, seed: int
+        self,
+        task: RecordReader,
+        encoder: RecordEncoder,
+        sources: RunSources,
+        scan: CorpusScan,
+        seed: int,
+        records: Iterable[Any] | None = None,
     ) -> None:
+        """`records` replace those of the training data. They are kept in memory."""
         super().__init__(task, encoder, sources, scan, seed)
-        self.stored, stored_counts = self._from_cache() if scan.cache_key else self._encode_in_memory(self._records())
+        if scan.cache_key and records is None:
+            self.stored, stored_counts = self._from_cache()
+        else:
+            self.stored, stored_counts = self._encode_in_memory(records or self._records())
         self.first_table, epoch_counts = encoder.epoch_view(self.stored, seed, 0)
         self.counts += stored_counts + epoch_counts
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ...errors import TercetError
 from ...utils.iteration import peek
+from ..sources.compression import first_bytes
 from ..sources.source import Source
 from .base import BLANK_LINE, Layout, NumberedCells
 from .cells import plain_name
@@ -60,6 +61,12 @@ def resolve_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
 def has_columns(source: Source) -> bool:
     """Return whether the source is a table or holds objects, and is not just lines of text."""
     return find_format(source).layout is not Layout.LINES
+
+
+def is_delimited(source: Source) -> bool:
+    """Return whether a plain file is a table: an option says so, or each of its first lines has a TAB."""
+    lines = [line for line in first_bytes(source).split(b"\n")[:-1] if line.strip(b"\0\r ")]
+    return bool(source.delimiter or source.header or (lines and all(b"\t" in line.strip() for line in lines)))
 
 
 def holds_objects(source: Source) -> bool:

@@ -15,6 +15,7 @@ class Visibility:
     padding: Tensor | None = None  # (batch, keys), true at real tokens
     window: int | None = None  # if causal, the keys in all, including the query's own; else the keys on each side
     is_global: Tensor | None = None  # (batch or 1, keys), true at tokens that see and are seen beyond the window
+    text_numbers: Tensor | None = None  # (batch, keys), for rows that hold several texts. Each sees only itself.
     masks: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # built once, shared by the layers
 
     def in_window(self, distance: Tensor) -> Tensor:
@@ -27,6 +28,8 @@ class Visibility:
 
         The mask broadcasts to (batch, heads, queries, keys).
         """
+        if self.text_numbers is not None:
+            return self.text_numbers[:, None, -queries:, None] == self.text_numbers[:, None, None, :]
         # A sliding-window cache drops its oldest keys, so `padding` can be longer than the keys.
         real = None if self.padding is None else self.padding[:, None, None, -keys:]
         if self.window is None and (not self.causal or queries == 1):

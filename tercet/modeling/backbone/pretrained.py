@@ -14,6 +14,7 @@ from ...configuration.plugins import collect_part_files, run_part_file
 from ...errors import TercetError
 from ...portable import describe_code, write_code
 from ..layers.position_embeddings import SinusoidalPositions, sinusoids
+from .sentence_files import write_sentence_files
 from .upload_files import complete_upload
 
 _DOWNLOAD_OPTIONS = ("revision", "subfolder", "cache_dir", "token", "local_files_only")
@@ -74,6 +75,8 @@ class TercetPreTrainedModel(PreTrainedModel):
 
     def _write_code(self, folder: Path) -> None:
         write_code(folder)
+        if self.base_model is self:
+            write_sentence_files(folder, self.config)
         _, code_by_file = collect_part_files(self.modules())
         for file, code in code_by_file.items():
             (folder / file).write_bytes(code)

@@ -72,11 +72,13 @@ class Stack(TercetPreTrainedModel):
         output_hidden_states: bool | None = None,
         output_positions: Positions | None = None,
         global_attention_mask: Tensor | None = None,
+        text_numbers: Tensor | None = None,
         **unused: Any,
     ) -> StackOutput:
         """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
 
         With `output_positions`, the result is `hidden[output_positions]`, and the last block skips the other positions.
+        `text_numbers` keeps several texts in one row apart, in an encoder with full attention.
         """
         need_weights = self.config.output_attentions if output_attentions is None else output_attentions
         need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
@@ -85,7 +87,7 @@ class Stack(TercetPreTrainedModel):
         padding = _padding_mask(attention_mask)
         is_global = self._global_tokens(vectors, padding, past_length, global_attention_mask)
         context = AttentionContext(
-            Visibility(self.causal, padding, is_global=is_global),
+            Visibility(self.causal, padding, is_global=is_global, text_numbers=text_numbers),
             memory_visibility=Visibility(padding=_padding_mask(memory_mask)),
             cache=cache,
             past_length=past_length,

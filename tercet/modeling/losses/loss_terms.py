@@ -64,6 +64,9 @@ def classification_loss(
     """Compute the loss for `config.problem_type`. If that field is unset, infer it as transformers does."""
     inferred = MULTI_LABEL if labels.is_floating_point() else SINGLE_LABEL
     problem = config.problem_type or (REGRESSION if config.num_labels == 1 else inferred)
+    if problem == SINGLE_LABEL and labels.is_floating_point():  # a teacher's probabilities, each counted as a target
+        total = F.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=label_smoothing)
+        return LossTerm(total * labels.shape[-1], count_targets(labels))
     if problem == SINGLE_LABEL:
         return cross_entropy(logits, labels, label_smoothing)
     labels = labels.float().view_as(logits)

@@ -4,26 +4,50 @@ from dataclasses import dataclass
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL
 from ...options.fields import option
+from ...options.groups import HoldOutOptions
 from ..spec import TaskSpec
+
+FROZEN, HEAD_FIRST, FINE_TUNE = "frozen", "head_first", "fine_tune"
 
 
 @dataclass(frozen=True)
-class ClassificationOptions:
+class ClassificationOptions(HoldOutOptions):
     problem_type: str | None = option(
         "What the model predicts for each text.",
         otherwise="chosen from the labels",
         choices=(SINGLE_LABEL, MULTI_LABEL, REGRESSION),
     )
+    method: str | None = option(
+        "How a pretrained encoder learns: frozen fits only a linear head, and head_first then fine-tunes too.",
+        otherwise=f"{FINE_TUNE}, or what `auto` chooses",
+        choices=(FROZEN, HEAD_FIRST, FINE_TUNE),
+    )
+    long_texts: str | None = option(
+        "What is read of a text longer than --max_seq_length. With windows, all of it is read when predicting.",
+        otherwise="head_and_tail, or what the model was trained with",
+        choices=("head", "head_and_tail", "windows"),
+        earlier="head",
+    )
+    balance: bool = option("If some labels are rare, set the thresholds for the best macro F1.", True, earlier=False)
 
 
 SPEC = TaskSpec(
     name="classify",
     summary="Train a classifier or a regressor on labelled texts.",
-    example="--train_file reviews.csv --output_dir sentiment --model_name_or_path google-bert/bert-base-chinese",
+    example="--train_file reviews.csv --output_dir sentiment --model_name_or_path auto --max_minutes 5",
     task_class=f"{__name__}.task:ClassificationTask",
     heads=(SEQUENCE_CLASSIFICATION,),
     options=ClassificationOptions,
+    evaluation_options=("long_texts",),
     reading_options=("problem_type",),
-    extra_options=("family", "frozen_layers", "label_columns", "label_names"),
-    metric_for_best_model="accuracy",
+    extra_options=(
+        "family",
+        "frozen_layers",
+        "label_columns",
+        "label_names",
+        "teacher",
+        "teacher_examples",
+        "unlabelled_file",
+    ),
+    metric_for_best_model="f1",
 )

@@ -12,39 +12,55 @@ from ...configuration.heads import MULTI_LABEL, REGRESSION, problem_type_of
 from ...data.sources.counts import DataCounts
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.as_text import AS_TEXT
+from ...tokenization.boundaries import overlapping_windows
+
+LONG_TEXTS_FIELD = "tercet_long_texts"  # in config.json
+
+Features = dict[str, list[int]]
 
 
 def encode_for_classifier(
-    tokenizer: PreTrainedTokenizerBase, config: TercetConfig, inputs: Sequence[Sequence[str]]
-) -> tuple[list[dict[str, list[int]]], DataCounts]:
-    """Tokenize inputs of one text or two. An input that is too long loses its end, and is counted."""
+    tokenizer: PreTrainedTokenizerBase, config: TercetConfig, inputs: Sequence[Sequence[str]], long_texts: str
+) -> tuple[list[list[Features]], DataCounts]:
+    """Tokenize inputs of one text or two. Each gives one window or, if it is long and `long_texts` says so, several."""
     length = config.input_length
     options = {"return_attention_mask": False, "return_token_type_ids": config.family == "bert", **AS_TEXT}
     features = []
     counts = DataCounts()
     for texts in inputs:
-        encoded = tokenizer(*texts, **options)
+        encoded = dict(tokenizer(*texts, **options))
+        if len(encoded["input_ids"]) > length and len(texts) == 1 and long_texts == "windows":
+            features.append(_windows(encoded, length))
+            continue
         if len(encoded["input_ids"]) > length:
             counts.cut[f"texts longer than {length} tokens (--max_seq_length)"] += 1
-            encoded = tokenizer(*texts, truncation=True, max_length=length, **options)
-        features.append(dict(encoded) if encoded["input_ids"] else {"input_ids": [tokenizer.eos_token_id]})
+            if len(texts) == 1 and long_texts == "head_and_tail":
+                encoded = {name: ids[: length // 2] + ids[length // 2 - length :] for name, ids in encoded.items()}
+            else:
+                encoded = dict(tokenizer(*texts, truncation=True, max_length=length, **options))
+        features.append([encoded if encoded["input_ids"] else {"input_ids": [tokenizer.eos_token_id]}])
     return features, counts
 
 
+def _windows(encoded: Features, length: int) -> list[Features]:
+    """Cover a text with windows. Each keeps the first and the last token, which are an encoder's special tokens."""
+    return [
+        {name: [ids[0], *ids[1 + start : 1 + end], ids[-1]] for name, ids in encoded.items()}
+        for start, end in overlapping_windows(len(encoded["input_ids"]) - 2, length - 2)
+    ]
+
+
 @torch.no_grad()
-def classify(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, inputs: Sequence[Sequence[str]], batch_size: int = 16
-) -> tuple[list[dict[str, Any]], DataCounts]:
-    """Return a result for each input, in order, and the count of the inputs that were cut."""
-    features, counts = encode_for_classifier(tokenizer, model.config, inputs)
-    results = {}
-    for rows, batch in batches_by_length(features, batch_size, tokenizer.pad_token_id or 0, model.device):
-        for row, logits in zip(rows, model(**batch).logits.float().cpu(), strict=True):
-            results[row] = _result_of(logits, model.config)
-    return [results[row] for row in range(len(features))], counts
+def mean_logits(model: PreTrainedModel, features: Sequence[list[Features]], batch_size: int, pad_id: int) -> Tensor:
+    """Return the logits of each input, averaged over its windows: (inputs, labels)."""
+    windows = [window for own in features for window in own]
+    logits = torch.empty(len(windows), model.config.num_labels)
+    for rows, batch in batches_by_length(windows, batch_size, pad_id, model.device):
+        logits[list(rows)] = model(**batch).logits.float().cpu()
+    return torch.stack([own.mean(0) for own in logits.split(list(map(len, features)))])
 
 
-def _result_of(logits: Tensor, config: TercetConfig) -> dict[str, Any]:
+def result_of(logits: Tensor, config: TercetConfig) -> dict[str, Any]:
     problem_type = problem_type_of(config)
     if problem_type == REGRESSION:
         return {"score": logits.squeeze().tolist()}

@@ -1,5 +1,6 @@
 """Reads labelled texts, and finds their labels and problem type."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -11,15 +12,22 @@ from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL
 from ...data.corpus.run_sources import RunSources, name_of
 from ...data.corpus.scan import CorpusScan
+from ...data.formats.cells import as_number
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
 from ..base import ModelNeeds, Processor, Task, label_fields, one_line
-from . import SPEC
-from .labels import guess_problem_type, labels_of, merge_spellings, sort_labels, split_label, value_of
+from ..public_models import Start, starts_for_encoding, starts_for_tuning
+from . import FINE_TUNE, FROZEN, SPEC
+from .labels import guess_problem_type, label_key, labels_of, merge_spellings, sort_labels, split_label, value_of
+from .prediction import LONG_TEXTS_FIELD
 from .processor import ClassificationProcessor
 from .reader import Labelled, read_labelled
 
+_FEW_EXAMPLES = 1000
+_FEW_PER_LABEL = 40
+_SHORT_LENGTH = 128  # under a time limit, more examples teach more than longer ones
+_LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
 
 
@@ -74,6 +82,45 @@ class ClassificationTask(Task[Labelled]):
             _count_and_point_out(spellings, sources, is_whole=len(scan.sample) == scan.examples)
         return replace(scan, chosen_options={"problem_type": problem_type})
 
+    def stratum(self, record: Labelled) -> Hashable:
+        label = record.label
+        return label_key(label) if isinstance(label, str) and not (as_number(label) or 0) % 1 else None
+
+    def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
+        """Fit a head to a frozen encoder if there are few examples of each label. A pair of texts needs fine-tuning."""
+        examples = scan.examples + (len(scan.validation) if scan.held_out_keys else 0)
+        labels = (
+            2
+            if self.options.problem_type == REGRESSION
+            else len(_count_spellings(scan.sample, self.options.problem_type))
+        )
+        is_few = examples <= max(_FEW_EXAMPLES, _FEW_PER_LABEL * labels) and len(scan.sample[0].texts) == 1
+        method = self.options.method or (FROZEN if is_few and not must_take_steps else FINE_TUNE)
+        tokens = self.estimate_tokens(scan, _SHORT_LENGTH)
+        if method == FROZEN:
+            starts = starts_for_encoding(language, tokens * examples / scan.examples, flops, labels)
+        else:
+            starts = starts_for_tuning(language, tokens, flops)
+        length = {"max_seq_length": _SHORT_LENGTH} if flops < math.inf else {}
+        return [Start(model, options | {"method": method} | length) for model, options in starts]
+
+    @property
+    def takes_steps(self) -> bool:
+        return self.options.method != FROZEN
+
+    def final_scan(self, scan: CorpusScan) -> CorpusScan:
+        """A frozen encoder is cross-validated, so the examples that were held out are trained on too."""
+        if self.takes_steps:
+            return scan
+        if len(scan.sample) < scan.examples or not scan.is_complete:
+            raise TercetError(f"--method {FROZEN} holds all examples in memory, and these are too many. Leave it out.")
+        if not scan.held_out_keys:
+            return scan
+        records = scan.sample + scan.validation
+        return replace(
+            scan, examples=len(records), sample=records, validation=records, held_out_keys=[], is_cross_validated=True
+        )
+
     def describe(self, records: Sequence[Labelled]) -> ModelNeeds:
         problem_type = self.options.problem_type
         if problem_type == REGRESSION:
@@ -86,7 +133,12 @@ class ClassificationTask(Task[Labelled]):
             kind = problem_type.replace("_", " ").capitalize()
             logger.info(f"{kind}, {len(names)} labels: {one_line(', '.join(names))}")
         config_fields = {"problem_type": problem_type, "text_pairs": len(records[0].texts) == 2, **label_fields(names)}
-        return ModelNeeds(SEQUENCE_CLASSIFICATION, config_fields=config_fields)
+        config_fields[LONG_TEXTS_FIELD] = self.options.long_texts or "head_and_tail"
+        if self.options.method in (None, FINE_TUNE):
+            return ModelNeeds(SEQUENCE_CLASSIFICATION, config_fields=config_fields)
+        config_fields |= _LINEAR_HEAD
+        option = f"--method {self.options.method}"
+        return ModelNeeds(SEQUENCE_CLASSIFICATION, config_fields=config_fields, needs_pretrained_bert=option)
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Labelled]:
         return ClassificationProcessor(self.options, tokenizer, config, max_length)

@@ -1,19 +1,26 @@
 """Tokenizes and scores questions with their contexts."""
 
+import re
 import warnings
+import zlib
 from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from transformers import PreTrainedModel
 
 from ...data.batching.ragged import Ragged, Table
 from ...data.corpus.interfaces import Encoded
+from ...data.corpus.scan import CorpusScan
 from ...data.sources.counts import DataCounts
 from ...metrics.text_metrics import answer_scores
-from ...pipelines.answer_windows import Window, answer_windows
+from ...pipelines.answer_windows import Window, answer_windows, best_windows
 from ...pipelines.question_answering import QuestionAnsweringPipeline, ScoredContext
-from ..base import Metrics, Predictions, Processor, one_line
+from ..base import Metrics, Predictions, Processor, Validation, one_line
 from .reader import Question
+
+_NEGATIVE_EVERY = 4  # under --max_windows, one in so many questions is also trained on a window without its answer
 
 
 class QuestionAnsweringProcessor(Processor[Question]):
@@ -23,33 +30,55 @@ class QuestionAnsweringProcessor(Processor[Question]):
         features, positions = [], []
         for record in records:
             windows = self._windows(record)
-            spans = [window.positions(*record.span) if record.span else (0, 0) for window in windows]
             if windows[0].question_was_cut:
                 counts.cut["questions longer than half of --max_seq_length"] += 1
-            if record.span and set(spans) == {(0, 0)}:
+            if record.span and all(window.positions(*record.span) == (0, 0) for window in windows):
                 counts.cut["answers that no window holds whole"] += 1
+            if self.max_windows:
+                windows = best_windows(windows, self.max_windows) if validation else _to_learn(record, windows)
+            spans = [window.positions(*record.span) if record.span else (0, 0) for window in windows]
             features += [window.features() for window in windows]
             positions += spans
         table: Table = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
         table["start_positions"], table["end_positions"] = np.array(positions).T
         return Encoded(table, counts)
 
+    @property
+    def max_windows(self) -> int:
+        given = self.options.max_windows
+        return getattr(self.config, "max_windows", 0) if given is None else given
+
+    def cache_key(self) -> Any:
+        return super().cache_key(), self.max_windows
+
     def evaluate(self, model: PreTrainedModel, records: Sequence[Question], table: Table) -> Metrics:
+        return self.validate(model, records, table).metrics
+
+    def outputs(self, model: PreTrainedModel, records: Sequence[Question]) -> Sequence[str]:
+        return self.validate(model, records, self.encode_validation(records).table).outputs
+
+    def score_outputs(self, records: Sequence[Question], outputs: Sequence[str]) -> Metrics:
+        return answer_scores(list(outputs), [record.answers for record in records])
+
+    def baselines(self, scan: CorpusScan) -> dict[str, Sequence[Any]]:
+        return {"best_sentence": list(map(_best_sentence, scan.validation))}
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Question], table: Table) -> Validation:
         """Take the loss and the answers from one forward pass, since contexts are long."""
-        contexts = [ScoredContext(record.context, self._windows(record)) for record in records]
+        contexts = [ScoredContext(one.context, best_windows(self._windows(one), self.max_windows)) for one in records]
         windows = [(context, number) for context in contexts for number in range(len(context.windows))]
         total_loss = 0.0
         for rows, batch in self.batches(model, table):
             spans = zip(batch.pop("start_positions").tolist(), batch.pop("end_positions").tolist(), strict=True)
             output = model(**batch)
-            logits = zip(output.start_logits.cpu(), output.end_logits.cpu(), strict=True)
+            logits = zip(output.start_logits.float().cpu(), output.end_logits.float().cpu(), strict=True)
             for row, (start, end), padded_logits in zip(rows, spans, logits, strict=True):
                 context, number = windows[row]
                 start_logits, end_logits = context.store_logits(number, *padded_logits)
                 total_loss -= float(start_logits.log_softmax(0)[start] + end_logits.log_softmax(0)[end]) / 2
         allow_no_answer = getattr(self.config, "unanswerable_questions", False)
         answers = [context.answers(allow_no_answer=allow_no_answer)[0]["answer"] for context in contexts]
-        return {"loss": total_loss / len(windows)} | answer_scores(answers, [record.answers for record in records])
+        return Validation({"loss": total_loss / len(windows)} | self.score_outputs(records, answers), answers)
 
     @property
     def input_roles(self) -> tuple[str, ...]:
@@ -71,4 +100,21 @@ class QuestionAnsweringProcessor(Processor[Question]):
         return answer_windows(self.tokenizer, record.question, record.context, self.max_length)
 
     def _pipeline(self, model: PreTrainedModel) -> QuestionAnsweringPipeline:
-        return QuestionAnsweringPipeline(model=model, tokenizer=self.tokenizer, device=model.device)
+        parts = {"model": model, "tokenizer": self.tokenizer, "device": model.device}
+        return QuestionAnsweringPipeline(**parts, max_windows=self.max_windows)
+
+
+def _to_learn(record: Question, windows: list[Window]) -> list[Window]:
+    """Return the best window that holds the answer and, for some questions, the best that does not."""
+    ranked = best_windows(windows, len(windows))
+    holding = [window for window in ranked if record.span and window.positions(*record.span) != (0, 0)]
+    others = [window for window in ranked if window not in holding]
+    has_negative = not holding or zlib.crc32(record.question.encode(errors="replace")) % _NEGATIVE_EVERY == 0
+    return holding[:1] + (others[:1] if has_negative else [])
+
+
+def _best_sentence(record: Question) -> str:
+    """Return the sentence that shares most pairs of characters with the question."""
+    asked = set(pairwise(record.question.lower()))
+    sentences = re.split(r"(?<=[。！？；])|(?<=[.!?])\s", record.context)
+    return max(sentences, key=lambda sentence: len(asked.intersection(pairwise(sentence.lower()))))

@@ -1,5 +1,6 @@
 """Reads questions with their contexts and answers."""
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -7,11 +8,15 @@ from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import QUESTION_ANSWERING
+from ...data.corpus.scan import CorpusScan
 from ...data.sources.source import Source
 from ..base import ModelNeeds, Processor, Task
+from ..public_models import Start, starts_for_tuning
 from . import SPEC
 from .processor import QuestionAnsweringProcessor
 from .reader import Question, read_questions
+
+_SHORT_WINDOWS = {"max_seq_length": 128, "max_windows": 2}
 
 
 class QuestionAnsweringTask(Task[Question]):
@@ -34,8 +39,17 @@ class QuestionAnsweringTask(Task[Question]):
     def labels(self, record: Question) -> Iterable[Hashable]:
         return self.label_names(record)
 
+    def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
+        """Under a time limit, train on short windows that hold the answer, and read only the likeliest ones."""
+        if flops == math.inf:
+            return starts_for_tuning(language, self.estimate_tokens(scan, 10_000), flops)
+        starts = starts_for_tuning(language, self.estimate_tokens(scan, _SHORT_WINDOWS["max_seq_length"]), flops)
+        return [Start(model, options | _SHORT_WINDOWS) for model, options in starts]
+
     def describe(self, records: Sequence[Question]) -> ModelNeeds:
-        config_fields = {"unanswerable_questions": any(record.span is None for record in records)}
+        config_fields: dict[str, Any] = {"unanswerable_questions": any(record.span is None for record in records)}
+        if self.options.max_windows is not None:
+            config_fields["max_windows"] = self.options.max_windows
         return ModelNeeds(QUESTION_ANSWERING, 384, config_fields)
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Question]:

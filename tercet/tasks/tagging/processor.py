@@ -1,26 +1,37 @@
 """Tokenizes and scores tagged sentences."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers import PreTrainedModel
 
 from ...data.batching.ragged import Ragged, Table
 from ...data.corpus.interfaces import Encoded
+from ...data.corpus.scan import CorpusScan
 from ...data.sources.counts import DataCounts
 from ...metrics.label_metrics import entity_scores
+from ...metrics.verdict import Judgement
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ..base import Metrics, Predictions, Processor, one_line
+from ..base import Metrics, Predictions, Processor, Validation, one_line
 from .edges import EDGES_FIELD, count_inexact, tokenize
+from .lookup import look_up_entities
 from .prediction import find_entities, tagger_windows
 from .records import Tagged
 from .schemes import TagSet
+from .spans import parse_spans, tag_spans
 
 _INEXACT = "entities that begin or end inside a token, and so cannot be found exactly"
 
 
+Entities = list[dict[str, Any]]
+
+
 class TaggingProcessor(Processor[Tagged]):
+    """A record's output is its entities."""
+
+    f1_average = "micro"
+
     def encode(self, records: Sequence[Tagged], validation: bool = False) -> Encoded:
         """Tag every token of a word, so that all characters of a Chinese word are found. Long texts get windows."""
         tag_set = TagSet(self.config.id2label)
@@ -40,12 +51,38 @@ class TaggingProcessor(Processor[Tagged]):
     def cache_key(self) -> Any:
         return super().cache_key(), getattr(self.config, EDGES_FIELD, [])
 
+    def taught(self, texts: Sequence[str], record: Tagged | None, result: Mapping[str, Any] | None) -> Tagged:
+        assert result
+        spans = parse_spans([entity for entity in result["entities"] if entity["word"].strip()])
+        return tag_spans(texts[0], spans or (), "--unlabelled_file", DataCounts())
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> Validation:
+        found = self.outputs(model, records)
+        return Validation(super().evaluate(model, records, table) | self.score_outputs(records, found), found)
+
     def evaluate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> Metrics:
+        return self.validate(model, records, table).metrics
+
+    def outputs(self, model: PreTrainedModel, records: Sequence[Tagged]) -> list[Entities]:
+        return find_entities(model, self.tokenizer, [record.text for record in records], batch_size=32)
+
+    def score_outputs(self, records: Sequence[Tagged], outputs: Sequence[Entities]) -> Metrics:
         """Score the entities that `tercet predict` would give, as tags on the file's own words."""
-        found = find_entities(model, self.tokenizer, [record.text for record in records])
-        predicted = [_word_tags(record, entities) for record, entities in zip(records, found, strict=True)]
-        true = [list(record.tags) for record in records]
-        return super().evaluate(model, records, table) | entity_scores(predicted, true)
+        predicted = [_word_tags(record, entities) for record, entities in zip(records, outputs, strict=True)]
+        return entity_scores(predicted, [record.tags for record in records])
+
+    def baselines(self, scan: CorpusScan) -> dict[str, Sequence[Any]]:
+        return {"lookup": look_up_entities(scan.sample, scan.validation)}
+
+    def judge(self, records: Sequence[Tagged], outputs: Sequence[Entities]) -> list[Judgement]:
+        """The confidence of a sentence is that of its surest wrong entity. It is 0 if entities were only missed."""
+        judgements = []
+        for record, entities in zip(records, outputs, strict=True):
+            guessed = record._replace(tags=_word_tags(record, entities))
+            true, predicted = ({(start, end): name for start, end, name in one.entities()} for one in (record, guessed))
+            wrong = [one["score"] for one in entities if true.get((one["start"], one["end"])) != one["entity_group"]]
+            judgements.append(Judgement(record.text, true, predicted, max(wrong, default=0.0)))  # type: ignore[arg-type]
+        return judgements
 
     @property
     def input_roles(self) -> tuple[str, ...]:

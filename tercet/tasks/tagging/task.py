@@ -7,8 +7,10 @@ from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import TOKEN_CLASSIFICATION
+from ...data.corpus.scan import CorpusScan
 from ...data.sources.source import Source
 from ..base import ModelNeeds, Processor, Task, label_fields
+from ..public_models import Start, starts_for_tuning
 from . import SPEC
 from .edges import EDGES_FIELD, find_edges
 from .processor import TaggingProcessor
@@ -41,6 +43,9 @@ class TaggingTask(Task[Tagged]):
 
     def labels(self, record: Tagged) -> Iterable[Hashable]:
         return record.tags
+
+    def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
+        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops)
 
     def describe(self, records: Sequence[Tagged]) -> ModelNeeds:
         """Ask for `B-` and `I-` tags, whatever the file's scheme, since the stock pipeline groups no others."""

@@ -77,7 +77,7 @@ def parse_request(task: str, keywords: Mapping[str, Any], has_model_object: bool
 
 
 def _check_for_model_object(values: Mapping[str, Any]) -> None:
-    for name in ("model_name_or_path", "preset", "family", "config_overrides"):
+    for name in ("model_name_or_path", "preset", "family", "config_overrides", "keep_layers"):
         if values.get(name):
             raise TercetError(f"{name} cannot be combined with a model object, which already decides it.")
     check_combinations({name: value for name, value in values.items() if name != "frozen_layers"})

@@ -3,10 +3,11 @@
 from typing import Any
 
 from ...errors import TercetError
-from ...options.fields import OnResume, rules_of
+from ...options.fields import OnResume, rules_of, without_none
 from ...options.groups import LIMITS
 from ...options.validation import require_training_data
-from ...tasks.registry import ALL_OPTIONS
+from ...tasks.public_models import AUTO
+from ...tasks.registry import ALL_OPTIONS, options_of
 from ...utils.logging import logger
 from ..checkpoints.manager import Checkpoint
 from .request import RunRequest
@@ -25,7 +26,10 @@ def merge_resumed(request: RunRequest, checkpoint: Checkpoint | None) -> RunRequ
     saved_task = checkpoint.state["task"]
     if saved_task != request.task_spec.name:
         raise TercetError(f"{checkpoint.folder} is from a {saved_task} run, not a {request.task_spec.name} one.")
-    saved = checkpoint.state["options"]
+    earlier = {name: rules_of(option).earlier for name, option in options_of(request.task_spec).items()}
+    saved = without_none(earlier) | checkpoint.state["options"]
+    if request.model.model_name_or_path == AUTO:  # the checkpoint records what that stood for
+        request = request.updated({"model_name_or_path": saved["model_name_or_path"]})
     for name, before in saved.items():
         _check_change(name, before, request, checkpoint)
     merged = request.with_defaults({name: saved[name] for name in _inherited_names(request, saved)})

@@ -5,13 +5,17 @@ from typing import Any
 from ...utils.logging import logger
 from ..callback import Callback
 from ..loop import Step
+from ..time_budget import scoring_precision
 from ..trainer import Trainer, eval_mode
 
 _SAMPLES = 3
 
 
 def is_evaluation_step(trainer: Trainer, step: Step) -> bool:
-    return step.is_last or step.number % trainer.run.hyper.eval_steps == 0
+    has_time = (
+        step.seconds + 2 * trainer.reserved_seconds < trainer.schedule.max_seconds or not trainer.reserved_seconds
+    )
+    return step.is_last or (step.number % trainer.run.hyper.eval_steps == 0 and has_time)
 
 
 class Evaluation(Callback):
@@ -23,9 +27,10 @@ class Evaluation(Callback):
                 return
             with eval_mode(model):
                 corpus = trainer.corpus
-                metrics = trainer.processor.evaluate(model, corpus.scan.validation, corpus.validation_table)
-                trainer.best.update(model, step.number, metrics)
-                trainer.emit("on_evaluate", metrics)
+                with scoring_precision(trainer.run.machine, trainer.run.is_hurried):
+                    validation = trainer.processor.validate(model, corpus.scan.validation, corpus.validation_table)
+                trainer.best.update(model, step.number, validation)
+                trainer.emit("on_evaluate", validation.metrics)
         patience = trainer.run.hyper.patience
         if patience and trainer.best.evaluations_without_gain >= patience:
             trainer.requests.wind_down = True

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...errors import TercetError
-from ...utils.files import flush
+from ...utils.files import files_in, flush
 from ...utils.logging import logger
 
 CHECKPOINT_FORMAT = 1
@@ -98,7 +98,7 @@ class CheckpointManager:
         try:
             write_files(partial)
             (partial / _STATE).write_text(json.dumps({"format_version": CHECKPOINT_FORMAT, **state}, indent=1))
-            checksums = {path.name: _checksum(path) for path in partial.iterdir()}
+            checksums = {path.relative_to(partial).as_posix(): _checksum(path) for path in files_in(partial)}
             (partial / _CHECKSUMS).write_text(json.dumps(checksums))
             flush(partial)
             self._delete(folder)

@@ -1,0 +1,102 @@
+"""Finds the texts of a corpus that are nearest to a query, or that are near-duplicates of each other."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import TercetError
+from ..hub.download import ModelArgument, TokenizerArgument
+from .embed import Embedder
+from .inputs import require_at_least
+
+_COSINES_AT_ONCE = 2**24
+_ROUNDING = 1e-5  # two copies of a text may have a cosine this far below 1
+
+
+def search(
+    model: ModelArgument,
+    inputs: str | Sequence[str] | None = None,
+    *,
+    corpus: Any = None,
+    top_k: int = 5,
+    duplicates: bool = False,
+    threshold: float | None = None,
+    tokenizer: TokenizerArgument = None,
+    split: str = "test",
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Find the texts of a corpus that are nearest to each query, or the groups of near-duplicates in the corpus.
+
+    Args:
+        model: A folder, a Hub name or a loaded model. Any encoder will do.
+        inputs: A query, or a list of queries.
+        corpus: A path, a list of texts or rows, a DataFrame or a dataset.
+        top_k: The number of texts to find for each query.
+        duplicates: Whether to find the groups of near-duplicates, in place of answering queries.
+        threshold: The lowest cosine that counts. Default: 0.9 for duplicates, and no limit for queries.
+        tokenizer: A tokenizer or its name. Default: the one beside the model.
+        split: The split to read of a dataset that has several.
+        **options: How to read the corpus, such as `columns`.
+
+    Returns:
+        For each query in turn its nearest texts, each with its `text`, its cosine as `score`, its `index` in the
+        corpus, and the `query`. With `duplicates`, the `texts` and `indices` of each group, the largest group first.
+
+    Example:
+        tercet.search("embedder", "How do I get a new card?", corpus="questions.csv")[0]["text"]
+    """
+    queries = [inputs] if isinstance(inputs, str) else list(() if inputs is None else inputs)
+    _check_request(queries, duplicates, threshold)
+    require_at_least(1, top_k=top_k)
+    if corpus is None and not options.get("dataset_name"):
+        raise TercetError("--corpus is required: the texts to search in.")
+    embedder = Embedder.load(model, tokenizer)
+    texts = embedder.read(corpus, split, options)
+    indices = [index for index, text in enumerate(texts) if text.strip()]
+    if not indices:
+        raise TercetError("The corpus holds no text.")
+    vectors = _unit(embedder.embed([texts[index] for index in indices]))
+    if duplicates:
+        groups = [[indices[row] for row in rows] for rows in _near_duplicates(vectors, threshold or 0.9)]
+        return [{"texts": [texts[index] for index in group], "indices": group} for group in groups]
+    return [
+        {"text": texts[indices[row]], "score": float(cosines[row]), "index": indices[row], "query": query}
+        for query, cosines in zip(queries, _cosines(_unit(embedder.embed(queries)), vectors), strict=True)
+        for row in np.argsort(-cosines, kind="stable")[:top_k]
+        if threshold is None or cosines[row] >= threshold - _ROUNDING
+    ]
+
+
+def _check_request(queries: list[Any], duplicates: bool, threshold: float | None) -> None:
+    if bool(queries) == duplicates:
+        raise TercetError("Give either a query or --duplicates.")
+    if wrong := [query for query in queries if not isinstance(query, str) or not query.strip()]:
+        raise TercetError(f"A query must be a text, not {wrong[0]!r:.40}.")
+    if threshold is not None and not 0 < threshold <= 1:
+        raise TercetError(f"--threshold is a cosine, and must be above 0 and at most 1, not {threshold}.")
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(min=1e-12)
+
+
+def _cosines(queries: np.ndarray, corpus: np.ndarray) -> Iterator[np.ndarray]:
+    """Yield the cosines of each query with the whole corpus, in bounded memory."""
+    step = max(1, _COSINES_AT_ONCE // len(corpus))
+    for start in range(0, len(queries), step):
+        yield from (queries[start : start + step] @ corpus.T).clip(-1, 1)
+
+
+def _near_duplicates(vectors: np.ndarray, threshold: float) -> list[list[int]]:
+    """Return the groups of two rows or more, where any two rows whose cosine reaches `threshold` are in one group."""
+    group_of = np.arange(len(vectors))
+    for cosines in _cosines(vectors, vectors):
+        near = np.unique(group_of[cosines >= threshold - _ROUNDING])
+        if len(near) > 1:
+            group_of[np.isin(group_of, near)] = near[0]
+    groups = defaultdict(list)
+    for row, group in enumerate(group_of.tolist()):
+        groups[group].append(row)
+    return sorted((rows for rows in groups.values() if len(rows) > 1), key=len, reverse=True)

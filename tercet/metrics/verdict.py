@@ -1,0 +1,93 @@
+"""Breaks the result of a classifier or a tagger down by label, and says how far its scores can be trusted."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+NOTHING = "(none)"  # in the confusion matrix: where a label was missed, or given without cause
+_RESAMPLINGS = 400
+_MAX_CONFUSION_LABELS = 200
+
+Marks = Mapping[Hashable, str]  # labels, by what they are attached to: the text itself, or a span of it
+
+
+class Judgement(NamedTuple):
+    """What a model made of one example."""
+
+    text: str
+    true: Marks
+    predicted: Marks
+    confidence: float
+
+
+def break_down(judgements: Sequence[Judgement], average: str) -> dict[str, Any]:
+    """Return `per_label`, `confusion` and `interval`. `average` is how F1 is averaged: "macro" or "micro"."""
+    pairs = [
+        (row, one.true.get(place, NOTHING), one.predicted.get(place, NOTHING))
+        for row, one in enumerate(judgements)
+        for place in {**one.true, **one.predicted}
+    ]
+    labels = sorted({label for _, *both in pairs for label in both} - {NOTHING})
+    counts = [
+        _count_matrix([(row, true) for row, true, predicted in pairs if true == predicted], len(judgements), labels),
+        _count_matrix([(row, true) for row, true, _ in pairs], len(judgements), labels),
+        _count_matrix([(row, predicted) for row, _, predicted in pairs], len(judgements), labels),
+    ]
+    right, true, predicted = (np.ones(len(judgements)) @ matrix for matrix in counts)
+    per_label = {
+        label: {
+            "precision": float(right[index] / max(1, predicted[index])),
+            "recall": float(right[index] / max(1, true[index])),
+            "f1": float(2 * right[index] / (true[index] + predicted[index])),
+            "support": int(true[index]),
+        }
+        for index, label in enumerate(labels)
+    }
+    is_right = np.array([one.true == one.predicted for one in judgements])
+    return {
+        "per_label": per_label,
+        "confusion": _confusion(Counter((true, predicted) for _, true, predicted in pairs), labels),
+        "interval": _intervals(counts, is_right, average),
+    }
+
+
+def _count_matrix(marks: Sequence[tuple[int, str]], examples: int, labels: Sequence[str]) -> Any:
+    """Count each label in each example, as a sparse matrix (examples, labels)."""
+    from scipy.sparse import coo_array
+
+    columns = {label: column for column, label in enumerate(labels)}
+    places = np.array([(row, columns[label]) for row, label in marks if label != NOTHING], int).reshape(-1, 2)
+    return coo_array((np.ones(len(places)), tuple(places.T)), shape=(examples, len(labels))).tocsr()
+
+
+def _confusion(counts: Counter[tuple[str, str]], labels: Sequence[str]) -> dict[str, Any] | None:
+    """Return the matrix with a row for each true label. With very many labels there is none."""
+    if len(labels) > _MAX_CONFUSION_LABELS:
+        return None
+    names = [*labels, *([NOTHING] if any(NOTHING in pair for pair in counts) else [])]
+    return {"labels": names, "matrix": [[counts[true, predicted] for predicted in names] for true in names]}
+
+
+def _intervals(counts: Sequence[Any], is_right: np.ndarray, average: str) -> dict[str, list[float]]:
+    """Compute 95% intervals: F1's by the bootstrap over examples, and the accuracy's by Wilson's formula."""
+    examples = len(is_right)
+    generator = np.random.default_rng(0)
+    scores = []
+    for _ in range(_RESAMPLINGS):
+        weights = np.bincount(generator.integers(examples, size=examples), minlength=examples)
+        right, true, predicted = (weights @ matrix for matrix in counts)
+        total = true + predicted
+        if average == "micro" or not total.any():
+            scores.append(2 * right.sum() / max(1, total.sum()))
+        else:
+            scores.append(np.mean(2 * right[total > 0] / total[total > 0]))
+    intervals = {"f1": np.quantile(scores, [0.025, 0.975]).tolist()}
+    return intervals | ({"accuracy": wilson_interval(is_right.mean(), examples)} if average == "macro" else {})
+
+
+def wilson_interval(share: float, examples: int, z: float = 1.96) -> list[float]:
+    centre = share + z**2 / (2 * examples)
+    radius = z * np.sqrt(share * (1 - share) / examples + z**2 / (4 * examples**2))
+    return [float(np.clip(bound / (1 + z**2 / examples), 0, 1)) for bound in (centre - radius, centre + radius)]

@@ -1,0 +1,139 @@
+"""Tokenizes, batches and scores the examples of an embedding model."""
+
+import hashlib
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from transformers import PreTrainedModel
+
+from ...data.batching.ragged import Ragged, Table, token_lengths
+from ...data.corpus.interfaces import Encoded
+from ...data.sources.counts import DataCounts
+from ...tokenization.templates import Template
+from ...utils.logging import logger
+from ..base import Metrics, Processor, one_line
+from .losses import EmbeddingLoss
+from .packing import can_share_rows, pack
+from .pairing import pair_by_cropping, pair_by_label, texts_of
+from .reader import Example
+from .scoring import score_tfidf, score_vectors
+from .vectors import embed_ids, tokenize
+
+_MIN_BATCH_EXAMPLES = 4  # the losses compare examples, so a batch of one would teach nothing
+_VALIDATION_BATCH_EXAMPLES = 128
+_LOSS = EmbeddingLoss()
+
+
+@dataclass(frozen=True)
+class EmbeddingProcessor(Processor[Example]):
+    batch_loss = _LOSS
+
+    # Batches
+
+    def encode(self, records: Sequence[Example], validation: bool = False) -> Encoded:
+        records = _with_plain_text_as_pairs(records) if validation else records
+        texts = [text for record in records for text in record.texts]
+        ids, counts = tokenize(self.tokenizer, self.config, texts, self.max_length)
+        lengths = ids.lengths.reshape(len(records), -1)
+        keys = np.array([[_key(record.label or text) for text in record.texts] for record in records])
+        table: Table = {"input_ids": Ragged.from_lengths(ids.values, lengths.sum(1)), "lengths": lengths, "keys": keys}
+        if records[0].score is not None:
+            table["scores"] = np.array([record.score for record in records], np.float32)
+        if records[0].label is not None:
+            table["is_labelled"] = np.ones(len(records), np.int8)
+        return Encoded(table, counts)
+
+    def cache_key(self) -> Any:
+        return super().cache_key(), self.config.sentence_lowercase
+
+    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+        if np.asarray(stored["lengths"]).shape[1] > 1:
+            return Encoded(stored, DataCounts())
+        generator = np.random.default_rng([seed, epoch or 0, 1])  # without the 1, it would be that of the batch order
+        if "is_labelled" in stored:
+            return Encoded(pair_by_label(stored, generator), DataCounts())
+        before, after = map(len, Template.of(self.tokenizer, texts=1).special_ids)
+        return Encoded(pair_by_cropping(stored, before, after, generator), DataCounts())
+
+    def plan_epoch(self, table: Table, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
+        """Deal the examples into batches at random. A batch has `batch_tokens` on average."""
+        lengths = token_lengths(table)
+        count = min(math.ceil(lengths.sum() / batch_tokens), len(lengths) // _MIN_BATCH_EXAMPLES)
+        return np.array_split(generator.permutation(len(lengths)), max(1, count))
+
+    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+        packed = pack(texts_of(table, rows), self.tokenizer.pad_token_id or 0, can_share_rows(self.config))
+        return packed | {name: np.asarray(table[name])[rows] for name in ("keys", "scores") if name in table}
+
+    def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {}
+
+    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+        """Give the model mean pooling and vectors of length 1, unless it has a pooling already."""
+        if model.config.sentence_pooling is None:
+            model.config.update({"sentence_pooling": "mean", "sentence_normalize": True})
+
+    # Scoring
+
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Example], table: Table) -> Metrics:
+        features: dict[str, Tensor] = {name: torch.tensor(table[name]) for name in ("keys", "scores") if name in table}
+        vectors = features["vectors"] = _embed_once(model, texts_of(table)).unflatten(0, features["keys"].shape)
+        count = math.ceil(len(vectors) / _VALIDATION_BATCH_EXAMPLES)
+        batches = ({name: rows[first::count] for name, rows in features.items()} for first in range(count))
+        loss = fmean(_LOSS.loss(batch).item() for batch in batches)
+        examples = _with_plain_text_as_pairs(records)
+        own_vectors = vectors[:, : len(examples[0].texts)].flatten(0, 1)  # without the partners of labelled texts
+        return {"loss": loss} | score_vectors(examples, F.normalize(own_vectors, dim=-1).numpy())
+
+    def final_metrics(self, model: PreTrainedModel, records: Sequence[Example], table: Table, loss: float) -> Metrics:
+        baseline = score_tfidf(_with_plain_text_as_pairs(records))
+        if not baseline:
+            logger.warning("No two validation texts have the same label, so there is no recall. Give more of them.")
+        if baseline.get("spearman", 0) < -0.2:
+            logger.warning("The pairs that share more words have lower scores. A higher score must mean more similar.")
+        return {"baselines": {"tfidf": baseline}}
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Example]) -> list[str]:
+        """Show the cosine of each record's first two texts, and its score if it has one."""
+        lines = []
+        for record in records:
+            if len(record.texts) > 1:
+                ids, _ = tokenize(self.tokenizer, self.config, record.texts[:2], self.max_length)
+                first, second = embed_ids(model, ids)
+                cosine = F.cosine_similarity(first, second, dim=0).item()
+                line = f"{one_line(record.texts[0], 40)} | {one_line(record.texts[1], 40)} → {cosine:.2f}"
+                lines.append(line if record.score is None else f"{line} (scored {record.score:g})")
+        return lines
+
+
+def _key(text: str) -> int:
+    """Hash a text or a label to 64 bits, in the same way in every process. Case and spacing do not count."""
+    digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(errors="replace"), digest_size=8).digest()
+    return int.from_bytes(digest, signed=True)
+
+
+def _with_plain_text_as_pairs(records: Sequence[Example]) -> Sequence[Example]:
+    """Make plain text into pairs that can be scored: the first two thirds of a text should find its last two thirds."""
+    if len(records[0].texts) > 1 or records[0].label is not None:
+        return records
+    pairs = []
+    for record in records:
+        pieces, joint = (words, " ") if len(words := record.texts[0].split()) >= 6 else (list(record.texts[0]), "")
+        kept = math.ceil(len(pieces) * 2 / 3)
+        pairs.append(record._replace(texts=(joint.join(pieces[:kept]), joint.join(pieces[-kept:]))))
+    return pairs
+
+
+def _embed_once(model: PreTrainedModel, texts: Ragged) -> Tensor:
+    """Embed the texts, and a text that occurs several times only once."""
+    first_rows: dict[bytes, int] = {}
+    firsts = [first_rows.setdefault(texts[row].tobytes(), row) for row in range(len(texts))]
+    different, inverse = np.unique(firsts, return_inverse=True)
+    return embed_ids(model, texts.select(different))[inverse]

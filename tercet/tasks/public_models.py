@@ -1,0 +1,100 @@
+"""The public checkpoints that `--model_name_or_path auto` chooses from, and the rules that fit one to a time limit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from ..modeling.flops import FORWARD_SHARE, TokenFlops
+
+AUTO = "auto"
+_MIN_LAYERS = 3
+_MIN_TUNING_TOKENS = 60_000  # a model that would see fewer gives way to a smaller one
+_ENCODING_SHARE = 0.6  # of the time limit, for one pass of a frozen encoder
+
+
+@dataclass(frozen=True)
+class PublicModel:
+    name: str
+    layers: int
+    width: int
+    million_parameters: int
+    licence: str
+    lowercase: bool = False  # whether the vocabulary has no capitals, although its tokenizer keeps them
+
+    def flops(self, layers: int | None = None) -> TokenFlops:
+        return TokenFlops.of_shape({"hidden_size": self.width, "num_hidden_layers": layers or self.layers})
+
+
+class Start(NamedTuple):
+    """A checkpoint, with the options that suit it. Options that the user gave come first."""
+
+    model: PublicModel
+    options: dict[str, Any]
+
+
+_MINILM_6 = PublicModel("sentence-transformers/all-MiniLM-L6-v2", 6, 384, 23, "Apache-2.0")
+_MINILM_12 = PublicModel("sentence-transformers/all-MiniLM-L12-v2", 12, 384, 33, "Apache-2.0")
+_MULTILINGUAL_MINILM = PublicModel(
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 12, 384, 118, "Apache-2.0"
+)
+_E5 = PublicModel("intfloat/e5-small-v2", 12, 384, 33, "MIT")
+_ROBERTA = PublicModel("FacebookAI/roberta-base", 12, 768, 125, "MIT")
+_CHINESE_BERT = PublicModel("google-bert/bert-base-chinese", 12, 768, 102, "Apache-2.0", lowercase=True)
+_XLM_ROBERTA = PublicModel("FacebookAI/xlm-roberta-base", 12, 768, 278, "MIT")
+
+# By language, the best first. None stands for any other language, and for a mixture.
+_FOR_TUNING = {
+    "en": (_ROBERTA, _E5, _MINILM_6),
+    "zh": (_CHINESE_BERT, _XLM_ROBERTA),
+    None: (_XLM_ROBERTA, _MULTILINGUAL_MINILM),
+}
+_FOR_VECTORS = {
+    "en": (_MINILM_12, _MINILM_6, _MULTILINGUAL_MINILM),
+    "zh": (_CHINESE_BERT, _MULTILINGUAL_MINILM),
+    None: (_MULTILINGUAL_MINILM, _XLM_ROBERTA),
+}
+# MiniLM's vectors say what a text is about, which suits many intents or topics. E5's also keep its tone.
+_FOR_FEW_LABELS = _FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
+_FEW_LABELS = 5
+
+
+def starts_for_tuning(language: str | None, tokens: float, budget: float, for_vectors: bool = False) -> list[Start]:
+    """Return the checkpoints to fine-tune on `tokens` an epoch within `budget` FLOPs, the best first."""
+    wanted = min(3 * tokens, _MIN_TUNING_TOKENS)
+
+    def affordable_layers(model: PublicModel) -> int:
+        depths = range(model.layers, _MIN_LAYERS, -1)
+        return next((depth for depth in depths if wanted * model.flops(depth).in_blocks(depth // 2) <= budget), 0)
+
+    starts = []
+    for model in _by_fit(_FOR_VECTORS if for_vectors else _FOR_TUNING, language, affordable_layers):
+        layers = affordable_layers(model) or _MIN_LAYERS
+        # Unless there is time for two epochs, more examples teach more than the lower layers could learn.
+        is_short = 2 * tokens * model.flops(layers).in_blocks() > budget
+        starts.append(_start(model, layers, {"frozen_layers": layers // 2} if is_short else {}))
+    return starts
+
+
+def starts_for_encoding(language: str | None, tokens: float, budget: float, labels: int) -> list[Start]:
+    """Return the checkpoints that can encode `tokens` once within `budget` FLOPs, the best first."""
+
+    def affordable_layers(model: PublicModel) -> int:
+        layer_flops = tokens * FORWARD_SHARE * model.flops(1).total
+        return model.layers if budget == math.inf else min(model.layers, int(_ENCODING_SHARE * budget / layer_flops))
+
+    models = _by_fit(_FOR_FEW_LABELS if labels <= _FEW_LABELS else _FOR_VECTORS, language, affordable_layers)
+    return [_start(model, max(_MIN_LAYERS, affordable_layers(model)), {}) for model in models]
+
+
+def _by_fit(table: dict[str | None, Any], language: str | None, affordable_layers: Any) -> Sequence[PublicModel]:
+    """Put the checkpoints that fit whole first. A language's own checkpoint stays first with fewer layers."""
+    models = table.get(language, table[None])
+    if language == "zh":
+        return models
+    return sorted(models, key=lambda model: -affordable_layers(model) / model.layers)
+
+
+def _start(model: PublicModel, layers: int, options: dict[str, Any]) -> Start:
+    kept = {"keep_layers": layers} if layers < model.layers else {}
+    return Start(model, {"lowercase": model.lowercase, **kept, **options})

@@ -1,0 +1,63 @@
+"""Resolves `--model_name_or_path auto`, and the start of a student, into a checkpoint and the options that suit it."""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from ..architectures.stored_model import read_config
+from ..data.corpus.scan import CorpusScan
+from ..distributed.collectives import run_on_rank_zero
+from ..errors import TercetError
+from ..hub.download import load_tokenizer, weight_files
+from ..tasks.base import Task
+from ..tasks.public_models import AUTO, Start
+from ..utils.logging import logger
+from .arguments.request import RunRequest
+
+_STUDENT_DEPTH = 0.25  # of the teacher's
+
+
+def choose_start(
+    request: RunRequest, task: Task[Any], scan: CorpusScan, flops_budget: float | None
+) -> tuple[RunRequest, float]:
+    """Return the request with the checkpoint that `auto` stands for, and the seconds that its download took."""
+    options = request.model
+    if options.teacher and not (options.model_name_or_path or options.preset or options.config_overrides):
+        layers = math.ceil(_STUDENT_DEPTH * read_config(options.teacher).num_hidden_layers)
+        return request.with_defaults({"model_name_or_path": options.teacher, "keep_layers": layers}), 0.0
+    if options.model_name_or_path != AUTO:
+        return request, 0.0
+    languages = request.output.languages or ()
+    must_take_steps = options.teacher or request.values.keys() & {"max_steps", "num_train_epochs", "frozen_layers"}
+    language = languages[0] if len(languages) == 1 else None
+    starts = task.choose_starts(scan, language, flops_budget or math.inf, bool(must_take_steps))
+    if not starts:
+        raise TercetError(f"--model_name_or_path {AUTO} has no checkpoint for {request.task_spec.name}. Name a model.")
+    began = time.monotonic()
+    name, chosen = run_on_rank_zero(_first_available, starts)
+    if options.keep_layers or request.optimization.frozen_layers is not None or request.runtime.pipeline_stages > 1:
+        chosen.pop("frozen_layers", None)  # it was chosen for another depth
+    return request.with_defaults(chosen).updated({"model_name_or_path": name}), time.monotonic() - began
+
+
+def _first_available(starts: Sequence[Start]) -> tuple[str, dict[str, Any]]:
+    """Download the checkpoints in turn until one arrives. Returns its name and its options."""
+    for model, options in starts:
+        try:
+            read_config(model.name)
+            load_tokenizer(model.name)
+            weight_files(model.name)
+        except TercetError as error:
+            logger.warning(f"Cannot use {model.name}: {error}")
+            continue
+        flags = "".join(f" --{name} {str(value).lower()}" for name, value in options.items() if value)
+        logger.info(
+            f"Chose {model.name} ({model.million_parameters} million parameters, licence {model.licence})"
+            f"{' with' + flags if flags else ''}."
+        )
+        return model.name, dict(options)
+    raise TercetError(
+        f"None of the checkpoints for --model_name_or_path {AUTO} could be downloaded. Check the connection, "
+        "set HF_ENDPOINT to a mirror of the Hub, or give a model's folder."
+    )
