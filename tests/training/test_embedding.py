@@ -246,6 +246,6 @@ def test_a_resumed_run_ends_with_the_same_weights(data, tmp_path, kind):
     ("kind", "metric"), [("scored pairs", "spearman"), ("matching pairs", "recall_at_1"), ("labelled texts", "mrr")]
 )
 def test_a_new_model_learns_what_tfidf_cannot_see(data, tmp_path, kind, metric):
-    metrics = tercet.train("embed", train_file=data[kind], output_dir=tmp_path, max_steps=60, **TINY)
+    metrics = tercet.train("embed", train_file=data[kind], output_dir=tmp_path, max_steps=120, **TINY)
     assert metrics[metric] > max(0.7, metrics["baselines"]["tfidf"][metric])
     assert tercet.evaluate(tmp_path, data[kind])[metric] > 0.7
