@@ -4,11 +4,17 @@
 options, so that `--help` and mistakes are answered at once, and runs the package's `__init__` only then.
 """
 
+import os
+import signal
 import sys
 from importlib import util
 
 
 def main() -> None:
+    # During the imports, Ctrl-C ends the process at once. A library would turn KeyboardInterrupt into other errors.
+    usual_handler = signal.getsignal(signal.SIGINT)
+    if usual_handler is signal.default_int_handler:
+        signal.signal(signal.SIGINT, lambda number, frame: os._exit(128 + number))
     spec = util.find_spec("tercet")
     assert spec is not None and spec.loader is not None
     package = sys.modules["tercet"] = util.module_from_spec(spec)
@@ -16,4 +22,5 @@ def main() -> None:
 
     options = parse(sys.argv[1:])
     spec.loader.exec_module(package)
+    signal.signal(signal.SIGINT, usual_handler)
     execute(options)

@@ -4,10 +4,11 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from ..configuration.plugins import run_part_file
 from ..errors import TercetError
+from ..utils.files import DISK_FULL, writing
 from ..utils.logging import logger
 from ..version import __version__
 from . import (
@@ -39,6 +40,8 @@ COMMANDS = (
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
     """Return the options of the command, with the command's function under `run`."""
+    if hasattr(sys.stdout, "reconfigure"):  # help and results are UTF-8, like the input, whatever the locale
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = Parser(prog="tercet", description="Train and use a translator, a BERT or a GPT on your own text.")
     parser.add_argument("--version", action="version", version=f"tercet {__version__}", help="Show the version.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -61,22 +64,29 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 def execute(options: dict[str, Any]) -> None:
     """Run a parsed command. A user's mistake ends with one line and status 2."""
-    import transformers
-
-    transformers.logging.disable_progress_bar()
-    if hasattr(sys.stdout, "reconfigure"):  # results are UTF-8, like the input, whatever the locale
-        sys.stdout.reconfigure(encoding="utf-8")
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), writing("the output", only=DISK_FULL):
+            import transformers
+
+            transformers.logging.disable_progress_bar()
             warnings.showwarning = lambda message, *origin, **more: logger.warning(f"Warning: {message}")
             for path in options.pop("part_files", None) or ():
                 run_part_file(path)
             options.pop("run")(**options)
+            sys.stdout.flush()
     except TercetError as error:
         print(f"tercet: {error}", file=sys.stderr)
-        sys.exit(2)
+        _exit(2)
     except KeyboardInterrupt:
-        sys.exit(130)
+        _exit(130)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
+        _exit(141)
+
+
+def _exit(status: int) -> NoReturn:
+    """End with `status`. Results that cannot be written are dropped, or Python would report them as it exits."""
+    try:
+        sys.stdout.flush()
+    except OSError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
+    sys.exit(status)

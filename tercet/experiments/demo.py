@@ -15,14 +15,15 @@ from ..tasks.translation.reader import Pair
 from ..tasks.translation.task import TranslationProcessor
 from ..training.callbacks.evaluation import ShowSamples
 from ..training.loop import Step
-from ..training.output import write_metrics
+from ..training.output import AddsToResult
 from ..training.run import train
 from ..training.trainer import Trainer
-from ..utils.files import check_output
+from ..utils.output_folder import check_output, claim_folder, replaced_on_trial
 
 SPLIT_SIZES = {"train": 6000, "validation": 100, "test": 1000}
 SHOWN_DATE = f"{SHOWN_DAY.year}-{SHOWN_DAY.month}-{SHOWN_DAY.day}"
 _INSPECTED = ("2026-12-6", "26-6-12", "1999/03/21", "87.1.30")  # 12 is a month in the first, and a day in the second
+_REPORT = "report.html"
 _OPTIONS: dict[str, Any] = {
     "tokenizer_type": "char",
     "config_overrides": "hidden_size=64,encoder_layers=2,decoder_layers=2,dropout=0",
@@ -61,25 +62,31 @@ def demo(
     seed = parse_value(ALL_OPTIONS["seed"], seed)
     names = ("runs/demo" if number == 1 else f"runs/demo-{number}" for number in count(1))
     folder = Path(output_dir or next(name for name in names if not Path(name).exists()))
-    check_output(str(folder), parse_value(ALL_OPTIONS["overwrite_output_dir"], overwrite_output_dir))
-    files = _write_dates(folder / "data", seed)
-    data: dict[str, Any] = {"train_file": files["train"], "validation_file": files["validation"]}
-    metrics = train("seq2seq", callbacks=[_ShowReadings(on_reading)], output_dir=folder, seed=seed, **data, **_OPTIONS)
-    metrics["test_exact_match"] = evaluate(folder, files["test"])["exact_match"]
-    write_metrics(folder, metrics)
-    report = folder / "report.html"
-    inspect(folder, _INSPECTED, token="12").save(report)
-    return metrics | {"output_dir": folder, "report": report}
+    check_output(folder, parse_value(ALL_OPTIONS["overwrite_output_dir"], overwrite_output_dir))
+    data = folder / "data"
+    options = {"train_file": data / "train.tsv", "validation_file": data / "validation.tsv", "seed": seed, **_OPTIONS}
+    callbacks = [_ShowReadings(on_reading), _TestAndInspect(data / "test.tsv", folder.resolve().name)]
+    with claim_folder(data, overwrite=True), replaced_on_trial(data, _date_files(seed)):
+        metrics = train("seq2seq", callbacks=callbacks, output_dir=folder, **options)
+    return metrics | {"output_dir": folder, "report": folder / _REPORT}
 
 
-def _write_dates(folder: Path, seed: int) -> dict[str, Path]:
+def _date_files(seed: int) -> dict[str, str]:
     splits = dict(zip(SPLIT_SIZES, date_corpus(tuple(SPLIT_SIZES.values()), seed), strict=True))
     splits["validation"][0] = Pair(SHOWN_DATE, in_chinese(SHOWN_DAY))  # the replay follows this example
-    folder.mkdir(parents=True, exist_ok=True)
-    files = {name: folder / f"{name}.tsv" for name in splits}
-    for name, pairs in splits.items():
-        files[name].write_text("".join(f"{source}\t{target}\n" for source, target in pairs), encoding="utf-8")
-    return files
+    return {f"{name}.tsv": "".join(f"{one}\t{other}\n" for one, other in pairs) for name, pairs in splits.items()}
+
+
+class _TestAndInspect(AddsToResult):
+    def __init__(self, test_file: Path, name: str) -> None:
+        self.test_file = test_file
+        self.name = name
+
+    def add_to_result(self, folder: Path) -> dict[str, Any]:
+        report = inspect(folder, _INSPECTED, token="12")
+        report._details["name"] = self.name
+        report.save(folder / _REPORT)
+        return {"test_exact_match": evaluate(folder, self.test_file)["exact_match"]}
 
 
 class _ShowReadings(ShowSamples):

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from ..hub.download import read_log
+from ..utils.files import write_texts
+from ..utils.output_folder import replacing
 from ..utils.plotting import COLOURS, Curve, draw_curves, points_of
 
 _SHOWN = ("loss", "bleu", "chrf", "exact_match", "rougeL", "bits_per_byte", "accuracy", "f1", "pearson", "mae")
@@ -34,9 +36,9 @@ def write_results(folder: Path, outcomes: dict[str, list[Outcome]]) -> dict[str,
         }
     caption = "Validation figures: the mean ± the standard deviation over the seeds that did not diverge."
     page = f"{format_table(results)}\n\n{caption}\n\n![The loss of every run](curves.svg)\n"
-    (folder / "results.md").write_text(page, "utf-8")
-    (folder / "results.json").write_text(json.dumps(results, indent=1, ensure_ascii=False) + "\n", "utf-8")
-    (folder / "curves.svg").write_text(_draw_curves(outcomes) or "", "utf-8")
+    figures = json.dumps(results, indent=1, ensure_ascii=False) + "\n"
+    with replacing(folder) as new:
+        write_texts(new, {"results.md": page, "results.json": figures, "curves.svg": _draw_curves(outcomes) or ""})
     return results
 
 

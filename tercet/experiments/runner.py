@@ -15,8 +15,9 @@ from ..errors import Diverged, TercetError
 from ..options.fields import without_none
 from ..options.values import read_options_file
 from ..training.run import train
-from ..utils.files import check_empty, check_writable, lock_output_dir
+from ..utils.files import replacing_file
 from ..utils.logging import logger
+from ..utils.output_folder import check_output, claim_folder
 from .results import Outcome, write_results
 from .study import Settings, Study, Vary, plan_study
 
@@ -44,18 +45,17 @@ def compare(
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise TercetError("compare runs in one process. Start it without a launcher.")
     study = plan_study(os.fspath(base), [vary] if isinstance(vary, str) else vary, seeds, without_none(options))
-    _check_folder(study.folder)
-    with lock_output_dir(str(study.folder)):
+    with claim_folder(study.folder, overwrite=True):
+        _check_folder(study.folder)
         results = _run_study(study)
     logger.info(f"\nThe table, the curves and every run's figures are in {study.folder}")
     return results
 
 
 def _check_folder(folder: Path) -> None:
-    check_writable(str(folder))
     if not (folder / _RUNS_FOLDER).is_dir():
         try:
-            check_empty(str(folder))
+            check_output(folder, overwrite=False)
         except TercetError:
             raise TercetError(f"{folder} holds something other than a comparison. Choose another folder.") from None
 
@@ -103,8 +103,8 @@ def _run_once(folder: Path, settings: Settings, start: Path | None = None) -> Ou
         except Diverged as error:
             logger.warning(str(error))
             record = {"metrics": {}, "diverged": True}
-        path.with_suffix(".partial").write_text(json.dumps(record | {"asked": asked}))
-        path.with_suffix(".partial").replace(path)
+        with replacing_file(path) as new:
+            new.write_text(json.dumps(record | {"asked": asked}))
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
     return Outcome(settings["seed"], folder, record["metrics"], record.get("diverged", False))
 

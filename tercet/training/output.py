@@ -15,12 +15,17 @@ from transformers import PreTrainedModel
 from ..distributed.collectives import require_same_everywhere, run_on_rank_zero
 from ..errors import Diverged
 from ..hub.model_card import CardInfo, write_card
+from ..hub.model_folder import replacing_model
 from ..hub.upload import check_access, open_repository, push
 from ..options.groups import OutputOptions
-from ..utils.files import check_empty, check_writable, lock_output_dir, replacing
+from ..utils.files import write_texts
 from ..utils.logging import is_rank_zero, logger
+from ..utils.output_folder import check_output, claim_folder
+from ..utils.own_files import holds_model
+from .callback import Callback
 from .callbacks.trackers import find_trackers
-from .checkpoints.manager import Checkpoint, find_checkpoint
+from .checkpoints.manager import Checkpoint, find_checkpoint, size_of_checkpoints
+from .checkpoints.records import copy_records, end_records, start_records
 from .final_report import final_report, print_summary
 from .resolved_run import PreparedRun
 from .trainer import Trainer
@@ -28,12 +33,19 @@ from .trainer import Trainer
 _LIBRARIES = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
 
 
+class AddsToResult(Callback):
+    """A callback that has files or metrics of its own for the result."""
+
+    def add_to_result(self, folder: Path) -> dict[str, Any]:
+        """Write more files into `folder`, which holds the new model and its logs. Returns more metrics."""
+        return {}
+
+
 @contextmanager
 def claim_output_dir(options: OutputOptions) -> Iterator[Checkpoint | None]:
     """Lock the output folder, and refuse one that is not empty. Gives the checkpoint to resume from, or None."""
     with ExitStack() as held:
-        run_on_rank_zero(check_writable, options.output_dir)
-        run_on_rank_zero(held.enter_context, lock_output_dir(options.output_dir))
+        run_on_rank_zero(held.enter_context, claim_folder(options.output_dir, overwrite=True))
         name = options.resume_from_checkpoint
         checkpoint = find_checkpoint(name, options.output_dir) if name else None
         require_same_everywhere(
@@ -41,8 +53,7 @@ def claim_output_dir(options: OutputOptions) -> Iterator[Checkpoint | None]:
             "does not find the checkpoint that rank 0 does. Share --output_dir, or copy it to each machine.",
         )
         resumes_in_place = checkpoint and checkpoint.belongs_to(options.output_dir)
-        if not options.overwrite_output_dir and not resumes_in_place:
-            run_on_rank_zero(check_empty, options.output_dir)
+        run_on_rank_zero(check_output, options.output_dir, options.overwrite_output_dir or resumes_in_place)
         yield checkpoint
 
 
@@ -60,11 +71,12 @@ def record_start(prepared: PreparedRun) -> PreparedRun:
     if options.push_to_hub:
         full_name = run_on_rank_zero(open_repository, options.model_id, options.hub_private_repo)
         run = replace(run, request=run.request.updated({"hub_model_id": full_name}))
-    if is_rank_zero():
-        versions = {name: _version(name) for name in _LIBRARIES}
-        record = {"task": run.request.task_spec.name, **run.to_options(), "versions": versions}
-        text = yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
-        Path(options.output_dir, "run.yaml").write_text(text, "utf-8")
+    versions = {name: _version(name) for name in _LIBRARIES}
+    record = {"task": run.request.task_spec.name, **run.to_options(), "versions": versions}
+    text = yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
+    start = run.spec.start
+    checkpoint = Path(str(start.location)) if start.is_checkpoint else None
+    run_on_rank_zero(start_records, options.output_dir, text, checkpoint)
     return replace(prepared, run=run)
 
 
@@ -76,6 +88,7 @@ def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | Non
     if is_rank_zero():
         print_summary(trainer, metrics)
         logger.info(f"The model is in {options.output_dir}")
+        _mention_checkpoints(Path(options.output_dir, "checkpoints"))
     trainer.accelerator.wait_for_everyone()
     if options.push_to_hub and is_rank_zero():
         logger.info(f"Uploaded to {push(options.output_dir, options.model_id, private=options.hub_private_repo)}")
@@ -86,28 +99,47 @@ def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | Non
 def _save_result(
     trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
 ) -> dict[str, Any]:
-    """Save the best weights, and only then compute the slow metrics, so that a failure there loses no model."""
-    request = trainer.run.request
-    options = request.output
+    """Write the model, its metrics, its records and its card, and swap them for the folder's earlier result."""
     corpus = trainer.corpus
+    output_dir = trainer.run.request.output.output_dir
     if not trainer.best.metrics:
         raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
     trainer.best.load_into(model.eval())
     trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
-    trainer.best.outputs = trainer.processor.calibrate(
-        model, corpus.first_table, corpus.scan.validation, trainer.best.outputs
-    )
-    with replacing(options.output_dir) as folder:
+
+    def save_model(folder: Path) -> None:
         trainer.run.spec.save(model, trainer.tokenizer, folder)
-    metrics = final_report(trainer, model, parameters, resumed)
-    write_metrics(options.output_dir, metrics)
-    info = CardInfo(options.languages or (), request.model.model_name_or_path, not corpus.sources.validation)
-    write_card(options.output_dir, options.model_id, info)
+        copy_records(output_dir, folder)
+
+    try:
+        metrics, texts = final_report(trainer, model, parameters, resumed)
+    except BaseException:
+        if not holds_model(Path(output_dir)):  # a model without its scores is better than none
+            with replacing_model(Path(output_dir)) as folder:
+                save_model(folder)
+        raise
+    with replacing_model(Path(output_dir)) as folder:
+        save_model(folder)
+        write_texts(folder, texts)
+        for callback in trainer.callbacks:
+            if isinstance(callback, AddsToResult):
+                metrics |= callback.add_to_result(folder)
+        write_texts(folder, {"metrics.json": json.dumps(metrics, indent=2, ensure_ascii=False) + "\n"})
+        _write_card(trainer, folder)
+    end_records(output_dir)
     return metrics
 
 
-def write_metrics(folder: str | Path, metrics: dict[str, Any]) -> None:
-    Path(folder, "metrics.json").write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", "utf-8")
+def _write_card(trainer: Trainer, folder: Path) -> None:
+    request = trainer.run.request
+    held_out = not trainer.corpus.sources.validation
+    info = CardInfo(request.output.languages or (), request.model.model_name_or_path, held_out)
+    write_card(str(folder), request.output.model_id, info)
+
+
+def _mention_checkpoints(folder: Path) -> None:
+    if size := size_of_checkpoints(folder):
+        logger.info(f"{folder} ({size / 1e6:,.1f} MB) is needed only to train for longer. You can delete it.")
 
 
 def _version(library: str) -> str | None:

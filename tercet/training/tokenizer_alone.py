@@ -1,5 +1,6 @@
 """`tercet tokenizer`: trains a tokenizer without a model."""
 
+from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
@@ -15,8 +16,9 @@ from ..options.validation import check_combinations, require_training_data
 from ..options.values import parse_values
 from ..tokenization import trainers
 from ..tokenization.special_tokens import set_special_tokens
-from ..utils.files import check_output
 from ..utils.logging import logger
+from ..utils.output_folder import claim_folder, replacing
+from ..utils.own_files import holds_model
 
 
 def train_tokenizer(**options: Any) -> PreTrainedTokenizerBase:
@@ -36,15 +38,24 @@ def train_tokenizer(**options: Any) -> PreTrainedTokenizerBase:
     values = parse_values(options, {name: known[name] for name in TOKENIZER_COMMAND_OPTIONS})
     require_training_data(values)
     check_combinations(values)
-    settings = make_group(TokenizerOptions, values)
     output = make_group(OutputOptions, values)
     if not output.output_dir:
         raise TercetError("--output_dir is required.")
-    check_output(output.output_dir, output.overwrite_output_dir)
+    folder = Path(output.output_dir)
+    with claim_folder(folder, output.overwrite_output_dir):
+        if holds_model(folder):
+            raise TercetError(f"{folder} holds a model, which works only with its own tokenizer. Choose another folder.")
+        tokenizer = _train(make_group(DataOptions, values), make_group(TokenizerOptions, values))
+        with replacing(folder) as new:
+            tokenizer.save_pretrained(new)
+    logger.info(f"A {values.get('tokenizer_type') or 'bpe'} tokenizer of {len(tokenizer):,} tokens is in {folder}")
+    return tokenizer
 
+
+def _train(data: DataOptions, settings: TokenizerOptions) -> PreTrainedTokenizerBase:
     counts = DataCounts()
     sample: Sample[str] = Sample()
-    for source in sources_of(counting_into(counts, resolve_sources(make_group(DataOptions, values)).training)):
+    for source in sources_of(counting_into(counts, resolve_sources(data).training)):
         for text in read_all_texts(source):
             if draw := sample.wants_next():
                 sample.add(draw, text, len(text))
@@ -56,6 +67,4 @@ def train_tokenizer(**options: Any) -> PreTrainedTokenizerBase:
     tokenizer = trainers.train_tokenizer(texts, kind, size, settings.lowercase)
     if kind == "wordpiece":
         set_special_tokens(tokenizer, "bert")
-    tokenizer.save_pretrained(output.output_dir)
-    logger.info(f"A {kind} tokenizer of {len(tokenizer):,} tokens is in {output.output_dir}")
     return tokenizer

@@ -1,27 +1,45 @@
-"""The cache of what can be made again. An entry is a folder, named by a hash of all that its content depends on."""
+"""The cache of what can be made again. An entry is a folder, named by a hash of all that its content depends on.
+
+When the cache outgrows its limit, the entries that were used longest ago are deleted, except those still in use.
+"""
 
 import hashlib
 import json
 import os
 import re
 import shutil
+import uuid
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from ..errors import TercetError
-from .files import flush
+from .files import WriteFailed, flush, writing
 from .logging import logger
 
 _ENTRY = re.compile(r"[a-z0-9]+-[0-9a-f]{24}(\.partial)?")
 _RECORD = "entry.json"
+_DEFAULT_GIGABYTES = 10.0
+# A lock for each entry that this process used last, which is more than one run needs. Dropping a lock releases it.
+_in_use: deque[BaseFileLock] = deque(maxlen=8)
 
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "tercet")
     return Path(os.environ.get("TERCET_CACHE") or default)
+
+
+def cache_limit() -> float:
+    """Return the size in bytes to which the cache is trimmed."""
+    text = os.environ.get("TERCET_CACHE_GB") or _DEFAULT_GIGABYTES
+    with suppress(ValueError):
+        if float(text) >= 0:
+            return float(text) * 1e9
+    raise TercetError(f"TERCET_CACHE_GB is {text!r}. Set it to a number of gigabytes, such as 10.")
 
 
 def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None]) -> Path:
@@ -32,29 +50,68 @@ def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None])
     entry = cache_folder() / f"{kind}-{hashlib.sha256(ascii(key).encode()).hexdigest()[:24]}"
     partial = entry.with_suffix(".partial")
     lock = FileLock(entry.with_suffix(".lock"))
+    limit = cache_limit()
     try:
-        entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds users' text
-        try:
-            lock.acquire(timeout=5)
-        except Timeout:
-            logger.info(f"Waiting for another run, which is writing {entry}")
-            lock.acquire()
-        try:
-            if _record(entry).get("sizes") != _sizes(entry):
-                for leftover in (entry, partial):
-                    shutil.rmtree(leftover, ignore_errors=True)
-                partial.mkdir()
-                build(partial)
-                (partial / _RECORD).write_text(json.dumps({"about": about, "sizes": _sizes(partial)}))
-                flush(partial)
-                partial.rename(entry)
-        finally:
-            shutil.rmtree(partial, ignore_errors=True)
-            lock.release()
-    except OSError as error:
-        advice = "Free some space, see `tercet cache`, or set TERCET_CACHE to another folder"
-        raise TercetError(f"Cannot write to the cache {entry.parent}: {error.strerror or error}. {advice}.") from error
+        with writing(f"the cache {entry.parent}"):
+            entry.parent.mkdir(parents=True, exist_ok=True, mode=0o700)  # it holds users' text
+            try:
+                lock.acquire(timeout=5)
+            except Timeout:
+                logger.info(f"Waiting for another run, which is writing {entry}")
+                lock.acquire()
+            try:
+                if _record(entry).get("sizes") != _sizes(entry):
+                    for leftover in (entry, partial):
+                        shutil.rmtree(leftover, ignore_errors=True)
+                    partial.mkdir()
+                    build(partial)
+                    (partial / _RECORD).write_text(json.dumps({"about": about, "sizes": _sizes(partial)}))
+                    flush(partial)
+                    partial.rename(entry)
+                _mark_in_use(entry)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+                lock.release()
+    except WriteFailed as error:
+        raise TercetError(f"{error} See `tercet cache`, or set TERCET_CACHE to another folder.") from error
+    _trim(limit)
     return entry
+
+
+def _mark_in_use(entry: Path) -> None:
+    """Note the time of this use, and hold a lock that keeps the entry until the process ends or has moved on."""
+    os.utime(entry)
+    _count_users(entry)  # which clears away the locks of earlier runs
+    _in_use.append(FileLock(entry.with_suffix(f".{uuid.uuid4().hex}.lock"), thread_local=False))
+    _in_use[-1].acquire()
+
+
+def _count_users(entry: Path) -> int:
+    """Count the locks that processes hold on an entry, and delete the others. The caller has the entry's own lock."""
+    users = 0
+    for path in entry.parent.glob(f"{entry.name}.*.lock"):
+        try:
+            with FileLock(path, timeout=0):
+                pass
+        except Timeout:
+            users += 1
+        else:
+            path.unlink(missing_ok=True)
+    return users
+
+
+def _trim(limit: float) -> None:
+    """Delete entries, from the least recently used, until the cache is within `limit` bytes."""
+    with suppress(FileNotFoundError):  # another run is changing the cache, and will trim it
+        entries = sorted(list_cache(), key=lambda entry: entry["path"].stat().st_mtime_ns)
+        size = sum(entry["bytes"] for entry in entries)
+        for entry in entries:
+            if size <= limit:
+                break
+            with suppress(OSError), FileLock(entry["path"].with_suffix(".lock"), timeout=0):
+                if not _count_users(entry["path"]):
+                    shutil.rmtree(entry["path"])
+                    size -= entry["bytes"]
 
 
 def _sizes(entry: Path) -> dict[str, int]:
@@ -98,8 +155,12 @@ def clear_cache() -> list[dict[str, Any]]:
         try:
             with FileLock(entry["path"].with_suffix(".lock"), timeout=0):
                 shutil.rmtree(entry["path"])
+                _count_users(entry["path"])
         except Timeout:
             logger.info(f"{entry['path'].name} stays, since a run is writing it.")
+        except OSError as error:
+            cure = "Check its permissions, and end any run that uses it."
+            raise TercetError(f"Cannot delete {entry['path']}: {error.strerror}. {cure}") from error
         else:
             deleted.append(entry)
     return deleted

@@ -5,14 +5,18 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
 from ...errors import TercetError
+from ...utils.own_files import own_paths
 from .datasets import dataset_sources, is_path, is_saved_dataset, open_dataset
 from .source import STANDARD_INPUT, Source
 
 _NOT_DATA = re.compile(r"(\.|~\$|__MACOSX|readme|licen[cs]e|thumbs\.db|desktop\.ini)", re.IGNORECASE)
+_WILDCARD = re.compile(r"[*?[]")
 
 
 def find_sources(given: Any, settings: Source, split: str = "train") -> list[Source]:
@@ -46,12 +50,27 @@ def _sources_at_path(name: str, settings: Source, split: str) -> list[Source]:
     if Path(name).is_dir():
         inside = (path.relative_to(name) for path in Path(name).rglob("*") if path.is_file())
         files = [str(Path(name, path)) for path in inside if not any(map(_NOT_DATA.match, path.parts))]
-    elif name == STANDARD_INPUT or os.path.lexists(name) or not re.search(r"[*?[]", name):
+    elif name == STANDARD_INPUT or os.path.lexists(name) or not _WILDCARD.search(name):
         return [replace(settings, name=name)]
     else:
         files = list(filter(os.path.isfile, glob.glob(name, recursive=True)))
+    files = _without_results(files, name)
     if not files:
         raise TercetError(f"There is no file {'in' if Path(name).is_dir() else 'that matches'} {name}.")
     files.sort(key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), file))  # part2 before part10
     settings.notices.say(name, f"{len(files):,} files, from {files[0]} to {files[-1]}")
     return [replace(settings, name=file) for file in files]
+
+
+def _without_results(files: list[str], name: str) -> list[str]:
+    """Leave out what tercet has written into output folders within the folder or the pattern `name`."""
+    top = Path(name)
+    if not top.is_dir():
+        top = Path(*takewhile(lambda part: not _WILDCARD.search(part), top.parts))
+    own_in = cache(own_paths)
+
+    def is_result(path: Path) -> bool:
+        folders = path.parents[: len(path.parts) - len(top.parts)]
+        return any(not own_in(folder).isdisjoint((path, *folders)) for folder in folders)
+
+    return [file for file in files if not is_result(Path(file))]

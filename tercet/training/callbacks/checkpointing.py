@@ -2,6 +2,8 @@
 
 import time
 
+from torch import nn
+
 from ...options.groups import OutputOptions
 from ...utils.logging import logger
 from ..callback import Callback
@@ -14,7 +16,15 @@ class Checkpointing(Callback):
     def __init__(self, options: OutputOptions, resumed: Checkpoint | None) -> None:
         self.options = options
         self.manager = CheckpointManager(options.output_dir, options.save_total_limit, resumed)
+        self.is_resumed = resumed is not None
         self.saved_at = time.monotonic()
+
+    def on_train_begin(self, trainer: Trainer, step: Step) -> None:
+        """Copy resumed weights into memory. They are mapped from a file, which Windows could not prune otherwise."""
+        if self.is_resumed:
+            for weight in trainer.strategy.weights.values():
+                if type(weight) is nn.Parameter and weight.is_cpu:  # a shard is a copy already
+                    weight.data = weight.data.clone()
 
     def on_step_end(self, trainer: Trainer, step: Step) -> None:
         minutes = (time.monotonic() - self.saved_at) / 60

@@ -9,8 +9,10 @@ from typing import Any
 
 from tqdm import tqdm
 
+from ...utils.files import writing
 from ...utils.logging import logger, progress_bar
 from ..callback import Callback
+from ..checkpoints.records import records_dir
 from ..loop import Step
 from ..trainer import Trainer
 from .evaluation import is_evaluation_step
@@ -22,7 +24,7 @@ class Logging(Callback):
     """Runs in rank 0, and before `Evaluation`, whose time does not count against the training speed."""
 
     def __init__(self, output_dir: str, logging_steps: int) -> None:
-        self.path = Path(output_dir, "log.jsonl")
+        self.path = records_dir(output_dir) / "log.jsonl"
         self.logging_steps = logging_steps
         self.unlogged: list[Step] = []
 
@@ -64,7 +66,7 @@ class Logging(Callback):
             "tokens_per_second": round(speed),
             **{f"eval_{name}": value for name, value in validation.items()},
         }
-        with self.path.open("a", encoding="utf-8") as log:
+        with writing(self.path), self.path.open("a", encoding="utf-8") as log:
             log.write(json.dumps(line) + "\n")
         trainer.emit("on_log", line)
         shown_loss = math.nan if loss is None else loss
@@ -75,7 +77,7 @@ class Logging(Callback):
 
 def truncate_log(path: Path, last_step: int) -> None:
     """Remove the lines after `last_step`, which a resumed run writes again, and half a line that a kill has left."""
-    with path.open("a+b") as file:
+    with writing(path), path.open("a+b") as file:
         file.seek(0)
         size = 0
         for line in file:

@@ -3,11 +3,12 @@
 import json
 import math
 import time
-from pathlib import Path
 from typing import Any
 
 from ...inspection.history import REPLAY
+from ...utils.files import writing
 from ..callback import Callback
+from ..checkpoints.records import records_dir
 from ..loop import Step
 from ..trainer import Trainer, eval_mode
 from .logging import truncate_log
@@ -25,7 +26,7 @@ class Replay(Callback):
     """Runs in rank 0. A model that is split over processes is at hand only during evaluations."""
 
     def __init__(self, output_dir: str) -> None:
-        self.path = Path(output_dir, REPLAY)
+        self.path = records_dir(output_dir) / REPLAY
         self.smoothed_loss = self.snapshot_loss = math.nan
         self.seconds_spent = 0.0
 
@@ -64,5 +65,5 @@ class Replay(Callback):
             frame = trainer.processor.snapshot(trainer.model, trainer.corpus.scan.validation[0])
         if frame:
             loss = self.smoothed_loss if math.isfinite(self.smoothed_loss) else None
-            with self.path.open("a", encoding="utf-8") as file:
+            with writing(self.path), self.path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps({"step": step.number, "loss": loss, **frame}, ensure_ascii=False) + "\n")

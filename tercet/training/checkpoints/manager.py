@@ -1,21 +1,25 @@
 """Finds, checks, writes and prunes checkpoints. Each is a model folder with more in it, and is whole or absent."""
 
+import filecmp
 import json
+import os
 import re
 import shutil
-import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 from ...errors import TercetError
-from ...utils.files import files_in, flush
+from ...utils.files import backup_path, checksum, flush, list_files, writing
 from ...utils.logging import logger
+from .records import LOGS, copy_records
 
 CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
 _CHECKSUMS = "checksums.json"
+_WEIGHTS = ("model.safetensors", "best.safetensors")
 _FOLDER_NAME = re.compile(r"step-(\d+)")
 
 
@@ -33,7 +37,7 @@ class Checkpoint:
         """Read the state, after checking every file against its checksum."""
         try:
             checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
-            changed = [name for name in (_STATE, *checksums) if checksums.get(name) != _checksum(folder / name)]
+            changed = [name for name in (_STATE, *checksums) if checksums.get(name) != checksum(folder / name)]
         except (OSError, ValueError, TypeError) as error:
             unreadable = Path(getattr(error, "filename", None) or _CHECKSUMS).name
             raise DamagedCheckpoint(f"The checkpoint {folder} is damaged: {unreadable} cannot be read.") from error
@@ -83,6 +87,7 @@ class CheckpointManager:
     """Keeps the newest checkpoints of one run. Those of other runs are deleted once it has written one of its own."""
 
     def __init__(self, output_dir: str, limit: int, resumed: Checkpoint | None) -> None:
+        self.output_dir = output_dir
         self.parent = Path(output_dir, "checkpoints")
         self.limit = limit
         self.kept: list[Path] = []
@@ -93,42 +98,80 @@ class CheckpointManager:
         """Write a checkpoint under a temporary name, and rename it when it is whole. Returns its folder."""
         folder = self.parent / f"step-{step:08}"
         partial = self.parent / ".partial"
-        self._delete(partial)
-        partial.mkdir(parents=True)
-        try:
-            write_files(partial)
-            (partial / _STATE).write_text(json.dumps({"format_version": CHECKPOINT_FORMAT, **state}, indent=1))
-            checksums = {path.relative_to(partial).as_posix(): _checksum(path) for path in files_in(partial)}
-            (partial / _CHECKSUMS).write_text(json.dumps(checksums))
-            flush(partial)
-            self._delete(folder)
-            partial.rename(folder)
-        finally:
+        with writing(self.parent):
             shutil.rmtree(partial, ignore_errors=True)
-        self.kept = [*self.kept, folder][-self.limit :]
-        for old in set(_list_checkpoints(self.parent)) - set(self.kept):
-            self._delete(old)
+            try:
+                partial.mkdir(parents=True)
+                write_files(partial)
+                copy_records(self.output_dir, partial, LOGS)
+                self._share_weights(partial)
+                (partial / _STATE).write_text(json.dumps({"format_version": CHECKPOINT_FORMAT, **state}, indent=1))
+                checksums = {name: checksum(partial / name) for name in list_files(partial)}
+                (partial / _CHECKSUMS).write_text(json.dumps(checksums))
+                flush(partial)
+                self._delete(folder)
+                partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+            self.kept = [*self.kept, folder][-self.limit :]
+            for old in set(_list_checkpoints(self.parent)) - set(self.kept):
+                self._delete(old)
         return folder
 
+    def _share_weights(self, folder: Path) -> None:
+        """Make the best weights a hard link to the checkpoint before, if that has the same file.
+
+        The delivered model is never linked: users change it, and a link would change a checkpoint with it.
+        """
+        best = folder / "best.safetensors"
+        link = folder / ".link"
+        for earlier in (previous / name for previous in self.kept[-1:] for name in _WEIGHTS):
+            with suppress(OSError):  # one of the files is absent, or the file system has no links
+                if filecmp.cmp(earlier, best, shallow=False):
+                    os.link(earlier, link)
+                    link.replace(best)
+                    return
+        link.unlink(missing_ok=True)
+
     def _delete(self, folder: Path) -> None:
-        """Rename a folder before deleting it, so that a kill leaves no half of a checkpoint behind."""
+        """Delete a checkpoint, but not the files that a user has put into it.
+
+        It is renamed first, so that a kill leaves no half of a checkpoint behind.
+        """
         trash = self.parent / ".discarded"
         shutil.rmtree(trash, ignore_errors=True)
-        if folder.exists():
-            shutil.rmtree(folder.rename(trash))
+        if not folder.exists():
+            return
+        own = _own_files(folder)
+        if set(list_files(folder)) <= own:
+            shutil.rmtree(folder.rename(trash), ignore_errors=True)
+            return
+        backup = folder.rename(backup_path(folder))
+        for name in own.intersection(list_files(backup)):
+            (backup / name).unlink()
+        logger.warning(f"Your own files in {folder} are now in {backup}.")
+
+
+def size_of_checkpoints(parent: Path) -> int:
+    """Return the bytes that the checkpoints in `parent` take. Files that are linked count once."""
+    files = [(folder / name).stat() for folder in _list_checkpoints(parent) for name in list_files(folder)]
+    return sum({file.st_ino: file.st_size for file in files}.values())
+
+
+def _own_files(folder: Path) -> set[str]:
+    """Return the files that were written as the checkpoint `folder`. Without their list, the large ones are known."""
+    try:
+        return {_CHECKSUMS, *json.loads((folder / _CHECKSUMS).read_bytes())}
+    except (OSError, ValueError, TypeError):
+        is_checkpoint = (folder / _STATE).exists()
+        return {_CHECKSUMS, _STATE, "optimizer.safetensors", *_WEIGHTS} if is_checkpoint else set()
 
 
 def _list_checkpoints(parent: Path) -> list[Path]:
-    return sorted((path for path in parent.glob("step-*") if _FOLDER_NAME.fullmatch(path.name)), key=_step_of)
+    """List the checkpoints by step. A folder that only has such a name is another program's."""
+    named = (path for path in parent.glob("step-*") if _FOLDER_NAME.fullmatch(path.name))
+    return sorted((path for path in named if (path / _STATE).exists() or (path / _CHECKSUMS).exists()), key=_step_of)
 
 
 def _step_of(folder: Path) -> int:
     return int(folder.name.removeprefix("step-"))
-
-
-def _checksum(path: Path) -> int:
-    total = 0
-    with path.open("rb") as file:
-        while chunk := file.read(2**22):
-            total = zlib.crc32(chunk, total)
-    return total
