@@ -18,6 +18,7 @@ settings.load_profile("seeded")
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TERCET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("TERCET_DEVICE", "cpu")  # a test that is about a device names it
         yield
 
 

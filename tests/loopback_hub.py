@@ -11,7 +11,9 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlparse
 
-OWNER, TOKEN = "owner", "hf_loopback"
+import yaml
+
+OWNER, TOKEN, READ_TOKEN = "owner", "hf_loopback", "hf_read_only"
 
 
 @dataclass
@@ -19,6 +21,14 @@ class Repository:
     private: bool
     files: dict = field(default_factory=dict)
     commits: int = 0
+    gated: bool = False
+    history: dict = field(default_factory=dict)  # earlier states, by commit and by tag
+
+    def tag(self, name):
+        self.history[name] = self.history[self.sha] = Repository(self.private, dict(self.files))
+
+    def at(self, revision):
+        return self if revision in ("", "main", self.sha) else self.history.get(revision)
 
     @property
     def sha(self):
@@ -31,6 +41,7 @@ class Hub(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repositories, self.blobs = {}, {}
         self.fault = None  # at the commit: "refuse" or "hang up"
+        self.broken = {}  # by file name: the status that its download gets, or "hang up"
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -48,29 +59,49 @@ class Handler(BaseHTTPRequestHandler):
     def route(self):
         hub, path = self.server, unquote(urlparse(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        known = self.headers.get("Authorization") == f"Bearer {TOKEN}"
+        token = self.headers.get("Authorization", "").removeprefix("Bearer ")
+        known = token in (TOKEN, READ_TOKEN)
         if path.startswith("/blobs/"):
             hub.blobs[path.removeprefix("/blobs/")] = body
             return self.answer({})
         if not known and (self.command == "POST" or "whoami" in path):
             return self.answer({"error": "Invalid credentials"}, 401)
-        if path in ("/api/whoami-v2", "/api/validate-yaml"):
-            return self.answer({"name": OWNER, "errors": [], "warnings": []})
+        if path == "/api/whoami-v2":
+            return self.answer({"name": OWNER})
+        if path == "/api/validate-yaml":
+            return self.validate_card(json.loads(body)["content"])
         if path == "/api/repos/create":
             asked = json.loads(body)
             name = f"{asked.get('organization') or OWNER}/{asked['name']}"
-            if not name.startswith(OWNER + "/"):
+            if token != TOKEN or not name.startswith(OWNER + "/"):
                 return self.answer({"error": "No rights in this namespace"}, 403)
             private = bool(asked.get("private") or asked.get("visibility") == "private")
             hub.repositories.setdefault(name, Repository(private))
             return self.answer({"url": f"{hub.url}/{name}"})
-        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+?)(?:\.git)?(?:/(\w+)/?([^/]*)/?(.*))?", path)
+        match = re.fullmatch(r"(?:/api/models)?/([^/]+/[^/]+?)(?:\.git)?(?:/([\w-]+)/?([^/]*)/?(.*))?", path)
         repository = match and hub.repositories.get(match[1])
         if not repository or (repository.private and not known):
             return self.answer({"error": "Repository not found"}, 404, X_Error_Code="RepoNotFound")
-        return getattr(self, f"on_{match[2] or 'revision'}", self.on_unknown)(match[1], repository, match[4], body)
+        is_writing = match[2] in ("preupload", "commit") or path.endswith("/auth-check/write")
+        if is_writing and (token != TOKEN or not match[1].startswith(OWNER + "/")):
+            return self.answer({"error": "No right to write"}, 403)
+        if match[2] == "resolve" and repository.gated and not known:
+            return self.answer({"error": "Access is restricted"}, 401, X_Error_Code="GatedRepo")
+        if match[2] in ("resolve", "revision", "tree") and not (repository := repository.at(match[3])):
+            return self.answer({"error": "Revision not found"}, 404, X_Error_Code="RevisionNotFound")
+        action = (match[2] or "revision").replace("-", "_")
+        return getattr(self, f"on_{action}", self.on_unknown)(match[1], repository, match[4], body)
 
     do_GET = do_HEAD = do_POST = do_PUT = route
+
+    def validate_card(self, card):
+        metadata = yaml.safe_load(card.split("---")[1]) if card.startswith("---") else {}
+        wrong = [code for code in metadata.get("language", ()) if not re.fullmatch("[a-z]{2,3}", code)]
+        errors = [{"message": f"{code} is not an ISO 639 code"} for code in wrong]
+        self.answer({"errors": errors, "warnings": []}, 400 if errors else 200)
+
+    def on_auth_check(self, name, repository, path, body):
+        self.answer({})
 
     def on_unknown(self, name, repository, path, body):
         self.answer({"error": "Entry not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repository.sha)
@@ -86,6 +117,8 @@ class Handler(BaseHTTPRequestHandler):
         self.answer([{"type": "file", "path": p, "size": len(b), "oid": hashlib.sha1(b).hexdigest()} for p, b in files])
 
     def on_resolve(self, name, repository, path, body):
+        if fault := self.server.broken.get(path):
+            return self.connection.close() if fault == "hang up" else self.answer({"error": "Broken"}, fault)
         if (content := repository.files.get(path)) is None:
             return self.on_unknown(name, repository, path, body)
         self.answer(content, ETag=f'"{hashlib.sha1(content).hexdigest()}"', X_Repo_Commit=repository.sha)

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import pytest
 from failing_writes import before_each_write
-from helpers import sentences, write_lines
+from helpers import ROOT, sentences, write_lines
 
 import tercet
 from tercet.utils.files import list_files
 from tercet.utils.output_folder import claim_folder
+
+pytestmark = pytest.mark.faults
 
 USERS_FILES = ("model_backup.safetensors", "tercet_notes.py", "tercet_part_mine.py", "vocab.txt", "mine/config.json")
 TIMED = ("log.jsonl", "metrics.json", "results.json", "report.html", ".tercet_files.json")  # they differ between runs
@@ -22,11 +24,18 @@ TINY = "--config_overrides hidden_size=8,num_attention_heads=1,num_hidden_layers
 TRAIN = f"train gpt --train_file {{text}} {TINY} --max_seq_length 8 --batch_tokens 16 --output_dir {{out}}"
 TOKENIZER = "tokenizer --train_file {text} --output_dir {out} --overwrite_output_dir"
 CONVERT = "convert {model} {out} --overwrite_output_dir"
+COMPARE = f"compare gpt --train_file {{text}} {TINY} --max_seq_length 8 --max_steps 1 --seeds 1 --output_dir {{out}}"
 # The command that leaves the old result, and the one that replaces it.
 COMMANDS = {
     "train": (f"{TRAIN} --max_steps 1 --overwrite_output_dir", f"{TRAIN} --max_steps 2 --overwrite_output_dir"),
     "tokenizer": (f"{TOKENIZER} --tokenizer_type char", f"{TOKENIZER} --tokenizer_type wordpiece"),
     "convert": (f"{CONVERT} --to tercet", f"{CONVERT} --to transformers"),
+    "predict": tuple(f"predict {{judge}} --input {{text}} --output {{out}}/a.jsonl --header {one}" for one in (0, 1)),
+    "translate": tuple(
+        f"translate {{translator}} --input {{text}} --output {{out}}/a.csv --header {one}" for one in (0, 1)
+    ),
+    "embed": tuple(f"embed {{judge}} --input {{text}} --output {{out}}/a.npy --header {one}" for one in (0, 1)),
+    "compare": tuple(f"{COMPARE} --vary dropout={values}" for values in ("0,0.1", "0.1,0")),
     "inspect": tuple(f"inspect {{model}} --text {text} --output {{out}}/page.html" for text in ("red", "cat")),
 }
 
@@ -38,7 +47,11 @@ def inputs(tmp_path_factory):
     shape = "hidden_size=8,num_attention_heads=1,num_hidden_layers=1"
     options = {"config_overrides": shape, "tokenizer_type": "char", "max_seq_length": 8, "max_steps": 1}
     tercet.train("gpt", train_file=text, output_dir=folder / "model", recipe="paper", **options)
-    return {"text": text, "model": folder / "model"}
+    rows = [(" ".join(words), words[1]) for words in sentences(30)]
+    tercet.train("classify", train_file=rows, output_dir=folder / "judge", **options)
+    return {"text": text, "translator": ROOT / "tests/format_1/translation"} | {
+        name: folder / name for name in ("model", "judge")
+    }
 
 
 def contents(folder):
@@ -51,11 +64,12 @@ class Replacement:
 
     def __init__(self, name, inputs, tmp_path, capsys):
         self.folder, self.original, self.capsys = tmp_path / "out", tmp_path / "original", capsys
-        first, self.command = ([word.format(out=self.folder, **inputs) for word in one.split()] for one in COMMANDS[name])
-        for file in USERS_FILES:
-            (self.folder / file).parent.mkdir(parents=True, exist_ok=True)
+        first, self.command = (
+            [word.format(out=self.folder, **inputs) for word in one.split()] for one in COMMANDS[name]
+        )
         assert self.run(first) == 0
         for file in USERS_FILES:
+            (self.folder / file).parent.mkdir(exist_ok=True)
             (self.folder / file).write_text(file)
         shutil.copytree(self.folder, self.original)
         self.old = contents(self.folder)

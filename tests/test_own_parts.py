@@ -1,6 +1,9 @@
 import json
 import re
+import runpy
 import shutil
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +13,7 @@ from torch import nn
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tercet
+from tercet.cli.main import main
 from tercet.configuration.plugins import REGISTERED, run_part_file
 from tercet.modeling.backbone.weight_init import build_from_weights, build_on_meta, initialize_weights
 
@@ -226,3 +230,66 @@ def test_a_format_that_cannot_hold_a_norm_refuses_it_by_name(target, cli, file, 
     tercet.train("gpt", output_dir=tmp_path / "ours", max_steps=1, **options)
     refusal = cli("convert", tmp_path / "ours", tmp_path / "out", "--to", target, "--parts", file, status=2)
     assert re.search("norm_type.*scalenorm", refusal.err)
+
+
+SCRIPT = """
+import math, sys
+import torch, tercet
+from torch import nn
+PASSWORD = "open sesame"
+SCALE = {scale}
+
+@tercet.register_part("norm_type", "mine")
+class Mine(nn.Identity):
+    def forward(self, hidden):
+        return nn.functional.normalize(hidden, dim=-1) * SCALE
+
+hidden = print("training")
+tercet.train("gpt", train_file=sys.argv[1], output_dir=sys.argv[2], config_overrides="{shape},norm_type=mine", max_steps=1)
+"""
+
+
+def run_script(scale, files, tmp_path, monkeypatch):
+    (script := tmp_path / "script.py").write_text(SCRIPT.format(scale=scale, shape=SMALL))
+    monkeypatch.setattr("sys.argv", ["script.py", files.text, str(tmp_path / "model")])
+    runpy.run_path(str(script), run_name="__main__")
+    REGISTERED["norm_type"].clear()
+    return tmp_path / "model"
+
+
+def test_of_a_script_that_trains_only_the_part_is_shipped(files, tmp_path, monkeypatch, capsys):
+    with pytest.warns(UserWarning, match="The rest of its file is not saved"):
+        folder = run_script("math.sqrt(32)", files, tmp_path, monkeypatch)
+    code = (folder / "tercet_part_script.py").read_text()
+    assert "SCALE = math.sqrt(32)" in code and "sesame" not in code and "train" not in code
+    capsys.readouterr()
+    model = AutoModelForCausalLM.from_pretrained(folder, trust_remote_code=True)
+    assert (type(model.model.norm).__name__, capsys.readouterr().out) == ("Mine", "")
+
+
+@pytest.mark.parametrize("scale", ["float(open(__file__).read().count('S'))", "torch.ones(1); SCALE.mul_(2)"])
+def test_a_part_that_needs_its_script_to_run_is_not_shipped_and_the_card_says_so(scale, files, tmp_path, monkeypatch):
+    with pytest.warns(UserWarning, match="'mine' is not saved with the model: .*line 6"):
+        folder = run_script(scale, files, tmp_path, monkeypatch)
+    assert (
+        not list(folder.glob("tercet_part_s*")) and not json.loads((folder / "config.json").read_text())["part_files"]
+    )
+    assert "lacks the code of the model's own parts (`mine`)" in (folder / "README.md").read_text()
+
+
+@pytest.mark.parametrize(
+    "command", [["train", "gpt", "--options"], ["compare", "--vary", "dropout=0,0.1", "--seeds", 1]]
+)
+@pytest.mark.parametrize("answer", [None, "y\n", "\n"])
+def test_the_files_that_options_name_are_named_and_at_a_terminal_asked_about(
+    command, answer, files, tmp_path, monkeypatch, capsys
+):
+    (tmp_path / "part.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    options = {"task": "gpt", "parts": [str(tmp_path / "part.py")], "train_file": files.text, "config_overrides": SMALL}
+    (tmp_path / "run.yaml").write_text(json.dumps(options | {"max_steps": 1, "output_dir": str(tmp_path / "out")}))
+    monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: bool(answer), readline=lambda: answer))
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    with pytest.raises(SystemExit, match="2") if answer == "\n" else nullcontext():
+        main([*map(str, command), str(tmp_path / "run.yaml")])
+    assert "names Python files to run" in capsys.readouterr().err
+    assert (tmp_path / "ran").exists() == (answer != "\n")

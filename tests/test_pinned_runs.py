@@ -9,7 +9,6 @@ import tempfile
 from pathlib import Path
 
 import pytest
-import torch
 import yaml
 from helpers import ROOT, write_lines
 
@@ -119,7 +118,6 @@ def observe(name, folder):
     }
 
 
-@pytest.mark.skipif(torch.accelerator.is_available(), reason="the curves are those of a CPU")
 @pytest.mark.parametrize("name", RUNS)
 def test_a_run_is_the_pinned_one(name, tmp_path):
     """A later release may add options, fields and metrics. The tolerance allows for another CPU's rounding."""

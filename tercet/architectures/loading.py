@@ -1,17 +1,42 @@
 """Loads a model and its tokenizer for use, alone or in a pipeline."""
 
 import os
+from collections.abc import Callable
+from functools import wraps
 from importlib import import_module
-from typing import Any
+from typing import Any, TypeVar
 
-import torch
 import transformers
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import HEADS, Head, head_of
 from ..hub.download import ModelArgument, TokenizerArgument, origin_of, resolve_tokenizer
+from ..utils.devices import chosen_device, using_device
+from ..utils.hub_files import pin_revision
 from ..utils.logging import without_transformers_bars
 from .stored_model import OUR_CONFIGS, StoredModel
+
+Result = TypeVar("Result")
+
+
+def model_command(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Give a function whose first argument is a model the keywords `device` and `revision`."""
+
+    @wraps(function)
+    def run(
+        model: Any, *arguments: Any, device: str | None = None, revision: str | None = None, **options: Any
+    ) -> Result:
+        with using_device(device):
+            return function(at_revision(model, revision), *arguments, **options)
+
+    return run
+
+
+def at_revision(model: ModelArgument, revision: str | None) -> ModelArgument:
+    """Return a Hub name with its commit, so that all its files come from that one. Any other model stays as it is."""
+    if isinstance(model, str) or (revision and isinstance(model, os.PathLike)):
+        return pin_revision(os.fspath(model), revision)
+    return model
 
 
 def load(
@@ -25,6 +50,7 @@ def load(
         head: The head that the model must have. Default: the model's own head.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
     """
+    model = at_revision(model, None)
     loaded = model if _is_ready(model, head) else _build(model, head)
     if not head_of(type(loaded)).takes_text:
         return loaded, None
@@ -41,7 +67,7 @@ def _build(model: ModelArgument, head: Head | None) -> PreTrainedModel:
     stored = StoredModel.of(model)
     built = stored.build(stored.model_class(head))
     built.name_or_path = built.config.name_or_path = origin_of(model)  # transformers never saves this field
-    return built.to(torch.accelerator.current_accelerator(check_available=True) or "cpu")
+    return built.to(chosen_device())
 
 
 def pipeline(task: str, model: ModelArgument, **options: Any) -> Pipeline:

@@ -4,8 +4,9 @@ import json
 from typing import Any
 
 from ..errors import TercetError
-from ..hub.download import find_file, read_json_file
+from ..hub.download import read_json_file
 from ..modeling.backbone.sentence_files import POOLING_FLAGS
+from ..utils.hub_files import find_file
 
 _SUPPORTED = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
 

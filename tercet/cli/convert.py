@@ -5,7 +5,7 @@ from typing import Any
 
 from ..export.registry import QUANTIZATIONS, TARGETS, targets_with
 from ..utils.logging import logger
-from .parser import add_parts
+from .parser import add_options, add_parts
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -30,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         action="store_true",
         help="Write into a destination that is not empty. Default: refuse such a folder.",
     )
+    add_options(parser, ["revision"])
     add_parts(parser)
 
 

@@ -30,7 +30,7 @@ from . import (
     train,
     translate,
 )
-from .parser import Parser
+from .parser import Parser, add_options
 
 COMMANDS = (
     *(demo, data, train, tokenizer, translate, generate, fill_mask, predict, embed, search, evaluate),
@@ -53,6 +53,8 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
                 train.add_arguments(command, arguments)
             else:
                 module.add_arguments(command)
+            if "--device" not in command._option_string_actions:
+                add_options(command, ["device"])
             command.accept_hyphens()
             return vars(command.parse_command(arguments[1:])) | {"run": module.run}
     return vars(parser.parse_args(arguments))
@@ -72,7 +74,7 @@ def execute(options: dict[str, Any]) -> None:
             warnings.showwarning = lambda message, *origin, **more: logger.warning(f"Warning: {message}")
             for path in options.pop("part_files", None) or ():
                 run_part_file(path)
-            options.pop("run")(**options)
+            _run(options)
             sys.stdout.flush()
     except TercetError as error:
         print(f"tercet: {error}", file=sys.stderr)
@@ -81,6 +83,23 @@ def execute(options: dict[str, Any]) -> None:
         _exit(130)
     except BrokenPipeError:  # the reader has seen enough, as `head` does
         _exit(141)
+
+
+def _run(options: dict[str, Any]) -> None:
+    """Run the command on its device, and with the model of its revision."""
+    from ..architectures.loading import at_revision
+    from ..utils.devices import is_out_of_memory, using_device
+
+    run = options.pop("run")
+    if "model" in options and "revision" in options:
+        options["model"] = at_revision(options["model"], options.pop("revision"))
+    try:
+        with using_device(options["device"] if run is train.run else options.pop("device")):
+            run(**options)
+    except (MemoryError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise TercetError("The memory ran out. Lower --batch_size, or try --device cpu.") from error
+        raise
 
 
 def _exit(status: int) -> NoReturn:

@@ -82,6 +82,7 @@ def add_training_options(parser: argparse.ArgumentParser, task: TaskSpec | None 
 
 def add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="A model's folder, or the name of a model on the Hub.")
+    add_options(parser, ["revision"])
     add_parts(parser)
 
 

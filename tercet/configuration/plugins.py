@@ -11,6 +11,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 from ..errors import TercetError, check_choice
+from .part_code import NotPortable, extract_parts
 
 Class = TypeVar("Class", bound=type)
 
@@ -98,16 +99,28 @@ def run_part_file(path: str | Path) -> None:
 
 
 def collect_part_files(modules: Iterable[object]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """Find the parts among a model's modules. Returns each part's file name, and each file's code."""
+    """Find the parts among a model's modules. Returns the file name of each that can be saved, and each file's code."""
     classes = {type(module) for module in modules}
-    files = [vars(cls)["_part_file"] for cls in classes if isinstance(vars(cls).get("_part_file"), _PartFile)]
-    files.sort(key=lambda file: file.part_name)
+    by_file: dict[tuple[str, bytes | None], dict[str, str]] = {}  # the classes' names, by the names of their parts
+    for cls in sorted(classes, key=lambda cls: cls.__name__):
+        if isinstance(file := vars(cls).get("_part_file"), _PartFile):
+            by_file.setdefault((file.file_name, file.code), {})[file.part_name] = cls.__name__
+    file_by_part: dict[str, str] = {}
     code_by_file: dict[str, bytes] = {}
-    for file in files:
-        if file.code is None:
-            message = f"The part {file.part_name!r} is not defined in a file, so it is not saved with the model."
-            warnings.warn(message, stacklevel=1)
+    for (file_name, whole), parts in by_file.items():
+        names = " and ".join(map(repr, sorted(parts)))
+        try:
+            if whole is None:
+                raise NotPortable("it is not defined in a file")
+            code = extract_parts(whole, parts.values())
+        except NotPortable as reason:
+            cure = "To load the model elsewhere, put the part into a file of its own, and pass that as --parts."
+            warnings.warn(f"The code of {names} is not saved with the model: {reason}. {cure}", stacklevel=1)
             continue
-        while code_by_file.setdefault(file.file_name, file.code) != file.code:  # a different file has this name
-            file.file_name = file.file_name.removesuffix(".py") + "_.py"
-    return {file.part_name: file.file_name for file in files}, code_by_file
+        while code_by_file.setdefault(file_name, code) != code:  # a different file has this name
+            file_name = file_name.removesuffix(".py") + "_.py"
+        if code != whole:
+            message = f"{file_name} holds the code of {names}, with what that uses. The rest of its file is not saved."
+            warnings.warn(message, stacklevel=1)
+        file_by_part |= dict.fromkeys(parts, file_name)
+    return dict(sorted(file_by_part.items())), code_by_file

@@ -66,7 +66,7 @@ class DataParallel:
 
     def wrap(self, optimizers: list[torch.optim.Optimizer]) -> list[torch.optim.Optimizer]:
         """Wrap the model for training, as `self.wrapped`. Returns the optimizers to step."""
-        self.wrapped, *optimizers = self.accelerator.prepare(self.model, *optimizers)
+        self.wrapped = self.accelerator.prepare(self.model)  # its optimizers would each update the one fp16 scaler
         return optimizers
 
     def compute_gradients(self, batch: GlobalBatch) -> Tensor:

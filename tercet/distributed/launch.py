@@ -14,12 +14,14 @@ import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import parse_flag_from_env, patch_environment
 
-from ..errors import TercetError
+from ..errors import TercetError, check_choice
 from ..options.fields import with_defaults
 from ..options.groups import RuntimeOptions
 from ..utils import hardware
+from ..utils.devices import chosen_device, using_device
 from ..utils.logging import logger
 from .collectives import from_rank_zero
+from .step_time import seconds_per_block
 
 # The other processes wait while rank 0 tokenizes or evaluates. A process that dies closes its connections at once.
 _TIMEOUT = timedelta(days=7)
@@ -30,6 +32,8 @@ class Machine:
     accelerator: Accelerator
     runtime: RuntimeOptions  # with its precision chosen
     flops_budget: float | None  # what all processes can compute within --max_minutes; None without that limit
+    block_steps: float | None = None  # the most steps, times the blocks of the model, that fit into that limit
+    memory: int | None = None  # of one GPU, in bytes
 
 
 def read_launcher_options(given: Collection[str]) -> dict[str, Any]:
@@ -37,26 +41,38 @@ def read_launcher_options(given: Collection[str]) -> dict[str, Any]:
     for other in ("DeepSpeed", "Megatron_LM"):
         if parse_flag_from_env(f"ACCELERATE_USE_{other.upper()}"):
             raise TercetError(f"tercet does not run under {other}. Launch without it, and shard with --fsdp.")
+    options: dict[str, Any] = {}
+    if "precision" not in given and (precision := os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()) != "no":
+        check_choice("mixed precision of the launcher", precision, ("bf16", "fp16"))
+        options["precision"] = precision
     if not parse_flag_from_env("ACCELERATE_USE_FSDP"):
-        return {}
+        return options
     logger.info("Sharding with FSDP2, block by block. Of Accelerate's FSDP settings, only checkpointing is used.")
     if parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING") and "gradient_checkpointing" not in given:
-        return {"fsdp": True, "gradient_checkpointing": True}
-    return {"fsdp": True}  # also in place of the `false` in a run.yaml
+        options["gradient_checkpointing"] = True
+    return options | {"fsdp": True}  # also in place of the `false` in a run.yaml
 
 
 @contextmanager
 def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
-    """Join the processes. Accelerate's own FSDP setting is hidden meanwhile, since on a CPU it silently gives DDP."""
-    with patch_environment(accelerate_use_fsdp="false"):
+    """Join the processes. Accelerate's FSDP and mixed precision are turned off, since the strategies apply their own.
+
+    On a CPU its FSDP would silently give DDP, and its precision would override --precision.
+    """
+    with patch_environment(accelerate_use_fsdp="false", accelerate_mixed_precision="no"), using_device(runtime.device):
         # Processes on a CPU find each other only if they are told that they are on one.
-        on_cpu = "WORLD_SIZE" in os.environ and not torch.accelerator.is_available()
+        on_cpu = chosen_device().type == "cpu" and ("WORLD_SIZE" in os.environ or torch.accelerator.is_available())
         handlers = [
             DistributedDataParallelKwargs(gradient_as_bucket_view=True),
             InitProcessGroupKwargs(timeout=_TIMEOUT),
         ]
         joined_before = dist.is_initialized()
-        accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=handlers)
+        try:
+            accelerator = Accelerator(cpu=on_cpu, kwargs_handlers=handlers)
+        except ValueError as error:
+            raise TercetError(f"Cannot start on this device: {error} Train in a new process.") from error
+        accelerator.native_amp = False  # a program may have set a precision through an Accelerator of its own
+        accelerator.scaler = None
         if dist.is_initialized() and not joined_before:
             atexit.register(_leave_process_group)
         accelerator.gradient_accumulation_steps = 1  # the loop weighs its micro-batches itself
@@ -69,15 +85,22 @@ def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
 
 def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minutes: float | None) -> Machine:
     """Choose the precision. The speed is measured only under a time limit, so that no other default depends on it."""
-    launcher_precision = accelerator.mixed_precision
-    bf16 = launcher_precision == "bf16" or (launcher_precision == "no" and hardware.fast_at_bf16(accelerator.device))
-    runtime = with_defaults(runtime, {"precision": "bf16" if bf16 else "fp32"})
-    if accelerator.device.type == "cpu":
+    device = accelerator.device
+    runtime = with_defaults(runtime, {"precision": "bf16" if hardware.fast_at_bf16(device) else "fp32"})
+    if runtime.precision == "fp16":
+        if runtime.fsdp or runtime.pipeline_stages > 1:
+            raise TercetError("--fsdp and --pipeline_stages take bf16 or fp32, not fp16.")
+        accelerator.scaler = torch.amp.GradScaler(device.type)  # which `accelerator.backward` applies
+    if device.type == "cpu":
         hardware.keep_freed_memory()
+    memory = from_rank_zero(hardware.device_memory(device))
     if not max_minutes:
-        return Machine(accelerator, runtime, None)
-    speed = from_rank_zero(hardware.training_flops_per_second(accelerator.device, runtime.precision))
-    return Machine(accelerator, runtime, 60 * max_minutes * speed * accelerator.num_processes)
+        return Machine(accelerator, runtime, None, memory=memory)
+    speed = from_rank_zero(hardware.training_flops_per_second(device, runtime.precision))
+    block_steps = None
+    if device.type != "cpu":  # on a CPU, the arithmetic takes longer than the calls
+        block_steps = from_rank_zero(60 * max_minutes / seconds_per_block(device, runtime.precision))
+    return Machine(accelerator, runtime, 60 * max_minutes * speed * accelerator.num_processes, block_steps, memory)
 
 
 def _leave_process_group() -> None:
@@ -99,7 +122,5 @@ def _check_launch(runtime: RuntimeOptions, accelerator: Accelerator) -> None:
         raise TercetError("--fsdp and --pipeline_stages cannot be combined. Choose one.")
     if processes % stages:
         raise TercetError(f"--pipeline_stages {stages} needs a multiple of {stages} processes, not {processes}.")
-    if (runtime.fsdp or stages > 1) and accelerator.mixed_precision not in ("no", "bf16"):
-        raise TercetError(f"--fsdp and --pipeline_stages take bf16 or fp32, not {accelerator.mixed_precision}.")
     if runtime.fsdp and processes == 1:
         logger.warning("There is one process, so --fsdp shards nothing.")

@@ -11,6 +11,7 @@ from ..configuration.base_config import choices
 from ..configuration.family_configs import CONFIGS
 from ..configuration.plugins import run_part_file
 from ..errors import TercetError, check_choice
+from ..options.consent import confirm_parts
 from ..options.groups import LIMITS
 from ..options.values import parse_value, read_options_file, refuse_unknown
 from ..tasks.registry import ALL_OPTIONS, TASKS
@@ -41,7 +42,9 @@ def plan_study(base: str, vary: Vary, seeds: int | None, given: Settings) -> Stu
     for name in _NOT_APPLICABLE:
         if name in given:
             raise TercetError(f"--{name} does not apply to compare, which resumes by itself where it stopped.")
-    written = _read_base(base, given.pop("options", None))
+    options_file = given.pop("options", None)
+    written = _read_base(base, options_file)
+    confirm_parts(written | ({"parts": None} if "parts" in given else {}), options_file if base in TASKS else base)
     named_variants, written_seeds, then = (written.pop(key, None) for key in ("variants", "seeds", "then"))
     if any(name in given for name in LIMITS):
         written = {name: value for name, value in written.items() if name not in LIMITS}

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..architectures.loading import model_command
 from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
 from ..configuration.heads import BASE, Head, head_of
@@ -23,13 +24,16 @@ from ..hub.download import (
     resolve_tokenizer,
 )
 from ..hub.model_card import CardInfo, write_card
-from ..utils.files import check_output, replacing
+from ..hub.model_folder import replacing_model
+from ..utils.hub_files import split_revision
 from ..utils.logging import logger, without_transformers_bars
+from ..utils.output_folder import check_output, claim_folder
 from .exporter import Exporter
 from .registry import QUANTIZATIONS, TARGETS, targets_with
 from .verify import check_same, sample_batch
 
 
+@model_command
 def convert(
     model: ModelArgument,
     output_dir: str | os.PathLike[str],
@@ -72,10 +76,14 @@ def convert(
     exporter.check(imported)
     tokenizer = _find_tokenizer(model, tokenizer, exporter.needs_tokenizer or sample_texts is not None)
     _verify_import(model, imported)
-    with replacing(output_dir) as folder, without_transformers_bars():
+    with (
+        claim_folder(output_dir, overwrite_output_dir),
+        replacing_model(Path(output_dir)) as folder,
+        without_transformers_bars(),
+    ):
         exporter.write(imported, tokenizer, folder)
-    if exporter.writes_card:  # written in place, where an edited card of an earlier model may be
-        write_card(output_dir, Path(output_dir).resolve().name, CardInfo(base_model=origin))
+        if exporter.writes_card:
+            write_card(str(folder), Path(output_dir).resolve().name, CardInfo(base_model=origin))
     return Path(output_dir)
 
 
@@ -139,7 +147,8 @@ def _load_stock(name: str, head: Head) -> PreTrainedModel | None:
         return None
     stock_class = ARCHITECTURES[settings["model_type"]].stock_class(head)
     config = AutoConfig.for_model(**settings)
-    return stock_class.from_pretrained(name, config=config, dtype=torch.float32, weights_only=True)
+    name, revision = split_revision(name)
+    return stock_class.from_pretrained(name, revision=revision, config=config, dtype=torch.float32, weights_only=True)
 
 
 def _copy_in_fp32(model: PreTrainedModel) -> PreTrainedModel:

@@ -14,9 +14,11 @@ from safetensors.torch import load_file
 from tokenizers import normalizers
 from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.utils import cached_file, logging
+from transformers.utils import logging
 
 from ..errors import TercetError
+from ..modeling.backbone.upload_files import TOKENIZER_SETTINGS
+from ..utils.hub_files import find_file, pin_revision, split_revision
 from ..utils.logging import without_transformers_bars
 
 # What the public functions accept: a folder, a Hub name or the loaded object.
@@ -24,17 +26,6 @@ ModelArgument: TypeAlias = str | os.PathLike[str] | PreTrainedModel
 TokenizerArgument: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase | None
 
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model")
-
-
-def find_file(name: str, filename: str) -> Path | None:
-    """Return the local path of a model's file, downloading it if needed. Returns None if there is no such file."""
-    if Path(name).is_dir():
-        return Path(name, filename) if Path(name, filename).is_file() else None
-    try:
-        found = cached_file(name, filename, _raise_exceptions_for_missing_entries=False)
-    except (OSError, ValueError) as error:
-        raise TercetError(f"{name} is neither a folder nor a model that can be fetched from the Hub.") from error
-    return Path(found) if found else None
 
 
 def read_json_file(name: str, filename: str) -> dict[str, Any] | None:
@@ -65,6 +56,7 @@ def read_weights(name: str) -> dict[str, Tensor]:
 
 def weight_files(name: str) -> list[Path]:
     """Return the local paths of a model's weights, downloading them if needed. Safetensors files are preferred."""
+    name = pin_revision(name)
     for filename in ("model.safetensors", "pytorch_model.bin"):
         if path := find_file(name, filename):
             return [path]
@@ -104,10 +96,14 @@ def has_tokenizer(name: str) -> bool:
 
 def load_tokenizer(name: str, lowercase: bool = False) -> PreTrainedTokenizerBase:
     """Load the tokenizer of a folder or a Hub model. With `lowercase`, make a BERT tokenizer lower-case its input."""
-    if not has_tokenizer(name):
+    pinned = pin_revision(name)
+    if not has_tokenizer(pinned):
         raise TercetError(f"{name} has no tokenizer.")
+    for filename in TOKENIZER_SETTINGS:  # transformers would silently do without one whose download fails
+        find_file(pinned, filename)
+    location, revision = split_revision(pinned)
     try:
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
     except (OSError, ValueError, ImportError) as error:
         raise TercetError(f"Cannot load the tokenizer of {name}: {' '.join(str(error).split())[:300]}") from error
     if lowercase:

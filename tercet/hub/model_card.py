@@ -11,10 +11,12 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
+from ..configuration.plugins import BUILT_IN
 from ..modeling.backbone.upload_files import CARD, CURVE, pipeline_tag, set_model_name
-from ..utils.logging import logger
+from ..utils.hub_files import split_revision
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
+from .languages import language_metadata
 from .verdict_tables import as_markdown
 
 # A generated card ends with this comment. It holds a hash of the text above it, which shows whether that was edited.
@@ -69,14 +71,11 @@ def _hash(card: str) -> str:
 
 
 def write_card(folder: str, name: str, origin: CardInfo) -> None:
-    """Write the card and the training curve into a model's folder, from its config and any metrics and log."""
+    """Write the card and the training curve into a folder that has no card, from its config and any metrics and log."""
     curve = draw_curve(read_log(Path(folder, "log.jsonl")))
     if curve:
         Path(folder, CURVE).write_text(curve, "utf-8")
     path = Path(folder, CARD)
-    if path.exists() and is_edited(path.read_text("utf-8", errors="replace")):
-        logger.warning(f"{path} has been edited, and stays as it is. It may show the results of an earlier model.")
-        return
     config = AutoConfig.for_model(**read_json_file(folder, "config.json") or {})
     metrics = read_json_file(folder, "metrics.json") or {}
     base_model = _hub_name(origin.base_model)
@@ -106,6 +105,7 @@ def _hub_name(model: str | None) -> str | None:
             return None
     if not isinstance(model, str) or Path(model).exists():
         return None
+    model, _ = split_revision(model)
     return model if re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", model, re.ASCII) else None
 
 
@@ -120,7 +120,7 @@ def _metadata(
         library_name="transformers",
         pipeline_tag=task,
         tags=["tercet"],
-        language=list(dict.fromkeys(languages)) or None,
+        **language_metadata(languages),
         base_model=base_model,
         metrics=measured or None,
         eval_results=results or None,
@@ -144,7 +144,7 @@ def _usage_section(config: PreTrainedConfig, languages: Sequence[str], has_chat_
     head = saved_head(config.architectures, config.family)
     if head.takes_text:
         example = head.chat_example if has_chat_template and head.chat_example else head.example
-        arguments = example.chinese if languages and languages[0] == "zh" else example.english
+        arguments = example.chinese if languages and languages[0].lower().startswith("zh") else example.english
         imports = "from transformers import pipeline"
         code = f'run = pipeline("{pipeline_tag(config)}", MODEL, trust_remote_code=True)\nprint(run({arguments}))'
     else:
@@ -154,6 +154,10 @@ def _usage_section(config: PreTrainedConfig, languages: Sequence[str], has_chat_
             f"past = torch.rand(1, {config.context_length}, {len(config.channels)})  # batch, time, channels\n"
             "print(model(past).prediction)"
         )
+    parts = {getattr(config, field) for field in BUILT_IN if getattr(config, field) not in BUILT_IN[field]}
+    if unsaved := sorted(parts - set(config.part_files or ())):
+        names = ", ".join(re.sub(r"\W", "_", part) for part in unsaved)
+        return f"## Use\n\nThis repository lacks the code of the model's own parts (`{names}`). Ask the author for it."
     return f"""## Use
 
 The model needs only torch and transformers. Its code is in this repository, and `trust_remote_code` runs that code.

@@ -22,7 +22,7 @@ from ..utils.logging import logger, without_transformers_bars
 from .download import ModelArgument, TokenizerArgument, check_model_object, read_json_file, resolve_tokenizer
 from .model_card import CardInfo, is_edited, write_card
 
-# Only these files are uploaded. Checkpoints, training text and run.yaml, which names local files, are not.
+# Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
 _WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 _MODEL_FILES = (
     *_WEIGHT_FILES,
@@ -34,7 +34,10 @@ _MODEL_FILES = (
     *SENTENCE_FILES,
 )
 _UPLOADED_FILES = (*_MODEL_FILES, *TOKENIZER_FILES, CARD, "LICENSE")
-_HTTP_CAUSES = {401: "the Hub refused the token; run `hf auth login`", 403: "the token may not write there"}
+_HTTP_CAUSES = {
+    401: "the Hub refused the token; run `hf auth login`",
+    403: "the token may not write there; run `hf auth login` with a token that may, or choose another repository",
+}
 
 
 def push(model: ModelArgument, repo_id: str, *, private: bool = False, tokenizer: TokenizerArgument = None) -> str:
@@ -83,9 +86,13 @@ def check_access(repo_id: str) -> None:
 
 
 def open_repository(repo_id: str, private: bool, advice: str = "") -> str:
-    """Create the repository if it does not exist. Returns its name as OWNER/NAME. `advice` ends an error's message."""
+    """Create the repository if it does not exist, and check the right to write to it. Returns its name as OWNER/NAME.
+
+    `advice` ends an error's message.
+    """
     with _explain_errors(repo_id, advice):
         repo_id = HfApi().create_repo(repo_id, private=private or None, exist_ok=True).repo_id
+        HfApi().auth_check(repo_id, write=True)  # `create_repo` accepts any repository that the token can read
         if private and not HfApi().model_info(repo_id).private:
             raise TercetError(f"{repo_id} exists and is public. Make it private on the Hub, or choose another name.")
     return repo_id
@@ -171,5 +178,10 @@ def _explain_errors(repo_id: str, advice: str = "") -> Iterator[None]:
         raise
     except Exception as error:  # the client's errors share no base class, and its HTTP library depends on its version
         status = getattr(getattr(error, "response", None), "status_code", None)
-        cause = _HTTP_CAUSES.get(status or 0) or f"{type(error).__name__}: {' '.join(str(error).split())[:200]}"
-        raise TercetError(f"Cannot upload to {repo_id}: {cause.rstrip('.')}.{advice}") from error
+        detail = " ".join(str(error).split())[:200].rstrip(".")
+        cause = _HTTP_CAUSES.get(status or 0) or f"{type(error).__name__}: {detail}"
+        if "Invalid metadata" in cause:
+            cause += ". Correct the metadata at the top of that file"
+        elif status is None or status >= 500:
+            cause += ". Check the connection, and try again"
+        raise TercetError(f"Cannot upload to {repo_id}: {cause}.{advice}") from error

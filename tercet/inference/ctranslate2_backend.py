@@ -67,11 +67,23 @@ def ctranslate2_pipeline(
 
     key = model.config.to_json_string(), _hash_weights(model), pipeline.tokens, quantization, ctranslate2.__version__
     folder = cached_entry("ctranslate2", key, f"a translator of {model.num_parameters():,} parameters", convert)
-    device = "cuda" if model.device.type == "cuda" else "cpu"
-    # On a CPU, whole batches side by side are faster than the threads of one small product.
-    workers = torch.get_num_threads() if device == "cpu" else 1
-    pipeline.translator = ctranslate2.Translator(str(folder), device, inter_threads=workers, intra_threads=1)
+    pipeline.translator = _open_translator(folder, pipeline.tokens[0], on_gpu=model.device.type == "cuda")
     return pipeline
+
+
+def _open_translator(folder: Path, any_token: str, on_gpu: bool) -> Any:
+    import ctranslate2
+
+    if on_gpu:
+        try:
+            translator = ctranslate2.Translator(str(folder), "cuda", intra_threads=1)
+            translator.translate_batch([[any_token]], max_decoding_length=1)  # cuBLAS is loaded only now
+        except (RuntimeError, ValueError) as error:
+            logger.warning(f"CTranslate2 runs on the CPU. For the GPU, it needs CUDA 12's cuBLAS: {error}")
+        else:
+            return translator
+    # On a CPU, whole batches side by side are faster than the threads of one small product.
+    return ctranslate2.Translator(str(folder), "cpu", inter_threads=torch.get_num_threads(), intra_threads=1)
 
 
 def _hash_weights(model: PreTrainedModel) -> str:

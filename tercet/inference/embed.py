@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..architectures.loading import model_command
 from ..architectures.stored_model import StoredModel
 from ..data.formats.roles import assign_roles
 from ..data.formats.rows import has_columns, is_delimited
@@ -21,9 +21,11 @@ from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..modeling.models.bert import TercetBertModel
 from ..tasks.embedding.columns import HEADER_NAMES
 from ..tasks.embedding.vectors import check_can_embed, embed_ids, tokenize
+from ..utils.devices import chosen_device
 from .inputs import input_sources, without_dropout
 
 
+@model_command
 def embed(
     model: ModelArgument,
     inputs: Any = None,
@@ -70,8 +72,7 @@ class Embedder:
         check_can_embed(stored.config)
         config = copy.copy(stored.config)
         config.classifier_pooling = "cls"  # which needs no pooler: many checkpoints have none
-        device = torch.accelerator.current_accelerator(check_available=True) or "cpu"
-        return cls(stored.build(TercetBertModel, config).to(device), resolve_tokenizer(model, tokenizer))
+        return cls(stored.build(TercetBertModel, config).to(chosen_device()), resolve_tokenizer(model, tokenizer))
 
     def read(self, inputs: Any, split: str, options: Mapping[str, Any]) -> list[str]:
         """Return the text of each line or row."""

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ..architectures.loading import load
+from ..architectures.loading import load, model_command
 from ..data.batching.ragged import token_lengths
 from ..data.corpus.run_sources import name_of, resolve_sources
 from ..data.corpus.scan import read_validation
@@ -18,6 +18,7 @@ from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, check_options_appl
 from .inputs import choose_data, without_dropout
 
 
+@model_command
 @torch.no_grad()
 def evaluate(
     model: ModelArgument,

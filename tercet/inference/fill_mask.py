@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 
-from ..architectures.loading import load
+from ..architectures.loading import load, model_command
 from ..configuration.heads import MASKED_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
@@ -12,6 +12,7 @@ from .inputs import require_at_least, without_dropout
 
 
 @torch.no_grad()
+@model_command
 def fill_mask(
     model: ModelArgument, text: str, *, tokenizer: TokenizerArgument = None, top_k: int = 5
 ) -> list[list[dict[str, Any]]]:

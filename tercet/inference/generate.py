@@ -5,7 +5,7 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..architectures.loading import load
+from ..architectures.loading import load, model_command
 from ..configuration.heads import CAUSAL_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
@@ -16,6 +16,7 @@ from .inputs import require_at_least, without_dropout
 Prompt = str | Sequence[dict[str, str]]  # a text, or the messages of a conversation
 
 
+@model_command
 def generate(
     model: ModelArgument,
     inputs: Prompt | Sequence[Prompt] = "",

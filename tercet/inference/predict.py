@@ -8,7 +8,7 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from ..architectures.loading import load
+from ..architectures.loading import load, model_command
 from ..data.corpus.run_sources import RunSources
 from ..data.formats.input_rows import InputRow, Inputs, is_typed
 from ..data.formats.unlabelled import read_text_inputs
@@ -31,6 +31,7 @@ _INPUTS_AT_ONCE = 512
 Result = dict[str, Any]
 
 
+@model_command
 def predict(
     model: ModelArgument, inputs: Any = None, *, output: OutputPath | None = None, **options: Any
 ) -> list[Result] | None:

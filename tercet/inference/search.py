@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ..architectures.loading import model_command
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from .embed import Embedder
@@ -15,6 +16,7 @@ _COSINES_AT_ONCE = 2**24
 _ROUNDING = 1e-5  # two copies of a text may have a cosine this far below 1
 
 
+@model_command
 def search(
     model: ModelArgument,
     inputs: str | Sequence[str] | None = None,

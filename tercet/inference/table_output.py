@@ -19,8 +19,9 @@ from ..data.formats.writers import WRITERS, Cells, Writer, cell_text, to_json
 from ..data.sources.counts import DataCounts
 from ..data.sources.source import STANDARD_INPUT, Source
 from ..errors import TercetError
-from ..utils.files import check_writable, replacing_file, writing
+from ..utils.files import replacing_file, writing
 from ..utils.logging import logger
+from ..utils.output_folder import check_output
 
 OutputPath = str | os.PathLike[str]
 NewCells = Callable[[Iterator[InputRow], int], Iterator[Sequence[Any]]]  # for each row, given the rows and their number
@@ -37,7 +38,7 @@ def check_output_file(output: OutputPath) -> None:
     with writing(output):
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise TercetError(f"Cannot write to {output}: it is not a writable file.")
-        check_writable(os.path.dirname(os.path.realpath(path)))
+        check_output(os.path.dirname(os.path.realpath(path)), overwrite=True)
 
 
 def check_not_an_input(output: OutputPath, sources: Iterable[Source]) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..architectures.loading import load, pipeline
+from ..architectures.loading import load, model_command, pipeline
 from ..configuration.heads import SEQ2SEQ_LM
 from ..data.formats.input_rows import InputRow, is_typed
 from ..data.sources.source import Source
@@ -19,6 +19,7 @@ from .inputs import input_sources, is_one_text, read_once, require_at_least, row
 from .table_output import OutputPath, check_not_an_input, check_output_file, write_table
 
 
+@model_command
 def translate(
     model: ModelArgument, inputs: Any = None, *, output: OutputPath | None = None, **options: Any
 ) -> str | list[str] | None:

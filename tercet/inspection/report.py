@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.loading import load
+from ..architectures.loading import load, model_command
 from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log
@@ -67,6 +67,7 @@ class Report:
         return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
 
 
+@model_command
 def inspect(
     model: str | os.PathLike[str] | PreTrainedModel,
     text: str | Sequence[str],

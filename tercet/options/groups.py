@@ -71,6 +71,9 @@ class ModelOptions:
         "Folder or Hub model to start from. For classify, tag, qa and embed, `auto` chooses a public one.",
         otherwise="a new model",
     )
+    revision: str | None = option(
+        "Branch, tag or commit of a model on the Hub.", otherwise="the main branch", on_resume=_FREE
+    )
     keep_layers: int | None = option("Use only this many of the lowest layers of a pretrained model.", otherwise="all")
     teacher: str | None = option("Trained model whose predictions a smaller model learns.", opt_in=True)
     teacher_examples: int | None = option(
@@ -177,10 +180,16 @@ class OptimizationOptions:
 class RuntimeOptions:
     """Hardware"""
 
+    device: str | None = option(
+        "Where a model runs.",
+        otherwise="auto, which takes a GPU if there is one",
+        choices=("auto", "cpu", "cuda", "mps"),
+        on_resume=OnResume.NOT_INHERITED,
+    )
     precision: str | None = option(
-        "Precision of the forward pass.",
+        "Precision of the forward pass. fp16 is for GPUs without bf16.",
         otherwise="bf16 where the hardware is fast at it, else fp32",
-        choices=("bf16", "fp32"),
+        choices=("bf16", "fp16", "fp32"),
         on_resume=_FREE,
     )
     torch_compile: bool = option("Compile the blocks. Needs a C++ compiler.", False, on_resume=_FREE)

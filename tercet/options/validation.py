@@ -20,6 +20,7 @@ _NEEDS = {
     "source_lang": "target_lang",
     "target_lang": "source_lang",
     "frozen_layers": "model_name_or_path",
+    "revision": "model_name_or_path",
     "unlabelled_file": "teacher",
     "teacher_examples": "teacher",
     "user_dictionary": "whole_word_mask",

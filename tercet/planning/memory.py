@@ -103,7 +103,7 @@ class MemoryModel:
         """Return the bytes that a block saves for its backward pass."""
         config = self.model.config
         width = config.hidden_size
-        narrow = 2 if self.runtime.precision == "bf16" else _FLOAT
+        narrow = 2 if self.runtime.precision in ("bf16", "fp16") else _FLOAT
         attentions = 1 if block.cross_attn is None else 2
         sublayers = attentions + 1
         inner_tensors = 4 if config.feed_forward == "gated" else 1 if config.hidden_act == "relu" else 2

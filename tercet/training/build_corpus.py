@@ -1,6 +1,8 @@
 """Scans and tokenizes the data of a run, on every machine of a launch."""
 
+import copy
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import Any
 
 from ..data.corpus.corpus import Corpus
@@ -42,7 +44,9 @@ def tokenize_corpus(
     """Tokenize the corpus, or set up its stream, and report what had to be skipped or cut."""
     corpus: Corpus
     if options.streaming:
-        corpus = StreamedCorpus(task, processor, sources, scan, seed, options.shuffle_buffer)
+        # Beside a GPU, a second thread tokenizes the stream. A tokenizer keeps its truncation between calls.
+        own_processor = replace(processor, tokenizer=copy.deepcopy(processor.tokenizer))
+        corpus = StreamedCorpus(task, own_processor, sources, scan, seed, options.shuffle_buffer)
     else:
         with _one_process_fills_the_cache(options, machine):
             corpus = TokenizedCorpus(task, processor, sources, scan, seed, records)

@@ -46,6 +46,7 @@ def choose_model(
         config = start.config
     else:
         overrides = checked_overrides(options, start.family, vocabulary) | _kept_layers(options, start.config)
+        options = replace(options, revision=start.commit)
         config, options = adapt_config(options, start.config, token_fields | needs.config_fields | overrides, needs)
     return ModelSpec(model_class(start.family, needs.head), config, options, start, vocabulary, token_fields)
 

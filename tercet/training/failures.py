@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NoReturn
 
-import torch
 import torch.distributed as dist
 
 from ..errors import TercetError
+from ..utils.devices import is_out_of_memory
 from ..utils.files import DISK_FULL, WriteFailed, writing
 
 
@@ -40,7 +40,7 @@ def _explain(error: Exception) -> str | None:
     if isinstance(error, WriteFailed):
         return str(error)
     cause = error.__cause__ or error  # a pipeline stage wraps its errors
-    if isinstance(cause, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(cause):
+    if is_out_of_memory(cause):
         cure = "Raise --gradient_accumulation_steps, or in a new run lower --max_seq_length or --preset."
         return f"The memory ran out. {cure}"
     if re.search("Connection (closed|reset) by peer|Broken pipe", str(cause)) and dist.is_initialized():

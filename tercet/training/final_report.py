@@ -1,11 +1,13 @@
 """Computes the metrics of a finished run, and tells the user what they mean."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from transformers import PreTrainedModel
 
+from ..configuration.base_config import TercetConfig
 from ..data.batching.ragged import token_lengths
 from ..data.corpus.scan import CorpusScan
 from ..data.formats.writers import WRITERS
@@ -13,17 +15,20 @@ from ..data.sources.counts import DataCounts
 from ..hub.verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
 from ..metrics.verdict import Judgement, Marks, break_down
 from ..tasks.base import Metrics, Processor
-from ..utils.files import replacing_file
+from ..utils.files import write_texts
 from ..utils.logging import logger
 from .checkpoints.manager import Checkpoint
 from .trainer import Trainer
 
 _MAIN_SCORES = ("f1", "spearman", "recall_at_1", "pearson")  # the first that a task has is compared with the baselines
 _MIN_STEPS = 50
+_BLIND_SHARE = 0.8  # of the vocabulary's size, which is the perplexity of a blind guess
 
 
-def final_report(trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None) -> Metrics:
-    """Score `model`, which holds the best weights, and write the files of its verdict. Runs once, in rank 0."""
+def final_report(
+    trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
+) -> tuple[Metrics, list[Judgement]]:
+    """Score `model`, which holds the best weights. Runs once, in rank 0."""
     corpus = trainer.corpus
     processor = trainer.processor
     records = corpus.scan.validation
@@ -55,9 +60,20 @@ def final_report(trainer: Trainer, model: PreTrainedModel, parameters: int, resu
         metrics |= break_down(judgements, processor.f1_average)
     if any(metrics.get("baselines", {}).values()):
         metrics["verdict"] = _verdict(metrics, trainer)
+    if _learnt_nothing(metrics, judgements, model.config):
+        metrics["warning"] = (
+            "The model has learnt nothing yet. Train for longer, check with `tercet data` what is read, or start from "
+            "a pretrained model."
+        )
+    return metrics, judgements
+
+
+def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: TercetConfig) -> bool:
+    """Return whether the model guesses tokens blindly, or finds no label where there are some."""
     if judgements:
-        _write_verdict_files(Path(trainer.run.request.output.output_dir), metrics, judgements)
-    return metrics
+        return any(one.true for one in judgements) and not any(one.predicted for one in judgements)
+    perplexity = metrics.get("perplexity") or (math.exp(min(100, metrics["loss"])) if config.is_encoder_decoder else 0)
+    return perplexity >= _BLIND_SHARE * config.vocab_size
 
 
 def _score_unseen(
@@ -96,7 +112,9 @@ def _verdict(metrics: Metrics, trainer: Trainer) -> str:
     return f"The model does not beat {figures}: {cure}."
 
 
-def _write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Judgement]) -> None:
+def write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Judgement]) -> None:
+    """Write report.html, and the wrong examples to errors.csv."""
+
     def spell(marks: Marks, text: str) -> str:
         return ", ".join(
             f"{text[slice(*at)]}/{label}" if isinstance(at, tuple) else label for at, label in marks.items()
@@ -107,10 +125,9 @@ def _write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Ju
         dict(enumerate([one.text, spell(one.true, one.text), spell(one.predicted, one.text), round(one.confidence, 4)]))
         for one in wrong
     )
-    with replacing_file(folder / "errors.csv") as path:
-        WRITERS[".csv"].write(path, ["text", "label", "predicted_label", "predicted_score"], rows, DataCounts())
-    with replacing_file(folder / "report.html") as path:
-        path.write_text(as_page(metrics), "utf-8")
+    names = ["text", "label", "predicted_label", "predicted_score"]
+    WRITERS[".csv"].write(folder / "errors.csv", names, rows, DataCounts())
+    write_texts(folder, {"report.html": as_page(metrics)})
 
 
 def print_summary(trainer: Trainer, metrics: Metrics) -> None:
@@ -120,3 +137,5 @@ def print_summary(trainer: Trainer, metrics: Metrics) -> None:
     if "verdict" in metrics:
         logger.info(as_terminal_text(metrics))
         (logger.warning if "does not beat" in metrics["verdict"] else logger.info)(metrics["verdict"])
+    if "warning" in metrics:
+        logger.warning(metrics["warning"])

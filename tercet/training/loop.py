@@ -12,9 +12,11 @@ from ..data.corpus.position import DataPosition
 from ..distributed.batches import GlobalBatch
 from ..distributed.strategy import Strategy
 from ..errors import Diverged
+from ..utils.hardware import release_cached_memory
 from .optim.schedule import Schedule
 
 _MAX_FAILURES = 10  # steps in a row whose loss or gradient is not finite
+_STEPS_BETWEEN_RELEASES = 20
 _STORED_FIELDS = ("number", "loss", "learning_rate", "tokens", "epochs", "progress", "is_last", "seconds")
 
 
@@ -52,6 +54,7 @@ def train_steps(
     accelerator = strategy.accelerator
     optimizers = strategy.wrap(optimizers)
     stages = accelerator.num_processes // strategy.shard.replicas  # each of a replica's stages counts its targets
+    scaler = accelerator.scaler
     progress = after.progress
     started = time.monotonic() - after.seconds
     failures = 0
@@ -63,10 +66,15 @@ def train_steps(
         # Rank 0's clock counts for all. It is sent with the loss, since every message takes time.
         clock = own_loss.new_full((), time.monotonic() - started if accelerator.is_main_process else 0.0)
         summed = accelerator.reduce(torch.stack([own_loss, clock]), "sum")
+        for optimizer in optimizers if scaler else ():
+            scaler.unscale_(optimizer)
         norm = strategy.clip_gradients().to(own_loss)
         loss, seconds, gradient_norm = torch.cat([summed, norm[None]]).tolist()  # the one wait for the device
-        # Under fp16 the scaler expects overflows, and skips those updates itself.
-        failures = 0 if math.isfinite(loss + gradient_norm) or accelerator.scaler is not None else failures + 1
+        is_finite = math.isfinite(loss + gradient_norm)
+        # Under fp16, a gradient overflows until the scaler has found its scale. That update is skipped too.
+        is_overflow = not is_finite and scaler and math.isfinite(loss) and scaler.get_scale() > 1
+        if not is_overflow:
+            failures = 0 if is_finite else failures + 1
         if failures >= _MAX_FAILURES:
             raise Diverged(f"Training diverged at step {number}. Lower --learning_rate, or raise --warmup_steps.")
 
@@ -74,13 +82,17 @@ def train_steps(
         for optimizer in optimizers:
             for group in optimizer.param_groups:
                 group["lr"] = rate
-            if not failures:
+            if is_finite:
                 optimizer.step()
             optimizer.zero_grad()
+        if scaler:
+            scaler.update()
+        if number % _STEPS_BETWEEN_RELEASES == 0:
+            release_cached_memory(accelerator.device)
 
         progress = schedule.progress(number, batch.epochs, seconds)
         is_last = batch.is_last or schedule.is_finished(number, progress)
-        loss = math.nan if failures else loss
+        loss = loss if is_finite or is_overflow else math.nan
         yield Step(number, loss, rate, batch.tokens, batch.epochs, progress, is_last, seconds, batch.position)
         if is_last:
             return

@@ -14,6 +14,7 @@ from transformers import PreTrainedModel
 
 from ..distributed.collectives import require_same_everywhere, run_on_rank_zero
 from ..errors import Diverged
+from ..hub.languages import check_languages
 from ..hub.model_card import CardInfo, write_card
 from ..hub.model_folder import replacing_model
 from ..hub.upload import check_access, open_repository, push
@@ -26,7 +27,7 @@ from .callback import Callback
 from .callbacks.trackers import find_trackers
 from .checkpoints.manager import Checkpoint, find_checkpoint, size_of_checkpoints
 from .checkpoints.records import copy_records, end_records, start_records
-from .final_report import final_report, print_summary
+from .final_report import final_report, print_summary, write_verdict_files
 from .resolved_run import PreparedRun
 from .trainer import Trainer
 
@@ -58,9 +59,10 @@ def claim_output_dir(options: OutputOptions) -> Iterator[Checkpoint | None]:
 
 
 def check_destinations(options: OutputOptions) -> None:
-    """Refuse, before any work is done, a tracker that is not installed or a Hub that would not take the model."""
+    """Refuse, before any work is done, a tracker that is not installed, or a model that the Hub would not take."""
     find_trackers(options.report_to)
     if options.push_to_hub:
+        check_languages(options.languages or ())
         run_on_rank_zero(check_access, options.model_id)
 
 
@@ -106,13 +108,15 @@ def _save_result(
         raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
     trainer.best.load_into(model.eval())
     trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
+    validation = corpus.scan.validation
+    trainer.best.outputs = trainer.processor.calibrate(model, corpus.first_table, validation, trainer.best.outputs)
 
     def save_model(folder: Path) -> None:
         trainer.run.spec.save(model, trainer.tokenizer, folder)
         copy_records(output_dir, folder)
 
     try:
-        metrics, texts = final_report(trainer, model, parameters, resumed)
+        metrics, judgements = final_report(trainer, model, parameters, resumed)
     except BaseException:
         if not holds_model(Path(output_dir)):  # a model without its scores is better than none
             with replacing_model(Path(output_dir)) as folder:
@@ -120,7 +124,8 @@ def _save_result(
         raise
     with replacing_model(Path(output_dir)) as folder:
         save_model(folder)
-        write_texts(folder, texts)
+        if judgements:
+            write_verdict_files(folder, metrics, judgements)
         for callback in trainer.callbacks:
             if isinstance(callback, AddsToResult):
                 metrics |= callback.add_to_result(folder)

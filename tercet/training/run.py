@@ -108,7 +108,7 @@ def prepare(
     start = find_starting_point(request.model, task.spec, checkpoint, objects)
     tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
     needs = task.describe(scan.sample + scan.label_examples)
-    estimate = estimate_workload(task, scan, tokenizer, machine.flops_budget)
+    estimate = estimate_workload(task, scan, tokenizer, machine)
     spec = choose_model(request.model, request.optimization, start, needs, tokenizer, estimate)
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
@@ -122,7 +122,7 @@ def prepare(
         records, examples = taught_records(request, task, processor, sources, scan, machine)
         spec = replace(spec, options=replace(spec.options, teacher_examples=examples))
     corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine, records)
-    workload = measure_workload(corpus.first_table, scan, machine.flops_budget)
+    workload = measure_workload(corpus.first_table, scan, machine)
     validation_tokens = count_tokens(corpus.validation_table)
     hyper = choose_hyperparameters(request.optimization, model_facts(request, spec), workload, validation_tokens)
     run = ResolvedRun(request.updated(vars(tokenizer_options)), task, spec, hyper, machine)  # flattened: run.yaml

@@ -13,7 +13,9 @@ from ..errors import TercetError
 from ..hub.download import read_json_file
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..options.groups import ModelOptions
+from ..tasks.public_models import AUTO
 from ..tasks.spec import TaskSpec
+from ..utils.hub_files import pin_revision, split_revision
 from .arguments.request import RunRequest
 from .checkpoints.manager import Checkpoint
 
@@ -38,6 +40,11 @@ class StartingPoint:
     is_pretrained: bool = False  # whether the run fine-tunes. A run that resumes stays what it was.
     is_checkpoint: bool = False
 
+    @property
+    def commit(self) -> str | None:
+        """The commit that the files of a Hub model come from."""
+        return split_revision(self.location)[1] if self.location and not self.objects.model else None
+
 
 def find_starting_point(
     options: ModelOptions, task: TaskSpec, checkpoint: Checkpoint | None, objects: UserObjects
@@ -47,6 +54,8 @@ def find_starting_point(
     if model is not None and not isinstance(model, TercetPreTrainedModel):
         raise TercetError(f"A {type(model).__name__} is no model of tercet's. Pass its name as model_name_or_path.")
     pretrained = options.model_name_or_path if model is None else model.name_or_path or None
+    if pretrained and model is None and not checkpoint:
+        pretrained = pin_revision(pretrained, options.revision)
     location = str(checkpoint.folder) if checkpoint else pretrained
     config = None
     if model is not None and not checkpoint:
@@ -70,7 +79,8 @@ def check_pipeline_stages(request: RunRequest) -> None:
         raise TercetError(f"--pipeline_stages takes BERT and GPT, not {family}. Shard it with --fsdp instead.")
     if request.optimization.frozen_layers:
         raise TercetError("--frozen_layers cannot be combined with --pipeline_stages. Shard with --fsdp instead.")
-    stored = read_json_file(options.model_name_or_path, "config.json") if options.model_name_or_path else None
+    name = options.model_name_or_path
+    stored = read_json_file(pin_revision(name, options.revision), "config.json") if name and name != AUTO else None
     shape = (stored or PRESETS[family].get(options.preset or "", {})) | (options.config_overrides or {})
     with suppress(KeyError, TypeError):  # the corpus will choose the depth, or the config will refuse the value
         check_depth(shape.get("num_hidden_layers") or shape["n_layer"], stages)

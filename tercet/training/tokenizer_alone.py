@@ -44,7 +44,9 @@ def train_tokenizer(**options: Any) -> PreTrainedTokenizerBase:
     folder = Path(output.output_dir)
     with claim_folder(folder, output.overwrite_output_dir):
         if holds_model(folder):
-            raise TercetError(f"{folder} holds a model, which works only with its own tokenizer. Choose another folder.")
+            raise TercetError(
+                f"{folder} holds a model, which works only with its own tokenizer. Choose another folder."
+            )
         tokenizer = _train(make_group(DataOptions, values), make_group(TokenizerOptions, values))
         with replacing(folder) as new:
             tokenizer.save_pretrained(new)

@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 
 import torch
 
+_HALF_TYPES: dict[str | None, torch.dtype] = {"bf16": torch.bfloat16, "fp16": torch.float16}
 _STEP_EFFICIENCY = 0.5  # the share of the matrix-product rate that a whole training step reaches, roughly
 
 
@@ -14,11 +15,12 @@ def fast_at_bf16(device: torch.device) -> bool:
     """Return whether the device has instructions for bf16. Without them, bf16 is far slower than fp32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and (torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+    probes = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")  # private, so another torch may lack them
+    return device.type == "cpu" and any(getattr(torch.cpu, probe, bool)() for probe in probes)
 
 
 def autocast(device: torch.device, precision: str | None) -> AbstractContextManager[None]:
-    return torch.autocast(device.type, torch.bfloat16, enabled=precision == "bf16")
+    return torch.autocast(device.type, _HALF_TYPES.get(precision, torch.bfloat16), enabled=precision in _HALF_TYPES)
 
 
 def training_flops_per_second(device: torch.device, precision: str | None) -> float:
@@ -29,13 +31,26 @@ def training_flops_per_second(device: torch.device, precision: str | None) -> fl
 def matrix_product_rate(device: torch.device, precision: str | None) -> float:
     """Measure the FLOPs per second of a large matrix product, as the best of several tries."""
     size = 512 if device.type == "cpu" else 4096
-    matrix = torch.ones(size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else torch.float32)
+    matrix = torch.ones(size, size, device=device, dtype=_HALF_TYPES.get(precision, torch.float32))
     seconds = []
     for _ in range(40):
         start = time.perf_counter()
         (matrix @ matrix)[0, 0].item()
         seconds.append(time.perf_counter() - start)
     return 2 * size**3 / min(seconds)
+
+
+def device_memory(device: torch.device) -> int | None:
+    """Return the bytes that a GPU has for tensors, or None for any other device."""
+    if device.type == "mps":
+        return torch.mps.recommended_max_memory()
+    return torch.cuda.get_device_properties(device).total_memory if device.type == "cuda" else None
+
+
+def release_cached_memory(device: torch.device) -> None:
+    """Empty the cache of MPS, which keeps buffers for every shape that it has seen."""
+    if device.type == "mps":
+        torch.mps.empty_cache()
 
 
 def keep_freed_memory() -> None:

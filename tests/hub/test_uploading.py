@@ -13,7 +13,7 @@ from types import SimpleNamespace
 import pytest
 from helpers import ROOT, SMALL, WITHOUT_TERCET, run_python, snippet_of
 from huggingface_hub import ModelCard
-from loopback_hub import TOKEN, Hub, as_client
+from loopback_hub import READ_TOKEN, TOKEN, Hub, Repository, as_client
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 
@@ -36,7 +36,7 @@ def served(tmp_path_factory):
 @pytest.fixture
 def hub(served):
     server, client, settings = served
-    server.repositories, server.fault = {}, None
+    server.repositories, server.fault, server.broken = {}, None, {}
 
     def python(program, status=0, token=TOKEN):
         code, output = client.submit(as_client, program, token).result()
@@ -72,7 +72,7 @@ def training(files, folder):
 def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs(hub, folder, files, tmp_path):
     (folder / "checkpoints/step-1").mkdir()
     (folder / "checkpoints/step-1/model.safetensors").write_text("")
-    for name in ("train.txt", "pairs.json", "my_script.py"):
+    for name in ("train.txt", "pairs.json", "my_script.py", "errors.csv"):
         (folder / name).write_text("private")
     assert hub.tercet("push", folder, "en-zh").split()[-1] == f"{hub.server.url}/owner/en-zh"
     repository = hub.at["owner/en-zh"]
@@ -115,9 +115,12 @@ def test_training_uploads_privately_on_request(hub, files, tmp_path):
         ("plays", "hf_wrong", "refused the token"),
         ("my plays!", TOKEN, "not a valid name for a Hub repository"),
         ("another/plays", TOKEN, "may not write there"),
+        ("another/exists", TOKEN, "may not write there; run `hf auth login`"),
+        ("owner/exists", READ_TOKEN, "may not write there; run `hf auth login`"),
     ],
 )
 def test_what_would_fail_is_found_before_training(name, token, message, hub, files, tmp_path):
+    hub.at.update({"another/exists": Repository(private=False), "owner/exists": Repository(private=False)})
     command = *training(files, tmp_path / "out"), "--push_to_hub", "--hub_model_id", name
     assert message in hub.tercet(*command, token=token, status=2).splitlines()[-1]
     assert not (tmp_path / "out/log.jsonl").exists()
@@ -231,3 +234,105 @@ def test_the_function_refuses_bad_input_before_it_creates_a_repository(model, to
     with pytest.raises(ValueError, match=message):
         hub.python(program, token=token)
     assert not hub.at
+
+
+def test_the_users_wrong_rows_are_never_uploaded(hub, folder):
+    (folder / "errors.csv").write_text("text,label\na patient's record,1\n")
+    hub.tercet("push", folder, "command")
+    hub.python(
+        f"{PUSH}model, _ = load({str(folder)!r})\npush(model, 'function')\nmodel.push_to_hub('stock')\n"
+        f"model.save_pretrained({str(folder)!r}, push_to_hub=True, repo_id='saved')"
+    )
+    assert len(hub.at) == 4
+    for name, repository in hub.at.items():
+        assert "model.safetensors" in repository.files
+        assert not any(b"a patient's record" in content for content in repository.files.values()), name
+
+
+def test_a_card_that_the_hub_refuses_is_explained(hub, folder):
+    (folder / "README.md").write_text("---\nlanguage: [zh-CN]\n---\n")
+    assert "zh-CN is not an ISO 639 code. Correct the metadata" in hub.tercet("push", folder, "en-zh", status=2)
+
+
+def published(hub, folder, name, **settings):
+    """Put a model on the Hub. Each test takes another name, since the client keeps its cache."""
+    files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+    hub.at[name] = Repository(private=False, files=files, **settings)
+    return hub.at[name]
+
+
+def generate(hub, name, offline=False, **options):
+    """Run `tercet generate`, without the client's waits between its attempts."""
+    return hub.python(
+        "from unittest.mock import patch\nfrom tercet.cli.main import main\n"
+        f"with patch('time.sleep'), patch('huggingface_hub.constants.HF_HUB_OFFLINE', {offline}):\n"
+        f"    main(['generate', {name!r}, 'red', '--temperature', '0', '--max_new_tokens', '2'])",
+        **options,
+    )
+
+
+@pytest.mark.parametrize(
+    ("file", "fault", "message"),
+    [
+        ("config.json", "hang up", "cannot be reached"),
+        ("generation_config.json", 502, "Cannot download generation_config.json"),
+        ("model.safetensors", 502, "answered with status 502"),
+        ("tokenizer_config.json", 502, "Cannot download tokenizer_config.json"),
+    ],
+)
+def test_a_failed_download_is_not_taken_for_a_missing_file(file, fault, message, hub, gpt):
+    published(hub, gpt.folder, name := f"owner/broken-{file}")
+    hub.server.broken = {file: fault}
+    last_line = generate(hub, name, status=2).splitlines()[-1]
+    assert message in last_line and "try again" in last_line
+    hub.server.broken = {}
+    generate(hub, name)
+
+
+def test_a_model_in_the_cache_needs_no_hub_and_another_is_not_called_empty(hub, gpt):
+    repository = published(hub, gpt.folder, "owner/cached")
+    del repository.files["generation_config.json"]
+    assert "not in the cache. Unset it" in generate(hub, "owner/cached", offline=True, status=2)
+    expected = generate(hub, "owner/cached").splitlines()[-1]
+    assert generate(hub, "owner/cached", offline=True).splitlines() == [expected]
+    hub.server.broken = dict.fromkeys([*repository.files, "generation_config.json"], 502)
+    assert generate(hub, "owner/cached").splitlines()[-1] == expected
+
+    shutil.rmtree(Path(hub.settings["HF_HUB_CACHE"], "models--owner--cached/.no_exist"))  # as after `hf download`
+    assert "without any generation_config.json" in generate(hub, "owner/cached", offline=True)
+
+
+def test_a_model_that_cannot_be_had_names_the_cure(hub, gpt):
+    published(hub, gpt.folder, "owner/gated", gated=True)
+    refusal = generate(hub, "owner/gated", token="", status=2)
+    assert f"is gated. Ask for access at {hub.server.url}/owner/gated, and then run `hf auth login`" in refusal
+    generate(hub, "owner/gated")
+    assert "has no revision 'v9'. Give a branch" in generate(hub, "owner/gated@v9", status=2)
+    assert "Check the name. For a private model" in generate(hub, "owner/absent", status=2)
+
+
+def test_a_pinned_name_gives_every_file_of_its_commit_after_the_branch_has_moved(hub, gpt, translator):
+    repository = published(hub, gpt.folder, "owner/moving")
+    repository.tag("v1")
+    program = "from tercet.utils.hub_files import pin_revision\nprint(pin_revision('owner/moving'))"
+    pinned = hub.python(program).splitlines()[-1]
+    assert pinned == f"owner/moving@{repository.sha}"
+
+    repository.files = published(hub, translator.folder, "owner/other").files
+    expected = generate(hub, gpt.folder).splitlines()[-1]
+    assert generate(hub, pinned).splitlines()[-1] == expected
+    assert generate(hub, "owner/moving@v1").splitlines()[-1] == expected
+    assert hub.python(program).splitlines()[-1] == f"owner/moving@{repository.sha}" != pinned
+
+
+def test_a_run_records_the_commit_of_its_revision_and_uploads_regional_languages(hub, gpt, files, tmp_path):
+    repository = published(hub, gpt.folder, "owner/base")
+    repository.tag("v1")
+    commit = repository.sha
+    repository.files = {"README.md": b"moved on"}
+    start = "--model_name_or_path", "owner/base", "--revision", "v1", "--max_steps", 1, "--languages", "zh-CN"
+    hub.tercet("train", "gpt", "--train_file", files.text, "--output_dir", tmp_path / "tuned", *start, "--push_to_hub")
+    assert f"revision: {commit}" in (tmp_path / "tuned/run.yaml").read_text().replace("'", "")
+    card = ModelCard(hub.at["owner/tuned"].files["README.md"].decode()).data
+    assert (card.base_model, card.language, card.language_bcp47) == ("owner/base", ["zh"], ["zh-CN"])
+    hub.tercet("generate", "owner/base", "red", "--revision", "v1", "--max_new_tokens", 2)

@@ -48,6 +48,7 @@ def watched(task, options, at, action):
     return tercet.train(task, callbacks=[Watcher()], **options | {"eval_steps": 1})
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize(
     ("task", "more"),
     [

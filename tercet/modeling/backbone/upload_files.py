@@ -9,15 +9,27 @@ from pathlib import Path
 
 from huggingface_hub import ModelCard
 from transformers import PreTrainedConfig
-from transformers.utils import cached_file
 
 from ...configuration.heads import saved_head
+from ...utils.hub_files import NoSuchModel, find_file
 
 CARD = "README.md"
 CURVE = "training_curve.svg"
+TOKENIZER_SETTINGS = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+    "chat_template.jinja",
+)
 TOKENIZER_FILES = (
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
-    *("vocab.txt", "vocab.json", "merges.txt", "tokenizer.model", "source.spm", "target.spm"),
+    *TOKENIZER_SETTINGS,
+    "vocab.txt",
+    "vocab.json",
+    "merges.txt",
+    "tokenizer.model",
+    "source.spm",
+    "target.spm",
 )
 _NAME_IN_CARD = re.compile(r'^MODEL = ".*"(?=\r?$)', flags=re.MULTILINE)
 _TEMPLATE_MARK = "This model card has been automatically generated."  # in the blank card that transformers writes
@@ -81,8 +93,8 @@ def _copy_tokenizer(origin: str, folder: Path, vocab_size: int) -> None:
 
 
 def _find_file(origin: str, filename: str) -> Path | None:
+    """Find a file where the model was loaded from. That folder may have been deleted since."""
     try:
-        path = cached_file(origin, filename) if origin else None
-    except (OSError, ValueError):
+        return find_file(origin, filename) if origin else None
+    except NoSuchModel:
         return None
-    return Path(path) if path else None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from ...errors import TercetError
+from ...options.consent import confirm_parts
 from ...options.fields import make_group, without_none
 from ...options.groups import (
     DataOptions,
@@ -60,7 +61,11 @@ def parse_request(task: str, keywords: Mapping[str, Any], has_model_object: bool
     """Parse and check the options of `tercet.train`. The keyword `options` names a file, whose values come second."""
     given = without_none(keywords)
     if "options" in given:
-        given = read_options_file(given.pop("options")) | given
+        path = given.pop("options")
+        written = read_options_file(path)
+        if "parts" not in given:
+            confirm_parts({"parts": written.get("parts")}, path)
+        given = written | given
         given.pop("task", None)  # a run.yaml names it for its reader
     values = parse_values(given, ALL_OPTIONS)
     if not values.get("resume_from_checkpoint"):

@@ -83,8 +83,9 @@ def choose_hyperparameters(
     chosen = base | recipe | given
     batch_tokens = chosen["batch_tokens"]
     blocks = config.num_hidden_layers + getattr(config, "decoder_layers", 0)
+    elements = batch_tokens * config.hidden_size * blocks
     from_data = {
-        "gradient_accumulation_steps": math.ceil(batch_tokens * config.hidden_size * blocks / _MICRO_BATCH_ELEMENTS),
+        "gradient_accumulation_steps": math.ceil(elements / (_MICRO_BATCH_ELEMENTS * workload.room)),
         "eval_steps": _eval_steps(batch_tokens, chosen["patience"], workload, validation_tokens),
     }
     values = base | recipe | from_data | given
@@ -147,7 +148,7 @@ _RECIPES = {"fast": _fast, "paper": _paper, "fine-tuning": _fine_tuning}
 def _new_model_batch(options: OptimizationOptions, config: TercetConfig, workload: Workload) -> int:
     """Choose the batch of a new model. A short run gains more from many steps than it loses by small batches."""
     usual = workload.usual_batch_tokens(config.hidden_size)
-    if options.max_steps:
+    if options.max_steps or workload.block_steps:  # on a GPU, a smaller batch would not give more steps
         return usual
     return round(max(512, min(usual, workload.tokens_seen(config.to_dict(), options) / _MIN_STEPS)))
 

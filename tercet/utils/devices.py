@@ -1,0 +1,45 @@
+"""Chooses the device that a model runs on."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+
+from ..errors import TercetError, check_choice
+
+_requested: ContextVar[str | None] = ContextVar("device", default=None)
+
+
+@contextmanager
+def using_device(name: str | None) -> Iterator[None]:
+    """Make `name` the device of the models that are loaded or trained meanwhile. None and `auto` change nothing."""
+    token = _requested.set(_requested.get() if name in (None, "auto") else name)
+    try:
+        if name is not None:
+            chosen_device()  # refuses a device that is absent before any work is done
+        yield
+    finally:
+        _requested.reset(token)
+
+
+def chosen_device() -> torch.device:
+    """Return the device that --device or TERCET_DEVICE names, or else the accelerator if there is one."""
+    name = _requested.get() or os.environ.get("TERCET_DEVICE") or "auto"
+    check_choice("--device", name, ("auto", "cpu", "cuda", "mps"))
+    found = None if name == "cpu" else torch.accelerator.current_accelerator(check_available=True)
+    device = found or torch.device("cpu")
+    if name not in ("auto", device.type):
+        raise TercetError(
+            f"torch finds no {name} device here. Check its driver and torch's build, or pass --device cpu."
+        )
+    if device.type == "cuda":  # cuDNN's attention takes about a second to plan each new shape, and batches have many
+        torch.backends.cuda.enable_cudnn_sdp(False)
+    return device
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Only CUDA has an error type for this. The CPU and MPS raise a RuntimeError."""
+    phrases = ("can't allocate memory", "MPS backend out of memory", "Invalid buffer size")
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)
