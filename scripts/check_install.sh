@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs the package into a new environment outside the checkout, and uses it there: check_install.sh [wheel|git]
-# That environment gets the oldest transformers that setup.py admits, and .venv has the newest.
+# That environment gets the oldest release of each library that setup.py admits, and .venv has the newest.
 set -eu
 root=$(cd "$(dirname "$0")/.." && pwd)
 newest=$root/.venv/bin/python
@@ -17,8 +17,11 @@ else
     package=$(echo ./tercet-*.whl)
 fi
 oldest=$(sed -n 's/.*"transformers>=\([0-9.]*\),.*/\1/p' "$root/setup.py")
+# "torch>=2.11,<3" becomes torch==2.11.*
+sed -n '/install_requires/,/^    \]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2.*/p' "$root/setup.py" >oldest.txt
 "$newest" -m venv fresh
-sh "$root/scripts/install_torch.sh" fresh/bin/python
+sh "$root/scripts/install_torch.sh" fresh/bin/python "$(sed -n 's/^torch==\(.*\)\*/\10/p' oldest.txt)"
+export PIP_CONSTRAINT="$work/oldest.txt"
 export HF_MODULES_CACHE="$work/modules" TERCET_CACHE="$work/cache"
 
 echo "With only torch and transformers $oldest: folders that the newest transformers saved"

@@ -1,4 +1,4 @@
-"""Each write of each command fails in turn. The folder then holds the old result or the new one, and the user's files."""
+"""Each write of each command fails in turn. The folder then holds one whole result, and the user's files."""
 
 import errno
 import os

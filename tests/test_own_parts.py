@@ -245,7 +245,8 @@ class Mine(nn.Identity):
         return nn.functional.normalize(hidden, dim=-1) * SCALE
 
 hidden = print("training")
-tercet.train("gpt", train_file=sys.argv[1], output_dir=sys.argv[2], config_overrides="{shape},norm_type=mine", max_steps=1)
+shape = "{shape},norm_type=mine"
+tercet.train("gpt", train_file=sys.argv[1], output_dir=sys.argv[2], config_overrides=shape, max_steps=1)
 """
 
 
