@@ -25,8 +25,6 @@ from tercet.options.groups import DataOptions
 from tercet.tasks.classification.reader import Labelled, read_labelled
 from tercet.tasks.registry import task_of_model
 
-CHINESE = "google-bert/bert-base-chinese"
-
 
 def labelled(path: Path) -> list[Labelled]:
     return list(read_labelled(Source(str(path))))
@@ -126,7 +124,7 @@ def cmrc2018(places: Places) -> Figures:
 
 def stsb_zh(places: Places) -> Figures:
     data = places.data / "stsb"
-    figures = run("embed", places, data / "zh-train.csv.gz", data / "zh-dev.csv.gz", 5, model_name_or_path=CHINESE)
+    figures = run("embed", places, data / "zh-train.csv.gz", data / "zh-dev.csv.gz", 5)
     return judged(figures, "spearman", 0.81)
 
 

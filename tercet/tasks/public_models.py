@@ -9,6 +9,7 @@ from ..modeling.flops import FORWARD_SHARE, TokenFlops
 
 AUTO = "auto"
 _MIN_LAYERS = 3
+_LARGE_WIDTH = 768
 _MIN_TUNING_TOKENS = 60_000  # a model that would see fewer gives way to a smaller one
 _ENCODING_SHARE = 0.6  # of the time limit, for one pass of a frozen encoder
 
@@ -59,8 +60,13 @@ _FOR_FEW_LABELS = _FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
 _FEW_LABELS = 5
 
 
-def starts_for_tuning(language: str | None, tokens: float, budget: float, for_vectors: bool = False) -> list[Start]:
-    """Return the checkpoints to fine-tune on `tokens` an epoch within `budget` FLOPs, the best first."""
+def starts_for_tuning(
+    language: str | None, tokens: float, budget: float, enough_layers: int = 12, for_vectors: bool = False
+) -> list[Start]:
+    """Return the checkpoints to fine-tune on `tokens` an epoch within `budget` FLOPs, the best first.
+
+    A large model that cannot see all the data once keeps only the `enough_layers` that the task needs most.
+    """
     wanted = min(3 * tokens, _MIN_TUNING_TOKENS)
 
     def affordable_layers(model: PublicModel) -> int:
@@ -70,6 +76,8 @@ def starts_for_tuning(language: str | None, tokens: float, budget: float, for_ve
     starts = []
     for model in _by_fit(_FOR_VECTORS if for_vectors else _FOR_TUNING, language, affordable_layers):
         layers = affordable_layers(model) or _MIN_LAYERS
+        if model.width >= _LARGE_WIDTH and tokens * model.flops(layers).in_blocks() > budget:
+            layers = min(layers, enough_layers)
         # Unless there is time for two epochs, more examples teach more than the lower layers could learn.
         is_short = 2 * tokens * model.flops(layers).in_blocks() > budget
         starts.append(_start(model, layers, {"frozen_layers": layers // 2} if is_short else {}))

@@ -45,7 +45,7 @@ class EmbeddingTask(Task[Example]):
         return record.group or record.texts[0]
 
     def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
-        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, for_vectors=True)
+        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, enough_layers=6, for_vectors=True)
 
     def describe(self, records: Sequence[Example]) -> ModelNeeds:
         first = records[0]

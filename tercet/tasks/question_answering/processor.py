@@ -20,7 +20,7 @@ from ...pipelines.question_answering import QuestionAnsweringPipeline, ScoredCon
 from ..base import Metrics, Predictions, Processor, Validation, one_line
 from .reader import Question
 
-_NEGATIVE_EVERY = 4  # under --max_windows, one in so many questions is also trained on a window without its answer
+NEGATIVE_EVERY = 4  # under --max_windows, one in so many questions is also trained on a window without its answer
 
 
 class QuestionAnsweringProcessor(Processor[Question]):
@@ -109,7 +109,7 @@ def _to_learn(record: Question, windows: list[Window]) -> list[Window]:
     ranked = best_windows(windows, len(windows))
     holding = [window for window in ranked if record.span and window.positions(*record.span) != (0, 0)]
     others = [window for window in ranked if window not in holding]
-    has_negative = not holding or zlib.crc32(record.question.encode(errors="replace")) % _NEGATIVE_EVERY == 0
+    has_negative = not holding or zlib.crc32(record.question.encode(errors="replace")) % NEGATIVE_EVERY == 0
     return holding[:1] + (others[:1] if has_negative else [])
 
 

@@ -13,7 +13,7 @@ from ...data.sources.source import Source
 from ..base import ModelNeeds, Processor, Task
 from ..public_models import Start, starts_for_tuning
 from . import SPEC
-from .processor import QuestionAnsweringProcessor
+from .processor import NEGATIVE_EVERY, QuestionAnsweringProcessor
 from .reader import Question, read_questions
 
 _SHORT_WINDOWS = {"max_seq_length": 128, "max_windows": 2}
@@ -43,7 +43,8 @@ class QuestionAnsweringTask(Task[Question]):
         """Under a time limit, train on short windows that hold the answer, and read only the likeliest ones."""
         if flops == math.inf:
             return starts_for_tuning(language, self.estimate_tokens(scan, 10_000), flops)
-        starts = starts_for_tuning(language, self.estimate_tokens(scan, _SHORT_WINDOWS["max_seq_length"]), flops)
+        tokens = (1 + 1 / NEGATIVE_EVERY) * self.estimate_tokens(scan, _SHORT_WINDOWS["max_seq_length"])
+        starts = starts_for_tuning(language, tokens, flops, enough_layers=9)
         return [Start(model, options | _SHORT_WINDOWS) for model, options in starts]
 
     def describe(self, records: Sequence[Question]) -> ModelNeeds:

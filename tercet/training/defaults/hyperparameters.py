@@ -133,11 +133,16 @@ def _fine_tuning(
     # With time for less than half an epoch, new examples teach more than the lower layers could learn.
     if options.frozen_layers is None and model.may_freeze and budget / flops.in_blocks() < workload.tokens / 2:
         frozen_layers = config.num_hidden_layers // 2
-    # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave fewer than 200 steps.
+    # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave too few steps.
     example_tokens = workload.tokens / workload.examples
-    affordable_tokens = budget / flops.in_blocks(frozen_layers) / 200
-    batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, affordable_tokens)))
+    tokens = budget / flops.in_blocks(frozen_layers)
+    wanted_steps = 400 if model.may_freeze else 200
+    batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, tokens / wanted_steps)))
     rate = 5e-5 * max(1, 768 / config.hidden_size)
+    if model.may_freeze and budget < math.inf:  # an encoder that gets few steps, or has few layers, needs larger ones
+        steps = tokens / (options.batch_tokens or batch_tokens)
+        factor = math.sqrt(3000 / steps * max(1, 12 / config.num_hidden_layers))
+        rate = float(f"{max(rate, min(3e-4, rate * factor)):.2g}")
     return FINE_TUNING_OPTIMIZER | {"frozen_layers": frozen_layers, "batch_tokens": batch_tokens, "learning_rate": rate}
 
 
