@@ -59,7 +59,7 @@ setup(
         "sacrebleu>=2.5,<3",
         "safetensors>=0.6,<1",
         "scikit-learn>=1.6,<2",
-        "scipy>=1.11,<2",
+        "scipy>=1.13,<2",
         "seqeval>=1.2,<2",
         "tqdm>=4.66,<5",
         "translate-toolkit>=3.20,<4",

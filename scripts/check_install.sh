@@ -17,27 +17,28 @@ else
     package=$(echo ./tercet-*.whl)
 fi
 oldest=$(sed -n 's/.*"transformers>=\([0-9.]*\),.*/\1/p' "$root/setup.py")
-# "torch>=2.11,<3" becomes torch==2.11.*
-sed -n '/install_requires/,/^    \]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2.*/p' "$root/setup.py" >oldest.txt
+# "numpy>=2,<3" becomes numpy==2.0.*. torch stays at the version of install_torch.sh, which has a CPU build everywhere.
+sed -n '/install_requires/,/^    \]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' "$root/setup.py" |
+    sed '/^torch=/d; s/==[0-9]*$/&.0/; s/$/.*/' >oldest.txt
 "$newest" -m venv fresh
-sh "$root/scripts/install_torch.sh" fresh/bin/python "$(sed -n 's/^torch==\(.*\)\*/\10/p' oldest.txt)"
-export PIP_CONSTRAINT="$work/oldest.txt"
+sh "$root/scripts/install_torch.sh" fresh/bin/python
 export HF_MODULES_CACHE="$work/modules" TERCET_CACHE="$work/cache"
 
 echo "With only torch and transformers $oldest: folders that the newest transformers saved"
-fresh/bin/pip install --quiet "transformers==$oldest"
+fresh/bin/pip install --quiet --constraint oldest.txt "transformers==$oldest"
 "$newest" "$root/tests/every_task.py" new 2>training.log || { cat training.log; exit 1; }
 fresh/bin/python "$root/tests/use_folders.py" copies new/*/ >old-reads-new.json
 "$newest" "$root/tests/use_folders.py" copies-2 new/*/ >new-reads-new.json
 
 echo "The installed package"
-fresh/bin/pip install --quiet "$package" "transformers==$oldest" pytest hypothesis
+fresh/bin/pip install --quiet --constraint oldest.txt "$package" "transformers==$oldest" pytest hypothesis
 test -f fresh/lib/python*/site-packages/tercet/py.typed
 fresh/bin/tercet demo --output_dir demo
 fresh/bin/accelerate launch -m tercet train gpt --train_file demo/data/train.tsv --columns 2 --max_steps 5 --output_dir gpt
 fresh/bin/pytest -q -p no:cacheprovider "$root/tests/modeling" "$root/tests/configuration" "$root/tests/pipelines" \
     "$root/tests/architectures/test_stock_parity.py" "$root/tests/architectures/test_loading.py" \
-    "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py"
+    "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py" "$root/tests/data/test_labels.py" \
+    "$root/tests/data/test_entities.py" "$root/tests/data/test_layouts.py"
 
 echo "With the newest transformers: folders that $oldest saved"
 fresh/bin/python "$root/tests/every_task.py" old 2>training.log || { cat training.log; exit 1; }

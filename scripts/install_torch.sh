@@ -3,7 +3,7 @@
 # so a machine whose NVIDIA driver is older gets the build for CUDA 12, and one without a driver the CPU build.
 set -eu
 python=$1
-version=${2:-2.13.0}
+version=2.13.0
 
 if "$python" -c "import torch" 2>/dev/null; then
     exit 0
