@@ -12,7 +12,7 @@ test: $(READY)
 	sh scripts/install_chromium.sh $(BIN)/python
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(PARALLEL) -m "not faults"
 
-# These kill a run, or fail a write, at one point after another.
+# These kill a run, or fail a write, at one point after another, or run on a device that refuses mistakes.
 test-faults: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -m faults
 

@@ -90,7 +90,7 @@ def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minute
     if runtime.precision == "fp16":
         if runtime.fsdp or runtime.pipeline_stages > 1:
             raise TercetError("--fsdp and --pipeline_stages take bf16 or fp32, not fp16.")
-        accelerator.scaler = torch.amp.GradScaler(device.type)  # which `accelerator.backward` applies
+        accelerator.scaler = torch.amp.GradScaler(device.type, init_scale=2**10)  # for `accelerator.backward`
     if device.type == "cpu":
         hardware.keep_freed_memory()
     memory = from_rank_zero(hardware.device_memory(device))

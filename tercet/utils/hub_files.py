@@ -62,7 +62,9 @@ def _download(repo_id: str, filename: str, revision: str | None) -> Path | None:
     except hub_errors.RemoteEntryNotFoundError:
         return None
     except hub_errors.LocalEntryNotFoundError as error:
-        if is_known_missing:
+        # A mirror may answer a plain 404, without the Hub's header that says what is missing.
+        is_not_found = filename != "config.json" and _status(error.__cause__) == 404
+        if is_known_missing or is_not_found:
             return None
         if constants.HF_HUB_OFFLINE and _is_cached(repo_id, revision):
             warnings.warn(f"HF_HUB_OFFLINE is set, so {repo_id} is loaded without any {filename}.", stacklevel=1)
@@ -70,6 +72,10 @@ def _download(repo_id: str, filename: str, revision: str | None) -> Path | None:
         raise _explain(error, repo_id, filename, revision) from error
     except Exception as error:  # the client's errors share no base class, and its HTTP library depends on its version
         raise _explain(error, repo_id, filename, revision) from error
+
+
+def _status(error: BaseException | None) -> int | None:
+    return getattr(getattr(error, "response", None), "status_code", None)
 
 
 def _is_cached(repo_id: str, revision: str | None) -> bool:
@@ -81,7 +87,7 @@ def _explain(error: BaseException, repo_id: str, filename: str, revision: str | 
     """Make the error for a failed download, with its cause and its cure."""
     if isinstance(error, hub_errors.LocalEntryNotFoundError):
         error = error.__cause__ or error
-    status = getattr(getattr(error, "response", None), "status_code", None)
+    status = _status(error)
     page = f"{constants.ENDPOINT}/{repo_id}"
     no_model = f"{repo_id} is neither a folder nor a model that can be fetched from the Hub."
     if isinstance(error, hub_errors.GatedRepoError):

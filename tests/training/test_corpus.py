@@ -151,6 +151,7 @@ def endless():
 
 def test_an_endless_generator_is_read_only_as_far_as_needed_and_nothing_is_cached(cache, tmp_path, monkeypatch):
     monkeypatch.setattr("tercet.data.corpus.scan.STREAM_HEAD", 300)
+    monkeypatch.setattr("tercet.data.formats.table.SAMPLE_ROWS", 50)  # which is far below the head too
     rows, seen, encode = endless(), [], TranslationProcessor.encode
     monkeypatch.setattr(
         TranslationProcessor, "encode", lambda task, pairs, **more: seen.append(pairs) or encode(task, pairs, **more)
@@ -205,6 +206,7 @@ def test_a_stream_starts_over_if_it_can_and_counts_each_skipped_row_once(tmp_pat
 def test_a_resumed_run_seeks_in_a_dataset_that_can(task, shuffled, tmp_path, monkeypatch):
     """A row is one record for the translator, and two for BERT."""
     monkeypatch.setattr("tercet.data.corpus.scan.STREAM_HEAD", 100)
+    monkeypatch.setattr("tercet.data.formats.table.SAMPLE_ROWS", 50)  # which is far below the head too
     rows = [{"text": f"{number} a\nb {number}", "target": "x" * (number % 10)} for number in range(2000)]
     read = []
     data = datasets.Dataset.from_list(rows).to_iterable_dataset(num_shards=4)

@@ -18,6 +18,7 @@ from tercet.training.defaults.workload import Workload
 from tercet.utils import hardware
 
 
+@pytest.mark.faults
 def test_every_task_trains_and_predicts_on_a_device_that_refuses_cpu_tensors_and_float64(tmp_path):
     assert len(run_python(ROOT / "tests/pretend_device.py", tmp_path).stdout.split()) == 12
 

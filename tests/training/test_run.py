@@ -35,6 +35,7 @@ def test_the_output_folder(translator):
     expected = "config.json generation_config.json model.safetensors tokenizer.json tokenizer_config.json"
     assert {path.name for path in folder.iterdir() if path.suffix != ".py"} == {
         *expected.split(),
+        ".tercet_files.json",
         "metrics.json",
         "run.yaml",
         "log.jsonl",

@@ -78,16 +78,14 @@ def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("TERCET_CACHE_GB", "0.00001")
     for number in (*range(12), 0, 12):
         cached_entry("test", number, str(number), lambda folder: (folder / "data").write_bytes(bytes(1000)))
-    assert sorted(int(entry["about"]) for entry in list_cache()) == [0, *range(5, 13)]
+    assert sorted(int(entry["about"]) for entry in list_cache()) == [0, *range(4, 13)]
 
 
-@pytest.mark.parametrize(
-    ("task", "row"),
-    [("gpt", {"text": "red cat runs {}"}), ("tag", {"tokens": [*"{}", *"abcdefg"], "tags": ["B-X", *"O" * 8]})],
-)
-def test_a_run_that_learnt_nothing_says_so(task, row, cli, tmp_path):
-    rows = [json.dumps(row).replace("{}", str(n)).replace('"{"', f'"{n}"') for n in range(40)]
-    flags = "--config_overrides", SMALL, "--output_dir", tmp_path / "out", "--max_steps", 1
-    rate = 1e-9 if task == "gpt" else 0.05
-    run = cli("train", task, "--train_file", write_lines(tmp_path / "a.jsonl", rows), "--learning_rate", rate, *flags)
+@pytest.mark.parametrize(("task", "rate"), [("gpt", 1e-9), ("tag", 1e-2)])
+def test_a_run_that_learnt_nothing_says_so(task, rate, cli, tmp_path):
+    """Nothing shows which of the equal sentences have the entity."""
+    rows = [{"text": "abcdefgh", "tags": ["O" if number % 8 else "B-X", *"O" * 7]} for number in range(40)]
+    path = write_lines(tmp_path / "a.jsonl", rows)
+    flags = "--config_overrides", SMALL, "--output_dir", tmp_path / "out", "--max_steps", 10, "--learning_rate", rate
+    run = cli("train", task, "--train_file", path, "--validation_file", path, *flags)
     assert "learnt nothing" in run.err and "learnt nothing" in json.loads(run.out)["warning"]

@@ -78,7 +78,7 @@ def copy_card_if_unchanged(origin: str, folder: Path, repo_id: str) -> bool:
         return False
     (folder / CARD).write_text(set_model_name(original_card.read_text("utf-8"), repo_id), "utf-8")
     if curve := _find_file(origin, CURVE):
-        shutil.copyfile(curve, folder / CURVE)
+        (folder / CURVE).write_bytes(curve.read_bytes())  # the two may be one file
     return True
 
 

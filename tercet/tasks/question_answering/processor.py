@@ -86,7 +86,8 @@ class QuestionAnsweringProcessor(Processor[Question]):
 
     def predict_texts(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
         questions = (dict(zip(self.input_roles, texts, strict=True)) for texts in inputs)
-        return Predictions(list(self._pipeline(model)(questions, batch_size=batch_size)), DataCounts())
+        results = self._pipeline(model)(questions, batch_size=batch_size, max_windows=self.max_windows)
+        return Predictions(list(results), DataCounts())
 
     def samples(self, model: PreTrainedModel, records: Sequence[Question]) -> list[str]:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # `encode` has counted the cut questions
@@ -100,8 +101,7 @@ class QuestionAnsweringProcessor(Processor[Question]):
         return answer_windows(self.tokenizer, record.question, record.context, self.max_length)
 
     def _pipeline(self, model: PreTrainedModel) -> QuestionAnsweringPipeline:
-        parts = {"model": model, "tokenizer": self.tokenizer, "device": model.device}
-        return QuestionAnsweringPipeline(**parts, max_windows=self.max_windows)
+        return QuestionAnsweringPipeline(model=model, tokenizer=self.tokenizer, device=model.device)
 
 
 def _to_learn(record: Question, windows: list[Window]) -> list[Window]:

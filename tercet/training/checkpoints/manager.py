@@ -14,6 +14,7 @@ from typing import Any, Self
 from ...errors import TercetError
 from ...utils.files import backup_path, checksum, flush, list_files, writing
 from ...utils.logging import logger
+from ...utils.own_files import own_files
 from .records import LOGS, copy_records
 
 CHECKPOINT_FORMAT = 1
@@ -159,12 +160,13 @@ def size_of_checkpoints(parent: Path) -> int:
 
 
 def _own_files(folder: Path) -> set[str]:
-    """Return the files that were written as the checkpoint `folder`. Without their list, the large ones are known."""
+    """Return the files that were written as the checkpoint `folder`. Without their list, they go by their names."""
     try:
         return {_CHECKSUMS, *json.loads((folder / _CHECKSUMS).read_bytes())}
     except (OSError, ValueError, TypeError):
         is_checkpoint = (folder / _STATE).exists()
-        return {_CHECKSUMS, _STATE, "optimizer.safetensors", *_WEIGHTS} if is_checkpoint else set()
+        tensors = ("optimizer.safetensors", "random.safetensors", *_WEIGHTS)
+        return {_CHECKSUMS, _STATE, *tensors, *LOGS, *own_files(folder)} if is_checkpoint else set()
 
 
 def _list_checkpoints(parent: Path) -> list[Path]:
