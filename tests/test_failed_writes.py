@@ -35,7 +35,7 @@ COMMANDS = {
         f"translate {{translator}} --input {{text}} --output {{out}}/a.csv --header {one}" for one in (0, 1)
     ),
     "embed": tuple(f"embed {{judge}} --input {{text}} --output {{out}}/a.npy --header {one}" for one in (0, 1)),
-    "compare": tuple(f"{COMPARE} --vary dropout={values}" for values in ("0,0.1", "0.1,0")),
+    "compare": tuple(f"{COMPARE} --vary dropout={values}" for values in ("0,0.1,0.2", "0,0.1")),
     "inspect": tuple(f"inspect {{model}} --text {text} --output {{out}}/page.html" for text in ("red", "cat")),
 }
 

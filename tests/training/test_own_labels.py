@@ -154,7 +154,12 @@ def test_only_the_likeliest_windows_are_trained_on_and_read_unless_all_are_asked
         < len(read_all.preprocess(rows[:1], max_windows=0)[0].windows)
     )
     assert all(abs(result["start"] - len(filler)) < 120 for result in tercet.predict(tmp_path, rows))
-    assert tercet.predict(tmp_path, rows, max_windows=0) != tercet.predict(tmp_path, rows)
+    read_rows = []
+    model = read_all.model
+    model.register_forward_hook(lambda model, inputs, output: read_rows.append(len(output.start_logits)))
+    for max_windows in (None, 0):
+        tercet.predict(model, rows[:1], max_windows=max_windows)
+    assert read_rows[0] == 1 < read_rows[1]
 
 
 def test_a_time_limit_keeps_time_for_scoring_and_may_score_a_sample(bert, tmp_path, monkeypatch):
