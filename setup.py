@@ -57,7 +57,7 @@ setup(
         "pyyaml>=6,<7",
         "rjieba>=0.2,<0.3",
         "sacrebleu>=2.5,<3",
-        "safetensors>=0.6,<1",
+        "safetensors>=0.8,<1",
         "scikit-learn>=1.6,<2",
         "scipy>=1.13,<2",
         "seqeval>=1.2,<2",

@@ -6,7 +6,6 @@ import resource
 import shutil
 from contextlib import contextmanager
 from itertools import count
-from pathlib import Path
 
 import pytest
 from failing_writes import before_each_write
@@ -96,7 +95,7 @@ class Replacement:
             return "old"
         assert found.keys() == self.new.keys()
         for name, content in found.items():
-            assert content != self.old.get(name) if Path(name).name in TIMED else content == self.new[name], name
+            assert content != self.old.get(name) if name in TIMED else content == self.new[name], name
         return "new"
 
     def check_ending(self, status):

@@ -147,7 +147,7 @@ def test_a_checkpoint_resumes_under_another_mode(mode, cases, two, alone, tmp_pa
     assert tercet.train("gpt", output_dir=tmp_path, resume_from_checkpoint=halfway)["pipeline_stages"] == 1
     for resumed in (tmp_path, two / f"resumed-{mode}"):
         assert metrics(resumed)["resumed_from_step"] == 10
-        assert (losses(resumed) - losses(alone / "gpt")[10:]).abs().max() <= 1e-4
+        assert (losses(resumed) - losses(alone / "gpt")).abs().max() <= 1e-4  # a checkpoint holds the log so far
 
 
 @pytest.mark.parametrize("mode", MODES)
