@@ -1,10 +1,11 @@
 """Each write of each command fails in turn. The folder then holds one whole result, and the user's files."""
 
 import errno
+import json
 import os
 import resource
 import shutil
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
 import pytest
@@ -12,7 +13,7 @@ from failing_writes import before_each_write
 from helpers import ROOT, sentences, write_lines
 
 import tercet
-from tercet.utils.files import list_files
+from tercet.utils.files import checksum, list_files
 from tercet.utils.output_folder import claim_folder
 
 pytestmark = pytest.mark.faults
@@ -34,7 +35,6 @@ COMMANDS = {
         f"translate {{translator}} --input {{text}} --output {{out}}/a.csv --header {one}" for one in (0, 1)
     ),
     "embed": tuple(f"embed {{judge}} --input {{text}} --output {{out}}/a.npy --header {one}" for one in (0, 1)),
-    "compare": tuple(f"{COMPARE} --vary dropout={values}" for values in ("0,0.1,0.2", "0,0.1")),
     "inspect": tuple(f"inspect {{model}} --text {text} --output {{out}}/page.html" for text in ("red", "cat")),
 }
 
@@ -171,3 +171,18 @@ def test_a_kill_at_any_write_leaves_one_whole_result_for_the_next_command(replac
         with claim_folder(folder, overwrite=True):
             replacement.held_by(folder)
     assert replacement.held_by(frozen[0]) == "old"
+
+
+def test_a_comparison_whose_write_fails_leaves_the_whole_table_of_its_runs_so_far(inputs, cli, tmp_path):
+    """It writes its results after each run, so an unfinished comparison is neither the old result nor the new one."""
+    command = f"{COMPARE} --vary dropout=0,0.1".format(out=tmp_path, **inputs).split()
+    cli(*command)
+    failed = []
+    for number in count():
+        with before_each_write(tmp_path, fail_write(number, failed)), suppress(SystemExit):
+            tercet.cli.main.main(command)
+        listed = json.loads((tmp_path / ".tercet_files.json").read_text())
+        assert listed == {name: checksum(tmp_path / name) for name in ("results.md", "results.json", "curves.svg")}
+        if len(failed) == number:
+            break
+    assert len(failed) >= 3
