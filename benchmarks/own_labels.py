@@ -122,10 +122,15 @@ def cmrc2018(places: Places) -> Figures:
     return judged(run("qa", places, places.data / "cmrc2018/trial.json.gz", test, 5), "f1", 0.6)
 
 
-def stsb_zh(places: Places) -> Figures:
+def stsb_zh(places: Places, model: str = "google-bert/bert-base-chinese") -> Figures:
     data = places.data / "stsb"
-    figures = run("embed", places, data / "zh-train.csv.gz", data / "zh-dev.csv.gz", 5)
+    figures = run("embed", places, data / "zh-train.csv.gz", data / "zh-dev.csv.gz", 5, model_name_or_path=model)
     return judged(figures, "spearman", 0.81)
+
+
+def stsb_zh_auto(places: Places) -> Figures:
+    """`auto` starts from an encoder that was already trained on paraphrases."""
+    return stsb_zh(places, "auto")
 
 
 def student(places: Places) -> Figures:
@@ -167,5 +172,5 @@ def student(places: Places) -> Figures:
 
 
 if __name__ == "__main__":
-    runs = (banking77, rare_complaints, chnsenticorp, sst2, uner_zh, cmrc2018, stsb_zh, student)
+    runs = (banking77, rare_complaints, chnsenticorp, sst2, uner_zh, cmrc2018, stsb_zh, stsb_zh_auto, student)
     main(__doc__, {one.__name__: one for one in runs})

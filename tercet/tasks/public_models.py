@@ -1,17 +1,18 @@
 """The public checkpoints that `--model_name_or_path auto` chooses from, and the rules that fit one to a time limit."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from ..modeling.flops import FORWARD_SHARE, TokenFlops
+from ..modeling.flops import FLOPS_PER_WEIGHT, FORWARD_SHARE, TokenFlops
 
 AUTO = "auto"
 _MIN_LAYERS = 3
 _LARGE_WIDTH = 768
 _MIN_TUNING_TOKENS = 60_000  # a model that would see fewer gives way to a smaller one
 _ENCODING_SHARE = 0.6  # of the time limit, for one pass of a frozen encoder
+_NO_DROPOUT = {"dropout": 0.0, "attention_dropout": 0.0}
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,14 @@ class PublicModel:
     million_parameters: int
     licence: str
     lowercase: bool = False  # whether the vocabulary has no capitals, although its tokenizer keeps them
+
+    @property
+    def is_large(self) -> bool:
+        return self.width >= _LARGE_WIDTH
+
+    @property
+    def is_mostly_vocabulary(self) -> bool:
+        return 2 * self.flops().in_blocks() / FLOPS_PER_WEIGHT < 1e6 * self.million_parameters
 
     def flops(self, layers: int | None = None) -> TokenFlops:
         return TokenFlops.of_shape({"hidden_size": self.width, "num_hidden_layers": layers or self.layers})
@@ -45,23 +54,26 @@ _CHINESE_BERT = PublicModel("google-bert/bert-base-chinese", 12, 768, 102, "Apac
 _XLM_ROBERTA = PublicModel("FacebookAI/xlm-roberta-base", 12, 768, 278, "MIT")
 
 # By language, the best first. None stands for any other language, and for a mixture.
-_FOR_TUNING = {
+ModelTable = dict[str | None, tuple[PublicModel, ...]]
+_FOR_TUNING: ModelTable = {
     "en": (_ROBERTA, _E5, _MINILM_6),
     "zh": (_CHINESE_BERT, _XLM_ROBERTA),
     None: (_XLM_ROBERTA, _MULTILINGUAL_MINILM),
 }
-_FOR_VECTORS = {
+FOR_VECTORS: ModelTable = {
     "en": (_MINILM_12, _MINILM_6, _MULTILINGUAL_MINILM),
     "zh": (_CHINESE_BERT, _MULTILINGUAL_MINILM),
     None: (_MULTILINGUAL_MINILM, _XLM_ROBERTA),
 }
 # MiniLM's vectors say what a text is about, which suits many intents or topics. E5's also keep its tone.
-_FOR_FEW_LABELS = _FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
+_FOR_FEW_LABELS = FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
+# BERT knows Chinese topics better, but MiniLM has already learnt which sentences mean the same.
+FOR_SIMILARITY = FOR_VECTORS | {"zh": (_MULTILINGUAL_MINILM, _CHINESE_BERT)}
 _FEW_LABELS = 5
 
 
 def starts_for_tuning(
-    language: str | None, tokens: float, budget: float, enough_layers: int = 12, for_vectors: bool = False
+    language: str | None, tokens: float, budget: float, enough_layers: int = 12, table: ModelTable | None = None
 ) -> list[Start]:
     """Return the checkpoints to fine-tune on `tokens` an epoch within `budget` FLOPs, the best first.
 
@@ -74,13 +86,19 @@ def starts_for_tuning(
         return next((depth for depth in depths if wanted * model.flops(depth).in_blocks(depth // 2) <= budget), 0)
 
     starts = []
-    for model in _by_fit(_FOR_VECTORS if for_vectors else _FOR_TUNING, language, affordable_layers):
+    for model in _by_fit(table or _FOR_TUNING, language, affordable_layers):
         layers = affordable_layers(model) or _MIN_LAYERS
-        if model.width >= _LARGE_WIDTH and tokens * model.flops(layers).in_blocks() > budget:
+        if model.is_large and tokens * model.flops(layers).in_blocks() > budget:
             layers = min(layers, enough_layers)
-        # Unless there is time for two epochs, more examples teach more than the lower layers could learn.
+        # Unless there is time for two epochs, more examples teach more than the lower layers could learn. There is
+        # also little to overfit, and dropout would take a fifth of a CPU's time.
         is_short = 2 * tokens * model.flops(layers).in_blocks() > budget
-        starts.append(_start(model, layers, {"frozen_layers": layers // 2} if is_short else {}))
+        options: dict[str, Any] = {}
+        if is_short:
+            options = {"frozen_layers": layers // 2, "config_overrides": dict(_NO_DROPOUT)}
+        elif budget < math.inf and model.is_mostly_vocabulary:  # updating that table would take much of each step
+            options = {"frozen_layers": 1}
+        starts.append(_start(model, layers, options))
     return starts
 
 
@@ -91,11 +109,13 @@ def starts_for_encoding(language: str | None, tokens: float, budget: float, labe
         layer_flops = tokens * FORWARD_SHARE * model.flops(1).total
         return model.layers if budget == math.inf else min(model.layers, int(_ENCODING_SHARE * budget / layer_flops))
 
-    models = _by_fit(_FOR_FEW_LABELS if labels <= _FEW_LABELS else _FOR_VECTORS, language, affordable_layers)
+    models = _by_fit(_FOR_FEW_LABELS if labels <= _FEW_LABELS else FOR_VECTORS, language, affordable_layers)
     return [_start(model, max(_MIN_LAYERS, affordable_layers(model)), {}) for model in models]
 
 
-def _by_fit(table: dict[str | None, Any], language: str | None, affordable_layers: Any) -> Sequence[PublicModel]:
+def _by_fit(
+    table: ModelTable, language: str | None, affordable_layers: Callable[[PublicModel], int]
+) -> Sequence[PublicModel]:
     """Put the checkpoints that fit whole first. A language's own checkpoint stays first with fewer layers."""
     models = table.get(language, table[None])
     if language == "zh":

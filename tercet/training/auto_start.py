@@ -51,7 +51,7 @@ def _first_available(starts: Sequence[Start]) -> tuple[str, dict[str, Any]]:
         except TercetError as error:
             logger.warning(f"Cannot use {model.name}: {error}")
             continue
-        flags = "".join(f" --{name} {str(value).lower()}" for name, value in options.items() if value)
+        flags = "".join(f" --{name} {_as_typed(value)}" for name, value in options.items() if value)
         logger.info(
             f"Chose {model.name} ({model.million_parameters} million parameters, licence {model.licence})"
             f"{' with' + flags if flags else ''}."
@@ -61,3 +61,9 @@ def _first_available(starts: Sequence[Start]) -> tuple[str, dict[str, Any]]:
         f"None of the checkpoints for --model_name_or_path {AUTO} could be downloaded. Check the connection, "
         "set HF_ENDPOINT to a mirror of the Hub, or give a model's folder."
     )
+
+
+def _as_typed(value: Any) -> str:
+    if isinstance(value, dict):
+        return ",".join(f"{name}={item:g}" for name, item in value.items())
+    return str(value).lower()

@@ -75,6 +75,15 @@ def test_less_time_gives_a_cheaper_start():
     assert [first("en", flops)[0] for flops in (1e14, 1e13)] == [768, 384]
 
 
+def test_only_a_short_run_goes_without_dropout_and_a_huge_token_table_is_not_trained_under_a_limit():
+    def options(language, flops):
+        return public_models.starts_for_tuning(language, 1e6, flops)[0].options
+
+    assert options("zh", 1e14)["config_overrides"] == {"dropout": 0, "attention_dropout": 0}
+    assert options("zh", 1e17) == {"lowercase": True}
+    assert [options("fr", flops).get("frozen_layers") for flops in (1e17, float("inf"))] == [1, None]
+
+
 def test_the_kept_layers_are_the_lowest_ones(bert):
     run = prepared_run("classify", train_file=ROWS, model_name_or_path=bert.folder, keep_layers=2)
     stored = load_file(Path(bert.folder, "model.safetensors"))
@@ -134,6 +143,19 @@ def test_a_long_text_keeps_its_ends_or_is_read_in_windows(chinese_tokenizer):
     assert windows("head") == ["[CLS]一二三四五六[SEP]"]
     assert windows("head_and_tail") == ["[CLS]一二三八九十[SEP]"]
     assert windows("windows") == ["[CLS]一二三四五六[SEP]", "[CLS]五六七八九十[SEP]"]
+
+
+def test_a_crop_shortens_the_training_texts_alone(tmp_path):
+    rows = [{"text": f"{row['text']} " * 4, "label": row["label"]} for row in ROWS]
+    options = {"train_file": rows, "config_overrides": SMALL}
+    whole, cropped = (prepared_run("classify", crop_length=length, **options).corpus for length in (None, 8))
+    for full, short in ((whole.first_table["input_ids"][n], cropped.first_table["input_ids"][n]) for n in range(20)):
+        assert len(full) > 8
+        assert list(short) == [*full[:4], *full[-4:]]
+    assert np.array_equal(whole.validation_table["input_ids"].lengths, cropped.validation_table["input_ids"].lengths)
+    metrics = tercet.train("classify", crop_length=8, max_steps=1, output_dir=tmp_path, **options)
+    assert metrics["cut"] == {"texts longer than 8 tokens (--crop_length, in training only)": metrics["train_examples"]}
+    assert read(tmp_path, "config.json")["trained_length"] == read(tmp_path, "run.yaml")["max_seq_length"] > 8
 
 
 def test_only_the_likeliest_windows_are_trained_on_and_read_unless_all_are_asked_for(tmp_path):

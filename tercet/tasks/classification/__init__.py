@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL
 from ...options.fields import option
-from ...options.groups import HoldOutOptions
+from ...options.groups import MIN_SEQ_LENGTH, HoldOutOptions
 from ..spec import TaskSpec
 
 FROZEN, HEAD_FIRST, FINE_TUNE = "frozen", "head_first", "fine_tune"
@@ -27,6 +27,11 @@ class ClassificationOptions(HoldOutOptions):
         otherwise="head_and_tail, or what the model was trained with",
         choices=("head", "head_and_tail", "windows"),
         earlier="head",
+    )
+    crop_length: int | None = option(
+        "Train on at most this many tokens of each text, which is faster. Predictions read up to --max_seq_length.",
+        otherwise="--max_seq_length, or what `auto` chooses",
+        at_least=MIN_SEQ_LENGTH,
     )
     balance: bool = option("If some labels are rare, set the thresholds for the best macro F1.", True, earlier=False)
 

@@ -20,10 +20,15 @@ Features = dict[str, list[int]]
 
 
 def encode_for_classifier(
-    tokenizer: PreTrainedTokenizerBase, config: TercetConfig, inputs: Sequence[Sequence[str]], long_texts: str
+    tokenizer: PreTrainedTokenizerBase,
+    config: TercetConfig,
+    inputs: Sequence[Sequence[str]],
+    long_texts: str,
+    crop_length: int | None = None,
 ) -> tuple[list[list[Features]], DataCounts]:
     """Tokenize inputs of one text or two. Each gives one window or, if it is long and `long_texts` says so, several."""
-    length = config.input_length
+    length = min(config.input_length, crop_length or config.input_length)
+    cause = "--max_seq_length" if length == config.input_length else "--crop_length, in training only"
     options = {"return_attention_mask": False, "return_token_type_ids": config.family == "bert", **AS_TEXT}
     features = []
     counts = DataCounts()
@@ -33,7 +38,7 @@ def encode_for_classifier(
             features.append(_windows(encoded, length))
             continue
         if len(encoded["input_ids"]) > length:
-            counts.cut[f"texts longer than {length} tokens (--max_seq_length)"] += 1
+            counts.cut[f"texts longer than {length} tokens ({cause})"] += 1
             if len(texts) == 1 and long_texts == "head_and_tail":
                 encoded = {name: ids[: length // 2] + ids[length // 2 - length :] for name, ids in encoded.items()}
             else:

@@ -49,7 +49,9 @@ class ClassificationProcessor(Processor[Labelled]):
         if hasattr(self.config, "text_pairs"):
             self._check_number_of_texts(records)
         cut = "head" if self.long_texts == "head" else "head_and_tail"
-        features, counts = encode_for_classifier(self.tokenizer, self.config, [record.texts for record in records], cut)
+        crop_length = None if validation or self.options.method == FROZEN else self.options.crop_length
+        inputs = [record.texts for record in records]
+        features, counts = encode_for_classifier(self.tokenizer, self.config, inputs, cut, crop_length)
         if validation and self.long_texts == "windows" and len(self.input_roles) == 1:
             counts.cut.clear()  # `validate` reads such texts whole
         table: Table = {name: Ragged.from_rows(own[0][name] for own in features) for name in features[0][0]}

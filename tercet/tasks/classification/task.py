@@ -27,6 +27,8 @@ from .reader import Labelled, read_labelled
 _FEW_EXAMPLES = 1000
 _FEW_PER_LABEL = 40
 _SHORT_LENGTH = 128  # under a time limit, more examples teach more than longer ones
+_READ_LENGTH = 256  # a model that was trained on short crops still gains from reading more
+_HURRIED_RATE = 6e-5  # a batch has only a few labels, so it cannot take the larger steps that suit tagging
 _LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
 
@@ -101,8 +103,20 @@ class ClassificationTask(Task[Labelled]):
             starts = starts_for_encoding(language, tokens * examples / scan.examples, flops, labels)
         else:
             starts = starts_for_tuning(language, tokens, flops)
-        length = {"max_seq_length": _SHORT_LENGTH} if flops < math.inf else {}
-        return [Start(model, options | {"method": method} | length) for model, options in starts]
+
+        def in_a_hurry(start: Start) -> dict[str, Any]:
+            if method == FROZEN or len(scan.sample[0].texts) > 1:
+                return {"max_seq_length": _SHORT_LENGTH}
+            model = start.model
+            epochs = flops / (tokens * model.flops().in_blocks(model.layers // 2))
+            lengths = {"max_seq_length": _READ_LENGTH, "crop_length": _SHORT_LENGTH // (2 if epochs < 1 else 1)}
+            is_base_size = model.is_large and "keep_layers" not in start.options
+            return lengths | ({"learning_rate": _HURRIED_RATE} if is_base_size else {})
+
+        return [
+            Start(start.model, start.options | {"method": method} | (in_a_hurry(start) if flops < math.inf else {}))
+            for start in starts
+        ]
 
     @property
     def takes_steps(self) -> bool:

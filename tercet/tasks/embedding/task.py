@@ -13,7 +13,7 @@ from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
 from ..base import ModelNeeds, Processor, Task
-from ..public_models import Start, starts_for_tuning
+from ..public_models import FOR_SIMILARITY, FOR_VECTORS, Start, starts_for_tuning
 from . import ENCODER, SPEC
 from .processor import EmbeddingProcessor
 from .reader import Example, read_examples
@@ -45,7 +45,8 @@ class EmbeddingTask(Task[Example]):
         return record.group or record.texts[0]
 
     def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
-        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, enough_layers=6, for_vectors=True)
+        table = FOR_VECTORS if scan.sample[0].score is None else FOR_SIMILARITY
+        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, enough_layers=6, table=table)
 
     def describe(self, records: Sequence[Example]) -> ModelNeeds:
         first = records[0]

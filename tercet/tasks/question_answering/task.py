@@ -16,7 +16,7 @@ from . import SPEC
 from .processor import NEGATIVE_EVERY, QuestionAnsweringProcessor
 from .reader import Question, read_questions
 
-_SHORT_WINDOWS = {"max_seq_length": 128, "max_windows": 2}
+_SHORT_WINDOWS = {"max_seq_length": 128, "max_windows": 3}
 
 
 class QuestionAnsweringTask(Task[Question]):
