@@ -10,6 +10,7 @@ import random
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -140,7 +141,9 @@ def student(places: Places) -> Figures:
     trained = train("classify", places, **options)
     exported = places.model.with_name("student-onnx")
     tercet("convert", places.model, exported, "--to", "onnx", "--quantization", "int8", "--overwrite_output_dir")
-    session = onnxruntime.InferenceSession(next(exported.glob("*.onnx")))
+    settings = onnxruntime.SessionOptions()
+    settings.add_session_config_entry("session.intra_op.allow_spinning", "0")  # idle threads would slow the teacher
+    session = onnxruntime.InferenceSession(next(exported.glob("*.onnx")), settings)
     model, tokenizer = load(str(teacher))
     records = sorted(unseen_reviews(places), key=lambda record: len(record.texts[0]))
     spec = task_of_model(model)
@@ -153,13 +156,19 @@ def student(places: Places) -> Figures:
         batch = {"attention_mask": torch.ones_like(batch["input_ids"])} | batch
         return session.run(None, {one.name: batch[one.name].long().numpy() for one in session.get_inputs()})[0]
 
-    def measure(predict: Callable[[Any], Any]) -> Figures:
+    # The two take turns on each batch, so that a change in the machine's speed reaches both alike.
+    runners: list[Callable[[Any], Any]] = [lambda batch: model(**batch).logits, in_onnx]
+    seconds = [0.0, 0.0]
+    guesses: list[list[int]] = [[], []]
+    for batch, (side, predict) in product(batches, enumerate(runners)):
         started = time.monotonic()
         with torch.no_grad():
-            guesses = np.concatenate([np.asarray(predict(batch)).argmax(1) for batch in batches])
-        return {"texts_a_second": len(labels) / (time.monotonic() - started), "accuracy": (guesses == labels).mean()}
-
-    large, small = measure(lambda batch: model(**batch).logits), measure(in_onnx)
+            guesses[side] += np.asarray(predict(batch)).argmax(1).tolist()
+        seconds[side] += time.monotonic() - started
+    large, small = (
+        {"texts_a_second": len(labels) / taken, "accuracy": (labels == own).mean()}
+        for taken, own in zip(seconds, guesses, strict=True)
+    )
     speed_up = small["texts_a_second"] / large["texts_a_second"]
     met = bool(speed_up >= 10 and small["accuracy"] >= large["accuracy"] - 0.015)
     return {

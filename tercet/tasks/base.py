@@ -139,6 +139,10 @@ class Task(ABC, Generic[Record]):
         """Return what `--model_name_or_path auto` may start from within `flops`, the best first."""
         return []
 
+    def hurried_student_options(self, scan: CorpusScan) -> dict[str, Any]:
+        """Return the defaults for a model that learns from `--teacher` under a time limit."""
+        return {}
+
     def estimate_tokens(self, scan: CorpusScan, max_length: int) -> float:
         """Estimate the tokens of an epoch without a tokenizer. A Chinese character is one, and so are four letters."""
         sample = scan.sample[:: 1 + len(scan.sample) // 1000]

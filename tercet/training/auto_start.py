@@ -15,7 +15,7 @@ from ..tasks.public_models import AUTO, Start
 from ..utils.logging import logger
 from .arguments.request import RunRequest
 
-_STUDENT_DEPTH = 0.25  # of the teacher's
+_TEACHER_LAYERS_PER_LAYER = 3  # of the student's
 
 
 def choose_start(
@@ -24,8 +24,9 @@ def choose_start(
     """Return the request with the checkpoint that `auto` stands for, and the seconds that its download took."""
     options = request.model
     if options.teacher and not (options.model_name_or_path or options.preset or options.config_overrides):
-        layers = math.ceil(_STUDENT_DEPTH * read_config(options.teacher).num_hidden_layers)
-        return request.with_defaults({"model_name_or_path": options.teacher, "keep_layers": layers}), 0.0
+        layers = math.ceil(read_config(options.teacher).num_hidden_layers / _TEACHER_LAYERS_PER_LAYER)
+        hurried = task.hurried_student_options(scan) if flops_budget else {}
+        return request.with_defaults({"model_name_or_path": options.teacher, "keep_layers": layers} | hurried), 0.0
     if options.model_name_or_path != AUTO:
         return request, 0.0
     languages = request.output.languages or ()

@@ -22,6 +22,7 @@ from .arguments.request import RunRequest
 from .defaults.workload import count_tokens
 
 _TEACHING_SHARE = 0.4  # of the time limit
+_REVIEWING_SHARE = 0.1  # if all texts have a label already, to which the teacher adds little
 _TEXTS_AT_ONCE = 1024
 
 
@@ -53,9 +54,10 @@ def taught_records(
     count = request.model.teacher_examples or len(pupils)
     if machine.flops_budget and not request.model.teacher_examples:
         sample = scan.sample[:: 1 + len(scan.sample) // 100]
-        tokens = count_tokens(student.encode(sample).table) / len(sample)
+        tokens = count_tokens(teacher.encode_validation(sample).table) / len(sample)
         flops = tokens * FORWARD_SHARE * TokenFlops.of_shape(model.config.to_dict()).in_blocks()
-        count = max(1, int(_TEACHING_SHARE * machine.flops_budget / flops))
+        share = _TEACHING_SHARE if unlabelled else _REVIEWING_SHARE
+        count = max(1, int(share * machine.flops_budget / flops))
     count = min(count, len(pupils))
     logger.info(f"The teacher labels {count:,} of {len(pupils):,} texts, of which {len(unlabelled):,} have no label.")
     results = []

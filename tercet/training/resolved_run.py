@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..configuration.heads import SEQUENCE_CLASSIFICATION, head_of
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.scan import CorpusScan
 from ..distributed.ddp import StrategySettings
@@ -73,7 +74,8 @@ def model_facts(request: RunRequest, spec: ModelSpec) -> ModelFacts:
     if not spec.start.is_pretrained:
         return ModelFacts(spec.config, request.model.recipe, request.task_spec.max_epochs)
     may_freeze = may_freeze_layers(request, spec) and request.runtime.pipeline_stages == 1
-    return ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze)
+    labels_whole_texts = head_of(spec.model_class) is SEQUENCE_CLASSIFICATION
+    return ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze, labels_whole_texts)
 
 
 def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters: int) -> None:

@@ -106,6 +106,14 @@ def test_the_lower_half_is_frozen_only_where_time_is_short_of_half_an_epoch():
     assert frozen == [0, 0, 6]
 
 
+def test_few_steps_raise_a_taggers_rate_far_more_than_a_classifiers():
+    def rate(labels_whole_texts):
+        model = ModelFacts(tercet.TercetBertConfig(num_hidden_layers=3), "fine-tuning", 5, True, labels_whole_texts)
+        return choose_hyperparameters(OptimizationOptions(), model, Workload(10**6, 10**4, 5e13), 1000).learning_rate
+
+    assert (rate(False), rate(True)) == (2.7e-4, 6e-5)
+
+
 def test_a_time_limit_of_seconds_or_minutes_takes_a_model_below_tiny_and_smaller_batches():
     def settled(minutes):
         work = Workload(450_000, 29_000, minutes and minutes * 4.6e12)

@@ -17,7 +17,7 @@ from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
 from ..base import ModelNeeds, Processor, Task, label_fields, one_line
-from ..public_models import Start, starts_for_encoding, starts_for_tuning
+from ..public_models import PublicModel, Start, starts_for_encoding, starts_for_tuning
 from . import FINE_TUNE, FROZEN, SPEC
 from .labels import guess_problem_type, label_key, labels_of, merge_spellings, sort_labels, split_label, value_of
 from .prediction import LONG_TEXTS_FIELD
@@ -27,8 +27,8 @@ from .reader import Labelled, read_labelled
 _FEW_EXAMPLES = 1000
 _FEW_PER_LABEL = 40
 _SHORT_LENGTH = 128  # under a time limit, more examples teach more than longer ones
+_SHORTEST_LENGTH = 64  # where there is no time for an epoch
 _READ_LENGTH = 256  # a model that was trained on short crops still gains from reading more
-_HURRIED_RATE = 6e-5  # a batch has only a few labels, so it cannot take the larger steps that suit tagging
 _LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
 
@@ -104,19 +104,18 @@ class ClassificationTask(Task[Labelled]):
         else:
             starts = starts_for_tuning(language, tokens, flops)
 
-        def in_a_hurry(start: Start) -> dict[str, Any]:
+        def lengths(model: PublicModel) -> dict[str, int]:
+            if flops == math.inf:
+                return {}
             if method == FROZEN or len(scan.sample[0].texts) > 1:
                 return {"max_seq_length": _SHORT_LENGTH}
-            model = start.model
             epochs = flops / (tokens * model.flops().in_blocks(model.layers // 2))
-            lengths = {"max_seq_length": _READ_LENGTH, "crop_length": _SHORT_LENGTH // (2 if epochs < 1 else 1)}
-            is_base_size = model.is_large and "keep_layers" not in start.options
-            return lengths | ({"learning_rate": _HURRIED_RATE} if is_base_size else {})
+            return {"max_seq_length": _READ_LENGTH, "crop_length": _SHORTEST_LENGTH if epochs < 1 else _SHORT_LENGTH}
 
-        return [
-            Start(start.model, start.options | {"method": method} | (in_a_hurry(start) if flops < math.inf else {}))
-            for start in starts
-        ]
+        return [Start(model, options | {"method": method} | lengths(model)) for model, options in starts]
+
+    def hurried_student_options(self, scan: CorpusScan) -> dict[str, Any]:
+        return {"crop_length": _SHORTEST_LENGTH} if len(scan.sample[0].texts) == 1 else {}
 
     @property
     def takes_steps(self) -> bool:

@@ -61,6 +61,7 @@ class ModelFacts:
     recipe: str  # `fast`, `paper`, or `fine-tuning` for a pretrained model
     max_epochs: float  # in a run without a limit
     may_freeze: bool = False  # whether layers may be frozen without the user's asking
+    labels_whole_texts: bool = False  # whether an example has one target, and not one for each token
 
 
 def choose_hyperparameters(
@@ -143,7 +144,9 @@ def _fine_tuning(
     if model.may_freeze and budget < math.inf:  # an encoder that gets few steps, or has few layers, needs larger ones
         steps = tokens / (options.batch_tokens or batch_tokens)
         factor = math.sqrt(3000 / steps * max(1, 12 / config.num_hidden_layers))
-        rate = float(f"{max(rate, min(3e-4, rate * factor)):.2g}")
+        # A classifier's batch holds only a few labels, and with much larger steps it does not settle.
+        highest = 1.2 * rate if model.labels_whole_texts else 3e-4
+        rate = float(f"{max(rate, min(highest, rate * factor)):.2g}")
     return FINE_TUNING_OPTIMIZER | {"frozen_layers": frozen_layers, "batch_tokens": batch_tokens, "learning_rate": rate}
 
 
