@@ -15,7 +15,7 @@ from ..tasks.public_models import AUTO, Start
 from ..utils.logging import logger
 from .arguments.request import RunRequest
 
-_TEACHER_LAYERS_PER_LAYER = 3  # of the student's
+_STUDENT_DEPTH = 1 / 3  # of the teacher's
 
 
 def choose_start(
@@ -24,7 +24,7 @@ def choose_start(
     """Return the request with the checkpoint that `auto` stands for, and the seconds that its download took."""
     options = request.model
     if options.teacher and not (options.model_name_or_path or options.preset or options.config_overrides):
-        layers = math.ceil(read_config(options.teacher).num_hidden_layers / _TEACHER_LAYERS_PER_LAYER)
+        layers = max(1, round(_STUDENT_DEPTH * read_config(options.teacher).num_hidden_layers))
         hurried = task.hurried_student_options(scan) if flops_budget else {}
         return request.with_defaults({"model_name_or_path": options.teacher, "keep_layers": layers} | hurried), 0.0
     if options.model_name_or_path != AUTO:
