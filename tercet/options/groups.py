@@ -167,9 +167,15 @@ class OptimizationOptions:
     )
     frozen_layers: int | None = option(
         "Do not train the embeddings and this many of the lowest layers of a pretrained model.",
-        otherwise="half of them if --max_minutes is very short, else 0",
+        otherwise="half of them if --max_minutes pays for less than two epochs, else 0",
         at_least=0,
         opt_in=True,
+    )
+    skip_dropout: bool | None = option(
+        "Train without dropout, which is faster on a CPU. The saved model keeps its dropout rates.",
+        otherwise="true if layers are frozen for lack of time",
+        opt_in=True,
+        earlier=False,
     )
     seed: int = option(
         "Seed of the weights, the batch order, the masking and the dropout.", 42, at_least=0, below=2**32

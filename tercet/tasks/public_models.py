@@ -12,7 +12,6 @@ _MIN_LAYERS = 3
 _LARGE_WIDTH = 768
 _MIN_TUNING_TOKENS = 60_000  # a model that would see fewer gives way to a smaller one
 _ENCODING_SHARE = 0.6  # of the time limit, for one pass of a frozen encoder
-_NO_DROPOUT = {"dropout": 0.0, "attention_dropout": 0.0}
 
 
 @dataclass(frozen=True)
@@ -72,6 +71,15 @@ FOR_SIMILARITY = FOR_VECTORS | {"zh": (_MULTILINGUAL_MINILM, _CHINESE_BERT)}
 _FEW_LABELS = 5
 
 
+def is_short_run(tokens: float, flops: TokenFlops, budget: float) -> bool:
+    """Return whether `budget` FLOPs pay for less than two epochs of `tokens` through all layers.
+
+    In such a run, more examples teach more than the lower layers could learn, so those layers are frozen. There is
+    also little to overfit, so dropout is skipped. It would take a fifth of a CPU's time.
+    """
+    return 2 * tokens * flops.in_blocks() > budget
+
+
 def starts_for_tuning(
     language: str | None, tokens: float, budget: float, enough_layers: int = 12, table: ModelTable | None = None
 ) -> list[Start]:
@@ -90,12 +98,9 @@ def starts_for_tuning(
         layers = affordable_layers(model) or _MIN_LAYERS
         if model.is_large and tokens * model.flops(layers).in_blocks() > budget:
             layers = min(layers, enough_layers)
-        # Unless there is time for two epochs, more examples teach more than the lower layers could learn. There is
-        # also little to overfit, and dropout would take a fifth of a CPU's time.
-        is_short = 2 * tokens * model.flops(layers).in_blocks() > budget
         options: dict[str, Any] = {}
-        if is_short:
-            options = {"frozen_layers": layers // 2, "config_overrides": dict(_NO_DROPOUT)}
+        if is_short_run(tokens, model.flops(layers), budget):
+            options = {"frozen_layers": layers // 2, "skip_dropout": True}
         elif budget < math.inf and model.is_mostly_vocabulary:  # updating that table would take much of each step
             options = {"frozen_layers": 1}
         starts.append(_start(model, layers, options))

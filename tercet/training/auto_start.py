@@ -23,6 +23,8 @@ def choose_start(
 ) -> tuple[RunRequest, float]:
     """Return the request with the checkpoint that `auto` stands for, and the seconds that its download took."""
     options = request.model
+    if any(name.endswith("dropout") for name in options.config_overrides or ()):  # the user's own rates hold
+        request = request.with_defaults({"skip_dropout": False})
     if options.teacher and not (options.model_name_or_path or options.preset or options.config_overrides):
         layers = max(1, round(_STUDENT_DEPTH * read_config(options.teacher).num_hidden_layers))
         hurried = task.hurried_student_options(scan) if flops_budget else {}
@@ -52,7 +54,7 @@ def _first_available(starts: Sequence[Start]) -> tuple[str, dict[str, Any]]:
         except TercetError as error:
             logger.warning(f"Cannot use {model.name}: {error}")
             continue
-        flags = "".join(f" --{name} {_as_typed(value)}" for name, value in options.items() if value)
+        flags = "".join(f" --{name} {str(value).lower()}" for name, value in options.items() if value)
         logger.info(
             f"Chose {model.name} ({model.million_parameters} million parameters, licence {model.licence})"
             f"{' with' + flags if flags else ''}."
@@ -62,9 +64,3 @@ def _first_available(starts: Sequence[Start]) -> tuple[str, dict[str, Any]]:
         f"None of the checkpoints for --model_name_or_path {AUTO} could be downloaded. Check the connection, "
         "set HF_ENDPOINT to a mirror of the Hub, or give a model's folder."
     )
-
-
-def _as_typed(value: Any) -> str:
-    if isinstance(value, dict):
-        return ",".join(f"{name}={item:g}" for name, item in value.items())
-    return str(value).lower()

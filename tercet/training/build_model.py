@@ -15,6 +15,7 @@ from ..configuration.base_config import TercetConfig
 from ..data.formats.remembered import for_model
 from ..data.sources.counts import ColumnRole
 from ..errors import TercetError
+from ..modeling.attention.lsh_attention import LSHAttention
 from ..modeling.attention.multi_head import MultiHeadAttention
 from ..modeling.backbone.weight_init import build_on_meta
 from ..options.groups import ModelOptions
@@ -99,10 +100,15 @@ def freeze_layers(model: PreTrainedModel, count: int, train_token_embeddings: bo
     embeddings = [module for name, module in stack.named_children() if name.startswith("embed_")]
     frozen = nn.ModuleList([*embeddings, *stack.layers[:count]]).requires_grad_(False)
     stack.embed_tokens.requires_grad_(train_token_embeddings)
-    for module in frozen.modules():  # a layer that learns nothing needs no dropout
+    turn_off_dropout(frozen)  # a layer that learns nothing needs none
+
+
+def turn_off_dropout(model: nn.Module) -> None:
+    """Set the dropout rates of the modules to 0. The config, and so the saved model, keeps its rates."""
+    for module in model.modules():
         if isinstance(module, nn.Dropout):
             module.p = 0.0
-        elif isinstance(module, MultiHeadAttention):
+        elif isinstance(module, MultiHeadAttention | LSHAttention):
             module.dropout = 0.0
 
 

@@ -40,6 +40,7 @@ class ResolvedRun:
         )
         if not may_freeze_layers(self.request, self.spec):
             chosen["frozen_layers"] = self.request.optimization.frozen_layers
+            chosen["skip_dropout"] = self.request.optimization.skip_dropout
         values = {**self.request.values, **chosen}
         return {
             name: _recordable(values.get(name, option.default), rules_of(option).is_data)

@@ -16,7 +16,7 @@ from .arguments.request import RunRequest, parse_request
 from .arguments.resuming import check_same_data, merge_resumed
 from .auto_start import choose_start
 from .build_corpus import detect_languages, scan_corpus, tokenize_corpus
-from .build_model import freeze_layers
+from .build_model import freeze_layers, turn_off_dropout
 from .build_tokenizer import build_tokenizer
 from .callback import Callback
 from .callbacks.defaults import with_default_callbacks
@@ -134,6 +134,8 @@ def prepare(
             with eval_mode(model.to(machine.accelerator.device)), scoring_precision(machine, run.is_hurried):
                 fitted = processor.fit_directly(model, scan)
     freeze_layers(model, hyper.frozen_layers, train_token_embeddings=bool(request.tokenizer.add_tokens))
+    if hyper.skip_dropout:
+        turn_off_dropout(model)
     parameters = model.num_parameters()
     announce(run, scan, workload, parameters)
     strategy = make_strategy(model, machine, run.strategy_settings())

@@ -97,13 +97,15 @@ def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
     assert batch(None) == batch(1e18) == 1600 > batch(1e14) > batch(1e12) == 400
 
 
-def test_the_lower_half_is_frozen_only_where_time_is_short_of_half_an_epoch():
-    epoch = 6 * 85e6 * 10**6  # BERT-base on a million tokens
-    frozen = [
-        resolved(tercet.TercetBertConfig(), "fine-tuning", Workload(10**6, 10**4, operations), True).frozen_layers
-        for operations in (None, 0.6 * epoch, 0.4 * epoch)
-    ]
-    assert frozen == [0, 0, 6]
+def test_without_time_for_two_epochs_the_lower_half_is_frozen_and_dropout_is_skipped():
+    def savings(epochs, **given):
+        work = Workload(10**6, 10**4, epochs and epochs * 6 * 85e6 * 10**6)  # BERT-base on a million tokens
+        hyper = resolved(tercet.TercetBertConfig(), "fine-tuning", work, True, **given)
+        return hyper.frozen_layers, hyper.skip_dropout
+
+    assert [savings(epochs) for epochs in (None, 2.1, 1.9)] == [(0, False), (0, False), (6, True)]
+    assert savings(1, skip_dropout=False) == (6, False)
+    assert savings(1, frozen_layers=6) == (6, False)  # as in a run.yaml from before `skip_dropout`
 
 
 def test_few_steps_raise_a_taggers_rate_far_more_than_a_classifiers():

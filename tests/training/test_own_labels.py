@@ -13,7 +13,7 @@ from helpers import SMALL, close, prepared_run, sentences
 from safetensors.torch import load_file
 from sklearn import metrics as reference
 from sklearn.linear_model import LogisticRegression
-from transformers import pipeline
+from transformers import AutoTokenizer, pipeline
 
 import tercet
 from tercet.configuration.heads import SINGLE_LABEL
@@ -79,9 +79,24 @@ def test_only_a_short_run_goes_without_dropout_and_a_huge_token_table_is_not_tra
     def options(language, flops):
         return public_models.starts_for_tuning(language, 1e6, flops)[0].options
 
-    assert options("zh", 1e14)["config_overrides"] == {"dropout": 0, "attention_dropout": 0}
+    assert options("zh", 1e14)["skip_dropout"]
     assert options("zh", 1e17) == {"lowercase": True}
     assert [options("fr", flops).get("frozen_layers") for flops in (1e17, float("inf"))] == [1, None]
+
+
+@pytest.mark.parametrize(
+    ("options", "is_random"),
+    [({}, False), ({"skip_dropout": False}, True), ({"config_overrides": "attention_dropout=0.2"}, True)],
+)
+def test_a_short_run_skips_dropout_unless_the_user_asks_for_it(options, is_random, bert, tmp_path):
+    tercet.TercetBertModel.from_pretrained(bert.folder, dropout=0.3).save_pretrained(tmp_path)
+    AutoTokenizer.from_pretrained(bert.folder).save_pretrained(tmp_path)
+    model = prepared_run(
+        "classify", train_file=ROWS, model_name_or_path=tmp_path, max_minutes=1e-7, **options
+    ).strategy.model
+    ids = torch.tensor([[5, 6, 7, 8]], device=model.device)
+    assert model.train()(ids).logits.equal(model(ids).logits) != is_random
+    assert model.config.dropout == 0.3
 
 
 def test_the_kept_layers_are_the_lowest_ones(bert):

@@ -50,6 +50,7 @@ SPEC = TaskSpec(
         "frozen_layers",
         "label_columns",
         "label_names",
+        "skip_dropout",
         "teacher",
         "teacher_examples",
         "unlabelled_file",

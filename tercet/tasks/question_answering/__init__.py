@@ -24,6 +24,6 @@ SPEC = TaskSpec(
     heads=(QUESTION_ANSWERING,),
     options=QuestionAnsweringOptions,
     evaluation_options=("max_windows",),
-    extra_options=("frozen_layers",),
+    extra_options=("frozen_layers", "skip_dropout"),
     metric_for_best_model="f1",
 )

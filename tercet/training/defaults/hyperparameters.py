@@ -8,6 +8,7 @@ from ...configuration.base_config import TercetConfig
 from ...modeling.flops import TokenFlops
 from ...options.fields import without_none
 from ...options.groups import LIMITS, OptimizationOptions
+from ...tasks.public_models import is_short_run
 from .recipes import FAMILY_DEFAULTS, FAST_OPTIMIZER, FINE_TUNING_OPTIMIZER
 from .workload import Workload
 
@@ -45,6 +46,7 @@ class Hyperparameters:
     max_grad_norm: float
     label_smoothing_factor: float
     frozen_layers: int
+    skip_dropout: bool
     seed: int
 
     def to_options(self) -> dict[str, Any]:
@@ -75,6 +77,7 @@ def choose_hyperparameters(
         "adam_beta1": 0.9,
         "label_smoothing_factor": FAMILY_DEFAULTS[config.family].label_smoothing,
         "frozen_layers": 0,
+        "skip_dropout": False,
         "patience": 0,
     }
     if not given.keys() & set(LIMITS):
@@ -131,10 +134,8 @@ def _fine_tuning(
     config = model.config
     flops = TokenFlops.of_shape(config.to_dict())
     budget = workload.flops_budget or math.inf
-    frozen_layers = options.frozen_layers or 0
-    # With time for less than half an epoch, new examples teach more than the lower layers could learn.
-    if options.frozen_layers is None and model.may_freeze and budget / flops.in_blocks() < workload.tokens / 2:
-        frozen_layers = config.num_hidden_layers // 2
+    saves_time = options.frozen_layers is None and model.may_freeze and is_short_run(workload.tokens, flops, budget)
+    frozen_layers = config.num_hidden_layers // 2 if saves_time else options.frozen_layers or 0
     # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave too few steps.
     example_tokens = workload.tokens / workload.examples
     tokens = budget / flops.in_blocks(frozen_layers)
@@ -147,7 +148,8 @@ def _fine_tuning(
         # A classifier's batch holds only a few labels, and with much larger steps it does not settle.
         highest = 1.2 * rate if model.labels_whole_texts else 3e-4
         rate = float(f"{max(rate, min(highest, rate * factor)):.2g}")
-    return FINE_TUNING_OPTIMIZER | {"frozen_layers": frozen_layers, "batch_tokens": batch_tokens, "learning_rate": rate}
+    savings = {"frozen_layers": frozen_layers, "skip_dropout": saves_time}
+    return FINE_TUNING_OPTIMIZER | savings | {"batch_tokens": batch_tokens, "learning_rate": rate}
 
 
 _RECIPES = {"fast": _fast, "paper": _paper, "fine-tuning": _fine_tuning}
