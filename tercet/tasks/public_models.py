@@ -100,7 +100,7 @@ def starts_for_tuning(
             layers = min(layers, enough_layers)
         options: dict[str, Any] = {}
         if is_short_run(tokens, model.flops(layers), budget):
-            options = {"frozen_layers": layers // 2, "skip_dropout": True}
+            options = {"frozen_layers": _frozen_layers(model, layers), "skip_dropout": True}
         elif budget < math.inf and model.is_mostly_vocabulary:  # updating that table would take much of each step
             options = {"frozen_layers": 1}
         starts.append(_start(model, layers, options))
@@ -126,6 +126,11 @@ def _by_fit(
     if language == "zh":
         return models
     return sorted(models, key=lambda model: -affordable_layers(model) / model.layers)
+
+
+def _frozen_layers(model: PublicModel, kept: int) -> int:
+    """Freeze the kept layers of the model's lower half, but leave three to train, or half of very few."""
+    return max(kept // 2, min(model.layers // 2, kept - _MIN_LAYERS))
 
 
 def _start(model: PublicModel, layers: int, options: dict[str, Any]) -> Start:

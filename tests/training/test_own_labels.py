@@ -75,6 +75,11 @@ def test_less_time_gives_a_cheaper_start():
     assert [first("en", flops)[0] for flops in (1e14, 1e13)] == [768, 384]
 
 
+def test_a_short_run_that_keeps_nine_layers_trains_the_top_three():
+    options = public_models.starts_for_tuning("zh", 1e6, 1e14, enough_layers=9)[0].options
+    assert (options["keep_layers"], options["frozen_layers"]) == (9, 6)
+
+
 def test_only_a_short_run_goes_without_dropout_and_a_huge_token_table_is_not_trained_under_a_limit():
     def options(language, flops):
         return public_models.starts_for_tuning(language, 1e6, flops)[0].options
@@ -197,6 +202,21 @@ def test_only_the_likeliest_windows_are_trained_on_and_read_unless_all_are_asked
     for max_windows in (None, 0):
         tercet.predict(model, rows[:1], max_windows=max_windows)
     assert read_rows[0] == 1 < read_rows[1]
+
+
+def test_an_answer_that_no_short_window_holds_whole_is_learnt_in_part():
+    filler = "green dog sleeps here. " * 12
+    answer = " ".join(["red cat sings"] * 12)
+    rows = [{"question": f"who {n}?", "context": f"{filler}{answer}. {filler}{n}", "answer": answer} for n in range(40)]
+    run = prepared_run("qa", train_file=rows, config_overrides=SMALL, max_seq_length=32, max_windows=1)
+    table = run.corpus.first_table
+    taught, negatives = [], []
+    for row, (start, end) in enumerate(zip(table["start_positions"], table["end_positions"], strict=True)):
+        ids = table["input_ids"][row]
+        (taught if start else negatives).append(run.processor.tokenizer.decode(ids[start : end + 1] if start else ids))
+    assert len(taught) == run.corpus.scan.examples
+    assert all(text in answer and len(text.split()) > 12 for text in taught)
+    assert negatives and not any("cat" in text for text in negatives)
 
 
 def test_a_time_limit_keeps_time_for_scoring_and_may_score_a_sample(bert, tmp_path, monkeypatch):

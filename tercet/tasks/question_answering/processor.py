@@ -34,11 +34,13 @@ class QuestionAnsweringProcessor(Processor[Question]):
                 counts.cut["questions longer than half of --max_seq_length"] += 1
             if record.span and all(window.positions(*record.span) == (0, 0) for window in windows):
                 counts.cut["answers that no window holds whole"] += 1
-            if self.max_windows:
-                windows = best_windows(windows, self.max_windows) if validation else _to_learn(record, windows)
-            spans = [window.positions(*record.span) if record.span else (0, 0) for window in windows]
+            span = record.span
+            if self.max_windows and not validation:
+                windows, span = _to_learn(record, windows)
+            else:
+                windows = best_windows(windows, self.max_windows)
             features += [window.features() for window in windows]
-            positions += spans
+            positions += [window.positions(*span) if span else (0, 0) for window in windows]
         table: Table = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
         table["start_positions"], table["end_positions"] = np.array(positions).T
         return Encoded(table, counts)
@@ -104,13 +106,27 @@ class QuestionAnsweringProcessor(Processor[Question]):
         return QuestionAnsweringPipeline(model=model, tokenizer=self.tokenizer, device=model.device)
 
 
-def _to_learn(record: Question, windows: list[Window]) -> list[Window]:
-    """Return the best window that holds the answer and, for some questions, the best that does not."""
+def _to_learn(record: Question, windows: list[Window]) -> tuple[list[Window], tuple[int, int] | None]:
+    """Return the window that holds most of the answer and, for some questions, the best one that holds none of it.
+
+    Also returns the characters of the answer that the first window holds. Of equal windows, the likelier one is taken.
+    """
     ranked = best_windows(windows, len(windows))
-    holding = [window for window in ranked if record.span and window.positions(*record.span) != (0, 0)]
-    others = [window for window in ranked if window not in holding]
-    has_negative = not holding or zlib.crc32(record.question.encode(errors="replace")) % NEGATIVE_EVERY == 0
-    return holding[:1] + (others[:1] if has_negative else [])
+    parts = [_part_in(window, *record.span or (0, 0)) for window in ranked]
+    sizes = [end - start for start, end in parts]
+    if max(sizes) <= 0:
+        return ranked[:1], None
+    best = sizes.index(max(sizes))
+    others = [window for window, size in zip(ranked, sizes, strict=True) if size <= 0]
+    has_negative = zlib.crc32(record.question.encode(errors="replace")) % NEGATIVE_EVERY == 0
+    return [ranked[best], *(others[:1] if has_negative else [])], parts[best]
+
+
+def _part_in(window: Window, start: int, end: int) -> tuple[int, int]:
+    """Return the part of the characters `start:end` that lies in a window. Its length is 0 or less if none does."""
+    if not window.offsets:
+        return 0, 0
+    return max(start, window.offsets[0][0]), min(end, window.offsets[-1][1])
 
 
 def _best_sentence(record: Question) -> str:

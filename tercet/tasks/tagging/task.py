@@ -45,7 +45,7 @@ class TaggingTask(Task[Tagged]):
         return record.tags
 
     def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
-        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, enough_layers=6)
+        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, enough_layers=9)
 
     def describe(self, records: Sequence[Tagged]) -> ModelNeeds:
         """Ask for `B-` and `I-` tags, whatever the file's scheme, since the stock pipeline groups no others."""
