@@ -43,6 +43,8 @@ def _plan_batches(
 ) -> Iterator[_PlannedBatch]:
     for position, table in corpus.tables(start):
         lengths = token_lengths(table)
+        if not processor.config.is_encoder_decoder:  # only a decoder's labels are tokens that the model also reads
+            lengths = lengths[:, :1]
         plan = processor.plan_epoch(table, hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key]))
         already_taken = start.batches if position.random_key == start.random_key else 0
         for taken, rows in enumerate(plan[already_taken:], start=already_taken + 1):

@@ -204,6 +204,19 @@ def test_only_the_likeliest_windows_are_trained_on_and_read_unless_all_are_asked
     assert read_rows[0] == 1 < read_rows[1]
 
 
+def test_a_step_counts_the_tokens_that_a_tagger_reads_and_not_their_tags_too(tmp_path):
+    counted = []
+
+    class Count(tercet.Callback):
+        def on_step_end(self, trainer, step):
+            counted.append(step.tokens)
+
+    rows = [{"tokens": ["red", "cat", str(n)], "tags": ["O", "B-ANIMAL", "O"]} for n in range(60)]
+    options = {"train_file": rows, "config_overrides": SMALL, "num_train_epochs": 1}
+    tercet.train("tag", output_dir=tmp_path, callbacks=[Count()], **options)
+    assert sum(counted) == prepared_run("tag", **options).corpus.first_table["input_ids"].lengths.sum()
+
+
 def test_an_answer_that_no_short_window_holds_whole_is_learnt_in_part():
     filler = "green dog sleeps here. " * 12
     answer = " ".join(["red cat sings"] * 12)
