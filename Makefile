@@ -3,14 +3,18 @@ BIN := .venv/bin
 READY := .venv/.ready
 PARALLEL := tests/training/test_parallel.py
 
-.PHONY: demo test test-faults test-parallel lint install check-install
+.PHONY: demo test test-slow test-faults test-parallel lint install check-install
 
 demo: $(READY)
 	$(BIN)/tercet demo
 
 test: $(READY)
 	sh scripts/install_chromium.sh $(BIN)/python
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(PARALLEL) -m "not faults"
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(PARALLEL) -m "not faults and not slow"
+
+# These train real checkpoints, compile, or run the manual's examples.
+test-slow: $(READY)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
 
 # These kill a run, or fail a write, at one point after another, or run on a device that refuses mistakes.
 test-faults: $(READY)

@@ -30,6 +30,7 @@ def write_examples(folder):
     write_lines(folder / "questions.jsonl", map(KINDS["question-answering"][1], texts))
 
 
+@pytest.mark.slow
 def test_the_examples_run(cli, bert, tmp_path, monkeypatch):
     write_examples(tmp_path)
     monkeypatch.chdir(tmp_path)

@@ -11,6 +11,7 @@ from helpers import ROOT, WITHOUT_TERCET, run_python, snippet_of
 from tercet.portable import find_modules
 
 
+@pytest.mark.slow
 def test_every_task_loads_runs_and_saves_again_without_the_package_and_so_does_its_cards_snippet(tmp_path):
     folders = train_every_task(tmp_path / "models")
     script = (ROOT / "tests/use_folders.py").read_text("utf-8")

@@ -2,12 +2,14 @@
 
 import json
 
+import pytest
 import sentencepiece
 from transformers import MarianConfig, MarianMTModel, MarianTokenizer
 
 import tercet
 
 
+@pytest.mark.slow
 def test_a_marian_folder_is_converted_fine_tuned_and_run(files, cli, tmp_path):
     prefix = tmp_path / "pieces"
     sentencepiece.SentencePieceTrainer.train(input=files.pairs, model_prefix=prefix, model_type="char", minloglevel=2)

@@ -45,6 +45,7 @@ def test_generate_gives_the_greedy_text_of_stock(cli):
     )
 
 
+@pytest.mark.slow
 def test_continued_pretraining_reports_unknown_words_and_can_add_them(cli, tmp_path):
     text = write_lines(tmp_path / "notes.txt", [f"患者{day}日做了CT和MRI检查。" for day in range(1, 13)])
     start = [
@@ -79,6 +80,7 @@ def test_lower_casing_cures_capitals_and_is_saved(tmp_path):
     assert AutoTokenizer.from_pretrained(tmp_path).tokenize("做CT") == ["做", "ct"]
 
 
+@pytest.mark.slow
 def test_continued_pretraining_of_gpt_learns_the_corpus_and_keeps_the_architecture(files, tmp_path):
     options = {"model_name_or_path": GPT, "train_file": files.text, "max_seq_length": 32, "batch_tokens": 64}
     metrics = tercet.train("gpt", output_dir=tmp_path, max_steps=6, eval_steps=1, learning_rate=3e-4, **options)

@@ -13,6 +13,7 @@ from tercet.cli.main import parse
 from tercet.tasks.registry import TASKS, options_of
 
 
+@pytest.mark.slow
 def test_the_demo_learns_to_read_dates(tmp_path):
     lines = run_python(Path(sys.executable).with_name("tercet"), "demo", cwd=tmp_path).stdout.splitlines()
     assert "<html" in (tmp_path / lines.pop().rpartition(" ")[2]).read_text()

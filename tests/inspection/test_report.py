@@ -18,6 +18,7 @@ from tercet.training.callbacks.replay import Replay
 TEXTS = ["red cat runs today.", "blue dog sleeps here. green cat sings."]
 
 
+@pytest.mark.slow
 def test_the_weights_and_vectors_are_the_stock_models():
     texts, name = ["I sat on the river bank.", "The bank lent us money."], "distilbert/distilgpt2"
     report, tokenizer = tercet.inspect(name, texts, token="bank"), AutoTokenizer.from_pretrained(name)

@@ -177,6 +177,7 @@ def test_the_patterns_train_and_run_in_pipelines(pattern, files, tmp_path):
     assert tercet.pipeline("fill-mask", tmp_path)("red cat runs today. " * 25 + "red [MASK] runs")[0]["score"] > 0.1
 
 
+@pytest.mark.slow
 def test_a_pretrained_bert_is_stretched_and_fine_tuned(tmp_path):
     """Its first two layers, to keep the step short."""
     name = "google-bert/bert-base-chinese"

@@ -135,6 +135,7 @@ def test_literal_control_tokens_stay_text(task):
 
 
 @pytest.mark.parametrize("task", ["bert", "gpt"])
+@pytest.mark.slow
 def test_a_line_of_ten_megabytes_of_unspaced_chinese_trains(task, tmp_path):
     characters = np.random.default_rng(0).integers(0x4E00, 0x4E00 + 300, 10**7 // 3, dtype=np.uint32)
     path = write_lines(tmp_path / "line.txt", [characters.tobytes().decode("utf-32-le")])

@@ -85,6 +85,7 @@ def test_evaluations_leave_training_alone(files, tmp_path):
 
 
 @torch.compiler.set_stance("default", force_backend="aot_eager")
+@pytest.mark.slow
 def test_compiled_blocks_learn_the_same(files, tmp_path):
     """The captured graphs are run as they are. Building their kernels takes a minute, which a benchmark spends."""
     options = {"train_file": files.text, **EXACT, "max_steps": 3, "max_seq_length": 16}
