@@ -12,7 +12,7 @@ test: $(READY)
 	sh scripts/install_chromium.sh $(BIN)/python
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --ignore $(PARALLEL) -m "not faults and not slow"
 
-# These train real checkpoints, compile, or run the manual's examples.
+# These train real checkpoints, compile, start fresh interpreters, or run the manual's examples.
 test-slow: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
 

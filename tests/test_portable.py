@@ -26,6 +26,7 @@ def test_every_task_loads_runs_and_saves_again_without_the_package_and_so_does_i
     expected["compare"](json.loads(found), expected["use_all"](folders, with_package=True))
 
 
+@pytest.mark.slow
 def test_importing_the_package_does_not_import_datasets_or_evaluate():
     program = "import sys, tercet.training.run; print([*sys.modules.keys() & {'datasets', 'evaluate'}])"
     assert run_python("-c", program).stdout.strip() == "[]"

@@ -87,6 +87,7 @@ for folder in sys.argv[2:]:
 """
 
 
+@pytest.mark.slow
 def test_a_folder_of_format_1_runs_on_its_own_code_also_after_it_is_saved_over(tmp_path):
     stored = ROOT / "tests/format_1/with_code"
     expected = json.loads((stored / "outputs.json").read_text("utf-8"))

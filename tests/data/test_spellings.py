@@ -229,6 +229,7 @@ def test_a_skipped_line_does_not_shift_aligned_files(tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="measures memory through /proc")
+@pytest.mark.slow
 def test_a_line_past_the_limit_is_refused_without_being_held(tmp_path):
     (tmp_path / "bomb.txt.gz").write_bytes(gzip.compress(b"a" * 2**26, 1) * 64)  # one line of 4 GB
     program = f"""
@@ -285,6 +286,7 @@ CONTENTS = st.one_of(
 
 @settings(reusing_the_folder, max_examples=150)
 @given(CONTENTS, st.booleans())
+@pytest.mark.slow
 def test_fuzzed_files_are_read_or_refused_and_never_crash(tmp_path, content, skip):
     for extension in ("txt", "tsv", "csv", "json", "jsonl"):
         (path := tmp_path / f"fuzz.{extension}").write_bytes(content)

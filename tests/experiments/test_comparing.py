@@ -20,6 +20,7 @@ def results(folder):
     return json.loads((folder / "results.json").read_text())
 
 
+@pytest.mark.slow
 def test_the_table_is_of_ordinary_runs_on_an_equal_budget(cli, base, files, tmp_path):
     table = cli(
         "compare", "gpt", *base, "--vary", "hidden_size=32,128", "--seeds", 2, "--output_dir", tmp_path / "all"
@@ -41,6 +42,7 @@ def test_a_run_that_diverges_is_a_result(cli, base, tmp_path):
     assert [one["runs"][0]["diverged"] for one in results(tmp_path).values()] == [False, True]
 
 
+@pytest.mark.slow
 def test_an_interrupted_study_goes_on_and_repeats_nothing(cli, base, tmp_path, monkeypatch):
     command = "compare", "gpt", *base, "--vary", "position_encoding=rotary,none", "--seeds", 1, "--save_steps", 4
     expected, taken = cli(*command, "--output_dir", tmp_path / "whole").out, []

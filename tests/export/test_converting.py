@@ -67,6 +67,7 @@ def test_imported_weights_survive_the_round_trip_exactly(name, cli, tmp_path):
     close(*(load_file(tmp_path / folder / "model.safetensors") for folder in ("back", "stock")), 0)
 
 
+@pytest.mark.slow
 def test_trained_folders_run_in_stock_pipelines_with_no_code_at_all(cli, bert, files, tmp_path):
     options = {"config_overrides": "hidden_size=32,num_attention_heads=2", "max_steps": 3}
     tercet.train("gpt", train_file=files.text, output_dir=tmp_path / "gpt", **options)

@@ -13,6 +13,7 @@ import tercet
 from tercet.export.onnx_int8 import _describe_change
 
 
+@pytest.mark.slow
 def test_the_report_gives_the_true_change_and_the_tokenizer_fits_the_graph(cli, tmp_path, monkeypatch):
     tokenizer = hf.AutoTokenizer.from_pretrained(ROOT / "tests/format_1/fill-mask")
     tokenizer = hf.BertTokenizer(vocab=tokenizer.get_vocab())  # returns segment ids, which DistilBERT does not take

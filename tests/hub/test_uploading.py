@@ -69,6 +69,7 @@ def training(files, folder):
     )
 
 
+@pytest.mark.slow
 def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs(hub, folder, files, tmp_path):
     (folder / "checkpoints/step-1").mkdir()
     (folder / "checkpoints/step-1/model.safetensors").write_text("")

@@ -55,6 +55,7 @@ def test_the_adapter_refuses_a_function_without_predictions():
         as_evaluate_metric(language_metrics.likelihood_scores)
 
 
+@pytest.mark.slow
 def test_scoring_imports_neither_evaluate_nor_datasets():
     program = """
 import sys

@@ -41,6 +41,7 @@ def train(files, folder, **options):
     return load_file(folder / "model.safetensors")
 
 
+@pytest.mark.slow
 def test_the_launchers_precision_gives_way_to_the_option(files, tmp_path, monkeypatch):
     plain, half = (train(files, tmp_path / precision, precision=precision) for precision in ("fp32", "bf16"))
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")

@@ -216,6 +216,7 @@ def test_cached_gradients_are_those_of_one_graph_with_the_same_dropout():
     close(cached, outcome(in_one_graph))
 
 
+@pytest.mark.slow
 def test_accumulation_and_two_processes_give_the_weights_of_one_pass(data, tmp_path):
     common = TINY | {"max_steps": 5, "batch_tokens": 100, "learning_rate": 1e-3}
     runs = {kind: common | {"train_file": data[kind]} for kind in ("scored pairs", "triplets")}

@@ -87,6 +87,7 @@ def test_the_ridge_is_scikit_learns():
     close(weights.numpy(), np.vstack([stock.coef_.T, np.zeros(4), stock.intercept_]))
 
 
+@pytest.mark.slow
 def test_the_cards_snippet_runs_without_the_package(trained, tmp_path):
     snippet = snippet_of((trained[0] / "README.md").read_text())
     result = run_python("-c", WITHOUT_TERCET + snippet, cwd=trained[0].parent, env={"HF_MODULES_CACHE": tmp_path})

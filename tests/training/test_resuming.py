@@ -232,6 +232,7 @@ def test_a_full_disk_or_memory_ends_clearly_and_the_last_checkpoint_is_whole(
     same_weights(tmp_path, finished["output_dir"])
 
 
+@pytest.mark.slow
 def test_two_runs_cannot_share_a_folder(finished, tmp_path):
     command = "-m", "tercet", "train", "gpt", "--train_file", finished["train_file"], "--output_dir", tmp_path
     results = []

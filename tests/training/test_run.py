@@ -167,6 +167,7 @@ def test_pairs_that_do_not_fit_are_counted(tmp_path):
     assert metrics["skipped"] == {"pairs longer than 8 tokens (--max_seq_length)": 1}
 
 
+@pytest.mark.slow
 def test_the_manuals_command_for_ten_million_pairs(cli, tmp_path, monkeypatch):
     block = (ROOT / "docs/training.md").read_text("utf-8").partition("scripts/train_seq2seq.py")[2].partition("```")[0]
     monkeypatch.chdir(tmp_path)
