@@ -1,0 +1,1 @@
+"""Translates documents: finds their text, protects what must not change, and writes the same kind of file."""
