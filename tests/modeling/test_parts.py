@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from helpers import close
 from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
 
 from tercet.modeling.layers.activations import SquaredReLU
 from tercet.modeling.layers.dropout import Dropout
@@ -84,3 +85,16 @@ def test_rotary_scores_depend_on_the_distance_alone():
 
     close(score(3, 1), score(12, 10))
     assert abs(score(3, 1) - score(3, 2)) > 1e-3
+
+
+def test_the_fused_loss_computes_no_gradient_for_a_frozen_head():
+    head, hidden, labels = (
+        nn.Linear(8, 30).requires_grad_(False),
+        torch.randn(5, 8, requires_grad=True),
+        torch.arange(5),
+    )
+    with FlopCounterMode(display=False) as counter:
+        fused = projected_cross_entropy(hidden, head, labels).mean()
+    assert counter.get_total_flops() == 2 * (2 * 5 * 8 * 30)  # the logits, and the gradient of `hidden`
+    assert fused.grad_fn.next_functions[0][0].saved_tensors[1:] == (None, None)
+    same_with_gradients(fused, F.cross_entropy(head(hidden), labels), hidden)

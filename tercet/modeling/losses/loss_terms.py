@@ -10,7 +10,7 @@ from transformers import PreTrainedConfig
 from transformers.utils import ModelOutput
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL
-from .linear_cross_entropy import linear_cross_entropy
+from .linear_cross_entropy import linear_cross_entropy, score_chunk
 
 IGNORE_INDEX = -100
 
@@ -47,15 +47,21 @@ def cross_entropy(logits: Tensor, labels: Tensor, label_smoothing: float = 0.0) 
     return LossTerm(total, count_targets(labels))
 
 
+def is_plain(module: nn.Module, *classes: type) -> bool:
+    """Return whether a fused form may stand in for the module. LoRA, hooks and offloading need it to be called."""
+    is_hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
+    return type(module) in classes and not is_hooked and "forward" not in vars(module)
+
+
 def projected_cross_entropy(hidden: Tensor, head: nn.Module, labels: Tensor, label_smoothing: float = 0.0) -> LossTerm:
     """Compute `cross_entropy(head(hidden), labels)`, but project only the labelled positions, a chunk at a time."""
     scored = labels != IGNORE_INDEX
     hidden, labels = hidden[scored], labels[scored]
-    wrapped = type(head) is not nn.Linear or head._forward_hooks or head._forward_pre_hooks or "forward" in vars(head)
-    if wrapped:  # LoRA, quantization and offloading all need the module to be called
+    if not is_plain(head, nn.Linear):
         return cross_entropy(head(hidden), labels, label_smoothing)
     assert isinstance(head, nn.Linear)
-    return LossTerm(linear_cross_entropy(hidden, head.weight, head.bias, labels, label_smoothing), scored.sum())
+    score = vars(head).get("score_chunk", score_chunk)  # a trainer may lend the head a faster form
+    return LossTerm(linear_cross_entropy(hidden, head.weight, head.bias, labels, label_smoothing, score), scored.sum())
 
 
 def classification_loss(
