@@ -12,7 +12,7 @@ import transformers
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
-from ..configuration.base_config import TercetConfig, choices
+from ..configuration.base_config import ROPE_SCALING_FIELDS, TercetConfig, choices
 from ..configuration.heads import Head, saved_head
 from ..errors import TercetError
 
@@ -35,6 +35,7 @@ class Architecture(ABC):
     family: ClassVar[str]
     class_prefix: ClassVar[str]  # a stock class's name is this prefix and the head's suffix
     class_names: ClassVar[dict[Head, str]] = {}  # the exceptions to that rule
+    takes_any_width: ClassVar[bool] = False  # whether the width need not be a multiple of the number of heads
     # Pairs of a pattern and its replacement, applied in turn to a stock weight's name.
     # In the result, `a+b` stands for two of tercet's weights that the stock model stores as one.
     renames: ClassVar[tuple[tuple[str, str], ...]]
@@ -74,6 +75,10 @@ class Architecture(ABC):
         if not hasattr(transformers, class_name):
             raise TercetError(f"In transformers, {self.model_type} has no head {head.suffix}.")
         return getattr(transformers, class_name)
+
+    def build_stock(self, ours: TercetConfig, head: Head) -> PreTrainedModel:
+        """Return a stock model with room for the weights of tercet's model."""
+        return self.stock_class(head)(self.export_config(ours))
 
     def our_names(self, stock_name: str) -> list[str]:
         """Return tercet's names of the weights that a stock weight holds, in order. An unknown name is kept."""
@@ -152,6 +157,21 @@ def import_activation(stock: PreTrainedConfig, field: str) -> str:
     if name not in choices()["hidden_act"]:
         raise TercetError(f"tercet cannot represent a {stock.model_type} model with {field}={name!r}.")
     return name
+
+
+def import_head_dim(stock: PreTrainedConfig) -> int | None:
+    """Return the width of a head, or None if it is the usual one, the model's width divided by the heads."""
+    head_dim = getattr(stock, "head_dim", None)
+    return head_dim if head_dim and head_dim * stock.num_attention_heads != stock.hidden_size else None
+
+
+def import_rope_parameters(rope_parameters: dict[str, Any]) -> dict[str, Any]:
+    """Return the base and the scaling of the rotary positions. Refuses partial ones, and any scaling but Llama 3's."""
+    scaling = {}
+    if rope_parameters.get("rope_type") == "llama3":
+        scaling = {name: rope_parameters.get(name) for name in ("rope_type", *ROPE_SCALING_FIELDS["llama3"])}
+        rope_parameters = rope_parameters | {"rope_type": "default"}
+    return {"rope_theta": import_rope_theta(rope_parameters), **scaling}
 
 
 def import_rope_theta(rope_parameters: dict[str, Any]) -> float:

@@ -7,7 +7,7 @@ from transformers import LlamaConfig, PreTrainedConfig
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import TercetGPTConfig
-from .architecture import Architecture, import_activation, import_rope_theta, require_fields, same_fields
+from .architecture import Architecture, import_activation, import_head_dim, import_rope_parameters, same_fields
 
 _SAME_FIELDS = ("num_hidden_layers", "intermediate_size", "num_key_value_heads", "attention_bias")
 
@@ -31,11 +31,11 @@ class Llama(Architecture):
 
     def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
         """Return the fields of tercet's config that Llama and its variants share."""
-        require_fields(stock, head_dim=stock.hidden_size // stock.num_attention_heads)
         return same_fields(stock, *_SAME_FIELDS) | {
+            "head_dim": import_head_dim(stock),
             "mlp_bias": getattr(stock, "mlp_bias", False),
             "position_encoding": "rotary",
-            "rope_parameters": {"rope_theta": import_rope_theta(stock.rope_parameters)},
+            "rope_parameters": import_rope_parameters(stock.rope_parameters),
             "norm_type": "rmsnorm",
             "norm_eps": stock.rms_norm_eps,
             "feed_forward": "gated",

@@ -11,6 +11,7 @@ from .llama import Llama
 class Qwen3(Llama):
     model_type = "qwen3"
     class_prefix = "Qwen3"
+    takes_any_width = True
 
     def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
         require_fields(stock, use_sliding_window=False)

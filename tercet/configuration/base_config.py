@@ -1,6 +1,6 @@
 """Defines the config fields that all model families share, and checks their values."""
 
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
@@ -15,11 +15,31 @@ _FIXED_CHOICES = {
     "norm_placement": ("pre", "post"),
     "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
 }
+# The `rope_parameters` that each `rope_type` needs beside `rope_theta`.
+ROPE_SCALING_FIELDS = {
+    "default": (),
+    "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
+}
 
 
 def choices() -> dict[str, tuple[str, ...]]:
     """Return the allowed values of each field that takes a name, including the parts that users have registered."""
     return _FIXED_CHOICES | {field: (*names, *REGISTERED[field]) for field, names in BUILT_IN.items()}
+
+
+class _HeadDim:
+    """Stores `head_dim` only if it is given. Otherwise it follows the width and the heads, also when those change."""
+
+    def __get__(self, config: Any, owner: type) -> int | None:
+        if config is None:  # the field's default
+            return None
+        return vars(config).get("head_dim", config.hidden_size // config.num_attention_heads)
+
+    def __set__(self, config: Any, value: int | None) -> None:
+        if value is None:
+            vars(config).pop("head_dim", None)
+        else:
+            vars(config)["head_dim"] = value
 
 
 @strict
@@ -35,6 +55,10 @@ class TercetConfig(PreTrainedConfig):
     hidden_size: int = 512
     num_attention_heads: int = 8
     num_key_value_heads: int | None = None
+    if TYPE_CHECKING:
+        head_dim: int
+    else:
+        head_dim: int | None = _HeadDim()
     intermediate_size: int | None = None
     max_position_embeddings: int = 512
     trained_length: int | None = None
@@ -42,6 +66,8 @@ class TercetConfig(PreTrainedConfig):
     position_encoding: str = "sinusoidal"
     position_offset: int = 0
     rope_parameters: dict | None = None
+    relative_attention_num_buckets: int = 32
+    relative_attention_max_distance: int = 128
 
     attention_pattern: str = "full"
     sliding_window: int | None = None
@@ -52,7 +78,9 @@ class TercetConfig(PreTrainedConfig):
     lsh_chunk_length: int = 64
     lsh_buckets: int | None = None
     qk_norm: bool = False
+    scale_attention: bool = True
     attention_bias: bool = True
+    attention_output_bias: bool = True
 
     feed_forward: str = "plain"
     hidden_act: str = "relu"
@@ -78,6 +106,7 @@ class TercetConfig(PreTrainedConfig):
     zero_residual_init: bool = False
 
     part_files: dict | None = None
+    stock_model_type: str | None = None
 
     use_cache: bool = True
     pad_token_id: int | None = None
@@ -109,8 +138,9 @@ class TercetConfig(PreTrainedConfig):
         return cls(**(preset_fields(cls.family, name) | overrides))
 
     @property
-    def head_dim(self) -> int:
-        return self.hidden_size // self.num_attention_heads
+    def rope_type(self) -> str:
+        """Return how the rotary positions are scaled: `default` for not at all, or `llama3`."""
+        return (self.rope_parameters or {}).get("rope_type", "default")
 
     @property
     def input_length(self) -> int:
@@ -156,23 +186,48 @@ class TercetConfig(PreTrainedConfig):
             if not is_saved_part:
                 check_choice(name, getattr(self, name), allowed)
         self._check_ranges()
-        self._check_multiple("hidden_size", "num_attention_heads")
+        if "head_dim" not in vars(self):
+            self._check_multiple("hidden_size", "num_attention_heads")
         self._check_multiple("num_attention_heads", "num_key_value_heads")
         if self.scale_residual_init and self.zero_residual_init:
             raise TercetError("scale_residual_init and zero_residual_init cannot both be true. Set one to false.")
         self._check_pattern()
         if self.position_encoding == "rotary":
-            check_choice("rope_type", (self.rope_parameters or {}).get("rope_type", "default"), ("default",))
-            if self.head_dim % 2:
-                raise TercetError(
-                    f"Rotary positions need heads of even width, but hidden_size ({self.hidden_size}) divided by "
-                    f"num_attention_heads ({self.num_attention_heads}) is {self.head_dim}."
-                )
+            self._check_rotary()
+        if self.position_encoding == "relative":
+            self._check_relative()
+
+    def _check_rotary(self) -> None:
+        check_choice("rope_type", self.rope_type, ROPE_SCALING_FIELDS)
+        parameters = self.rope_parameters or {}
+        for name in ROPE_SCALING_FIELDS[self.rope_type]:
+            if not isinstance(parameters.get(name), int | float) or parameters[name] <= 0:
+                raise TercetError(f"rope_type {self.rope_type!r} needs a positive {name} in rope_parameters.")
+        if self.rope_type == "llama3" and parameters["high_freq_factor"] <= parameters["low_freq_factor"]:
+            raise TercetError("In rope_parameters, high_freq_factor must be larger than low_freq_factor.")
+        if self.head_dim % 2:
+            divided = f"hidden_size ({self.hidden_size}) divided by num_attention_heads ({self.num_attention_heads})"
+            origin = "head_dim" if "head_dim" in vars(self) else divided
+            raise TercetError(f"Rotary positions need heads of even width, but {origin} is {self.head_dim}.")
+
+    def _check_relative(self) -> None:
+        if self.attention_pattern not in ("full", "window"):
+            raise TercetError(
+                f"position_encoding 'relative' adds to the attention scores, and attention_pattern "
+                f"{self.attention_pattern!r} computes its own. Use the pattern 'full' or 'window', or other positions."
+            )
+        buckets = self.relative_attention_num_buckets
+        if buckets < 4 or self.relative_attention_max_distance <= buckets // 2:
+            raise TercetError(
+                f"relative_attention_num_buckets ({buckets}) must be at least 4, and relative_attention_max_distance "
+                f"({self.relative_attention_max_distance}) must be more than half of it."
+            )
 
     def _check_ranges(self) -> None:
         for name, value in vars(self).items():
             is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and "type_vocab" not in name
-            is_size = is_size or name.startswith("lsh_") or name in ("context_length", "patch_length", "horizon")
+            is_size = is_size or name.startswith("lsh_")
+            is_size = is_size or name in ("head_dim", "context_length", "patch_length", "horizon")
             if is_size and type(value) is int and value < 1:
                 raise TercetError(f"{name} must be at least 1, not {value}.")
             if name.endswith("dropout") and value is not None and not 0 <= value < 1:

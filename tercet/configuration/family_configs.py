@@ -31,6 +31,7 @@ class TercetSeq2SeqConfig(TercetConfig):
     encoder_layers: int = 6
     decoder_layers: int = 6
     scale_embedding: bool = True
+    scale_decoder_outputs: bool = False
 
     pad_token_id: int | None = 0
     eos_token_id: int | list[int] | None = 3
@@ -73,7 +74,6 @@ class TercetBertConfig(TercetConfig):
     pre_classifier_act: str | None = None
     embedding_size: int | None = None
     task_type_vocab_size: int = 0
-    stock_model_type: str | None = None
 
     sentence_pooling: str | None = None
     sentence_normalize: bool = False

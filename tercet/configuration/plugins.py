@@ -20,7 +20,7 @@ BUILT_IN = {
     "attention_pattern": ("full", "window", "lsh"),
     "feed_forward": ("plain", "gated"),
     "norm_type": ("layernorm", "rmsnorm"),
-    "position_encoding": ("sinusoidal", "learned", "rotary", "none"),
+    "position_encoding": ("sinusoidal", "learned", "rotary", "relative", "none"),
 }
 REGISTERED: dict[str, dict[str, type]] = {field: {} for field in BUILT_IN}
 _PREFIX = "tercet_part_"

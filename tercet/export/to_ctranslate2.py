@@ -56,6 +56,11 @@ def _check_supported(model: PreTrainedModel) -> None:
     unsupported = {
         **{field: getattr(config, field) not in choices for field, choices in BUILT_IN.items()},
         "attention_pattern": config.attention_pattern != "full",
+        "position_encoding": config.position_encoding not in ("sinusoidal", "learned", "rotary", "none"),
+        "head_dim": config.head_dim * config.num_attention_heads != config.hidden_size,
+        "rope_type": config.rope_type != "default",
+        "scale_attention": not config.scale_attention,
+        "scale_decoder_outputs": getattr(config, "scale_decoder_outputs", False),
         "hidden_act": config.hidden_act == "relu2" and config.feed_forward == "gated",
         "embedding_norm": config.embedding_norm and config.norm_placement == "pre",
         "qk_norm": config.qk_norm and config.is_encoder_decoder,

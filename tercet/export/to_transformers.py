@@ -26,6 +26,7 @@ _ARCHITECTURE_FIELDS = (
     *("position_encoding", "norm_placement", "norm_type", "norm_eps", "feed_forward", "hidden_act", "qk_norm"),
     *("global_tokens", "attention_pattern", "num_key_value_heads", "embedding_norm", "scale_embedding"),
     *("type_vocab_size", "task_type_vocab_size", "embedding_size"),
+    *("head_dim", "scale_attention", "scale_decoder_outputs"),
 )
 
 
@@ -49,7 +50,7 @@ def as_stock(model: PreTrainedModel) -> PreTrainedModel:
     head = head_of(type(model))
     config, weights = _config_and_weights(model)
     architecture = _find_architecture(config, head)
-    stock = architecture.stock_class(head)(architecture.export_config(config)).eval()
+    stock = architecture.build_stock(config, head).eval()
     architecture.export_weights(weights, stock)
     if model.can_generate():
         stock.generation_config = copy.deepcopy(model.generation_config)
@@ -87,13 +88,19 @@ def _find_architecture(config: TercetConfig, head: Head) -> Architecture:
     fields = [*_ARCHITECTURE_FIELDS, *head.config_fields]
     if config.position_encoding == "learned":
         fields.append("position_offset")
+    if config.position_encoding == "rotary":
+        fields.append("rope_type")
 
     def differences(architecture: Architecture) -> list[str]:
         imported = architecture.import_config(architecture.export_config(config))
         return [name for name in fields if getattr(config, name, None) != getattr(imported, name, None)]
 
     candidates = [architecture for architecture in ARCHITECTURES.values() if architecture.family == config.family]
-    candidates.sort(key=lambda architecture: architecture.model_type != getattr(config, "stock_model_type", None))
+    if config.hidden_size % config.num_attention_heads:
+        candidates = [architecture for architecture in candidates if architecture.takes_any_width]
+    if not candidates:
+        raise TercetError(f"No {config.family} model in transformers has its own head_dim={config.head_dim}.")
+    candidates.sort(key=lambda architecture: architecture.model_type != config.stock_model_type)
     nearest = min(candidates, key=lambda architecture: len(differences(architecture)))
     if lacking := ", ".join(f"{name}={getattr(config, name)!r}" for name in differences(nearest)):
         raise TercetError(

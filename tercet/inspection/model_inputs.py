@@ -27,7 +27,7 @@ def position_encoding(model: PreTrainedModel, length: int) -> np.ndarray | None:
         return stack.embed_positions(positions)[0].float().cpu().numpy()
     if config.position_encoding != "rotary":
         return None
-    cos, sin = rotation(positions, config.head_dim, config.rope_parameters["rope_theta"])
+    cos, sin = rotation(positions, config.head_dim, config.rope_parameters["rope_theta"], config.rope_parameters)
     return torch.cat([table[0, :, 0, config.head_dim // 2 :] for table in (sin, cos)], dim=-1).cpu().numpy()
 
 

@@ -1,6 +1,7 @@
 """The one cost model: the FLOPs that training takes for each token.
 
-A weight costs 2 FLOPs in the forward pass and 4 in the backward pass. Each key that a query sees costs 12 · width.
+A weight costs 2 FLOPs in the forward pass and 4 in the backward pass. Each key that a query sees costs 12 · width,
+where the width is that of all heads together.
 """
 
 import math
@@ -29,11 +30,12 @@ class TokenFlops:
     def of_model(cls, model: PreTrainedModel, length: int) -> Self:
         """Count on a model, which may be on the meta device, for inputs of `length` tokens."""
         width = model.config.hidden_size
+        heads_width = model.config.num_attention_heads * model.config.head_dim
         blocks = [module for module in model.modules() if isinstance(module, Block)]
 
         def flops_of(block: Block) -> float:
             keys = sum(one.keys_seen(length) for one in block.modules() if isinstance(one, MultiHeadAttention))
-            return FLOPS_PER_WEIGHT * _matrix_weights(block) + 12 * width * keys
+            return FLOPS_PER_WEIGHT * _matrix_weights(block) + 12 * heads_width * keys
 
         head_weights = _matrix_weights(model) - sum(map(_matrix_weights, blocks))
         head = FLOPS_PER_WEIGHT * head_weights * scored_share(model)
@@ -43,7 +45,8 @@ class TokenFlops:
     def of_shape(cls, shape: Mapping[str, Any]) -> Self:
         """Estimate from the fields of a config, before a model or a length is chosen. Only the matrices count."""
         width = shape["hidden_size"]
-        attention = 4 * width**2
+        heads_width = shape["head_dim"] * shape["num_attention_heads"] if shape.get("head_dim") else width
+        attention = 4 * width * heads_width
         matrices = 3 if shape.get("feed_forward") == "gated" else 2
         feed_forward = matrices * width * (shape.get("intermediate_size") or 4 * width)
         weights = [attention + feed_forward] * shape.get("num_hidden_layers", shape.get("encoder_layers", 0))

@@ -5,12 +5,13 @@ import torch
 import transformers as hf
 from helpers import close, padded_batch
 from safetensors.torch import load_file, save_file
-from stock_models import stock_model
+from stock_models import LLAMA3_ROPE, stock_model
 
 import tercet
 from tercet.architectures.stored_model import StoredModel
 
 PER_TOKEN = "per token"
+FLAN = {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
 CASES = [
     ("BertForMaskedLM", {}, {"labels": PER_TOKEN}),
     ("BertForPreTraining", {}, {"labels": PER_TOKEN, "next_sentence_label": [0, 1, 1]}),
@@ -30,6 +31,13 @@ CASES = [
     ("LlamaForCausalLM", {}, {"labels": PER_TOKEN}),
     ("LlamaForCausalLM", {"tie_word_embeddings": True}, {"labels": PER_TOKEN}),
     ("Qwen3ForCausalLM", {}, {"labels": PER_TOKEN}),
+    ("Qwen3ForCausalLM", {"head_dim": 16}, {"labels": PER_TOKEN}),
+    ("Qwen2ForCausalLM", {}, {"labels": PER_TOKEN}),
+    ("Qwen2ForSequenceClassification", {}, {"labels": [0, 1, 1]}),
+    ("LlamaForCausalLM", {"head_dim": 16, "rope_parameters": LLAMA3_ROPE}, {"labels": PER_TOKEN}),
+    ("T5ForConditionalGeneration", {}, {"labels": PER_TOKEN}),
+    ("T5ForConditionalGeneration", FLAN, {"labels": PER_TOKEN}),
+    ("MT5ForConditionalGeneration", {}, {"labels": PER_TOKEN}),
     ("MarianMTModel", {}, {"labels": PER_TOKEN}),
     ("BartForConditionalGeneration", {}, {"labels": PER_TOKEN}),
 ]
@@ -61,7 +69,11 @@ def test_outputs_equal_stock(name, fields, targets, tmp_path):
 
 @pytest.mark.parametrize("beams", [1, 3])
 @pytest.mark.parametrize(
-    "name", ["GPT2LMHeadModel", "LlamaForCausalLM", "MarianMTModel", "BartForConditionalGeneration"]
+    "name",
+    [
+        *("GPT2LMHeadModel", "LlamaForCausalLM", "Qwen2ForCausalLM", "MarianMTModel", "BartForConditionalGeneration"),
+        *("T5ForConditionalGeneration", "MT5ForConditionalGeneration"),
+    ],
 )
 def test_generation_equals_stock(name, beams, tmp_path):
     stock = stock_model(name)
@@ -89,7 +101,10 @@ def test_generation_equals_stock(name, beams, tmp_path):
         ("GPT2LMHeadModel", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx=True"),
         ("GPT2LMHeadModel", {"scale_attn_weights": False}, "scale_attn_weights=False"),
         ("LlamaForCausalLM", {"rope_parameters": {"rope_type": "linear", "factor": 2.0}}, "rope_type='linear'"),
-        ("LlamaForCausalLM", {"head_dim": 16}, "head_dim=16"),
+        ("Qwen2ForCausalLM", {"rope_parameters": {"rope_type": "yarn", "factor": 4.0}}, "rope_type='yarn'"),
+        ("Qwen2ForCausalLM", {"use_sliding_window": True}, "use_sliding_window=True"),
+        ("T5ForConditionalGeneration", {"feed_forward_proj": "mish"}, "dense_act_fn='mish'"),
+        ("T5EncoderModel", {}, "is_encoder_decoder=False"),
         ("MarianMTModel", {"share_encoder_decoder_embeddings": False}, "share_encoder_decoder_embeddings=False"),
         ("BartForConditionalGeneration", {"decoder_ffn_dim": 64}, "decoder_ffn_dim=64"),
     ],
@@ -101,8 +116,8 @@ def test_what_cannot_be_represented_is_refused_by_name(name, fields, message, tm
 
 
 def test_another_architecture_is_refused_by_name(tmp_path):
-    hf.T5Config().save_pretrained(tmp_path)
-    with pytest.raises(tercet.TercetError, match="a t5 model"):
+    hf.XLNetConfig().save_pretrained(tmp_path)
+    with pytest.raises(tercet.TercetError, match="a xlnet model"):
         imported(tmp_path)
 
 

@@ -4,6 +4,7 @@ const POSITIONS = {
   sinusoidal: "Sines, then cosines, of falling frequency. They are added to the embeddings.",
   learned: "Each position has a learned vector, which is added to the embedding.",
   rotary: "Nothing is added. Each head's queries and keys are rotated; the map shows the sines and cosines of the angles.",
+  relative: "Nothing is added. Each head adds a learned number to a score, by the distance from the query to the key.",
   none: "This model has no position encoding.",
 };
 

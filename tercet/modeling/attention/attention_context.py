@@ -19,3 +19,4 @@ class AttentionContext:
     past_length: int = 0  # how many earlier tokens have gone into the cache
     need_weights: bool = False
     output_positions: Positions | None = None  # if set, the block returns only these positions
+    position_bias: Tensor | None = None  # (1, heads, queries, all tokens so far), added to self-attention's scores

@@ -1,6 +1,7 @@
 """Computes scaled dot-product attention, softmax(QKᵀ/√d)·V, in pure functions.
 
 The query and the output are (batch, heads, queries, d). The key and the value are (batch, heads, keys, d).
+A `bias` (batch or 1, heads, queries, keys) is added to the scores before the softmax.
 """
 
 from collections.abc import Callable
@@ -14,10 +15,12 @@ from .window_attention import Band, window_attention
 
 
 def reference_attention(
-    query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, dropout: float = 0.0
+    query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, dropout: float = 0.0, bias: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """Compute the formula as written. Returns the output, and the weights (batch, heads, queries, keys)."""
     scores = torch.einsum("bhqd,bhkd->bhqk", query, key) * query.shape[-1] ** -0.5
+    if bias is not None:
+        scores = scores + bias
     mask = visibility.mask(query.shape[2], key.shape[2], query.device)
     if mask is not None:
         scores = scores.masked_fill(~mask, torch.finfo(scores.dtype).min)
@@ -25,13 +28,20 @@ def reference_attention(
     return torch.einsum("bhqk,bhkd->bhqd", F.dropout(weights, dropout), value), weights
 
 
-def fast_attention(query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, dropout: float = 0.0) -> Tensor:
+def fast_attention(
+    query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, dropout: float = 0.0, bias: Tensor | None = None
+) -> Tensor:
     """Compute the output of `reference_attention` with torch's fused kernels, which never store the weights."""
     if query.is_cpu and torch.is_autocast_enabled("cpu"):
         # The CPU kernel's backward pass is slow in bf16.
         with torch.autocast("cpu", enabled=False):
-            return fast_attention(query.float(), key.float(), value.float(), visibility, dropout)
+            return fast_attention(query.float(), key.float(), value.float(), visibility, dropout, bias)
     queries, keys = query.shape[2], key.shape[2]
+    if bias is not None:
+        bias = bias.to(query.dtype)
+        if (mask := visibility.mask(queries, keys, query.device)) is not None:
+            bias = torch.where(mask, bias, torch.finfo(bias.dtype).min)
+        return F.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout)
     if visibility.causal and visibility.padding is None and visibility.window is None and queries == keys:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
     # An exported graph must work for every length, so an export cannot choose the kernel by length.

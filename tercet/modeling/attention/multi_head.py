@@ -24,13 +24,15 @@ class MultiHeadAttention(nn.Module):
         self.config = config
         self.layer = layer
         self.head_dim = config.head_dim
+        self.scale = self.head_dim**-0.5 if config.scale_attention else 1.0  # multiplies the scores QKᵀ
         width = config.hidden_size
         bias = config.attention_bias
+        query_width = self.head_dim * config.num_attention_heads
         key_value_width = self.head_dim * (config.num_key_value_heads or config.num_attention_heads)
-        self.q_proj = nn.Linear(width, width, bias=bias)
+        self.q_proj = nn.Linear(width, query_width, bias=bias)
         self.k_proj = nn.Linear(width, key_value_width, bias=bias)
         self.v_proj = nn.Linear(width, key_value_width, bias=bias)
-        self.o_proj = nn.Linear(width, width, bias=bias)
+        self.o_proj = nn.Linear(query_width, width, bias=bias and config.attention_output_bias)
         # These two ignore `norm_type`, whose norms have the model's width and not a head's.
         self.q_norm = RMSNorm(self.head_dim, eps=config.norm_eps) if config.qk_norm else None
         self.k_norm = RMSNorm(self.head_dim, eps=config.norm_eps) if config.qk_norm else None
@@ -53,8 +55,16 @@ class MultiHeadAttention(nn.Module):
         return heads.transpose(1, 2)
 
     def attend(
-        self, query: Tensor, key: Tensor, value: Tensor, visibility: Visibility, need_weights: bool
+        self,
+        query: Tensor,
+        key: Tensor,
+        value: Tensor,
+        visibility: Visibility,
+        need_weights: bool,
+        bias: Tensor | None = None,
     ) -> tuple[Tensor, Tensor | None]:
+        if self.scale != self.head_dim**-0.5:  # every attention function and pattern divides the scores by √d
+            query = query * (self.scale * self.head_dim**0.5)
         if (group := query.shape[1] // key.shape[1]) > 1:  # grouped queries share a key and a value
             key, value = key.repeat_interleave(group, dim=1), value.repeat_interleave(group, dim=1)
         dropout = self.dropout if self.training else 0.0
@@ -62,9 +72,9 @@ class MultiHeadAttention(nn.Module):
             output = self.pattern(query, key, value, visibility)
             weights = weights_of(self.pattern, query, key, visibility) if need_weights else None
         elif need_weights or self.config._attn_implementation == "eager":
-            output, weights = reference_attention(query, key, value, visibility, dropout)
+            output, weights = reference_attention(query, key, value, visibility, dropout, bias)
         else:
-            output, weights = fast_attention(query, key, value, visibility, dropout), None
+            output, weights = fast_attention(query, key, value, visibility, dropout, bias), None
         return self.o_proj(output.transpose(1, 2).flatten(2)), weights
 
 
@@ -97,7 +107,8 @@ class SelfAttention(MultiHeadAttention):
         visibility = context.visibility
         if context.cache is not None:
             key, value, visibility = self._update_cache(key, value, context)
-        return self.attend(query, key, value, visibility, context.need_weights)
+        bias = None if context.position_bias is None else _bias_of_keys(context.position_bias, visibility, key.shape[2])
+        return self.attend(query, key, value, visibility, context.need_weights, bias)
 
     def _update_cache(self, key: Tensor, value: Tensor, context: AttentionContext) -> tuple[Tensor, Tensor, Visibility]:
         """Add the new keys and values to the cache. Returns all keys and values, and their visibility."""
@@ -116,6 +127,13 @@ class SelfAttention(MultiHeadAttention):
         return key, value, visibility
 
 
+def _bias_of_keys(bias: Tensor, visibility: Visibility, keys: int) -> Tensor:
+    """Drop the columns of `bias` whose tokens a sliding-window cache has dropped."""
+    if visibility.key_positions is None:
+        return bias[..., -keys:]
+    return bias[0, :, :, visibility.key_positions].movedim(2, 0)
+
+
 class CrossAttention(MultiHeadAttention):
     """Attends from the decoder to `memory`, the encoder's output. A cache keeps the memory's keys and values."""
 
@@ -130,6 +148,7 @@ class CrossAttention(MultiHeadAttention):
                 cache.cross_attention_cache.update(key, value, self.layer)
                 cache.is_updated[self.layer] = True
         # The beams of one source share its keys, so they are treated as more queries of one row.
-        query = self.split_heads(self.q_proj(hidden).view(len(key), -1, hidden.shape[-1]), self.q_norm)
+        projected = self.q_proj(hidden)
+        query = self.split_heads(projected.view(len(key), -1, projected.shape[-1]), self.q_norm)
         output, weights = self.attend(query, key, value, context.memory_visibility, context.need_weights)
         return output.view_as(hidden), weights

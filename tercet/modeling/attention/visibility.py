@@ -16,6 +16,7 @@ class Visibility:
     window: int | None = None  # if causal, the keys in all, including the query's own; else the keys on each side
     is_global: Tensor | None = None  # (batch or 1, keys), true at tokens that see and are seen beyond the window
     text_numbers: Tensor | None = None  # (batch, keys), for rows that hold several texts. Each sees only itself.
+    key_positions: Tensor | None = None  # (batch, keys), if a cache has dropped tokens between the keys that it keeps
     masks: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # built once, shared by the layers
 
     def in_window(self, distance: Tensor) -> Tensor:

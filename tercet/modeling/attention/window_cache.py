@@ -50,6 +50,7 @@ def keep_global_tokens(
         stored.keys = torch.cat([rows_at(key, global_entries), stored.keys[:, :, count:]], dim=2)
         stored.values = torch.cat([rows_at(value, global_entries), stored.values[:, :, count:]], dim=2)
     real = positions >= 0
+    positions = positions.clamp(min=0)
     if visibility.padding is not None:
-        real = real & visibility.padding.gather(1, positions.clamp(min=0))
-    return replace(visibility, padding=real, is_global=is_global.gather(1, positions.clamp(min=0)) & real)
+        real = real & visibility.padding.gather(1, positions)
+    return replace(visibility, padding=real, is_global=is_global.gather(1, positions) & real, key_positions=positions)

@@ -19,6 +19,7 @@ from ..layers.dropout import Dropout
 from ..layers.feed_forward import FEED_FORWARDS
 from ..layers.norms import make_norm
 from ..layers.position_embeddings import POSITION_TABLES, rotation
+from ..layers.relative_bias import RelativeBias
 from .block import Block
 from .pretrained import TercetPreTrainedModel
 
@@ -37,9 +38,11 @@ class Stack(TercetPreTrainedModel):
     def __init__(self, config: TercetConfig, depth: int, causal: bool = False, cross_attention: bool = False) -> None:
         super().__init__(config)
         self.causal = causal
-        positions_class = _module_class(config, "position_encoding", POSITION_TABLES | {"rotary": None, "none": None})
+        without_table = dict.fromkeys(("rotary", "relative", "none"))
+        positions_class = _module_class(config, "position_encoding", POSITION_TABLES | without_table)
         embedding_config = config.for_embeddings()
         self.embed_positions = positions_class(embedding_config) if positions_class else None
+        self.relative_bias = RelativeBias(config, causal) if config.position_encoding == "relative" else None
         self.embed_norm = make_norm(embedding_config) if config.embedding_norm else nn.Identity()
         self.embed_dropout = Dropout(config.dropout if config.embedding_dropout is None else config.embedding_dropout)
         widths = embedding_config.hidden_size, config.hidden_size
@@ -92,6 +95,7 @@ class Stack(TercetPreTrainedModel):
             cache=cache,
             past_length=past_length,
             need_weights=need_weights,
+            position_bias=self._position_bias(vectors, past_length),
         )
         windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
         by_window = {window: self._layer_context(context, positions, window) for window in set(windows)}
@@ -142,6 +146,13 @@ class Stack(TercetPreTrainedModel):
             )
         return positions
 
+    def _position_bias(self, vectors: Tensor, past_length: int) -> Tensor | None:
+        """Return the relative bias (1, heads, queries, keys). Padding on either side changes no distance."""
+        if self.relative_bias is None:
+            return None
+        keys = torch.arange(past_length + vectors.shape[1], device=vectors.device)
+        return self.relative_bias(keys[past_length:, None] - keys)[None].contiguous()
+
     def _global_tokens(
         self, vectors: Tensor, padding: Tensor | None, past_length: int, global_mask: Tensor | None
     ) -> Tensor | None:
@@ -161,7 +172,7 @@ class Stack(TercetPreTrainedModel):
         if self.config.position_encoding == "rotary":
             assert self.config.rope_parameters is not None
             theta = (window and self.config.window_rope_theta) or self.config.rope_parameters["rope_theta"]
-            context.rotation = rotation(positions, self.config.head_dim, theta)
+            context.rotation = rotation(positions, self.config.head_dim, theta, self.config.rope_parameters)
         return context
 
 

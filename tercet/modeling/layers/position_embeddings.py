@@ -1,5 +1,9 @@
 """Encodes positions, either with a table that is added to the input or by rotating queries and keys."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -37,12 +41,31 @@ class LearnedPositions(nn.Embedding):
 POSITION_TABLES: dict[str, type[nn.Module]] = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions}
 
 
-def rotation(positions: Tensor, head_dim: int, theta: float) -> tuple[Tensor, Tensor]:
-    """Return RoPE's cosines and signed sines (Su et al. 2021) for `rotate`, each (batch, length, 1, head_dim)."""
+def rotation(
+    positions: Tensor, head_dim: int, theta: float, scaling: Mapping[str, Any] | None = None
+) -> tuple[Tensor, Tensor]:
+    """Return RoPE's cosines and signed sines (Su et al. 2021) for `rotate`, each (batch, length, 1, head_dim).
+
+    `scaling` is a config's `rope_parameters`.
+    """
     rates = 1.0 / theta ** (torch.arange(0, head_dim, 2, dtype=torch.float32, device=positions.device) / head_dim)
+    if scaling is not None and scaling.get("rope_type") == "llama3":
+        rates = llama3_rates(rates, scaling)
     angles = positions[..., None, None].float() * rates
     cos, sin = angles.cos(), angles.sin()
     return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+
+
+def llama3_rates(rates: Tensor, scaling: Mapping[str, Any]) -> Tensor:
+    """Slow down the slow rotations, as Llama 3.1 does to read texts longer than those of its first training.
+
+    A pair that makes fewer than `low_freq_factor` turns over the original length turns `factor` times more slowly.
+    A pair that makes more than `high_freq_factor` turns keeps its rate. The rates between the two are blended.
+    """
+    turns = scaling["original_max_position_embeddings"] / (2 * math.pi / rates)
+    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
+    kept = ((turns - low) / (high - low)).clamp(0, 1)
+    return (1 - kept) * rates / scaling["factor"] + kept * rates
 
 
 def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:

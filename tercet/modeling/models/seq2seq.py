@@ -176,11 +176,14 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
             input_ids, attention_mask, decoder_input_ids, decoder_attention_mask, encoder_outputs, past_key_values,
             inputs_embeds, decoder_inputs_embeds, use_cache, cache, return_dict=True, **kwargs,
         )  # fmt: skip
+        hidden = out.last_hidden_state
+        if self.config.scale_decoder_outputs:
+            hidden = hidden * self.config.hidden_size**-0.5
         if loss_only and labels is not None:
-            term = projected_cross_entropy(out.last_hidden_state, self.lm_head, labels, smoothing)
+            term = projected_cross_entropy(hidden, self.lm_head, labels, smoothing)
             return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
 
-        logits = self.lm_head(out.last_hidden_state)
+        logits = self.lm_head(hidden)
         loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(num_targets)
         extras = {name: value for name, value in out.items() if name != "last_hidden_state"}
         return Seq2SeqLMOutput(loss=loss, logits=logits, **extras)
