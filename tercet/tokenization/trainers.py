@@ -28,6 +28,8 @@ _BYTES = [f"<0x{byte:02X}>" for byte in range(256)]
 # space stays at the start of the next word. Each run has a maximum length, because one long line without spaces
 # would exhaust the trainer's memory.
 _PRE_TOKEN_PATTERN = r" ?[\p{L}\p{M}]{1,32}| ?\p{N}{1,3}| ?[^\s\p{L}\p{M}\p{N}]{1,8}| {1,16}(?!\S)|\s"
+# The same runs at any length, with all the spaces before them. No token that the pattern above allows crosses an edge.
+_WHOLE_RUN_PATTERN = r" *[\p{L}\p{M}]+| *\p{N}+| *[^\s\p{L}\p{M}\p{N}]+| +|\s"
 
 
 def train_tokenizer(
@@ -47,6 +49,16 @@ def as_transformers(tokenizer: Tokenizer, kind: str) -> TokenizersBackend:
     if kind == "wordpiece":
         return TercetWordPieceTokenizer(tokenizer_object=tokenizer, **_BERT_SPECIALS)
     return TercetTokenizer(tokenizer_object=tokenizer, **_SPECIALS)
+
+
+def remove_run_limits(tokenizer: TokenizersBackend) -> None:
+    """Let a newly trained BPE tokenizer merge within a run of any length, such as a long number.
+
+    The merges alone then decide the tokens, as they do in llama.cpp, which cannot be told where to split a text.
+    """
+    backend = tokenizer.backend_tokenizer
+    if isinstance(backend.model, models.BPE):
+        backend.pre_tokenizer = pre_tokenizers.Split(Regex(_WHOLE_RUN_PATTERN), "isolated")
 
 
 def default_vocab_size(texts: Sequence[str], kind: str, share: float = 1.0) -> int:
