@@ -92,6 +92,7 @@ SEARCHES = {
     "penalty by row": {"repetition_penalty": 1.5},
     "bans": {"bad_words_ids": [[7], [8, 9]], "no_repeat_ngram_size": 2, "min_new_tokens": 3},
     "beams": {"num_beams": 4},
+    "beams with a penalty": {"num_beams": 3, "repetition_penalty": 1.5},
     "short beams": {"num_beams": 3, "length_penalty": -0.5, "num_return_sequences": 3, "pad_token_id": 1},
     "early beams": {"num_beams": 2, "early_stopping": True, "forced_bos_token_id": 9, "forced_eos_token_id": 3},
     "thorough beams": {"num_beams": 3, "early_stopping": "never", "length_penalty": 2.0, "no_repeat_ngram_size": 2},
@@ -146,3 +147,29 @@ def test_a_users_own_processor_always_sees_every_row():
     watch = LogitsProcessorList([lambda ids, scores: seen.add(len(ids)) or scores])
     assert model.generate(**prompts("gpt"), max_new_tokens=5, eos_token_id=first, logits_processor=watch).shape[1] > 10
     assert seen == {3}
+
+
+class Recorder:
+    def __init__(self):
+        self.calls = []
+
+    def put(self, tokens):
+        self.calls.append(tokens.tolist())
+
+    def end(self):
+        self.calls.append("end")
+
+
+@decoders
+def test_our_search_serves_a_streamer_and_a_penalty_as_the_stock_loop_does(family):
+    model, ours, stock = small_model(family, tie_word_embeddings=False), Recorder(), Recorder()
+    options = {"max_new_tokens": 12, "repetition_penalty": 3.0, "eos_token_id": None}
+    tokens = GenerationMixin.generate(model, **prompts(family), **options)[:, -12:].tolist()
+    options["eos_token_id"] = next(token for token in tokens[0] if token not in tokens[1])  # so one row ends early
+    GenerationMixin.generate(model, **prompts(family), streamer=stock, **options)
+    sizes = batch_sizes(model)
+    model.generate(**prompts(family), streamer=ours, **options)
+    assert ours.calls == stock.calls
+    assert sizes[-1] < sizes[0]  # which only our search does
+    with pytest.raises(ValueError, match="beam search"):
+        model.generate(**prompts(family), streamer=ours, num_beams=2, **options)

@@ -34,6 +34,7 @@ class PreallocatedCache(Cache):
         self.max_length = max_length
         self.buffers: dict[int, Tensor] = {}  # by layer: (key and value, rows, heads, capacity, head_dim)
         self.length = 0  # the caller updates the length after all layers have written
+        self.writers: Tensor | None = None  # (rows, tokens): the row that computed each entry
 
     def get_seq_length(self, layer_idx: int = 0) -> int:
         return self.length
@@ -52,11 +53,20 @@ class PreallocatedCache(Cache):
         return keys, values
 
     def reorder_cache(self, beam_idx: Tensor) -> None:
-        """Make row i continue from row `beam_idx[i]`. Only the rows that move are copied."""
-        (moved,) = torch.where(beam_idx != torch.arange(len(beam_idx), device=beam_idx.device))
-        if not len(moved):
+        """Make row i continue from row `beam_idx[i]`. Beams share most of their past, and only the rest is copied."""
+        writers = torch.arange(self.rows, device=beam_idx.device)[:, None].repeat(1, self.length)
+        if self.writers is not None:
+            writers[: len(self.writers), : self.writers.shape[1]] = self.writers
+        self.writers = writers[beam_idx]
+        rows, tokens = torch.where(self.writers != writers[: len(beam_idx)])
+        if not len(rows):
             return
-        origins = beam_idx[moved]
+        _, _, heads, capacity, head_dim = next(iter(self.buffers.values())).shape
+        # The places of one token's keys and values among the buffer's vectors, if it were the first of the first row.
+        offsets = capacity * torch.arange(2 * self.rows * heads, device=rows.device).view(2, -1)[:, :heads].flatten()
+        origins, places = (
+            ((heads * capacity * row + tokens)[:, None] + offsets).flatten() for row in (beam_idx[rows], rows)
+        )
         for buffer in self.buffers.values():
-            filled = buffer[:, :, :, : self.length]
-            filled.index_copy_(1, moved, filled.index_select(1, origins))
+            vectors = buffer.view(-1, head_dim)
+            vectors.index_copy_(0, places, vectors.index_select(0, origins))

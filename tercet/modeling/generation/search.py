@@ -7,7 +7,7 @@ from typing import Protocol
 
 import torch
 from torch import Tensor
-from transformers import GenerationConfig
+from transformers import GenerationConfig, LogitsProcessorList
 
 
 class Steps(Protocol):
@@ -18,10 +18,17 @@ class Steps(Protocol):
         """Continue from these rows only. If some inputs have just finished, `inputs` lists the remaining inputs."""
 
 
+def keep_processor_rows(processors: LogitsProcessorList, rows: Tensor | slice) -> None:
+    """Continue from these rows only. The repetition penalty holds the length of each row's left padding."""
+    for processor in processors:
+        if isinstance(lengths := getattr(processor, "prompt_ignore_length", None), Tensor):
+            processor.prompt_ignore_length = lengths[rows]
+
+
 @dataclass
 class Search:
     steps: Steps
-    process: Callable[[Tensor, Tensor], Tensor]  # the logits processors
+    process: LogitsProcessorList
     settings: GenerationConfig
     end_ids: Tensor
 
@@ -29,19 +36,28 @@ class Search:
         """Return whether each token ends its sequence. `length` includes that token."""
         return (tokens[..., None] == self.end_ids).any(-1) | (length >= self.settings.max_length)
 
-    def greedy_or_sample(self, ids: Tensor) -> list[Tensor]:
-        """Extend each row of `ids` with the most likely token, or with a sampled token, until the row ends."""
+    def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
+        self.steps.keep(rows, inputs)
+        keep_processor_rows(self.process, rows)
+
+    def greedy_or_sample(self, ids: Tensor, on_tokens: Callable[[Tensor, Tensor], None] | None = None) -> list[Tensor]:
+        """Extend each row of `ids` with the most likely token, or with a sampled token, until the row ends.
+
+        After each step, `on_tokens` gets the numbers of the unfinished rows, and their new tokens.
+        """
         unfinished = torch.arange(len(ids), device=ids.device)
         results: dict[int, Tensor] = {}
         while len(ids):
             scores = self.process(ids, self.steps.logits(ids))
             tokens = scores.softmax(-1).multinomial(1) if self.settings.do_sample else scores.argmax(-1, keepdim=True)
             ids = torch.cat([ids, tokens], dim=1)
+            if on_tokens is not None:
+                on_tokens(unfinished, tokens[:, 0])
             if (ends := self.is_last(tokens[:, 0], ids.shape[1])).any():
                 results.update(zip(unfinished[ends].tolist(), ids[ends], strict=True))
                 (rows,) = torch.where(~ends)
                 ids, unfinished = ids[rows], unfinished[rows]
-                self.steps.keep(rows, rows)
+                self.keep(rows, rows)
         return [results[row] for row in range(len(results))]
 
     def beam_search(self, ids: Tensor) -> list[Tensor]:
@@ -81,7 +97,7 @@ class Search:
                 inputs = ids.new_tensor(unfinished)
                 scores, parents, tokens = scores[inputs], parents[inputs], tokens[inputs]
             ids = torch.cat([ids[parents.flatten()], tokens.view(-1, 1)], dim=1)
-            self.steps.keep(parents.flatten(), inputs)
+            self.keep(parents.flatten(), inputs)
         return [text for hypotheses in finished for _, text in hypotheses[: self.settings.num_return_sequences]]
 
     def _may_improve(
