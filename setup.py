@@ -34,7 +34,7 @@ setup(
     python_requires=">=3.11",
     packages=find_packages(include=["tercet", "tercet.*"]),
     py_modules=["tercet_command"],
-    package_data={"tercet": ["py.typed"], "tercet.inspection": ["page/*"]},
+    package_data={"tercet": ["py.typed"], "tercet.inspection": ["page/*"], "tercet.kernels": ["cpp/*"]},
     install_requires=[
         "torch>=2.11,<3",
         "transformers>=5.17,<6",

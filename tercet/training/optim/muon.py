@@ -12,14 +12,14 @@ from ...utils.iteration import chunks
 
 # Each odd quintic brings the range that the one before left as near to 1 as it can (Polar Express, Amsel et al. 2025).
 # The three take [0.01, 1] into [0.72, 1.28], which is about as near as the five equal steps of the original Muon.
-_QUINTICS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
+QUINTICS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Bring the singular values of each of `matrices` (count, rows, columns) near 1, by Newton-Schulz."""
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12)
     tall = x.shape[1] > x.shape[2]
-    for step, (a, b, c) in enumerate(_QUINTICS):
+    for step, (a, b, c) in enumerate(QUINTICS):
         gram = x.mT @ x if tall else x @ x.mT
         # ‖XXᵀ‖ bounds the largest singular value more tightly than ‖X‖ did. The margin is for bf16's rounding.
         excess = 1.02 * gram.norm(dim=(1, 2), keepdim=True).clamp(min=1e-12) if step == 0 else None

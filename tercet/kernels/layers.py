@@ -1,0 +1,156 @@
+"""Lends a model's layers a faster `forward` while it trains on a CPU. Their weights and their classes stay as they are.
+
+Each `forward` here checks that it computes what the layer's own would, and otherwise calls that one.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from types import MethodType
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from ..modeling.attention.attention_context import AttentionContext
+from ..modeling.attention.multi_head import CrossAttention, MultiHeadAttention, SelfAttention
+from ..modeling.backbone.block import Block
+from ..modeling.layers.dropout import Dropout
+from ..modeling.layers.feed_forward import FeedForward, GatedFeedForward
+from ..modeling.layers.norms import RMSNorm
+from ..modeling.losses.loss_terms import is_plain
+from .activation import KINDS, activate
+from .attention import attend
+from .cross_entropy import fused_score_chunk
+from .residual_norm import residual_norm
+
+_DTYPES = (torch.float32, torch.bfloat16)
+
+
+@contextmanager
+def fused_layers(model: nn.Module) -> Iterator[None]:
+    """Use the kernels in all the layers of `model` that have a fused form."""
+    lent: list[tuple[nn.Module, str]] = []
+    for name, module in model.named_modules():
+        forward = _FORWARDS.get(_own_class(module))
+        if forward is not None and "forward" not in vars(module):
+            vars(module)["forward"] = MethodType(forward, module)
+            lent.append((module, "forward"))
+        elif name.endswith("lm_head"):
+            vars(module)["score_chunk"] = fused_score_chunk
+            lent.append((module, "score_chunk"))
+    try:
+        yield
+    finally:
+        for module, attribute in lent:
+            del vars(module)[attribute]
+
+
+def _own_class(module: nn.Module) -> type:
+    """Return the class that defines the module's `forward`. FSDP gives each block a subclass."""
+    return next(cls for cls in type(module).__mro__ if "forward" in vars(cls))
+
+
+def _product_dtype() -> torch.dtype:
+    return torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else torch.float32
+
+
+def _can_fuse(module: nn.Module, hidden: Tensor) -> bool:
+    return module.training and hidden.is_cpu and hidden.dtype in _DTYPES and _product_dtype() in _DTYPES
+
+
+def _project(hidden: Tensor, *layers: nn.Linear) -> Tensor:
+    """Return the layers' outputs side by side. They take one product, if their weights are the less to copy."""
+    has_bias = {layer.bias is not None for layer in layers if is_plain(layer, nn.Linear)}
+    if (
+        hidden.numel() < hidden.shape[-1] ** 2
+        or len(has_bias) != 1
+        or not all(is_plain(one, nn.Linear) for one in layers)
+    ):
+        return torch.cat([layer(hidden) for layer in layers], dim=-1)
+    bias = torch.cat([layer.bias for layer in layers]) if True in has_bias else None
+    return F.linear(hidden, torch.cat([layer.weight for layer in layers]), bias)
+
+
+def _block(
+    block: Block, hidden: Tensor, memory: Tensor | None, context: AttentionContext
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    names = (
+        ("self_attn_norm", "mlp_norm")
+        if block.cross_attn is None
+        else ("self_attn_norm", "cross_attn_norm", "mlp_norm")
+    )
+    norms = [getattr(block, name) for name in names]
+    is_known = all(is_plain(norm, nn.LayerNorm, RMSNorm, nn.Identity) for norm in norms) and is_plain(
+        block.dropout, Dropout
+    )
+    if not (_can_fuse(block, hidden) and is_known and hidden.dtype == torch.float32):
+        return Block.forward(block, hidden, memory, context)
+
+    # A pre-norm is fused with the residual connection before it, and a post-norm with the one that it follows.
+    after = iter([*norms, None] if block.pre_norm else [None, *norms])
+    dtype = _product_dtype() if block.pre_norm else torch.float32
+
+    def join(hidden: Tensor, update: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Add a sublayer's output. Returns the residual stream, and the next sublayer's input."""
+        norm = next(after)
+        total, normed = residual_norm(
+            hidden, update, block.dropout.p, None if type(norm) is nn.Identity else norm, dtype
+        )
+        return total if block.pre_norm else normed, normed
+
+    hidden, normed = join(hidden, None)
+    update, self_weights = block.self_attn(normed, context)
+    hidden, normed = join(hidden, update)
+    cross_weights = None
+    if block.cross_attn is not None:
+        update, cross_weights = block.cross_attn(normed, memory, context)
+        hidden, normed = join(hidden, update)
+    if context.output_positions is not None:
+        hidden, normed = hidden[context.output_positions], normed[context.output_positions]
+    hidden, _ = join(hidden, block.mlp(normed))
+    return hidden, self_weights, cross_weights
+
+
+def _can_fuse_attention(attention: MultiHeadAttention, hidden: Tensor, context: AttentionContext) -> bool:
+    needs_more = context.need_weights or context.cache is not None or context.position_bias is not None
+    is_usual = attention.pattern is None and attention.config._attn_implementation != "eager"
+    has_usual_norms = all(norm is None or is_plain(norm, RMSNorm) for norm in (attention.q_norm, attention.k_norm))
+    return _can_fuse(attention, hidden) and is_usual and has_usual_norms and not needs_more
+
+
+def _self_attention(
+    attention: SelfAttention, hidden: Tensor, context: AttentionContext
+) -> tuple[Tensor, Tensor | None]:
+    if not _can_fuse_attention(attention, hidden, context) or context.visibility.text_numbers is not None:
+        return SelfAttention.forward(attention, hidden, context)
+    projected = _project(hidden, attention.q_proj, attention.k_proj, attention.v_proj)
+    return attention.o_proj(attend(attention, projected, None, context.visibility, context.rotation)), None
+
+
+def _cross_attention(
+    attention: CrossAttention, hidden: Tensor, memory: Tensor, context: AttentionContext
+) -> tuple[Tensor, Tensor | None]:
+    if not _can_fuse_attention(attention, hidden, context) or len(memory) != len(hidden):
+        return CrossAttention.forward(attention, hidden, memory, context)
+    projected_memory = _project(memory, attention.k_proj, attention.v_proj)
+    heads = attend(attention, attention.q_proj(hidden), projected_memory, context.memory_visibility, None)
+    return attention.o_proj(heads), None
+
+
+def _feed_forward(mlp: FeedForward, hidden: Tensor) -> Tensor:
+    if not (_can_fuse(mlp, hidden) and is_plain(mlp.act, *KINDS) and is_plain(mlp.dropout, Dropout)):
+        return type(mlp).forward(mlp, hidden)
+    if _own_class(mlp) is GatedFeedForward:
+        assert isinstance(mlp, GatedFeedForward)
+        return mlp.down_proj(activate(_project(hidden, mlp.gate_proj, mlp.up_proj), mlp.act, True, mlp.dropout.p))
+    return mlp.down_proj(activate(mlp.up_proj(hidden), mlp.act, False, mlp.dropout.p))
+
+
+_FORWARDS: dict[type, Callable[..., Any]] = {
+    Block: _block,
+    SelfAttention: _self_attention,
+    CrossAttention: _cross_attention,
+    FeedForward: _feed_forward,
+    GatedFeedForward: _feed_forward,
+}
