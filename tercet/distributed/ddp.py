@@ -33,6 +33,7 @@ class StrategySettings:
     max_seq_length: int
     gradient_accumulation_steps: int
     scratch_dir: str  # where a split model is gathered
+    build_empty: Callable[[Any], PreTrainedModel] | None = None  # from a config, if the model's class is not enough
 
 
 class DataParallel:

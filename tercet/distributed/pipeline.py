@@ -151,7 +151,8 @@ class PipelineParallel(SplitModel):
         inputs = [indices] if self.is_first else []
         self.schedule.step(*inputs, index=indices, target=indices, return_outputs=False)
         for weight in self.tied_weights:
-            dist.all_reduce(weight.grad, group=self.end_group)
+            if weight.requires_grad:
+                dist.all_reduce(weight.grad, group=self.end_group)
         if self.shard.replicas > 1:
             gradients = [weight.grad for weight in self.weights.values() if weight.grad is not None]
             _sum_in_buckets(gradients, self.replica_group)

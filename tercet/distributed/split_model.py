@@ -6,6 +6,7 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -21,7 +22,7 @@ class SplitModel(DataParallel, ABC):
     splits_model = True
 
     def __init__(self, model: PreTrainedModel, machine: Machine, settings: StrategySettings) -> None:
-        self.model_class = type(model)  # FSDP gives the model a class of its own
+        self.build_empty: Any = settings.build_empty or type(model)  # FSDP gives the model a class of its own
         super().__init__(model, machine, settings)
 
     def wrap(self, optimizers: list[torch.optim.Optimizer]) -> list[torch.optim.Optimizer]:
@@ -58,7 +59,7 @@ class SplitModel(DataParallel, ABC):
         if not (weights := self.gather(dict(self.weights))):
             yield None
             return
-        model = build_from_weights(self.model_class, copy.deepcopy(self.model.config), weights)
+        model = build_from_weights(self.build_empty, copy.deepcopy(self.model.config), weights)
         if model.can_generate():
             model.generation_config = self.model.generation_config
         device = self.accelerator.device

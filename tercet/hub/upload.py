@@ -24,6 +24,8 @@ from .model_card import CardInfo, is_edited, write_card
 
 # Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
 _WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
+ADAPTER_FILES = ("adapter/adapter_config.json", "adapter/adapter_model.safetensors")
+_IN_SUBFOLDERS = (*SENTENCE_FILES, *ADAPTER_FILES)
 _MODEL_FILES = (
     *_WEIGHT_FILES,
     "config.json",
@@ -31,7 +33,7 @@ _MODEL_FILES = (
     "tercet_*.py",
     "metrics.json",
     CURVE,
-    *SENTENCE_FILES,
+    *_IN_SUBFOLDERS,
 )
 _UPLOADED_FILES = (*_MODEL_FILES, *TOKENIZER_FILES, CARD, "LICENSE")
 _HTTP_CAUSES = {
@@ -135,7 +137,7 @@ def _add_missing_card(folder: Path, repo_id: str, info: CardInfo) -> None:
 def _list_files(folder: Path) -> dict[str, Path]:
     """Return the files of `folder` that may be uploaded, by name."""
     names = [path.name for path in folder.glob("*") if _matches(path.name, _UPLOADED_FILES)]
-    return {name: folder / name for name in (*names, *SENTENCE_FILES) if (folder / name).is_file()}
+    return {name: folder / name for name in (*names, *_IN_SUBFOLDERS) if (folder / name).is_file()}
 
 
 def _matches(name: str, patterns: tuple[str, ...]) -> bool:

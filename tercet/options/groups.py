@@ -75,6 +75,14 @@ class ModelOptions:
         "Branch, tag or commit of a model on the Hub.", otherwise="the main branch", on_resume=_FREE
     )
     keep_layers: int | None = option("Use only this many of the lowest layers of a pretrained model.", otherwise="all")
+    lora_r: int | None = option(
+        "Rank of LoRA adapters, such as 16. Only the adapters learn, which takes far less memory.",
+        otherwise="all weights learn",
+    )
+    lora_alpha: float | None = option("Scale of the LoRA adapters, times --lora_r.", otherwise="32")
+    lora_target_modules: list[str] | None = option(
+        "Layers that get a LoRA adapter, such as q_proj,v_proj.", otherwise="every linear layer of the blocks"
+    )
     teacher: str | None = option("Trained model whose predictions a smaller model learns.", opt_in=True)
     teacher_examples: int | None = option(
         "Number of texts that --teacher labels.", otherwise="as many as --max_minutes allows", opt_in=True

@@ -1,6 +1,6 @@
 """Checks options against each other. All functions take the flat values that the user gave."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from ..errors import TercetError
@@ -20,6 +20,9 @@ _NEEDS = {
     "source_lang": "target_lang",
     "target_lang": "source_lang",
     "frozen_layers": "model_name_or_path",
+    "lora_alpha": "lora_r",
+    "lora_target_modules": "lora_r",
+    "lora_r": "model_name_or_path",
     "revision": "model_name_or_path",
     "unlabelled_file": "teacher",
     "teacher_examples": "teacher",
@@ -33,8 +36,8 @@ def is_set(value: Any) -> bool:
     return bool(value) if isinstance(value, str | int | float | list | dict | None) else True
 
 
-def check_combinations(values: Mapping[str, Any]) -> None:
-    """Refuse options that contradict each other, or that would have no effect."""
+def check_combinations(values: Mapping[str, Any], satisfied: Collection[str] = ()) -> None:
+    """Refuse options that contradict each other, or that would have no effect. Those in `satisfied` need no other."""
     active = {name for name, value in values.items() if is_set(value)}
     for name, excluded in _EXCLUDES.items():
         for other in excluded:
@@ -42,10 +45,12 @@ def check_combinations(values: Mapping[str, Any]) -> None:
                 raise TercetError(f"--{other} cannot be combined with --{name}, which already decides it.")
     if "resume_from_checkpoint" not in active:  # a checkpoint may supply the option that is needed
         for name, needed in _NEEDS.items():
-            if name in active and needed not in active:
+            if name in active and needed not in active and name not in satisfied:
                 raise TercetError(f"--{name} needs --{needed}.")
     if "keep_layers" in active and not active & {"model_name_or_path", "teacher", "resume_from_checkpoint"}:
         raise TercetError("--keep_layers needs --model_name_or_path.")
+    if "lora_r" in active and values.get("method") == "frozen":
+        raise TercetError("--lora_r cannot be combined with --method frozen, which trains only the head.")
     if "streaming" in active and ("num_train_epochs" in active or not active & {"max_steps", "max_minutes"}):
         raise TercetError("A stream's length is unknown, so --streaming needs --max_steps or --max_minutes.")
     try:

@@ -16,6 +16,7 @@ from ..utils.logging import logger
 from .arguments.request import RunRequest
 
 _STUDENT_DEPTH = 1 / 3  # of the teacher's
+_NEED_STEPS = {"max_steps", "num_train_epochs", "frozen_layers", "lora_r"}
 
 
 def choose_start(
@@ -32,7 +33,7 @@ def choose_start(
     if options.model_name_or_path != AUTO:
         return request, 0.0
     languages = request.output.languages or ()
-    must_take_steps = options.teacher or request.values.keys() & {"max_steps", "num_train_epochs", "frozen_layers"}
+    must_take_steps = options.teacher or request.values.keys() & _NEED_STEPS
     language = languages[0] if len(languages) == 1 else None
     starts = task.choose_starts(scan, language, flops_budget or math.inf, bool(must_take_steps))
     if not starts:

@@ -1,7 +1,7 @@
 """Remembers the weights that did best in validation."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -14,8 +14,11 @@ from ..tasks.base import Validation
 class BestModel:
     """Only rank 0 evaluates, so only there does this hold weights."""
 
-    def __init__(self, strategy: Strategy, metric: str | None) -> None:
+    def __init__(
+        self, strategy: Strategy, metric: str | None, changing_weights: Callable[[PreTrainedModel], Tensors]
+    ) -> None:
         self.strategy = strategy
+        self.changing_weights = changing_weights
         self.metric = metric
         self.metrics: dict[str, Any] = {}  # with `best_step`; empty until a validation loss has been finite
         self.weights: Tensors = {}
@@ -27,7 +30,7 @@ class BestModel:
         self.evaluations_without_gain += 1
         if self._score(metrics) > (self._score(self.metrics) if self.metrics else -math.inf):
             self.metrics = {"best_step": step, **metrics}
-            self.weights = self.strategy.copy_off_device(dict(model.named_parameters()))
+            self.weights = self.strategy.copy_off_device(self.changing_weights(model))
             self.outputs = validation.outputs
             self.evaluations_without_gain = 0
 
@@ -36,7 +39,7 @@ class BestModel:
         return metrics.get(self.metric or "", 0.0) - 1e-6 * metrics["loss"]
 
     def load_into(self, model: PreTrainedModel) -> None:
-        for name, weight in model.named_parameters():
+        for name, weight in self.changing_weights(model).items():
             weight.data = self.weights[name].to(weight.device)
 
     def state_dict(self) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from accelerate.utils import set_seed
-from torch import nn
+from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.stored_model import StoredModel
@@ -15,6 +15,7 @@ from ..configuration.base_config import TercetConfig
 from ..data.formats.remembered import for_model
 from ..data.sources.counts import ColumnRole
 from ..errors import TercetError
+from ..hub.download import read_weights
 from ..modeling.attention.lsh_attention import LSHAttention
 from ..modeling.attention.multi_head import MultiHeadAttention
 from ..modeling.backbone.weight_init import build_on_meta
@@ -57,6 +58,7 @@ class ModelSpec:
         if self.vocabulary > known_tokens:
             model.resize_token_embeddings(self.vocabulary, mean_resizing=False)
             _center_new_tokens(model, known_tokens)
+        self._complete(model)
         setattr(model.config, TASK_FIELD, task_name)
         setattr(model.config, COLUMNS_FIELD, for_model(columns))
         set_seed(seed, device_specific=True)  # the processes have the same weights, but not the same dropout
@@ -81,6 +83,37 @@ class ModelSpec:
         if self.options.keep_layers:
             stored = stored.with_lowest_layers(self.options.keep_layers)
         return stored.build(self.model_class, self.config, new_head=not start.is_checkpoint)
+
+    def _complete(self, model: PreTrainedModel) -> None:
+        """Change the model once it has its weights and its vocabulary. A LoRA run adds its adapters here."""
+
+    def build_empty(self, config: TercetConfig) -> PreTrainedModel:
+        """Build a model with the same weights' names as the one in training. Call this on the meta device."""
+        return self.model_class(config)
+
+    def count_parameters(self, model: PreTrainedModel) -> int:
+        """Return the size of the model that is delivered."""
+        return model.num_parameters()
+
+    def changing_weights(self, model: PreTrainedModel) -> dict[str, Tensor]:
+        """Return the weights that a checkpoint must hold."""
+        return dict(model.named_parameters())
+
+    def save_checkpoint(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        self.save(model, tokenizer, folder)
+
+    def read_checkpoint(self, folder: Path) -> dict[str, Tensor]:
+        """Return the weights that `save_checkpoint` wrote."""
+        return read_weights(str(folder))
+
+    def finish(self, model: PreTrainedModel) -> "ModelSpec":
+        """Turn the trained model into the one that is delivered. Returns the specification that saves that one."""
+        return self
+
+    @property
+    def rounds_weights(self) -> bool:
+        """Whether `finish` changes the model's outputs a little, so that it must be scored again."""
+        return False
 
     def save(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
         with without_transformers_bars():

@@ -17,11 +17,14 @@ from ..metrics.verdict import Judgement, Marks, break_down
 from ..tasks.base import Metrics, Processor
 from ..utils.files import write_texts
 from ..utils.logging import logger
+from .callbacks.evaluation import compared_samples
 from .checkpoints.manager import Checkpoint
 from .trainer import Trainer
 
 _MAIN_SCORES = ("f1", "spearman", "recall_at_1", "pearson")  # the first that a task has is compared with the baselines
 _MIN_STEPS = 50
+_MIN_GAIN = 0.02  # of the validation loss; a fine-tune that changes it by less has not mattered
+_ROUNDING_LOSS = 0.1  # the share of an adapter's gain that merging may lose without a warning
 _BLIND_SHARE = 0.8  # of the vocabulary's size, which is the perplexity of a blind guess
 
 
@@ -60,12 +63,48 @@ def final_report(
         metrics |= break_down(judgements, processor.f1_average)
     if any(metrics.get("baselines", {}).values()):
         metrics["verdict"] = _verdict(metrics, trainer)
+    if trainer.before:
+        metrics["loss_before"] = trainer.before["loss"]
+        _show_before_and_after(trainer, model, metrics)
+        if warning := _fine_tuning_warning(metrics):
+            metrics["warning"] = warning
     if _learnt_nothing(metrics, judgements, model.config):
         metrics["warning"] = (
             "The model has learnt nothing yet. Train for longer, check with `tercet data` what is read, or start from "
             "a pretrained model."
         )
     return metrics, judgements
+
+
+def _show_before_and_after(trainer: Trainer, model: PreTrainedModel, metrics: Metrics) -> None:
+    """Log the two losses and the samples. The samples hold the user's text, so they stay out of metrics.json."""
+    lines = [f"Validation loss: {metrics['loss_before']:.4f} before fine-tuning, and {metrics['loss']:.4f} after."]
+    for before, after in zip(trainer.before["samples"], compared_samples(trainer, model), strict=False):
+        lines += [f"    before: {before}", f"    after:  {after}"]
+    logger.info("\n".join(lines))
+
+
+def _fine_tuning_warning(metrics: Metrics) -> str | None:
+    """Say why fine-tuning did not help, or why the merged model lost much of what the adapter had gained."""
+    before, after = metrics["loss_before"], metrics["loss"]
+    adapter_loss = metrics.get("adapter_loss", after)
+    figures = f"the validation loss went from {before:.4f} to {after:.4f}"
+    if before - adapter_loss >= _MIN_GAIN * before:
+        if after - adapter_loss < _ROUNDING_LOSS * (before - adapter_loss):
+            return None
+        return (
+            f"Rounding the merged weights to 16 bits lost part of what was learnt: {figures}, and with the adapter to "
+            f"{adapter_loss:.4f}. Train for longer, or load the adapter with PEFT."
+        )
+    if after - before >= _MIN_GAIN * before:
+        return f"Fine-tuning made the model worse: {figures}. Lower --learning_rate, or add examples."
+    if _is_short(metrics):
+        return f"The run was too short to matter: {figures}. Raise --max_minutes, --max_steps or --num_train_epochs."
+    return f"Fine-tuning changed little: {figures}. Add examples, or raise --learning_rate."
+
+
+def _is_short(metrics: Metrics) -> bool:
+    return metrics["epochs"] < 1 or metrics["steps"] < _MIN_STEPS
 
 
 def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: TercetConfig) -> bool:
@@ -99,7 +138,7 @@ def _verdict(metrics: Metrics, trainer: Trainer) -> str:
     if metrics[score] > scores[score]:
         is_close = metrics.get("interval", {}).get(score, [1])[0] <= scores[score]
         return f"The model beats {figures}{', but by no more than chance could explain' if is_close else ''}."
-    is_short = trainer.run.task.takes_steps and (metrics["epochs"] < 1 or metrics["steps"] < _MIN_STEPS)
+    is_short = trainer.run.task.takes_steps and _is_short(metrics)
     if not trainer.run.spec.start.is_pretrained:
         cure = "start from a pretrained model, with --model_name_or_path auto"
         cure += ", or train longer: this run was too short to learn" if is_short else ""

@@ -29,7 +29,8 @@ from .checkpoints.manager import Checkpoint, find_checkpoint, size_of_checkpoint
 from .checkpoints.records import copy_records, end_records, start_records
 from .final_report import final_report, print_summary, write_verdict_files
 from .resolved_run import PreparedRun
-from .trainer import Trainer
+from .time_budget import scoring_precision
+from .trainer import Trainer, eval_mode
 
 _LIBRARIES = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
 
@@ -110,9 +111,12 @@ def _save_result(
     trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
     validation = corpus.scan.validation
     trainer.best.outputs = trainer.processor.calibrate(model, corpus.first_table, validation, trainer.best.outputs)
+    spec = trainer.run.spec.finish(model)
+    if spec.rounds_weights:
+        _score_rounded_model(trainer, model)
 
     def save_model(folder: Path) -> None:
-        trainer.run.spec.save(model, trainer.tokenizer, folder)
+        spec.save(model, trainer.tokenizer, folder)
         copy_records(output_dir, folder)
 
     try:
@@ -133,6 +137,15 @@ def _save_result(
         _write_card(trainer, folder)
     end_records(output_dir)
     return metrics
+
+
+def _score_rounded_model(trainer: Trainer, model: PreTrainedModel) -> None:
+    """Score the merged model in place of the best one, and keep the loss from before merging as `adapter_loss`."""
+    best = trainer.best
+    with eval_mode(model), scoring_precision(trainer.run.machine, trainer.run.is_hurried):
+        validation = trainer.processor.validate(model, trainer.corpus.scan.validation, trainer.corpus.validation_table)
+    best.metrics = best.metrics | validation.metrics | {"adapter_loss": best.metrics["loss"]}
+    best.outputs = validation.outputs
 
 
 def _write_card(trainer: Trainer, folder: Path) -> None:

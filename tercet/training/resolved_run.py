@@ -57,6 +57,7 @@ class ResolvedRun:
             max_seq_length=self.spec.max_seq_length,
             gradient_accumulation_steps=self.hyper.gradient_accumulation_steps,
             scratch_dir=self.request.output.output_dir,
+            build_empty=self.spec.build_empty,
         )
 
 
@@ -76,7 +77,8 @@ def model_facts(request: RunRequest, spec: ModelSpec) -> ModelFacts:
         return ModelFacts(spec.config, request.model.recipe, request.task_spec.max_epochs)
     may_freeze = may_freeze_layers(request, spec) and request.runtime.pipeline_stages == 1
     labels_whole_texts = head_of(spec.model_class) is SEQUENCE_CLASSIFICATION
-    return ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze, labels_whole_texts)
+    uses_lora = bool(request.model.lora_r)
+    return ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze, labels_whole_texts, uses_lora)
 
 
 def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters: int) -> None:

@@ -110,6 +110,10 @@ def prepare(
     needs = task.describe(scan.sample + scan.label_examples)
     estimate = estimate_workload(task, scan, tokenizer, machine)
     spec = choose_model(request.model, request.optimization, start, needs, tokenizer, estimate)
+    if request.model.lora_r:
+        from .lora.model_spec import LoraSpec  # loads PEFT
+
+        spec = LoraSpec.of(spec, adds_tokens=bool(request.tokenizer.add_tokens))
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
@@ -136,7 +140,7 @@ def prepare(
     freeze_layers(model, hyper.frozen_layers, train_token_embeddings=bool(request.tokenizer.add_tokens))
     if hyper.skip_dropout:
         turn_off_dropout(model)
-    parameters = model.num_parameters()
+    parameters = spec.count_parameters(model)
     announce(run, scan, workload, parameters)
     strategy = make_strategy(model, machine, run.strategy_settings())
     return PreparedRun(run, processor, corpus, strategy, parameters, fitted, download_seconds)

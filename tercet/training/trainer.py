@@ -13,7 +13,6 @@ from transformers import PreTrainedModel
 
 from ..distributed.collectives import from_rank_zero, max_over_ranks
 from ..errors import TercetError
-from ..hub.download import read_weights
 from ..options.groups import LIMITS
 from ..tasks.base import Validation
 from ..utils.logging import logger
@@ -57,7 +56,8 @@ class Trainer:
         self.setup_seconds = from_rank_zero(time.monotonic() - started - prepared.download_seconds)
         self.optimizers = make_optimizers(self.strategy, self.run.hyper)
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
-        self.best = BestModel(self.strategy, self.run.task.spec.metric_for_best_model)
+        self.best = BestModel(self.strategy, self.run.task.spec.metric_for_best_model, self.run.spec.changing_weights)
+        self.before: dict[str, Any] = {}  # in rank 0: a fine-tuned generator's `loss` and `samples` at the start
         self.step = Step()
         self.requests = Requests()
 
@@ -148,6 +148,7 @@ class Trainer:
             "reserved_seconds": self.reserved_seconds,
             **self.schedule.state_dict(),
             **self.best.state_dict(),
+            "before": self.before,
             "scaler": scaler and scaler.state_dict(),
         }
 
@@ -158,6 +159,7 @@ class Trainer:
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
         self.schedule.load_state_dict(state)
         self.best.load_state_dict(state)
+        self.before = state.get("before", {})
         if state["scaler"] and self.accelerator.scaler:
             self.accelerator.scaler.load_state_dict(state["scaler"])
         options = self.run.hyper.to_options()
@@ -179,12 +181,13 @@ class Trainer:
         with self.whole_model() as model:
             if model is None:
                 return None
-            if not all(weight.isfinite().all() for weight in model.parameters()):  # they must not replace good ones
+            weights = self.run.spec.changing_weights(model).values()
+            if not all(weight.isfinite().all() for weight in weights):  # they must not replace good ones
                 logger.warning(f"No checkpoint at step {self.step.number}: the weights are not finite.")
                 return None
 
             def write_files(folder: Path) -> None:
-                self.run.spec.save(model, self.tokenizer, folder)
+                self.run.spec.save_checkpoint(model, self.tokenizer, folder)
                 save_file(optimizer_state, folder / "optimizer.safetensors")
                 save_file(random_state, folder / "random.safetensors")
                 if self.best.metrics and self.best.metrics["best_step"] != self.step.number:
@@ -200,7 +203,7 @@ class Trainer:
         load_random_state(self.accelerator, load_file(folder / "random.safetensors"))
         if self.accelerator.is_main_process:
             best = folder / "best.safetensors"
-            weights = load_file(best) if best.exists() else read_weights(str(folder))
+            weights = load_file(best) if best.exists() else self.run.spec.read_checkpoint(folder)
             self.best.weights = self.strategy.copy_off_device(weights)
 
 

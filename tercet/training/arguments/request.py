@@ -85,4 +85,4 @@ def _check_for_model_object(values: Mapping[str, Any]) -> None:
     for name in ("model_name_or_path", "preset", "family", "config_overrides", "keep_layers"):
         if values.get(name):
             raise TercetError(f"{name} cannot be combined with a model object, which already decides it.")
-    check_combinations({name: value for name, value in values.items() if name != "frozen_layers"})
+    check_combinations(values, satisfied=("frozen_layers", "lora_r"))

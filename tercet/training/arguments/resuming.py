@@ -13,6 +13,7 @@ from ..checkpoints.manager import Checkpoint
 from .request import RunRequest
 
 _TRAINING_DATA = ("train_file", "train_target_file", "dataset_name")
+_LORA_OPTIONS = ("lora_r", "lora_alpha", "lora_target_modules")  # a checkpoint that does not list them had no adapters
 
 
 def merge_resumed(request: RunRequest, checkpoint: Checkpoint | None) -> RunRequest:
@@ -27,7 +28,7 @@ def merge_resumed(request: RunRequest, checkpoint: Checkpoint | None) -> RunRequ
     if saved_task != request.task_spec.name:
         raise TercetError(f"{checkpoint.folder} is from a {saved_task} run, not a {request.task_spec.name} one.")
     earlier = {name: rules_of(option).earlier for name, option in options_of(request.task_spec).items()}
-    saved = without_none(earlier) | checkpoint.state["options"]
+    saved = without_none(earlier) | dict.fromkeys(_LORA_OPTIONS) | checkpoint.state["options"]
     if request.model.model_name_or_path == AUTO:  # the checkpoint records what that stood for
         request = request.updated({"model_name_or_path": saved["model_name_or_path"]})
     for name, before in saved.items():
@@ -58,7 +59,9 @@ def _check_change(name: str, before: Any, request: RunRequest, checkpoint: Check
         logger.info(f"--{name} was {before} in that run, and is {now} in this one.")
     # The first release chose columns by position. Where that is a tie now, the user must be able to name them.
     names_guessed_columns = name == "columns" and before is None and "header" not in checkpoint.state["options"]
-    if name not in request.values or names_guessed_columns:
+    # A LoRA run compares the weights of its base model, so that model may have moved.
+    is_base_model = name == "model_name_or_path" and checkpoint.state["options"].get("lora_r")
+    if name not in request.values or names_guessed_columns or is_base_model:
         return
     if rule is OnResume.LIMIT and before is not None and now < before:
         raise TercetError(f"--{name} was {before:g}, and a resumed run may be longer but not shorter.")

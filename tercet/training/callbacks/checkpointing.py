@@ -22,7 +22,7 @@ class Checkpointing(Callback):
     def on_train_begin(self, trainer: Trainer, step: Step) -> None:
         """Copy resumed weights into memory. They are mapped from a file, which Windows could not prune otherwise."""
         if self.is_resumed:
-            for weight in trainer.strategy.weights.values():
+            for weight in trainer.run.spec.changing_weights(trainer.strategy.model).values():
                 if type(weight) is nn.Parameter and weight.is_cpu:  # a shard is a copy already
                     weight.data = weight.data.clone()
 

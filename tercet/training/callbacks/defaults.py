@@ -7,7 +7,7 @@ from ...utils.logging import is_rank_zero
 from ..callback import Callback
 from ..checkpoints.manager import Checkpoint
 from .checkpointing import Checkpointing
-from .evaluation import Evaluation, ShowSamples
+from .evaluation import Evaluation, ScoreStart, ShowSamples
 from .logging import Logging
 from .replay import Replay
 from .signals import Signals
@@ -20,6 +20,7 @@ def with_default_callbacks(
     """Put the usual callbacks around `own`. One of those that is a `ShowSamples` replaces the usual samples."""
     reporters: list[Callback] = []
     if is_rank_zero():
+        reporters.append(ScoreStart())
         if not any(isinstance(callback, ShowSamples) for callback in own):
             reporters.append(ShowSamples())
         reporters += [Logging(options.output_dir, options.logging_steps), Replay(options.output_dir)]

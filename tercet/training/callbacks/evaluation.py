@@ -1,6 +1,9 @@
 """Evaluates during a run, ends the run when validation stops improving, and shows samples."""
 
+from collections.abc import Sequence
 from typing import Any
+
+from transformers import PreTrainedModel
 
 from ...utils.logging import logger
 from ..callback import Callback
@@ -36,12 +39,39 @@ class Evaluation(Callback):
             trainer.requests.wind_down = True
 
 
+class ScoreStart(Callback):
+    """Scores a pretrained generator before it is fine-tuned, so that the end of the run can say what changed."""
+
+    def on_train_begin(self, trainer: Trainer, step: Step) -> None:
+        model = trainer.model
+        if step.number or model is None or not trainer.run.spec.start.is_pretrained or not model.can_generate():
+            return
+        corpus = trainer.corpus
+        with eval_mode(model):
+            loss = trainer.processor.evaluate(model, corpus.scan.validation, corpus.validation_table)["loss"]
+        logger.info(f"Before training: validation loss {loss:.4f}")
+        trainer.before = {"loss": loss, "samples": compared_samples(trainer, model)}
+
+
+def compared_samples(trainer: Trainer, model: PreTrainedModel) -> list[str]:
+    """Return what the model makes of a few validation examples. Any sampling draws the same numbers each time."""
+    lines = []
+    for record in _sample_records(trainer):
+        with eval_mode(model):
+            lines += trainer.processor.samples(model, [record])
+    return lines
+
+
+def _sample_records(trainer: Trainer) -> Sequence[Any]:
+    records = trainer.corpus.scan.validation
+    return records[:: max(1, len(records) // _SAMPLES)][:_SAMPLES]
+
+
 class ShowSamples(Callback):
     """Logs the validation metrics, and what the model makes of a few validation examples."""
 
     def on_evaluate(self, trainer: Trainer, step: Step, metrics: dict[str, Any]) -> None:
         figures = ", ".join(f"validation {name} {value:.4f}" for name, value in metrics.items())
         logger.info(f"Step {step.number}: {figures}")
-        records = trainer.corpus.scan.validation
-        for sample in trainer.processor.samples(trainer.model, records[:: max(1, len(records) // _SAMPLES)][:_SAMPLES]):
+        for sample in trainer.processor.samples(trainer.model, _sample_records(trainer)):
             logger.info(f"    {sample}")

@@ -20,7 +20,8 @@ from .records import LOGS, copy_records
 CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
 _CHECKSUMS = "checksums.json"
-_WEIGHTS = ("model.safetensors", "best.safetensors")
+TRAINED_WEIGHTS = "trained.safetensors"  # in place of model.safetensors, under LoRA
+_WEIGHTS = ("model.safetensors", TRAINED_WEIGHTS, "best.safetensors")
 _FOLDER_NAME = re.compile(r"step-(\d+)")
 
 

@@ -14,6 +14,8 @@ from .workload import Workload
 
 _MICRO_BATCH_ELEMENTS = 4096 * 512 * 12  # tokens × width × blocks that one micro-batch holds by default
 _MIN_STEPS = 800  # that a short run should have; its batch shrinks to give them
+_LORA_RATE_FACTOR = 10  # over the rate for all weights
+LORA_FLOPS_SHARE = 2 / 3  # of a step on all weights, since a frozen matrix gets no gradient
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,7 @@ class ModelFacts:
     max_epochs: float  # in a run without a limit
     may_freeze: bool = False  # whether layers may be frozen without the user's asking
     labels_whole_texts: bool = False  # whether an example has one target, and not one for each token
+    uses_lora: bool = False
 
 
 def choose_hyperparameters(
@@ -138,11 +141,13 @@ def _fine_tuning(
     frozen_layers = config.num_hidden_layers // 2 if saves_time else options.frozen_layers or 0
     # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave too few steps.
     example_tokens = workload.tokens / workload.examples
-    tokens = budget / flops.in_blocks(frozen_layers)
+    tokens = budget / (flops.in_blocks(frozen_layers) * (LORA_FLOPS_SHARE if model.uses_lora else 1))
     wanted_steps = 400 if model.may_freeze else 200
     batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, tokens / wanted_steps)))
     rate = 5e-5 * max(1, 768 / config.hidden_size)
-    if model.may_freeze and budget < math.inf:  # an encoder that gets few steps, or has few layers, needs larger ones
+    if model.uses_lora:
+        rate *= _LORA_RATE_FACTOR
+    elif model.may_freeze and budget < math.inf:  # an encoder that gets few steps, or has few layers, needs larger ones
         steps = tokens / (options.batch_tokens or batch_tokens)
         factor = math.sqrt(3000 / steps * max(1, 12 / config.num_hidden_layers))
         # A classifier's batch holds only a few labels, and with much larger steps it does not settle.

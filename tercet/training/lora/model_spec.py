@@ -1,0 +1,127 @@
+"""Builds and saves the model of a LoRA run."""
+
+import copy
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Self
+
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ...architectures.stored_model import StoredModel
+from ...configuration.base_config import TercetConfig
+from ...errors import TercetError
+from ...hub.download import read_json_file
+from ...modeling.backbone.weight_init import build_on_meta
+from ...utils.logging import logger
+from ..build_model import ModelSpec
+from ..checkpoints.manager import TRAINED_WEIGHTS
+from .adapter_folder import write_adapter
+from .adapters import Lora, merge_adapters, weights_to_train_whole
+from .base_model import checksum_of, dtype_of, open_base_model, put_half_matrices, without_half_matrices
+
+
+@dataclass(frozen=True)
+class LoraSpec(ModelSpec):
+    lora: Lora
+    base: StoredModel
+    base_checksum: int
+    adapter: dict[str, Tensor] = field(default_factory=dict)  # the trained weights, once the model is merged
+
+    @classmethod
+    def of(cls, spec: ModelSpec, adds_tokens: bool) -> Self:
+        """Open the base model and choose the adapters. Refuses to resume on a base model that has changed."""
+        options = spec.options
+        assert options.lora_r
+        base = open_base_model(options, spec.start)
+        checksum = checksum_of(base)
+        if spec.start.is_checkpoint:
+            _check_base_model(Path(str(spec.start.location)), base, checksum)
+        config = copy.deepcopy(spec.config)
+        config.vocab_size = max(config.vocab_size, spec.vocabulary)
+        empty = build_on_meta(spec.model_class, config)
+        lora = Lora.for_model(empty, options.lora_r, options.lora_alpha, options.lora_target_modules)
+        lora = replace(lora, trained_whole=weights_to_train_whole(empty, base, adds_tokens))
+        options = replace(options, lora_alpha=lora.alpha)
+        shared = {one.name: getattr(spec, one.name) for one in fields(spec)} | {"options": options}
+        return cls(**shared, lora=lora, base=base, base_checksum=checksum)
+
+    def _load(self) -> PreTrainedModel:
+        """Build the model from the base model's weights. A model object of the user's stays as it is."""
+        stored = without_half_matrices(self.base)
+        if self.options.keep_layers:
+            stored = stored.with_lowest_layers(self.options.keep_layers)
+        config = copy.deepcopy(self.config)
+        if self.start.is_checkpoint:
+            config.vocab_size = stored.config.vocab_size  # `build` adds the new tokens again
+            settings = read_json_file(str(self.start.location), "generation_config.json")
+            stored = replace(stored, generation_settings=settings)
+        return stored.build(self.model_class, config, new_head=True)
+
+    @torch.no_grad()
+    def _complete(self, model: PreTrainedModel) -> None:
+        size = model.num_parameters()
+        self.lora.add_to(model)
+        put_half_matrices(self.base, model)
+        weights = self.changing_weights(model)
+        if self.start.is_checkpoint:
+            stored = self.read_checkpoint(Path(str(self.start.location)))
+            for name, weight in weights.items():
+                weight.copy_(stored[name])
+        trained = sum(weight.numel() for weight in weights.values())
+        logger.info(f"LoRA of rank {self.lora.rank}: {trained:,} weights learn, {trained / size:.1%} of the model's.")
+
+    def build_empty(self, config: TercetConfig) -> PreTrainedModel:
+        return self.lora.add_to(self.model_class(config))
+
+    def count_parameters(self, model: PreTrainedModel) -> int:
+        return sum(weight.numel() for name, weight in model.named_parameters() if ".lora_" not in name)
+
+    def changing_weights(self, model: PreTrainedModel) -> dict[str, Tensor]:
+        return self.lora.weights_of(model)
+
+    def save_checkpoint(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        """Save all but the frozen weights, of which only a checksum is kept."""
+        save_file(self.changing_weights(model), folder / TRAINED_WEIGHTS, {"base": str(self.base_checksum)})
+        model.config.save_pretrained(folder)
+        if model.can_generate():
+            model.generation_config.save_pretrained(folder)
+        if tokenizer is not None:
+            tokenizer.save_pretrained(folder)
+
+    def read_checkpoint(self, folder: Path) -> dict[str, Tensor]:
+        return load_file(folder / TRAINED_WEIGHTS)
+
+    def finish(self, model: PreTrainedModel) -> Self:
+        adapter = {name: weight.detach() for name, weight in self.changing_weights(model).items()}
+        merge_adapters(model, dtype_of(self.base))
+        return replace(self, adapter=adapter)
+
+    @property
+    def rounds_weights(self) -> bool:
+        return dtype_of(self.base) != torch.float32
+
+    def save(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        """Save the merged model in the type of the base model's weights, and the adapter beside it."""
+        values = {weight: weight.data for weight in model.parameters()}
+        dtype = dtype_of(self.base)
+        try:
+            for weight in values:
+                weight.data = weight.data.to(dtype)
+            super().save(model, tokenizer, folder)
+        finally:
+            for weight, value in values.items():
+                weight.data = value
+        write_adapter(folder, self.lora, self.adapter, model, "" if self.start.objects.model else self.base.name)
+
+
+def _check_base_model(checkpoint: Path, base: StoredModel, checksum: int) -> None:
+    with safe_open(checkpoint / TRAINED_WEIGHTS, "pt") as file:
+        if file.metadata()["base"] != str(checksum):
+            raise TercetError(
+                f"The weights of {base.name} are not those that {checkpoint} was trained on. "
+                "A LoRA checkpoint holds only the adapters, so give that same model as --model_name_or_path."
+            )
