@@ -12,23 +12,23 @@ def add_arguments(parser: ArgumentParser) -> None:
     targets = ", ".join(f"{name} ({target.summary})" for name, target in TARGETS.items())
     quantizations = ", ".join(f"{name} (with --to {' or '.join(targets_with(name))})" for name in QUANTIZATIONS)
     parser.add_argument("source", help="The model to convert: a folder, or the name of a model on the Hub.")
-    parser.add_argument("destination", help="The folder for the converted model.")
+    parser.add_argument("destination", help="The folder for the converted model, or the file for --to gguf.")
     parser.add_argument("--to", required=True, choices=list(TARGETS), help=f"The target. Required. One of: {targets}.")
     parser.add_argument(
         "--quantization",
         choices=QUANTIZATIONS,
-        help=f"Store the weights in a smaller number format: {quantizations}. Default: fp32.",
+        help=f"Store the weights in a smaller number format: {quantizations}. Default: f16 for gguf, else fp32.",
     )
     parser.add_argument(
         "--sample_file",
         metavar="FILE",
-        help="Texts on which an int8 ONNX graph is compared with the fp32 graph: one to a line, or in a table's column "
-        "`text`. Default: a few built-in sentences.",
+        help="Texts on which an int8 ONNX graph or a GGUF file is compared with the model: one to a line, or in a "
+        "table's column `text`. Default: a few built-in sentences.",
     )
     parser.add_argument(
         "--overwrite_output_dir",
         action="store_true",
-        help="Write into a destination that is not empty. Default: refuse such a folder.",
+        help="Write into a folder that is not empty, or replace a GGUF file. Default: refuse such a destination.",
     )
     add_options(parser, ["revision"])
     add_parts(parser)
@@ -38,7 +38,8 @@ def run(source: str, destination: str, sample_file: str | None, **options: Any) 
     from ..export.convert import convert
 
     folder = convert(source, destination, sample_texts=_read_texts(sample_file) if sample_file else None, **options)
-    when = "Before its weights were rounded, it gave" if options["quantization"] else "It gives"
+    is_rounded = options["quantization"] or options["to"] == "gguf"
+    when = "Before its weights were rounded, it gave" if is_rounded else "It gives"
     logger.info(f"The model for {options['to']} is in {folder}. {when} the same outputs as {source} on a sample.")
 
 

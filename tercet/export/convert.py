@@ -1,4 +1,4 @@
-"""Converts a model, with its tokenizer, into a folder for tercet or for another runtime."""
+"""Converts a model, with its tokenizer, for tercet or for another runtime."""
 
 import copy
 import os
@@ -24,10 +24,8 @@ from ..hub.download import (
     resolve_tokenizer,
 )
 from ..hub.model_card import CardInfo, write_card
-from ..hub.model_folder import replacing_model
 from ..utils.hub_files import split_revision
 from ..utils.logging import logger, without_transformers_bars
-from ..utils.output_folder import check_output, claim_folder
 from .exporter import Exporter
 from .registry import QUANTIZATIONS, TARGETS, targets_with
 from .verify import check_same, sample_batch
@@ -50,13 +48,13 @@ def convert(
 
     Args:
         model: A folder, a Hub name or a loaded model. A loaded model is not changed.
-        output_dir: The folder to write.
-        to: The target: `tercet`, `transformers`, `ctranslate2` or `onnx`.
-        quantization: `int8`, for `ctranslate2` or `onnx`. Default: the weights are stored in fp32.
-        overwrite_output_dir: Whether to write into a folder that is not empty.
+        output_dir: The folder to write. For `gguf`, the file, which gets a Modelfile for Ollama beside it.
+        to: The target: `tercet`, `transformers`, `ctranslate2`, `onnx` or `gguf`.
+        quantization: `int8` for `ctranslate2` or `onnx`, and `q8_0` for `gguf`. Default: f16 for `gguf`, else fp32.
+        overwrite_output_dir: Whether to write into a folder that is not empty, or to replace a GGUF file.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
-        sample_texts: The texts on which an int8 ONNX graph is compared with the fp32 graph. The result is logged.
-            Default: a few built-in sentences.
+        sample_texts: The texts on which an int8 ONNX graph or a GGUF file is compared with the model. The result is
+            logged. Default: a few built-in sentences.
 
     Returns:
         The path of `output_dir`.
@@ -70,20 +68,16 @@ def convert(
     origin = origin_of(model)
     if origin and Path(output_dir).resolve() == Path(origin).resolve():
         raise TercetError(f"Converting into {output_dir} would replace the source. Choose another folder.")
-    check_output(output_dir, overwrite_output_dir)
+    exporter.check_destination(Path(output_dir), overwrite_output_dir)
 
     imported = _import_model(model)
     exporter.check(imported)
     tokenizer = _find_tokenizer(model, tokenizer, exporter.needs_tokenizer or sample_texts is not None)
     _verify_import(model, imported)
-    with (
-        claim_folder(output_dir, overwrite_output_dir),
-        replacing_model(Path(output_dir)) as folder,
-        without_transformers_bars(),
-    ):
-        exporter.write(imported, tokenizer, folder)
+    with exporter.staging(Path(output_dir), overwrite_output_dir) as path, without_transformers_bars():
+        exporter.write(imported, tokenizer, path)
         if exporter.writes_card:
-            write_card(str(folder), Path(output_dir).resolve().name, CardInfo(base_model=origin))
+            write_card(str(path), Path(output_dir).resolve().name, CardInfo(base_model=origin))
     return Path(output_dir)
 
 
@@ -94,10 +88,12 @@ def _make_exporter(to: str, quantization: str | None, sample_texts: Sequence[str
         if quantization not in TARGETS[to].quantizations:
             raise TercetError(f"--quantization needs --to {' or '.join(targets_with(quantization))}.")
     if sample_texts is not None:
-        if to != "onnx" or quantization is None:
-            raise TercetError("A sample (--sample_file, sample_texts) needs --to onnx and --quantization.")
+        if to != "gguf" and (to != "onnx" or quantization is None):
+            raise TercetError(
+                "A sample (--sample_file, sample_texts) needs --to onnx and --quantization, or --to gguf."
+            )
         sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
-        if not sample_texts:
+        if not any(sample_texts):
             raise TercetError("The sample (--sample_file, sample_texts) holds no text.")
     module, _, class_name = TARGETS[to].exporter.partition(".")
     return getattr(import_module(f".{module}", __package__), class_name)(quantization, sample_texts)

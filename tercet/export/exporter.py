@@ -2,14 +2,18 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import ClassVar
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, TokenizersBackend
 
+from ..hub.model_folder import replacing_model
+from ..tokenization.special_tokens import CHAT_TEMPLATE
 from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
+from ..utils.output_folder import check_output, claim_folder
 
 
 @dataclass(frozen=True)
@@ -22,13 +26,23 @@ class Exporter(ABC):
     quantization: str | None = None  # one of the quantizations that the registry lists for the target
     sample_texts: Sequence[str] | None = None  # for measuring what the quantization changes
 
+    def check_destination(self, destination: Path, overwrite: bool) -> None:
+        """Refuse a destination that cannot be written, or that holds something already."""
+        check_output(destination, overwrite)
+
+    @contextmanager
+    def staging(self, destination: Path, overwrite: bool) -> Iterator[Path]:
+        """Give the path to `write` to, by default an empty folder, and then move the result to `destination`."""
+        with claim_folder(destination, overwrite), replacing_model(destination) as folder:
+            yield folder
+
     @abstractmethod
     def check(self, model: PreTrainedModel) -> None:
         """Raise a `TercetError` that names the option of `model`, or the library, that the target lacks."""
 
     @abstractmethod
-    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
-        """Write the model and its tokenizer into the empty `folder`, and compare the result with `model`."""
+    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, path: Path, /) -> None:
+        """Write the model and its tokenizer to the `path` that `staging` gave, and compare the result with `model`."""
 
 
 def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, folder: Path, segments: bool) -> None:
@@ -44,7 +58,15 @@ def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, folder: Path
             chat_template=tokenizer.chat_template,
             **tokenizer.special_tokens_map,
         )
-    elif inputs != tokenizer.model_input_names:
+    else:
         tokenizer = copy.deepcopy(tokenizer)
+    if inputs != tokenizer.model_input_names:
         tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = inputs
+    if tokenizer.chat_template == CHAT_TEMPLATE:
+        # Otherwise `transformers serve` looks for Qwen's marks in a Qwen3's reply, and answers with the whole prompt.
+        tokenizer.response_template = {
+            "defaults": {"role": "assistant"},
+            "start_anchor": "assistant:\n",
+            "fields": {"content": {"close": tokenizer.eos_token}},
+        }
     tokenizer.save_pretrained(folder)

@@ -13,28 +13,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..configuration import heads
 from ..tokenization.as_text import AS_TEXT
 from ..utils.logging import logger, progress_bar
-from .verify import sample_batch
+from .verify import SAMPLE_SENTENCES, sample_batch
 
 Graph = Callable[[dict[str, Tensor]], list[Tensor]]
 
-_SENTENCES = (
-    "The film was far better than I had expected, and the ending moved me.",
-    "The room was dirty, and nobody answered when we called the front desk.",
-    "Anna Weber left Siemens in March and moved from Munich to Toronto.",
-    "My card has not arrived yet. How long does the delivery take?",
-    "Share prices fell on Monday after the central bank raised its rates.",
-    "It is not a bad phone, but the battery hardly lasts a day.",
-    "The patient has had a cough and a mild fever for three days.",
-    "Who scored the winning goal in last night's final?",
-    "这部电影比我想的好得多，结局很感人。",
-    "房间不干净，打电话到前台也没有人接。",
-    "王小明三月离开了清华大学，从北京搬到了深圳。",
-    "我的银行卡还没有寄到，请问还要等多久？",
-    "央行加息以后，股市星期一大幅下跌。",
-    "这个手机还可以，就是电池用不了一天。",
-    "患者咳嗽三天，伴有低烧。",
-    "昨天晚上的决赛是谁进的球？",
-)
 _PREDICTIONS = {heads.MASKED_LM: "tokens", heads.PRETRAINING: "tokens", heads.QUESTION_ANSWERING: "starts and ends"}
 
 
@@ -85,14 +67,14 @@ def _sample_inputs(
 ) -> tuple[str, list[dict[str, Tensor]]]:
     """Return a description of the sample, and its inputs. Each is a batch of one row, so that none has padding."""
     if tokenizer is None:
-        rows = len(_SENTENCES)
+        rows = len(SAMPLE_SENTENCES)
         batch = sample_batch(model, rows + 1)  # the last row is padded, and is left out
         inputs = [{name: values[row, None] for name, values in batch.items()} for row in range(rows)]
         return f"{rows} rows of random tokens", inputs
     tokenizer = copy.deepcopy(tokenizer)  # a tokenizer remembers its truncation, and would be saved with it
     length = model.config.input_length
     options = {"truncation": True, "max_length": length, "return_attention_mask": True, "return_tensors": "pt"}
-    inputs = [dict(tokenizer(text, **options, **AS_TEXT)) for text in texts or _SENTENCES]
+    inputs = [dict(tokenizer(text, **options, **AS_TEXT)) for text in texts or SAMPLE_SENTENCES]
     if texts is None:
         return f"{len(inputs)} built-in English and Chinese sentences (for your own, pass --sample_file)", inputs
     return f"your {len(inputs):,} texts, each up to {length} tokens", inputs

@@ -17,6 +17,7 @@ TARGETS = {
     "transformers": Target("to_transformers.TransformersExporter", "a class of transformers, with no added code"),
     "ctranslate2": Target("to_ctranslate2.CTranslate2Exporter", "fast decoding of a seq2seq model or a GPT", ("int8",)),
     "onnx": Target("to_onnx.OnnxExporter", "an ONNX graph of a BERT", ("int8",)),
+    "gguf": Target("to_gguf.GgufExporter", "a file with a GPT, for llama.cpp and Ollama", ("q8_0",)),
 }
 QUANTIZATIONS = sorted({quantization for target in TARGETS.values() for quantization in target.quantizations})
 

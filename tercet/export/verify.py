@@ -7,6 +7,24 @@ from transformers import PreTrainedConfig, PreTrainedModel
 from ..errors import TercetError
 
 _TOLERANCE = 1e-3  # as a share of the largest output
+SAMPLE_SENTENCES = (
+    "The film was far better than I had expected, and the ending moved me.",
+    "The room was dirty, and nobody answered when we called the front desk.",
+    "Anna Weber left Siemens in March and moved from Munich to Toronto.",
+    "My card has not arrived yet. How long does the delivery take?",
+    "Share prices fell on Monday after the central bank raised its rates.",
+    "It is not a bad phone, but the battery hardly lasts a day.",
+    "The patient has had a cough and a mild fever for three days.",
+    "Who scored the winning goal in last night's final?",
+    "这部电影比我想的好得多，结局很感人。",
+    "房间不干净，打电话到前台也没有人接。",
+    "王小明三月离开了清华大学，从北京搬到了深圳。",
+    "我的银行卡还没有寄到，请问还要等多久？",
+    "央行加息以后，股市星期一大幅下跌。",
+    "这个手机还可以，就是电池用不了一天。",
+    "患者咳嗽三天，伴有低烧。",
+    "昨天晚上的决赛是谁进的球？",
+)
 
 
 def has_segments(config: PreTrainedConfig) -> bool:

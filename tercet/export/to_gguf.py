@@ -1,0 +1,144 @@
+"""Writes a GPT as one GGUF file for llama.cpp, with a Modelfile for Ollama beside it."""
+
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import torch
+from jinja2 import TemplateError
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..configuration.heads import CAUSAL_LM, head_of
+from ..errors import TercetError, require_extra
+from ..utils.files import backup_path, replacing_file
+from ..utils.logging import logger
+from ..utils.output_folder import check_output
+from .exporter import Exporter
+from .llama_cpp.architectures import Metadata, find_architecture, model_metadata, model_tensors
+from .llama_cpp.modelfile import modelfile_text, render_chat
+from .llama_cpp.reference_model import ReferenceModel
+from .llama_cpp.vocabulary import reference_tokenizer, special_token_metadata, vocabulary_metadata
+from .verify import SAMPLE_SENTENCES, check_same
+
+_SAMPLE_TOKENS = 256  # the model is run on this many tokens of the sample
+_HARD_TEXTS = (
+    "Emoji 😀👍🏽, rare characters 𠮷龘, and naïve café.",
+    "Call 13800138000 before 2024-10-01, or pay 1234567.89.",
+    "def f(x):\n    if x:\n\t\treturn  x   # ok\r\n\n ==================== ",
+    "这是一个很长很长而且中间没有任何标点符号的句子我们用它来看看两边是不是在同样的地方把文字分开",
+)
+
+
+class GgufExporter(Exporter):
+    needs_tokenizer = True
+
+    def check_destination(self, destination: Path, overwrite: bool) -> None:
+        if destination.suffix != ".gguf" or '"' in destination.name or not destination.name.isprintable():
+            raise TercetError(f"--to gguf writes a file with a plain name, such as model.gguf, not {destination}.")
+        check_output(destination.parent, overwrite=True)
+        for path in (destination, _modelfile_of(destination)):
+            if path.exists() and not path.is_file():
+                raise TercetError(f"{path} exists and is not a file. Choose another name.")
+            if path.exists() and not overwrite:
+                raise TercetError(f"{path} exists. Pass --overwrite_output_dir or choose another name.")
+
+    @contextmanager
+    def staging(self, destination: Path, overwrite: bool) -> Iterator[Path]:
+        """Give a path for the GGUF file. An earlier Modelfile with other contents is kept, since users edit theirs."""
+        modelfile = _modelfile_of(destination)
+        with replacing_file(modelfile) as new_modelfile, replacing_file(destination) as new:
+            yield new
+            shutil.copyfile(_modelfile_of(new), new_modelfile)
+            if modelfile.exists() and modelfile.read_bytes() != new_modelfile.read_bytes():
+                backup = shutil.copyfile(modelfile, backup_path(modelfile))
+                logger.warning(f"The earlier {modelfile} is kept as {backup.name}.")
+        logger.info(f"Its Modelfile for Ollama is {modelfile}.")
+
+    def check(self, model: PreTrainedModel) -> None:
+        if model.config.family != "gpt" or head_of(type(model)) is not CAUSAL_LM:
+            raise TercetError(f"GGUF takes a GPT that generates text, not a {type(model).__name__}.")
+        find_architecture(model)
+        require_extra("gguf", "gguf")
+
+    @torch.no_grad()
+    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, path: Path) -> None:
+        from .llama_cpp.gguf_file import GgufFile, write_gguf
+
+        assert tokenizer is not None
+        architecture = find_architecture(model)
+        logger.info(f"In llama.cpp, this model has the architecture {architecture.name}.")
+        metadata = model_metadata(model.config, architecture) | _tokenizer_metadata(model, tokenizer)
+        tensors = model_tensors(model, architecture)
+        number_format = self.quantization or "f16"
+        write_gguf(path, metadata, tensors, number_format)
+
+        written = GgufFile(path)
+        texts = self.sample_texts or SAMPLE_SENTENCES
+        _check_token_ids(tokenizer, written.metadata, self.sample_texts or _HARD_TEXTS)
+        _check_logits(model, _sample_ids(model, tokenizer, texts), written.metadata, tensors, written, number_format)
+        start_token = tokenizer.bos_token if metadata["tokenizer.ggml.add_bos_token"] else ""
+        modelfile = modelfile_text(path.name, tokenizer, model.generation_config, start_token)
+        _modelfile_of(path).write_bytes(modelfile.encode())
+
+
+def _modelfile_of(path: Path) -> Path:
+    return path.with_suffix(".Modelfile")
+
+
+def _tokenizer_metadata(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Metadata:
+    metadata = vocabulary_metadata(tokenizer, model.config.vocab_size)
+    opening = None
+    if tokenizer.chat_template is not None:
+        metadata["tokenizer.chat_template"] = tokenizer.get_chat_template()
+        try:
+            opening = render_chat(tokenizer, ["user"])
+        except TemplateError as error:
+            raise TercetError(f"The tokenizer's chat template fails on a single message: {error}") from error
+    ends = model.generation_config.eos_token_id
+    ends = [tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])]
+    end_ids = [token_id for token_id in dict.fromkeys(ends) if token_id is not None]
+    return metadata | special_token_metadata(tokenizer, end_ids, opening)
+
+
+def _check_token_ids(tokenizer: PreTrainedTokenizerBase, metadata: Metadata, texts: Sequence[str]) -> None:
+    """Refuse a tokenizer whose ids llama.cpp would not give for plain sentences, and warn if `texts` differ."""
+    reference = reference_tokenizer(metadata)
+
+    def differs(text: str) -> bool:
+        return reference.encode(text).ids != tokenizer.encode(text, add_special_tokens=False, verbose=False)
+
+    if sentence := next(filter(differs, SAMPLE_SENTENCES), None):
+        raise TercetError(f"llama.cpp would give other token ids than the tokenizer, for example for {sentence!r}.")
+    if differing := list(filter(differs, texts)):
+        logger.warning(
+            f"llama.cpp splits {len(differing):,} of {len(texts):,} sample texts into other tokens than the tokenizer, "
+            f"such as {min(differing, key=len)[:100]!r}."
+        )
+
+
+def _sample_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Tensor:
+    """Return the first tokens of the joined texts, as a batch of one row."""
+    ids = tokenizer.encode("\n".join(texts[:_SAMPLE_TOKENS]), verbose=False)
+    return torch.tensor([ids[: min(_SAMPLE_TOKENS, model.config.input_length)]])
+
+
+def _check_logits(
+    model: PreTrainedModel,
+    ids: Tensor,
+    metadata: Metadata,
+    exact: Mapping[str, Tensor],
+    rounded: Mapping[str, Tensor],
+    number_format: str,
+) -> None:
+    """Check that the `exact` tensors give the model's logits, and log how far the `rounded` tensors move them."""
+    expected = model(ids, use_cache=False).logits
+    check_same("llama.cpp", ReferenceModel(metadata, exact).logits(ids), expected)
+    found = ReferenceModel(metadata, rounded).logits(ids)
+    same = int((found.argmax(-1) == expected.argmax(-1)).sum())
+    change = (found.softmax(-1) - expected.softmax(-1)).abs().max()
+    logger.info(
+        f"With weights in {number_format}, the most likely next token stays the same at {same} of {ids.numel()} "
+        f"positions of the sample. The largest change in a probability is {change:.4f}."
+    )
