@@ -5,6 +5,8 @@ import sys
 from pathlib import Path
 
 import tercet
+from tercet.architectures.loading import load
+from tercet.utils.devices import using_device
 
 NAMES = ["Anna", "Berlin", "小明", "北京", "tea", "rain", "cats", "Mozart"]
 TEXTS = [f"{first} likes {second}." for first in NAMES for second in NAMES]
@@ -30,6 +32,34 @@ def train_every_task(parent, kinds=KINDS):
         settings = {"config_overrides": shape, "max_steps": 30, "learning_rate": 0.02, "max_seq_length": 64}
         tercet.train(task, train_file=data, output_dir=parent / name, **settings, **options)
     return [str(parent / name) for name in kinds]
+
+
+def use_every_task(folder, device_type, **settings):
+    """Train each task for two steps on the default device, and predict with its model. Prints the names."""
+    encoder = {"model_name_or_path": folder / "fill-mask"}
+    labelled = KINDS["text-classification"][1]
+    kinds = KINDS | {
+        "frozen": ("classify", labelled, encoder | {"method": "frozen"}),
+        "student": ("classify", labelled, {"teacher": folder / "frozen", "max_minutes": 60}),
+        "embed": ("embed", lambda text: {"question": text, "answer": text.upper()}, encoder),
+        "forecast": ("forecast", lambda text: {"time": TEXTS.index(text), "value": len(text)}, {}),
+    }
+    for name, (task, row, options) in kinds.items():
+        rows = list(map(row, TEXTS))
+        depth = "encoder_layers=1,decoder_layers=1" if task == "seq2seq" else "num_hidden_layers=1"
+        if not options.keys() & {"model_name_or_path", "teacher"}:
+            options = options | {"config_overrides": f"hidden_size=16,num_attention_heads=2,{depth}"}
+        if task != "forecast":
+            options = options | {"max_seq_length": 48}
+        tercet.train(task, train_file=rows, output_dir=folder / name, max_steps=2, **settings, **options)
+        model, _ = load(folder / name)
+        with using_device("cpu"):
+            assert (model.device.type, load(folder / name)[0].device.type) == (device_type, "cpu")
+        if task in ("classify", "tag", "qa", "forecast"):
+            assert tercet.predict(model, rows if task == "forecast" else rows[:2])
+        elif task == "embed":
+            assert tercet.embed(model, TEXTS[:2]).shape == (2, 16)
+        print(name)
 
 
 if __name__ == "__main__":

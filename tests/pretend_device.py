@@ -171,10 +171,7 @@ def install():
 
 
 def use_every_task(folder):
-    from every_task import KINDS, TEXTS
-
-    import tercet
-    from tercet.architectures.loading import load
+    import every_task
 
     install()
     try:
@@ -182,37 +179,7 @@ def use_every_task(folder):
         sys.exit("The device lets itself be mixed with the CPU, so it would prove nothing.")
     except RuntimeError:
         pass
-    encoder = {"model_name_or_path": folder / "fill-mask"}
-    labelled = KINDS["text-classification"][1]
-    kinds = KINDS | {
-        "frozen": ("classify", labelled, encoder | {"method": "frozen"}),
-        "student": ("classify", labelled, {"teacher": folder / "frozen", "max_minutes": 60}),
-        "embed": ("embed", lambda text: {"question": text, "answer": text.upper()}, encoder),
-        "forecast": ("forecast", lambda text: {"time": TEXTS.index(text), "value": len(text)}, {}),
-    }
-    for name, (task, row, options) in kinds.items():
-        rows = list(map(row, TEXTS))
-        depth = "encoder_layers=1,decoder_layers=1" if task == "seq2seq" else "num_hidden_layers=1"
-        if not options.keys() & {"model_name_or_path", "teacher"}:
-            options = options | {"config_overrides": f"hidden_size=16,num_attention_heads=2,{depth}"}
-        if task != "forecast":
-            options = options | {"max_seq_length": 48}
-        tercet.train(task, train_file=rows, output_dir=folder / name, max_steps=2, precision="fp32", **options)
-        model, _ = load(folder / name)
-        assert model.device.type == DEVICE.type != load_on_cpu(folder / name).device.type
-        if task in ("classify", "tag", "qa", "forecast"):
-            assert tercet.predict(model, rows if task == "forecast" else rows[:2])
-        elif task == "embed":
-            assert tercet.embed(model, TEXTS[:2]).shape == (2, 16)
-        print(name)
-
-
-def load_on_cpu(folder):
-    from tercet.architectures.loading import load
-    from tercet.utils.devices import using_device
-
-    with using_device("cpu"):
-        return load(folder)[0]
+    every_task.use_every_task(folder, DEVICE.type, precision="fp32")
 
 
 if __name__ == "__main__":

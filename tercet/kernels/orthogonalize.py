@@ -13,7 +13,7 @@ def can_orthogonalize(shape: torch.Size) -> bool:
 
 
 def fused_orthogonalize(matrices: Tensor, quintics: tuple[tuple[float, float, float], ...]) -> Tensor:
-    """Orthogonalize `matrices` (count, rows, columns), which are contiguous and in fp32, in place."""
-    assert matrices.is_contiguous() and matrices.dtype == torch.float32
+    """Return the orthogonalized `matrices` (count, rows, columns). The input may be overwritten."""
+    matrices = matrices.float().contiguous()
     call("orthogonalize", matrices.flatten(1), *matrices.shape, torch.tensor(quintics), len(quintics))
     return matrices

@@ -8,8 +8,8 @@ from helpers import CLASSES, VARIANTS, close, small_model
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from tercet.kernels import layers, library
-from tercet.kernels.layers import fused_layers
+from tercet.kernels import cpu_layers, library
+from tercet.kernels.apply import fused_layers
 
 # Widths that fill no vector, and rows that need several strips of queries.
 SHAPES = VARIANTS | {
@@ -159,7 +159,7 @@ def test_a_hooked_layer_is_called(name):
 def test_q_k_and_v_take_one_product():
     projections, hidden = [nn.Linear(8, width) for width in (8, 4, 4)], torch.randn(2, 5, 8)
     with FlopCounterMode(display=False) as counter:
-        joined = layers._project(hidden, *projections)
+        joined = cpu_layers._project(hidden, *projections)
     assert counter.get_total_flops() == 2 * 10 * 8 * 16 and joined.grad_fn.name() != "CatBackward0"
     close(joined, torch.cat([layer(hidden) for layer in projections], dim=-1))
 

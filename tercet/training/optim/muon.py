@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from ...distributed.collectives import local_shard
+from ...kernels.orthogonalize import can_orthogonalize, fused_orthogonalize
 from ...utils.iteration import chunks
 
 # Each odd quintic brings the range that the one before left as near to 1 as it can (Polar Express, Amsel et al. 2025).
@@ -41,6 +43,7 @@ class Muon(torch.optim.Optimizer):
 
     `torch.optim.Muon` does the same matrix by matrix, and always in bf16, which many CPUs only emulate.
     `map_matrices` is the strategy's method of that name, through which `processes` share the work.
+    With `fused`, narrow matrices go through the CPU kernel, in fp32.
     """
 
     def __init__(
@@ -52,11 +55,13 @@ class Muon(torch.optim.Optimizer):
         dtype: torch.dtype = torch.float32,
         map_matrices: Callable[..., Tensor] = lambda function, matrices, rows: function(matrices),
         processes: int = 1,
+        fused: bool = False,
     ) -> None:
         super().__init__(params, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
         self.dtype = dtype
         self.map_matrices = map_matrices
         self.processes = processes
+        self.fused = fused
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
@@ -75,7 +80,10 @@ class Muon(torch.optim.Optimizer):
         directions = shards[0].new_empty(len(shards), *shards[0].shape)
         for weight, direction in zip(weights, directions, strict=True):
             self._nesterov(weight, group["momentum"], direction)
-        updates = self.map_matrices(orthogonalize, directions.to(self.dtype), shape[0])
+        if self.fused and can_orthogonalize(shape):
+            updates = self.map_matrices(partial(fused_orthogonalize, quintics=QUINTICS), directions, shape[0])
+        else:
+            updates = self.map_matrices(orthogonalize, directions.to(self.dtype), shape[0])
         for shard, update in zip(shards, updates, strict=True):
             shard.mul_(1 - group["lr"] * group["weight_decay"])
             shard.add_(update, alpha=-0.2 * max(shape) ** 0.5 * group["lr"])

@@ -1,11 +1,9 @@
-"""Lends a model's layers a faster `forward` while it trains on a CPU. Their weights and their classes stay as they are.
+"""Defines a faster `forward` for each layer of a block, for training on a CPU.
 
 Each `forward` here checks that it computes what the layer's own would, and otherwise calls that one.
 """
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from types import MethodType
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -21,34 +19,9 @@ from ..modeling.layers.norms import RMSNorm
 from ..modeling.losses.loss_terms import is_plain
 from .activation import KINDS, activate
 from .attention import attend
-from .cross_entropy import fused_score_chunk
 from .residual_norm import residual_norm
 
 _DTYPES = (torch.float32, torch.bfloat16)
-
-
-@contextmanager
-def fused_layers(model: nn.Module) -> Iterator[None]:
-    """Use the kernels in all the layers of `model` that have a fused form."""
-    lent: list[tuple[nn.Module, str]] = []
-    for name, module in model.named_modules():
-        forward = _FORWARDS.get(_own_class(module))
-        if forward is not None and "forward" not in vars(module):
-            vars(module)["forward"] = MethodType(forward, module)
-            lent.append((module, "forward"))
-        elif name.endswith("lm_head"):
-            vars(module)["score_chunk"] = fused_score_chunk
-            lent.append((module, "score_chunk"))
-    try:
-        yield
-    finally:
-        for module, attribute in lent:
-            del vars(module)[attribute]
-
-
-def _own_class(module: nn.Module) -> type:
-    """Return the class that defines the module's `forward`. FSDP gives each block a subclass."""
-    return next(cls for cls in type(module).__mro__ if "forward" in vars(cls))
 
 
 def _product_dtype() -> torch.dtype:
@@ -141,13 +114,12 @@ def _cross_attention(
 def _feed_forward(mlp: FeedForward, hidden: Tensor) -> Tensor:
     if not (_can_fuse(mlp, hidden) and is_plain(mlp.act, *KINDS) and is_plain(mlp.dropout, Dropout)):
         return type(mlp).forward(mlp, hidden)
-    if _own_class(mlp) is GatedFeedForward:
-        assert isinstance(mlp, GatedFeedForward)
+    if isinstance(mlp, GatedFeedForward):
         return mlp.down_proj(activate(_project(hidden, mlp.gate_proj, mlp.up_proj), mlp.act, True, mlp.dropout.p))
     return mlp.down_proj(activate(mlp.up_proj(hidden), mlp.act, False, mlp.dropout.p))
 
 
-_FORWARDS: dict[type, Callable[..., Any]] = {
+FORWARDS: dict[type, Callable[..., Any]] = {
     Block: _block,
     SelfAttention: _self_attention,
     CrossAttention: _cross_attention,
