@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...data.sources.decoding import _detect
-from ...data.sources.foreign import refuse_foreign_format
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
@@ -37,8 +36,6 @@ def read_text_file(path: Path, content: bytes, encoding: str | None, charset: re
     """Decode by the byte order mark, else by `encoding`, else by the file's declaration, else by detection."""
     source = Source(str(path))
     marked = next((name for name in _UNICODE_ENCODINGS if content.startswith(_BYTE_ORDER_MARK.encode(name))), None)
-    if not marked:
-        refuse_foreign_format(source, content[:512])
     encoding = marked or encoding or _declared_encoding(content, charset) or _detected_encoding(source, content)
     try:
         text = content.decode(encoding)

@@ -1,0 +1,72 @@
+"""Finds the passages in one message of a program's catalogue, in JSON or PO."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from .passages import Passage, Span, escaping, find_passage, spans_between, spans_of
+
+
+class FormatString(NamedTuple):
+    """Describes the placeholders of a language whose special characters stand for themselves when they are doubled."""
+
+    placeholder: re.Pattern[str]  # also matches the doubled characters, outside its first group
+    special: str
+
+
+PRINTF = FormatString(
+    re.compile(r"%%|(%(?:\d+\$|\([^()]*\))?[-+ #0'I]*[\d*$]*(?:\.[\d*$]*)?(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[a-zA-Z]))"),
+    "%",
+)
+BRACES = FormatString(re.compile(r"\{\{|\}\}|(\{(?:[^{}]|\{[^{}]*\})*\})"), "{}")
+
+_WRAP = re.compile(r"\r?\n(?=[a-z])")  # a line break inside a sentence
+_SEPARATOR = re.compile(r"\r?\n(?![a-z])|\r(?!\n)|[\0-\t\v\f\x0e-\x1f]| \| | {3,}")  # Vue separates plurals by |
+_ICU_CHOICE = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
+_ICU_ARGUMENT = re.compile(r"\{[^{}]*\}|#")
+
+
+def find_passages(message: str, location: str, format_string: FormatString | None = None) -> list[Passage]:
+    """Return a passage for each line of the message, and for each case of an ICU plural."""
+    choices = list(_icu_syntax(message))
+    special = format_string.special if format_string else ""
+
+    def read(text: str) -> str:
+        for character in special:
+            text = text.replace(character * 2, character)
+        return text
+
+    write = escaping(lambda text: text.translate({ord(character): character * 2 for character in special}))
+    markups = spans_of(_WRAP, message)
+    if format_string:
+        markups += [match.span() for match in format_string.placeholder.finditer(message) if match[1]]
+    passages = []
+    for span in spans_between(sorted(choices + spans_of(_SEPARATOR, message)), 0, len(message)):
+        arguments = spans_of(_ICU_ARGUMENT, message, span) if choices else []
+        passages += find_passage(message, span, location, markups + arguments, read, write)
+    return passages
+
+
+def _icu_syntax(message: str) -> Iterator[Span]:
+    """Yield what surrounds the cases in `{count, plural, one {# file} other {# files}}`."""
+    if not _ICU_CHOICE.search(message):
+        return
+    open_braces: list[str] = []
+    start = 0
+    for brace in re.finditer("[{}]", message):
+        inside = open_braces[-1] if open_braces else ""
+        if brace[0] == "{":
+            if inside == "choice":
+                open_braces.append("case")
+                yield start, brace.end()
+            elif _ICU_CHOICE.match(message, brace.start()):
+                open_braces.append("choice")
+                start = brace.start()
+            else:
+                open_braces.append("argument")
+        elif inside:
+            open_braces.pop()
+            if inside == "case":
+                start = brace.start()
+            elif inside == "choice":
+                yield start, brace.end()

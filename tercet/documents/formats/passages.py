@@ -1,0 +1,147 @@
+"""Replaces the text of a document in place.
+
+A format says where its text is. Only those places are written again, so everything else keeps its exact bytes.
+"""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+from ...errors import TercetError
+from ...tokenization.boundaries import space_between
+from ...utils.logging import logger
+from ..segments import Markup, Pieces, Segment, TranslateSegments
+
+Span = tuple[int, int]  # start and end, in characters
+Write = Callable[[list[str]], list[str] | None]  # escapes a passage's translated texts; None keeps the source
+
+TEMPLATE_TAG = r"\{\{[^{}]*\}\}|\{%[^{}]*%\}"  # of Jinja, Liquid, Hugo and Vue
+LINE_END = re.compile(r"\r\n?|\n")
+_WRAP = re.compile(r"(?<![ \t])[ \t]*[\r\n][ \t\r\n]*")
+_CONTROL_CHARACTERS = re.compile("[\0-\x08\n-\x1f\ufffe\uffff]+")
+
+
+class BrokenDocument(TercetError):
+    """Reports that a file does not follow its format. The registry adds the file's name."""
+
+
+@dataclass(frozen=True)
+class Passage:
+    """Holds one segment as texts with markup between them, and the place of each text in its source."""
+
+    location: str
+    texts: list[str]  # one more than `markups`; the first and the last may be empty
+    markups: list[str]
+    spans: list[Span]
+    write: Write
+
+    def moved(self, move: Callable[[int], int]) -> "Passage":
+        """Return the passage with its positions converted to those of the enclosing source."""
+        return replace(self, spans=[(move(start), move(end)) for start, end in self.spans])
+
+
+class LineNumbers:
+    """Converts between positions in a text and its lines."""
+
+    def __init__(self, text: str) -> None:
+        self.starts = [0, *(match.end() for match in LINE_END.finditer(text))]
+
+    def location(self, position: int) -> str:
+        return f"line {bisect_right(self.starts, position)}"
+
+
+def find_passage(
+    source: str, span: Span, location: str, markups: Iterable[Span], read: Callable[[str], str], write: Write
+) -> list[Passage]:
+    """Return the passage in `span`, or nothing if no letter stands outside the markup. `read` undoes escapes."""
+    start, end = span
+    content = source[start:end]
+    start, end = end - len(content.lstrip()), start + len(content.rstrip())
+    joined: list[Span] = []  # markup with nothing but white space between counts as one
+    for left, right in sorted((max(left, start), min(right, end)) for left, right in markups):
+        if left >= right:
+            continue
+        if joined and not source[joined[-1][1] : left].strip():
+            joined[-1] = (joined[-1][0], max(joined[-1][1], right))
+        else:
+            joined.append((left, right))
+    spans = list(spans_between(joined, start, end))
+    texts = [read(source[left:right]) for left, right in spans]
+    if not any(map(str.isalpha, "".join(texts))):
+        return []
+    return [Passage(location, texts, [source[left:right] for left, right in joined], spans, write)]
+
+
+def spans_between(separators: Iterable[Span], start: int, end: int) -> Iterator[Span]:
+    """Yield what is left of `start` to `end` around the sorted separators."""
+    for left, right in separators:
+        yield start, max(start, left)
+        start = max(start, right)
+    yield start, max(start, end)
+
+
+def spans_of(pattern: re.Pattern[str], source: str, span: Span | None = None) -> list[Span]:
+    return [match.span() for match in pattern.finditer(source, *(span or (0, len(source))))]
+
+
+def escaping(escape: Callable[[str], str]) -> Write:
+    """Make the `write` of a format whose escapes do not depend on the markup around a text."""
+    return lambda texts: [escape(text) for text in texts]
+
+
+def unwrap(text: str) -> str:
+    """Join wrapped lines with a space, or with nothing in Chinese."""
+
+    def separator(wrap: re.Match[str]) -> str:
+        return space_between(text[wrap.start() - 1 : wrap.start()] or " ", text[wrap.end() : wrap.end() + 1] or " ")
+
+    return _WRAP.sub(separator, text)
+
+
+def replace_spans(source: str, replacements: Iterable[tuple[Span, str]]) -> str:
+    parts = []
+    position = 0
+    for (start, end), text in sorted(replacements):
+        parts += [source[position:start], text]
+        position = end
+    return "".join([*parts, source[position:]])
+
+
+def rewrite(sources: Sequence[tuple[str, Sequence[Passage]]], translate: TranslateSegments) -> list[str]:
+    """Return each source with its passages translated, in one call of `translate`."""
+    segments = [_segment(passage) for _, passages in sources for passage in passages]
+    translations = iter(translate(segments))
+    return [
+        replace_spans(source, chain(*(_replacements(passage, next(translations)) for passage in passages)))
+        for source, passages in sources
+    ]
+
+
+def _segment(passage: Passage) -> Segment:
+    pieces: list[str | Markup] = [passage.texts[0]]
+    for markup, text in zip(passage.markups, passage.texts[1:], strict=True):
+        pieces += [Markup(markup), text]
+    return Segment(passage.location, tuple(piece for piece in pieces if piece))
+
+
+def _replacements(passage: Passage, translation: Pieces) -> list[tuple[Span, str]]:
+    texts = [""]
+    for piece in translation:
+        if isinstance(piece, Markup):
+            texts.append("")
+        else:
+            texts[-1] += _CONTROL_CHARACTERS.sub(" ", piece)
+    if [text.split() for text in texts] == [text.split() for text in passage.texts]:
+        return []  # the source keeps its own escapes and line breaks
+    texts[0] = texts[0].lstrip()
+    texts[-1] = texts[-1].rstrip()
+    if not "".join(texts).strip():
+        logger.warning(f"{passage.location}: the translation is empty, so the source text is kept.")
+        return []
+    written = passage.write(texts)
+    if written is None:
+        logger.warning(f"{passage.location}: the translation would break the markup, so the source text is kept.")
+        return []
+    return list(zip(passage.spans, written, strict=True))
