@@ -113,7 +113,7 @@ def prepare(
     if request.model.lora_r:
         from .lora.model_spec import LoraSpec  # loads PEFT
 
-        spec = LoraSpec.of(spec, adds_tokens=bool(request.tokenizer.add_tokens))
+        spec = LoraSpec.of(spec, bool(request.tokenizer.add_tokens), machine.runtime.torch_compile)
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)

@@ -9,13 +9,14 @@ import pytest
 import torch
 import transformers as hf
 from every_task import KINDS, TEXTS
-from helpers import ROOT, close, padded_batch, randomize, small_model, write_lines
+from helpers import ROOT, VARIANTS, close, padded_batch, randomize, small_model, write_lines
 from safetensors.torch import load_file, save_file
 from stock_models import stock_model
 
 import tercet
 from tercet.architectures.loading import load
 from tercet.training.lora.adapters import Lora
+from tercet.training.lora.shared_tokens import share_tokens
 
 CHAT, ENCODER, TRANSLATOR = (str(ROOT / "tests/format_1" / name) for name in ("chat", "fill-mask", "translation"))
 QUICK = {"lora_r": 2, "max_steps": 4, "learning_rate": 0.01, "precision": "fp32", "max_seq_length": 40}
@@ -58,6 +59,30 @@ def test_the_fused_layers_give_the_loss_and_gradients_of_pefts(family, targets):
         results.append((loss, {name: one.grad for name, one in model.named_parameters() if one.requires_grad}))
     assert results[0][1].keys() == lora.weights_of(ours).keys()
     close(*results)
+
+
+@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_computing_a_shared_beginning_once_changes_neither_loss_nor_gradients(variant, checkpointing):
+    plain = small_model("gpt", dropout=0, attention_dropout=0, **VARIANTS[variant])
+    randomize(Lora.for_model(plain, 3, 5, None).add_to(plain))
+    plain.get_input_embeddings().requires_grad_(True)
+    share_tokens(sharing := copy.deepcopy(plain))
+    if checkpointing:
+        sharing.gradient_checkpointing_enable()
+    batch = padded_batch("gpt", lengths=(7, 9, 5, 8))
+    ids = batch["input_ids"]
+    ids[1, :4], ids[2, :2] = ids[0, :4], ids[0, :2]
+    ids[3, 1:5] = ids[0, 1:5]  # equal tokens after a different one
+    labels = ids.masked_fill(batch["attention_mask"] == 0, -100)
+    rows, results = [], []
+    sharing.model.layers[1].mlp.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[:2].numel()))
+    for model in (sharing, plain):
+        loss = model.train()(**batch, labels=labels, loss_only=True).loss
+        loss.backward()
+        results.append((loss, [weight.grad for weight in model.parameters() if weight.requires_grad]))
+    close(*results)
+    assert set(rows) == {7 + 9 + 5 + 8 - 4 - 2}
 
 
 @pytest.mark.parametrize("family", ["seq2seq", "bert", "gpt"])

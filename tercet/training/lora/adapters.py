@@ -87,6 +87,7 @@ def merge_adapters(model: PreTrainedModel, dtype: torch.dtype) -> None:
             linear: Any = module.get_base_layer()
             linear.weight.data = (linear.weight + module.get_delta_weight(ADAPTER)).to(linear.weight.dtype)
             linear.__class__ = FrozenLinear
+            linear._forward_pre_hooks, linear._forward_hooks = module._forward_pre_hooks, module._forward_hooks
             model.set_submodule(name, linear)
     del model.peft_config
     for weight in model.parameters():

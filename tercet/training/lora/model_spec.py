@@ -22,6 +22,7 @@ from ..checkpoints.manager import TRAINED_WEIGHTS
 from .adapter_folder import write_adapter
 from .adapters import Lora, merge_adapters, weights_to_train_whole
 from .base_model import checksum_of, dtype_of, open_base_model, put_half_matrices, without_half_matrices
+from .shared_tokens import share_tokens
 
 
 @dataclass(frozen=True)
@@ -29,10 +30,11 @@ class LoraSpec(ModelSpec):
     lora: Lora
     base: StoredModel
     base_checksum: int
+    shares_tokens: bool  # not in compiled blocks, which would be compiled again for each batch
     adapter: dict[str, Tensor] = field(default_factory=dict)  # the trained weights, once the model is merged
 
     @classmethod
-    def of(cls, spec: ModelSpec, adds_tokens: bool) -> Self:
+    def of(cls, spec: ModelSpec, adds_tokens: bool, is_compiled: bool) -> Self:
         """Open the base model and choose the adapters. Refuses to resume on a base model that has changed."""
         options = spec.options
         assert options.lora_r
@@ -47,7 +49,7 @@ class LoraSpec(ModelSpec):
         lora = replace(lora, trained_whole=weights_to_train_whole(empty, base, adds_tokens))
         options = replace(options, lora_alpha=lora.alpha)
         shared = {one.name: getattr(spec, one.name) for one in fields(spec)} | {"options": options}
-        return cls(**shared, lora=lora, base=base, base_checksum=checksum)
+        return cls(**shared, lora=lora, base=base, base_checksum=checksum, shares_tokens=not is_compiled)
 
     def _load(self) -> PreTrainedModel:
         """Build the model from the base model's weights. A model object of the user's stays as it is."""
@@ -66,6 +68,8 @@ class LoraSpec(ModelSpec):
         size = model.num_parameters()
         self.lora.add_to(model)
         put_half_matrices(self.base, model)
+        if self.shares_tokens:
+            share_tokens(model)
         weights = self.changing_weights(model)
         if self.start.is_checkpoint:
             stored = self.read_checkpoint(Path(str(self.start.location)))
