@@ -16,7 +16,16 @@ from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import MASKED_LM, PRETRAINING, Head, head_of, saved_head
 from ..errors import TercetError
-from ..hub.download import ModelArgument, check_model_object, quiet_loading, read_json_file, read_weights
+from ..hub.bert_tokenizer import GENERATOR_TYPES, is_generator_with_bert_tokenizer
+from ..hub.download import (
+    ModelArgument,
+    check_model_object,
+    has_tokenizer,
+    load_tokenizer,
+    quiet_loading,
+    read_json_file,
+    read_weights,
+)
 from ..modeling.backbone.weight_init import build_on_meta
 from ..utils.logging import logger
 from .architecture import Architecture
@@ -48,6 +57,7 @@ def read_config(name: str) -> TercetConfig:
     if model_type in OUR_CONFIGS:
         config = OUR_CONFIGS[model_type].from_dict(settings)
     else:
+        settings |= _bert_token_ids(name)
         config = _architecture(name, model_type).read_config(AutoConfig.for_model(**settings))
     if config.family == "bert" and not Path(name).is_file():
         config.update(read_sentence_fields(name, config.max_position_embeddings))
@@ -190,6 +200,12 @@ class StoredModel:
         settings = self.generation_settings
         if settings is None:  # old checkpoints keep the settings in config.json
             settings = read_json_file(self.name, "generation_config.json") or read_settings(self.name)
+            if token_ids := _bert_token_ids(self.name):
+                forces_end = settings.get("forced_eos_token_id") is not None
+                settings |= token_ids | {"forced_eos_token_id": token_ids["eos_token_id"] if forces_end else None}
+        if self.config.stock_model_type in ("t5", "mt5") and "max_new_tokens" not in settings:
+            # Their files name no length, so transformers would stop each output after 20 tokens.
+            settings = {"max_length": self.config.max_position_embeddings} | settings
         return generation_config_from(settings, self.config, self.name)
 
 
@@ -206,6 +222,21 @@ def read_settings(name: str) -> dict[str, Any]:
     if "model_type" not in settings and settings.keys() >= _ORIGINAL_BERT_FIELDS and class_names[0].startswith("Bert"):
         return settings | {"model_type": "bert", "head_is_unknown": not settings.get("architectures")}
     return settings
+
+
+def _bert_token_ids(name: str) -> dict[str, int]:
+    """Return the special token ids of a GPT-2 or BART with BERT's tokenizer. For any other model, return no ids.
+
+    Such a model's config often keeps the ids of the English original, such as an end token outside the vocabulary.
+    """
+    settings = read_settings(name)
+    if settings.get("model_type") not in GENERATOR_TYPES or Path(name).is_file() or not has_tokenizer(name):
+        return {}
+    tokenizer_config = read_json_file(name, "tokenizer_config.json") or {}
+    if not is_generator_with_bert_tokenizer(name, settings, tokenizer_config):
+        return {}
+    tokenizer = load_tokenizer(name)
+    return {field: getattr(tokenizer, field) for field in ("pad_token_id", "bos_token_id", "eos_token_id")}
 
 
 def _architecture(name: str, model_type: str | None) -> Architecture:
