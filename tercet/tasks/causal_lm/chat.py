@@ -3,6 +3,7 @@
 import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -19,7 +20,7 @@ from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.special_tokens import CHAT_TEMPLATE
 from ..base import Metrics, ModelNeeds, Processor, Record, Task, one_line
 from . import SPEC
-from .dialogues import Dialogue, encode_dialogue
+from .dialogues import TWO_EXCHANGES, Dialogue, encode_dialogue, end_of_turn_id
 from .generation import reply
 from .reader import read_dialogues
 
@@ -28,9 +29,21 @@ class NextTokenProcessor(Processor[Record]):
     """What dialogues and running text share."""
 
     def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
-        """Limit generation to the trained length. The stock pipeline would otherwise write 256 tokens."""
+        """Make generation stop at the end token that is learnt, and a new model's also at the trained length.
+
+        The stock pipeline would otherwise write 256 tokens.
+        """
+        generation = model.generation_config
         if not pretrained:
-            model.generation_config.max_length = self.max_length
+            generation.max_length = self.max_length
+        known = generation.eos_token_id
+        end_ids = [known] if isinstance(known, int) else list(known or ())
+        if (end_id := self.end_id()) not in end_ids:
+            generation.eos_token_id = [end_id, *end_ids]
+
+    def end_id(self) -> int:
+        """Return the token that ends each training text."""
+        return self.tokenizer.eos_token_id
 
 
 class ChatTask(Task[Dialogue]):
@@ -64,7 +77,12 @@ class ChatTask(Task[Dialogue]):
 
 
 class ChatProcessor(NextTokenProcessor[Dialogue]):
-    has_one_row_per_record = True
+    @cached_property
+    def has_one_row_per_record(self) -> bool:  # type: ignore[override]
+        return len(encode_dialogue(self.tokenizer, TWO_EXCHANGES)) == 1
+
+    def end_id(self) -> int:
+        return end_of_turn_id(self.tokenizer)
 
     def encode(self, records: Sequence[Dialogue], validation: bool = False) -> Encoded:
         counts = DataCounts()
@@ -75,14 +93,16 @@ class ChatProcessor(NextTokenProcessor[Dialogue]):
             if any(token in message["content"] for message in record.messages for token in control_tokens):
                 counts.skipped["dialogues whose text holds a control token of the chat template"] += 1
                 continue
-            ids, labels = encode_dialogue(self.tokenizer, record)
-            if set(labels[: self.max_length + 1]) == {IGNORE_INDEX}:
+            sequences = encode_dialogue(self.tokenizer, record)
+            kept = [one for one in sequences if set(one.labels[: self.max_length + 1]) != {IGNORE_INDEX}]
+            if not kept:
                 counts.skipped[f"{too_long} before their first reply"] += 1
                 continue
-            if len(ids) > self.max_length + 1:
+            if any(len(one.ids) > self.max_length + 1 for one in sequences):
                 counts.cut[too_long] += 1
-            inputs.append(ids[:-1][: self.max_length])
-            targets.append(labels[1:][: self.max_length])
+            for ids, labels in kept:
+                inputs.append(ids[:-1][: self.max_length])
+                targets.append(labels[1:][: self.max_length])
         return Encoded({"input_ids": Ragged.from_rows(inputs), "shift_labels": Ragged.from_rows(targets)}, counts)
 
     def final_metrics(self, model: PreTrainedModel, records: Sequence[Dialogue], table: Table, loss: float) -> Metrics:
