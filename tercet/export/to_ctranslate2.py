@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -56,13 +57,9 @@ def _check_supported(model: PreTrainedModel) -> None:
     unsupported = {
         **{field: getattr(config, field) not in choices for field, choices in BUILT_IN.items()},
         "attention_pattern": config.attention_pattern != "full",
-        "position_encoding": config.position_encoding not in ("sinusoidal", "learned", "rotary", "none"),
-        "head_dim": config.head_dim * config.num_attention_heads != config.hidden_size,
-        "rope_type": config.rope_type != "default",
-        "scale_attention": not config.scale_attention,
-        "scale_decoder_outputs": getattr(config, "scale_decoder_outputs", False),
         "hidden_act": config.hidden_act == "relu2" and config.feed_forward == "gated",
         "embedding_norm": config.embedding_norm and config.norm_placement == "pre",
+        "rope_type": config.rope_type != "default" and config.is_encoder_decoder,
         "qk_norm": config.qk_norm and config.is_encoder_decoder,
         "num_key_value_heads": config.num_key_value_heads != config.num_attention_heads and config.is_encoder_decoder,
     }
@@ -91,13 +88,23 @@ def _build_spec(model: PreTrainedModel, tokens: list[str]) -> Any:
         "ffn_glu": config.feed_forward == "gated" or config.hidden_act == "relu2",
         "rms_norm": config.norm_type == "rmsnorm",
     }
+    if config.head_dim * config.num_attention_heads != config.hidden_size:
+        options["head_dim"] = config.head_dim
+    if config.position_encoding == "relative":
+        options["relative_attention_bias"] = True
     if config.position_encoding == "rotary":
         options |= {"rotary_dim": 0, "rotary_interleave": False, "rotary_base": config.rope_parameters["rope_theta"]}
+    if config.position_encoding == "rotary" and config.rope_type == "llama3":
+        options["rotary_scaling_type"] = specs.attention_spec.RotaryScalingType.Llama3
+        options["rotary_scaling_factor"] = config.rope_parameters["factor"]
+        options["original_max_position_embeddings"] = config.rope_parameters["original_max_position_embeddings"]
     if config.is_encoder_decoder:
         encoder = specs.TransformerEncoderSpec(config.encoder_layers, **options)
         spec = specs.TransformerSpec(encoder, specs.TransformerDecoderSpec(config.decoder_layers, **options))
         _fill_stack(spec.encoder, model.model.encoder, spec.encoder.embeddings[0], model)
         _fill_stack(spec.decoder, model.model.decoder, spec.decoder.embeddings, model)
+        if config.scale_decoder_outputs:
+            spec.decoder.scale_outputs = np.float32(config.hidden_size**-0.5)
         spec.register_source_vocabulary(tokens)
         spec.register_target_vocabulary(tokens)
         spec.config.decoder_start_token = tokens[config.decoder_start_token_id]
@@ -134,6 +141,9 @@ def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) 
     for layer, block in zip(spec.layer, stack.layers, strict=True):
         attention = block.self_attn
         mlp = block.mlp
+        _fill_positions(layer.self_attention, stack)
+        if not config.scale_attention:
+            layer.self_attention.queries_scale = np.float32(1)
         _fill_norm(layer.self_attention.layer_norm, block.self_attn_norm)
         _fill_linear(layer.self_attention.linear[0], attention.q_proj, attention.k_proj, attention.v_proj)
         _fill_linear(layer.self_attention.linear[1], attention.o_proj)
@@ -141,6 +151,8 @@ def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) 
             _fill_norm(layer.self_attention.q_norm, attention.q_norm)
             _fill_norm(layer.self_attention.k_norm, attention.k_norm)
         if (cross := block.cross_attn) is not None:
+            if not config.scale_attention:
+                layer.attention.queries_scale = np.float32(1)
             _fill_norm(layer.attention.layer_norm, block.cross_attn_norm)
             groups = ([cross.q_proj], [cross.k_proj, cross.v_proj], [cross.o_proj])
             for linear, projections in zip(layer.attention.linear, groups, strict=True):
@@ -150,6 +162,18 @@ def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) 
         _fill_linear(layer.ffn.linear_1, mlp.down_proj)
         if hasattr(layer.ffn, "linear_0_noact"):  # a squared ReLU is a gated ReLU: max(x, 0)² = max(x, 0) · x
             _fill_linear(layer.ffn.linear_0_noact, mlp.up_proj)
+
+
+def _fill_positions(spec: Any, stack: Any) -> None:
+    """Give the `spec` of a self-attention layer the relative bias, or the scaling of its rotary positions."""
+    config = stack.config
+    if stack.relative_bias is not None:
+        spec.relative_attention_bias = _cpu_float(stack.relative_bias.weight)
+        spec.relative_attention_max_distance = np.int32(config.relative_attention_max_distance)
+    if config.position_encoding == "rotary" and config.rope_type == "llama3":
+        scaling = config.rope_parameters
+        spec.rotary_low_freq_factor = np.float32(scaling["low_freq_factor"])
+        spec.rotary_high_freq_factor = np.float32(scaling["high_freq_factor"])
 
 
 def _cpu_float(weight: Tensor) -> Tensor:
