@@ -14,5 +14,6 @@ variants:
   sinusoidal: {position_encoding: sinusoidal}
   learned: {position_encoding: learned}
   rotary: {position_encoding: rotary}
+  relative: {position_encoding: relative}
   none: {position_encoding: none}
   rotary, no smoothing: {position_encoding: rotary, label_smoothing_factor: 0}

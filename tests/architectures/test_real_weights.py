@@ -3,7 +3,7 @@
 import pytest
 import torch
 from helpers import write_lines
-from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import tercet
 
@@ -26,6 +26,24 @@ def test_a_converted_checkpoint_gives_the_stock_logits(name, auto, cli, tmp_path
     assert batch["input_ids"][0].tolist() == AutoTokenizer.from_pretrained(name)(QUESTION)["input_ids"]
     found, expected = (model(**batch).logits[batch["attention_mask"] == 1] for model in (ours, stock))
     assert (found - expected).abs().max() < 1e-4 * expected.abs().max()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small"])
+@torch.no_grad()
+def test_t5_gives_the_stock_logits_and_a_whole_translation(name, tmp_path):
+    tercet.convert(name, tmp_path, to="tercet")
+    ours, stock = (AutoModelForSeq2SeqLM.from_pretrained(place) for place in (tmp_path, name))
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path)
+    text = "translate English to German: The old house on the hill has a red roof, and my two sisters live there now"
+    text += " with their children and a dog."
+    batch = tokenizer([text * 6, text], padding=True, return_tensors="pt")  # longer than the last bucket's distance
+    found, expected = (model(**batch, decoder_input_ids=batch["input_ids"]).logits for model in (ours, stock))
+    assert (found - expected).abs().max() < 1e-4 * expected.abs().max()
+
+    written = stock.generate(**tokenizer(text, return_tensors="pt"), max_new_tokens=100)[0]
+    assert len(written) > 21  # transformers' default limit
+    assert tercet.translate(tmp_path, [text]) == [tokenizer.decode(written, skip_special_tokens=True)]
 
 
 def test_fill_mask_on_bert_base_chinese(cli):

@@ -33,6 +33,7 @@ CASES = [
     ("Qwen3ForCausalLM", {}, {"labels": PER_TOKEN}),
     ("Qwen3ForCausalLM", {"head_dim": 16}, {"labels": PER_TOKEN}),
     ("Qwen2ForCausalLM", {}, {"labels": PER_TOKEN}),
+    ("Qwen2ForCausalLM", {"sliding_window": 4, "use_sliding_window": False}, {"labels": PER_TOKEN}),  # as published
     ("Qwen2ForSequenceClassification", {}, {"labels": [0, 1, 1]}),
     ("LlamaForCausalLM", {"head_dim": 16, "rope_parameters": LLAMA3_ROPE}, {"labels": PER_TOKEN}),
     ("T5ForConditionalGeneration", {}, {"labels": PER_TOKEN}),

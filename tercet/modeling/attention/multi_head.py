@@ -98,6 +98,8 @@ class SelfAttention(MultiHeadAttention):
         sides = 1 if self.causal else 2
         if self.uses_lsh:
             return config.lsh_rounds * min(length, 2 * config.lsh_chunk_length)
+        if config.position_encoding == "relative":  # the bias takes dense attention, even with a window
+            return length
         return min(sides * length / 2, sides * (config.window_of(self.layer) or length) + config.global_tokens)
 
     def forward(self, hidden: Tensor, context: AttentionContext) -> tuple[Tensor, Tensor | None]:
