@@ -70,6 +70,11 @@ class GgufExporter(Exporter):
         architecture = find_architecture(model)
         logger.info(f"In llama.cpp, this model has the architecture {architecture.name}.")
         metadata = model_metadata(model.config, architecture) | _tokenizer_metadata(model, tokenizer)
+        if architecture.name.startswith("qwen") and metadata["tokenizer.ggml.pre"] != "qwen2":
+            logger.warning(
+                f"Ollama reads every {architecture.name} model with Qwen's kind of tokenizer, and this model has "
+                "another kind. Run it with llama-server."
+            )
         tensors = model_tensors(model, architecture)
         number_format = self.quantization or "f16"
         write_gguf(path, metadata, tensors, number_format)
@@ -105,6 +110,11 @@ def _tokenizer_metadata(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBa
 def _check_token_ids(tokenizer: PreTrainedTokenizerBase, metadata: Metadata, texts: Sequence[str]) -> None:
     """Refuse a tokenizer whose ids llama.cpp would not give for plain sentences, and warn if `texts` differ."""
     reference = reference_tokenizer(metadata)
+
+    if tokenizer.chat_template is not None:
+        prompt = render_chat(tokenizer, ["user"])
+        if reference.encode(prompt).ids != tokenizer.encode(prompt, add_special_tokens=False):
+            logger.warning("llama.cpp gives the chat template's own text other token ids than the tokenizer does.")
 
     def differs(text: str) -> bool:
         return reference.encode(text).ids != tokenizer.encode(text, add_special_tokens=False, verbose=False)

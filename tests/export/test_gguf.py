@@ -150,6 +150,37 @@ def test_a_tokenizer_that_cuts_long_runs_is_written_with_a_warning(cli, tmp_path
     sample = write_lines(tmp_path / "sample.txt", [TEXTS[0], "9934", TEXTS[1]])
     printed = cli("convert", tmp_path / "model", tmp_path / "a.gguf", "--to", "gguf", "--sample_file", sample).err
     assert "splits 1 of 3 sample texts into other tokens than the tokenizer, such as '9934'" in printed
+    assert "cuts long numbers" in printed
+
+
+def test_a_qwen_with_another_tokenizer_gets_a_warning_about_ollama(convert, caplog):
+    convert(own_model(**FAST | {"feed_forward": "gated", "hidden_act": "silu"}))
+    assert "Ollama reads every qwen3 model" in caplog.text
+
+
+def test_three_end_tokens_are_named_and_a_fourth_is_reported(convert, caplog):
+    model = own_model(**FAST)
+    model.generation_config.eos_token_id = [3, 4, 5, 6]
+    path = convert(model)
+    assert [value(path, f"tokenizer.ggml.{role}_token_id") for role in ("eos", "eot", "eom")] == [3, 4, 5]
+    assert "stop words: ['<0x02>']" in caplog.text
+
+
+@pytest.mark.parametrize("room", [1_000, 100_000])
+def test_a_full_disk_is_named_and_leaves_the_earlier_file(room, convert, tmp_path):
+    resource = pytest.importorskip("resource")
+    first = convert().read_bytes()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    logging.disable()  # pytest keeps what is printed in a file
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+    try:
+        with pytest.raises(tercet.TercetError, match=r"model\.gguf: file too large"):
+            convert(overwrite_output_dir=True)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        logging.disable(logging.NOTSET)
+    assert (tmp_path / "model.gguf").read_bytes() == first
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_chat_model_of_format_1_is_written_with_its_template(tmp_path):
@@ -193,7 +224,7 @@ def test_the_modelfile_has_the_template_in_go_and_the_sampling_settings():
     assert modelfile_text("my chat.gguf", qwen_tokenizer(), generation, "") == (
         'FROM "./my chat.gguf"\n'
         'TEMPLATE """{{ if .System }}<|im_start|>system\n{{ .System }}<|im_end|>\n'
-        '{{ else }}<|im_start|>system\n'
+        "{{ else }}<|im_start|>system\n"
         'Say {{ "\\x22" }}{{ "\\x7b" }}{{ "\\x7b" }}hi}}{{ "\\x22" }}.<|im_end|>\n{{ end }}'
         '{{ range .Messages }}{{ if eq .Role "user" }}<|im_start|>user\n{{ .Content }}<|im_end|>\n'
         '{{ else if eq .Role "assistant" }}<|im_start|>assistant\n{{ .Content }}<|im_end|>\n{{ end }}{{ end }}'

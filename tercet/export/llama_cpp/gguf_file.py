@@ -24,14 +24,22 @@ def write_gguf(path: Path, metadata: Metadata, tensors: Mapping[str, Tensor], nu
             if key != "general.architecture":
                 value_type = gguf.GGUFValueType.UINT32 if type(value) is int else gguf.GGUFValueType.get_type(value)
                 writer.add_key_value(key, value, value_type)
+        arrays = []
         for name, tensor in tensors.items():
             tensor_type = _tensor_type(name, tensor, number_format)
             if tensor_type != gguf.GGMLQuantizationType.F32 and not tensor.half().isfinite().all():
                 raise TercetError(f"The weight {name} holds values that do not fit into 16 bits.")
-            writer.add_tensor(name, gguf.quantize(tensor.contiguous().numpy(), tensor_type), raw_dtype=tensor_type)
+            array = gguf.quantize(tensor.contiguous().numpy(), tensor_type)
+            writer.add_tensor_info(name, array.shape, array.dtype, array.nbytes, tensor_type)
+            arrays.append(array)
         writer.write_header_to_file()
         writer.write_kv_data_to_file()
-        writer.write_tensors_to_file()
+        writer.write_ti_data_to_file()
+    with path.open("ab") as file:  # the library would write through numpy, whose error does not say that a disk is full
+        writer.write_padding(file, file.tell())
+        for array in arrays:
+            file.write(array.data)
+            writer.write_padding(file, array.nbytes)
 
 
 def _tensor_type(name: str, tensor: Tensor, number_format: str) -> gguf.GGMLQuantizationType:

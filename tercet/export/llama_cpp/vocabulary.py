@@ -20,6 +20,7 @@ from .architectures import Metadata
 
 _KEY = "tokenizer.ggml"
 _SPACE = "▁"  # how mode `llama` writes a space
+_END_ROLES = ("eos", "eot", "eom")  # generation stops at the token of each role
 _BYTE = re.compile(r"<0x[0-9A-F]{2}>")
 _WORDS = (  # of Llama 3 and Qwen, which differ in how many digits stay together
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,%d}"
@@ -113,6 +114,12 @@ def _as_sentencepiece(
     for rank, pair in reversed(list(enumerate(settings["model"]["merges"]))):
         scores[vocabulary["".join(pair)]] = -float(rank)
 
+    splitter = tokenizer.backend_tokenizer.pre_tokenizer
+    if splitter and settings["model"]["merges"] and len(splitter.pre_tokenize_str("a" * 100)) > 1:
+        logger.warning(
+            "This tokenizer cuts long numbers, long words and runs of spaces before it merges, and llama.cpp does not. "
+            "There, a prompt can get other token ids for the same text. The tokenizer of a new GPT has no such cuts."
+        )
     marks_spaces = _SPACE in json.dumps([settings["normalizer"], settings["pre_tokenizer"]], ensure_ascii=False)
     # llama.cpp ends a piece at a NUL, and reads its own mark as a space.
     unusable = re.compile("\0" if marks_spaces else f"[\0{_SPACE}]")
@@ -138,7 +145,9 @@ def special_token_metadata(tokenizer: PreTrainedTokenizerBase, end_ids: Sequence
         raise TercetError(f"This tokenizer frames a prompt as '{framed}'. llama.cpp can only add a start token.")
     # llama.cpp would also add the start token to a chat whose template has none.
     adds_start = framed_ids != text_ids and (opening is None or opening.startswith(tokenizer.bos_token))
-    ids = dict(zip(("eos", "eot", "eom"), end_ids, strict=False))  # generation ends at each of these
+    if unnamed := tokenizer.convert_ids_to_tokens(list(end_ids[len(_END_ROLES) :])):
+        logger.warning(f"A GGUF file names at most {len(_END_ROLES)} end tokens. Pass these as stop words: {unnamed}.")
+    ids = dict(zip(_END_ROLES, end_ids, strict=False))
     ids |= {"bos": tokenizer.bos_token_id, "unknown": tokenizer.unk_token_id, "padding": tokenizer.pad_token_id}
     keys = {f"{_KEY}.{role}_token_id": token_id for role, token_id in ids.items() if token_id is not None}
     return keys | {f"{_KEY}.add_bos_token": adds_start, f"{_KEY}.add_eos_token": False}
