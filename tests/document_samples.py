@@ -1,18 +1,14 @@
 """A document of each text format, and translators that need no model."""
 
+import random
 import tempfile
 from pathlib import Path
-
-from hypothesis import settings
-from hypothesis import strategies as st
 
 from tercet.documents.formats.registry import translate_document
 from tercet.documents.segments import Markup
 
 AWKWARD = "<b>甲 & *乙* | \"丙\" 'd' `e` [f](g) \\n &amp; ]]> _h_"
-QUICK = settings(max_examples=60, derandomize=True, database=None, deadline=None)
 _BITS = [*"中“”。 a1<>&*_|\"'`[]()#-+=!:~\\%\n\0", "**", "1. ", "&amp;", "<b>", "-->", "\n\n", "word"]
-AWKWARD_TEXTS = st.lists(st.sampled_from(_BITS), max_size=5).map("".join)
 
 
 def copy(segments):
@@ -26,13 +22,17 @@ def changing(change):
     ]
 
 
-def drawing(data):
+def at_random(seed):
     """Make a translator that puts any text, or none, on both sides of each markup."""
+    choose = random.Random(seed)
+
+    def text():
+        return "".join(choose.choices(_BITS, k=choose.randrange(5)))
 
     def translation(segment):
         markups = [piece for piece in segment.pieces if isinstance(piece, Markup)]
-        pieces = [piece for markup in markups for piece in (data.draw(AWKWARD_TEXTS), markup)]
-        return (*pieces, data.draw(AWKWARD_TEXTS) + "文" + data.draw(AWKWARD_TEXTS))
+        pieces = [piece for markup in markups for piece in (text(), markup)]
+        return (*pieces, text() + "文" + text())
 
     return lambda segments: [translation(segment) for segment in segments]
 

@@ -2,22 +2,20 @@
 
 import json
 
+import pytest
 from document_samples import (
     AWKWARD,
     JSON,
     PO,
-    QUICK,
     XLIFF_1,
     XLIFF_2,
+    at_random,
     awkward,
     changing,
-    drawing,
     segments_of,
     texts_of,
     translated,
 )
-from hypothesis import given
-from hypothesis import strategies as st
 from lxml import etree
 from translate.storage.pypo import pofile
 
@@ -70,6 +68,12 @@ def test_a_translation_stays_text_in_a_format_string():
     assert [unit.target for unit in units] == ["5%% {a} %1$-5s", "5% {{a}} {x:{y}}"]
 
 
+def test_a_line_break_does_not_become_the_first_character():
+    entry = 'msgid "one\\ntwo"\nmsgstr ""\n'
+    result = translated(".po", entry, lambda segments: [(segments[0].pieces[1], "一二")])
+    assert pofile.parsestring(result.encode()).units[0].target == " \n一二"
+
+
 def test_a_template_gets_a_charset_and_a_long_translation_is_wrapped():
     text = " ".join([AWKWARD] * 4)
     result = translated(".pot", PO.replace("UTF-8", "CHARSET"), changing(lambda _: text))
@@ -108,13 +112,12 @@ def test_xliff_keeps_a_tools_segments_its_prefix_and_preserved_lines():
     assert translated(".xlf", source) == source.replace(unit, f"{unit}<x:target>{target}</x:target>")
 
 
-@QUICK
-@given(st.data())
-def test_any_translation_keeps_the_catalogue(data):
-    assert list(json.loads(translated(".json", JSON, drawing(data)))) == list(json.loads(JSON))
-    before, after = (pofile.parsestring(it.encode()).units for it in (PO, translated(".po", PO, drawing(data))))
+@pytest.mark.parametrize("seed", range(20))
+def test_any_translation_keeps_the_catalogue(seed):
+    assert list(json.loads(translated(".json", JSON, at_random(seed)))) == list(json.loads(JSON))
+    before, after = (pofile.parsestring(it.encode()).units for it in (PO, translated(".po", PO, at_random(seed))))
     assert [unit.source for unit in after] == [unit.source for unit in before]
     for text in (XLIFF_1, XLIFF_2):
-        root = etree.fromstring(translated(".xlf", text, drawing(data)).encode())
+        root = etree.fromstring(translated(".xlf", text, at_random(seed)).encode())
         for target in root.iter("{*}target"):
             assert [node.tag for node in target] == [node.tag for node in target.getprevious()]

@@ -6,16 +6,13 @@ from document_samples import (
     AWKWARD,
     HTML,
     MARKDOWN,
-    QUICK,
+    at_random,
     awkward,
     changing,
-    drawing,
     segments_of,
     texts_of,
     translated,
 )
-from hypothesis import given
-from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from mdit_py_plugins.footnote import footnote_plugin
 from mdit_py_plugins.front_matter import front_matter_plugin
@@ -95,11 +92,10 @@ def test_a_translation_that_would_break_the_markup_is_reported(caplog):
     assert "line 1: the translation would break the markup" in caplog.text
 
 
-@QUICK
-@given(st.data())
-def test_any_translation_keeps_the_structure(data):
-    assert structure(render(translated(".md", MARKDOWN, drawing(data)))) == structure(render(MARKDOWN))
-    assert structure(translated(".html", HTML, drawing(data))) == structure(HTML)
+@pytest.mark.parametrize("seed", range(20))
+def test_any_translation_keeps_the_structure(seed):
+    assert structure(render(translated(".md", MARKDOWN, at_random(seed)))) == structure(render(MARKDOWN))
+    assert structure(translated(".html", HTML, at_random(seed))) == structure(HTML)
 
 
 def test_html_gives_its_prose_and_nothing_else():

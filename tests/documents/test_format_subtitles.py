@@ -4,9 +4,7 @@ from html import unescape
 
 import pysubs2
 import pytest
-from document_samples import AWKWARD, QUICK, SRT, VTT, awkward, changing, drawing, segments_of, translated
-from hypothesis import given
-from hypothesis import strategies as st
+from document_samples import AWKWARD, SRT, VTT, at_random, awkward, changing, segments_of, translated
 
 TIMES = "1\n00:00:01,000 --> 00:00:02,000\n"
 
@@ -54,11 +52,10 @@ def test_a_translation_stays_text_in_webvtt():
     assert unescape("".join(last_cue)).replace(" ", "") == AWKWARD.replace(" ", "")
 
 
-@QUICK
-@given(st.data())
-def test_any_translation_keeps_the_cues(data):
+@pytest.mark.parametrize("seed", range(20))
+def test_any_translation_keeps_the_cues(seed):
     for extension, text in [(".srt", SRT), (".vtt", VTT)]:
-        result = translated(extension, text, drawing(data))
+        result = translated(extension, text, at_random(seed))
         before, after = ([(cue.start, cue.end) for cue in pysubs2.SSAFile.from_string(it)] for it in (text, result))
         assert after == before
         assert result.count("\n\n") == text.count("\n\n")

@@ -57,6 +57,11 @@ def test_a_declared_encoding_changes_only_if_it_cannot_hold_the_translation(exte
     assert "written as UTF-8" in caplog.text
 
 
+def test_only_the_control_characters_of_the_source_are_written():
+    assert translated(".md", "\x1b[1mone", copy) == "\x1b[1mone"
+    assert translated(".md", "\x1bone", changing(lambda text: text + "\x07two")) == "\x1bone two"
+
+
 def test_an_empty_translation_keeps_the_source_and_is_reported(caplog):
     assert translated(".md", "\n- item\n", changing(lambda text: " ")) == "\n- item\n"
     assert "line 2: the translation is empty" in caplog.text

@@ -17,6 +17,7 @@ from .passages import BrokenDocument, Passage, escaping, find_passage, rewrite, 
 
 MAX_UNPACKED_BYTES = 2**30
 
+_READ_ERRORS = (BadZipFile, EOFError, KeyError, OSError, RuntimeError, ValueError, zlib.error, etree.XMLSyntaxError)
 _TEXT_PART = re.compile(r"wordprocessingml\.(document\.main|header|footer|footnotes|endnotes|comments)\+xml")
 _CODE_STYLE = re.compile("VerbatimChar|SourceCode|HTML(Code|Preformatted)|Code(Char)?")
 _TEXT_FIELD = re.compile(r"\s*(HYPERLINK|TOC)\b")  # Word computes the results of other fields again
@@ -68,7 +69,9 @@ def translate_bytes(content: bytes, translate: TranslateSegments) -> bytes:
             raise BrokenDocument(f"the document unpacks to more than the limit of {MAX_UNPACKED_BYTES // 2**20} MB.")
         members = {member.filename: archive.read(member) for member in archive.infolist()}
         parts = {name: _parse(members[name]) for name in _text_parts(members)}
-    except (BadZipFile, EOFError, KeyError, RuntimeError, zlib.error, etree.XMLSyntaxError) as error:
+    except BrokenDocument:
+        raise
+    except _READ_ERRORS as error:
         raise BrokenDocument("this is not a Word document, or it is damaged or has a password.") from error
 
     texts = [(name, text) for name, part in parts.items() for text in _find_texts(name, part)]

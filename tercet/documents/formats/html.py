@@ -46,10 +46,11 @@ _ENDED_BY = {
     **dict.fromkeys(("dd", "dt"), _names("dd dt")),
     **dict.fromkeys(("td", "th"), _names("td th tr tbody tfoot")),
 }
+_SEARCH_DEPTH = 200  # how far back an end tag finds its element; old pages leave thousands of elements open
 _TEXT_ATTRIBUTES = _names("alt aria-label label placeholder title")
 _TEXT_METADATA = _names("description keywords og:description og:title twitter:description twitter:title")
-_ATTRIBUTE = re.compile(r"""(?P<name>[^\s"'<>/=]+)\s*=\s*(?P<value>"[^"]*"|'[^']*'|[^\s>]+)""")
-_TEMPLATE_TAG = re.compile(rf"{TEMPLATE_TAG}|<\?.*?\?>|<%.*?%>", re.DOTALL)
+_ATTRIBUTE = re.compile(r"""(?<=[\s"'/])(?P<name>[^\s"'<>/=]+)\s*=\s*(?P<value>"[^"]*"|'[^']*'|[^\s>]+)""")
+_TEMPLATE_TAG = re.compile(rf"{TEMPLATE_TAG}|<\?(?:(?!<\?).)*?\?>|<%(?:(?!<%).)*?%>", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ def _advance(open_elements: list[_Element], token: _Token) -> _Element:
             open_elements.append(element)
         return element
     if token.kind == "end":
-        for depth in reversed(range(len(open_elements))):
+        for depth in reversed(range(len(open_elements))[-_SEARCH_DEPTH:]):
             if open_elements[depth].name == token.name:
                 del open_elements[depth:]
                 break

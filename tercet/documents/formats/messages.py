@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
-from .passages import Passage, Span, escaping, find_passage, spans_between, spans_of
+from .passages import Passage, Span, find_passage, spans_of, split_at
 
 
 class FormatString(NamedTuple):
@@ -36,14 +37,19 @@ def find_passages(message: str, location: str, format_string: FormatString | Non
             text = text.replace(character * 2, character)
         return text
 
-    write = escaping(lambda text: text.translate({ord(character): character * 2 for character in special}))
+    def write(has_wraps: bool, texts: list[str]) -> list[str]:
+        if has_wraps:  # gettext refuses a translation that begins or ends with a line break, unless the source does
+            texts = [text or " " for text in texts]
+        return [text.translate({ord(character): character * 2 for character in special}) for text in texts]
+
     markups = spans_of(_WRAP, message)
     if format_string:
         markups += [match.span() for match in format_string.placeholder.finditer(message) if match[1]]
     passages = []
-    for span in spans_between(sorted(choices + spans_of(_SEPARATOR, message)), 0, len(message)):
+    for span, inside in split_at(choices + spans_of(_SEPARATOR, message), (0, len(message)), markups):
         arguments = spans_of(_ICU_ARGUMENT, message, span) if choices else []
-        passages += find_passage(message, span, location, markups + arguments, read, write)
+        has_wraps = "\n" in message[slice(*span)].strip()
+        passages += find_passage(message, span, location, inside + arguments, read, partial(write, has_wraps))
     return passages
 
 

@@ -20,7 +20,7 @@ Write = Callable[[list[str]], list[str] | None]  # escapes a passage's translate
 TEMPLATE_TAG = r"\{\{[^{}]*\}\}|\{%[^{}]*%\}"  # of Jinja, Liquid, Hugo and Vue
 LINE_END = re.compile(r"\r\n?|\n")
 _WRAP = re.compile(r"(?<![ \t])[ \t]*[\r\n][ \t\r\n]*")
-_CONTROL_CHARACTERS = re.compile("[\0-\x08\n-\x1f\ufffe\uffff]+")
+_CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\ufffe\uffff]")
 
 
 class BrokenDocument(TercetError):
@@ -82,6 +82,17 @@ def spans_between(separators: Iterable[Span], start: int, end: int) -> Iterator[
     yield start, max(start, end)
 
 
+def split_at(separators: Iterable[Span], span: Span, markups: Iterable[Span]) -> Iterator[tuple[Span, list[Span]]]:
+    """Yield each part of `span` between the separators, with the markup that reaches into that part."""
+    waiting = sorted(markups, reverse=True)
+    inside: list[Span] = []
+    for start, end in spans_between(sorted(separators), *span):
+        inside = [markup for markup in inside if markup[1] > start]
+        while waiting and waiting[-1][0] < end:
+            inside.append(waiting.pop())
+        yield (start, end), inside
+
+
 def spans_of(pattern: re.Pattern[str], source: str, span: Span | None = None) -> list[Span]:
     return [match.span() for match in pattern.finditer(source, *(span or (0, len(source))))]
 
@@ -132,9 +143,12 @@ def _replacements(passage: Passage, translation: Pieces) -> list[tuple[Span, str
         if isinstance(piece, Markup):
             texts.append("")
         else:
-            texts[-1] += _CONTROL_CHARACTERS.sub(" ", piece)
+            texts[-1] += piece
     if [text.split() for text in texts] == [text.split() for text in passage.texts]:
         return []  # the source keeps its own escapes and line breaks
+    # A line break or a control character can break the format, unless the source shows that it is allowed.
+    allowed = set("".join(passage.texts)) - set("\r\n")
+    texts = [_CONTROL_CHARACTER.sub(lambda found: found[0] if found[0] in allowed else " ", text) for text in texts]
     texts[0] = texts[0].lstrip()
     texts[-1] = texts[-1].rstrip()
     if not "".join(texts).strip():

@@ -17,8 +17,8 @@ from .passages import (
     find_passage,
     replace_spans,
     rewrite,
-    spans_between,
     spans_of,
+    split_at,
     unwrap,
 )
 from .xml_tree import Element, parse_xml
@@ -113,8 +113,8 @@ def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[P
             separators += tags
         else:
             markups += tags
-    for span in spans_between(sorted(separators), len(opening), len(opening) + len(content)):
-        for passage in find_passage(wrapped, span, location, markups, read, escaping(escape)):
+    for span, inside in split_at(separators, (len(opening), len(opening) + len(content)), markups):
+        for passage in find_passage(wrapped, span, location, inside, read, escaping(escape)):
             yield passage.moved(lambda position: position - len(opening))
 
 
