@@ -1,16 +1,32 @@
-"""Translate or summarize: one line of output for each line of input."""
+"""Translate or summarize lines, the rows of a table, or a document."""
 
 import sys
 from argparse import ArgumentParser
 from typing import Any
 
-from .parser import add_input, add_model, add_number, add_output, input_of
+from .parser import add_input, add_model, add_number, input_of
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     add_model(parser)
     add_input(parser, "Column of the source text, in a table. Default: found in the file.")
-    add_output(parser)
+    output_help = (
+        "File for the results. A document (.txt, .md, .html, .srt, .vtt, .json, .po, .xlf, .docx) gets the input with "
+        "only its text changed. A table (.csv, .tsv, .xlsx, .jsonl) gets the input's rows, with the results beside "
+        "them. Default: one line for each line or row, on standard output."
+    )
+    parser.add_argument("--output", metavar="FILE", help=output_help)
+    glossary_help = "Table of terms and their translations, which the output must use."
+    parser.add_argument("--glossary", metavar="FILE", help=glossary_help)
+    suspects_help = "Table that gets all suspect translations. Default: the first 50 are listed on standard error."
+    parser.add_argument("--suspects", metavar="FILE", help=suspects_help)
+    unit_help = "How much text the model gets at once. Default: what it was trained on."
+    parser.add_argument("--unit", choices=["sentence", "paragraph"], help=unit_help)
+    protect_help = (
+        "Copy placeholders, tags, code, addresses and lines without letters. "
+        "Default: true, unless the model was trained to summarize or to rewrite them."
+    )
+    parser.add_argument("--protect", nargs="?", const="true", metavar="true|false", help=protect_help)
     add_number(parser, "num_beams", None, "Width of the beam search. 1 is greedy. Default: the model's, usually 4.")
     add_number(parser, "max_new_tokens", None, "Maximum number of tokens in one output. Default: the model's.")
     add_number(parser, "batch_size", 64, "Number of texts that the model reads at once.")

@@ -20,18 +20,21 @@ class _OnCTranslate2(TextToTextPipeline):
     translator: Any
     tokens: list[str]
 
-    def generate_ids(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
+    def generate_ids(
+        self, sources: list[list[int]], batch_size: int, scored: bool, **options: Any
+    ) -> tuple[list[list[int]], list[float | None]]:
         settings = self.model.generation_config
         config = self.model.config
         start = [config.decoder_start_token_id]
         forced = [] if settings.forced_bos_token_id is None else [self.tokens[settings.forced_bos_token_id]]
         limit = options.get("max_new_tokens") or settings.max_new_tokens or (settings.max_length or 21) - 1
+        penalty = 1.0 if settings.length_penalty is None else settings.length_penalty
         results = self.translator.translate_batch(
             [[self.tokens[index] for index in source] for source in sources],
             target_prefix=[forced] * len(sources) if forced else None,
             max_batch_size=batch_size,
             beam_size=options.get("num_beams") or settings.num_beams or 1,
-            length_penalty=1.0 if settings.length_penalty is None else settings.length_penalty,
+            length_penalty=penalty,
             repetition_penalty=settings.repetition_penalty or 1.0,
             no_repeat_ngram_size=settings.no_repeat_ngram_size or 0,
             suppress_sequences=[[self.tokens[index] for index in word] for word in settings.bad_words_ids or ()],
@@ -39,8 +42,14 @@ class _OnCTranslate2(TextToTextPipeline):
             max_decoding_length=min(limit, config.max_position_embeddings),
             max_input_length=0,  # by default it cuts a source at 1,024 tokens
             return_end_token=True,
+            return_scores=scored,
         )
-        return [start + self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        outputs = [start + self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        # CTranslate2 gives log p / lengthᵅ.
+        scores = [
+            one.scores[0] * max(1, len(one.hypotheses[0])) ** (penalty - 1) if scored else None for one in results
+        ]
+        return outputs, scores
 
 
 class _Translation(_OnCTranslate2, TranslationPipeline):

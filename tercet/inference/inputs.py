@@ -29,7 +29,7 @@ def is_one_text(inputs: Any) -> bool:
     """Return whether `inputs` is a single text. A string is a path if such a file exists, or if it looks like one."""
     if not isinstance(inputs, str):
         return False
-    looks_like_a_file = len(inputs.split()) == 1 and has_known_extension(inputs)
+    looks_like_a_file = len(inputs.split()) == 1 and has_known_extension(inputs) and "://" not in inputs
     return not (os.path.isfile(inputs) or looks_like_a_file)
 
 

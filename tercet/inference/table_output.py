@@ -30,24 +30,28 @@ _TIME_TYPES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.d
 _DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
 
 
-def check_output_file(output: OutputPath) -> None:
-    """Refuse, before any work is done, a file that cannot be written."""
+def check_output_file(output: OutputPath, option: str = "--output") -> None:
+    """Refuse, before any work is done, a table that cannot be written."""
+    if Path(output).suffix.lower() not in WRITERS:
+        raise TercetError(f"{option} must end in {', '.join(WRITERS)}, not {Path(output).name!r}.")
+    check_writable(output)
+
+
+def check_writable(output: OutputPath) -> None:
     path = Path(output)
-    if path.suffix.lower() not in WRITERS:
-        raise TercetError(f"--output must end in {', '.join(WRITERS)}, not {path.name!r}.")
     with writing(output):
         if path.exists() and not (path.is_file() and os.access(path, os.W_OK)):
             raise TercetError(f"Cannot write to {output}: it is not a writable file.")
         check_output(os.path.dirname(os.path.realpath(path)), overwrite=True)
 
 
-def check_not_an_input(output: OutputPath, sources: Iterable[Source]) -> None:
+def check_not_an_input(output: OutputPath, sources: Iterable[Source], option: str = "--output") -> None:
     """Refuse to replace an input, under whatever name or link it is given."""
     for source in sources:
         with suppress(OSError):  # one of the two is no file
             status = os.fstat(sys.stdin.fileno()) if source.name == STANDARD_INPUT else os.stat(source.name)
             if source.objects is None and os.path.samestat(status, os.stat(output)):
-                raise TercetError(f"--output {output} would replace the input, {source}. Choose another name.")
+                raise TercetError(f"{option} {output} would replace the input, {source}. Choose another name.")
 
 
 def write_table(output: OutputPath, inputs: Iterable[Inputs], new_names: Sequence[str], new_cells: NewCells) -> None:

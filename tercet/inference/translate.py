@@ -1,36 +1,53 @@
 """Translates or summarizes texts."""
 
-from collections.abc import Iterable, Iterator
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
+from pathlib import Path
 from typing import Any
 
 from ..architectures.loading import load, model_command, pipeline
 from ..configuration.heads import SEQ2SEQ_LM
 from ..data.formats.input_rows import InputRow, is_typed
 from ..data.sources.source import Source
+from ..documents.batches import BATCHES_PER_STEP, SORTED_TEXTS
+from ..documents.formats.registry import translate_document
+from ..documents.segments import Pieces, Segment
+from ..documents.suspect_list import SuspectList
+from ..documents.translator import SegmentTranslator
 from ..errors import TercetError, check_choice
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..options.fields import without_none
-from ..pipelines.text_to_text import SummarizationPipeline, TextToTextPipeline
-from ..tasks.translation.prediction import BATCHES_PER_STEP, SORTED_TEXTS, translate_texts
+from ..options.fields import fields_of, option, without_none
+from ..options.values import parse_values
+from ..pipelines.text_translator import TextTranslator
+from ..pipelines.translator_facts import UNITS
+from ..tasks.registry import columns_of_model
+from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
+from ..utils.logging import logger
 from .ctranslate2_backend import ctranslate2_pipeline
+from .document_output import find_document, is_table, mention_documents
 from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress, without_dropout
-from .table_output import OutputPath, check_not_an_input, check_output_file, write_table
+from .table_output import OutputPath, check_not_an_input, check_output_file, check_writable, write_table
 
 
 @model_command
 def translate(
     model: ModelArgument, inputs: Any = None, *, output: OutputPath | None = None, **options: Any
 ) -> str | list[str] | None:
-    """Translate texts or, with a model that was trained to summarize, summarize them.
+    """Translate texts or a document or, with a model that was trained to summarize, summarize them.
 
     Args:
         model: A folder, a Hub name or a loaded model.
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
         output: A .csv, .tsv, .xlsx or .jsonl file, which gets the input's rows with the translations beside them.
-        **options: `tokenizer`, and the options of `tercet translate`, such as `num_beams` and `engine`.
+            Or a document of the input's kind, such as .md, .srt or .docx, which gets only its text changed.
+        **options: `tokenizer`, and the options of `tercet translate`, such as `num_beams`, `engine` and `glossary`,
+            which may also be a dict.
 
     Returns:
         A string for a single text. Otherwise a list, with one string for each text, row or line.
@@ -38,36 +55,65 @@ def translate(
 
     Example:
         tercet.translate("en-zh", ["Where are my keys?", "Good morning."])
+        tercet.translate("en-zh", "guide.md", output="guide.zh.md", glossary={"key": "密钥"})
     """
     if output is None:
         outputs = list(stream_translations(model, inputs, **options))
         return outputs[0] if is_one_text(inputs) else outputs
-    check_output_file(output)
+    check_writable(output)
+    _check_other_files(output, options.get("suspects"), options.get("glossary"))
     translator, sources = _prepare(model, inputs, **options)
     check_not_an_input(output, sources)
-    _write_rows(translator, sources, output)
+    if is_table(output):
+        _write_rows(translator, sources, output)
+    else:
+        document = find_document(sources, output, options)
+        translate_document(document, Path(output), translator.translate_segments, sources[0].encoding)
+        logger.info(f"Wrote {output}.")
+    translator.segments.suspects.finish()
     return None
 
 
 def stream_translations(model: ModelArgument, inputs: Any, *, progress: bool = True, **options: Any) -> Iterator[str]:
     """Yield the results of `translate` as they are computed. A line that is typed is answered at once."""
+    _check_other_files(None, options.get("suspects"), options.get("glossary"))
     translator, sources = _prepare(model, inputs, **options)
+    mention_documents(sources)
     texts = (text for source in sources for text in read_sources(source))
+    locations = (f"line {number}" for number in count(1))
     if any(map(is_typed, sources)):
         for text in texts:
-            yield from translator.translate([text], progress=False)
+            yield from translator.translate_texts([text], locations, progress=False)
     else:
-        yield from translator.translate(texts, progress=progress)
+        yield from translator.translate_texts(texts, locations, progress=progress)
+    translator.segments.suspects.finish()
+
+
+@dataclass(frozen=True)
+class _Overrides:
+    """The options that replace what the model's folder records."""
+
+    unit: str | None = option("How much text the model gets at once.", choices=UNITS)
+    protect: bool | None = option("Whether placeholders are copied.")
 
 
 @dataclass(frozen=True)
 class _Translator:
-    pipeline: TextToTextPipeline
-    texts_per_step: int  # of the progress bar
+    segments: SegmentTranslator
+    in_use: Callable[[], AbstractContextManager[None]]  # holds the model ready for the time of a translation
 
-    def translate(self, texts: Iterable[str], total: int | None = None, progress: bool = True) -> Iterator[str]:
-        with without_dropout(self.pipeline.model), row_progress("Translating", None, total, progress) as bar:
-            yield from translate_texts(self.pipeline, texts, bar, self.texts_per_step)
+    def translate_texts(
+        self, texts: Iterable[str], locations: Iterator[str], total: int | None = None, progress: bool = True
+    ) -> Iterator[str]:
+        segments = (Segment(next(locations), (text.strip(),)) for text in texts)
+        return ("".join(map(str, pieces)) for pieces in self._translate(segments, total, progress))
+
+    def translate_segments(self, segments: Sequence[Segment]) -> list[Pieces]:
+        return list(self._translate(segments, len(segments), progress=True))
+
+    def _translate(self, segments: Iterable[Segment], total: int | None, progress: bool) -> Iterator[Pieces]:
+        with self.in_use(), row_progress("Translating", None, total, progress) as bar:
+            yield from self.segments.translate(segments, bar)
 
 
 def _prepare(
@@ -80,32 +126,56 @@ def _prepare(
     batch_size: int = 64,
     engine: str = "torch",
     quantization: str | None = None,
+    glossary: GlossaryArgument | None = None,
+    suspects: OutputPath | None = None,
+    unit: str | None = None,
+    protect: bool | None = None,
     split: str = "test",
     **options: Any,
 ) -> tuple[_Translator, list[Source]]:
     decoding = without_none({"num_beams": num_beams, "max_new_tokens": max_new_tokens, "batch_size": batch_size})
     require_at_least(1, **decoding)
+    overrides = parse_values({"unit": unit, "protect": protect}, fields_of(_Overrides))
     check_choice("--engine", engine, ("torch", "ctranslate2"))
     if quantization and engine != "ctranslate2":
         raise TercetError("--quantization needs --engine ctranslate2.")
     if quantization:
         check_choice("--quantization", quantization, ("int8",))
     loaded, tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
+    terms = None if glossary is None else read_glossary(glossary, columns_of_model(loaded))
     sources = input_sources(loaded, inputs, split, options)
     for source in sources:
         read_once(source)
-    task = "summarization" if getattr(loaded.config, "summarization", False) else "translation"
+    if suspects is not None:
+        check_not_an_input(suspects, sources, "--suspects")
     with without_dropout(loaded):
-        if engine == "ctranslate2":  # it decodes many batches side by side
-            run = ctranslate2_pipeline(task, loaded, tokenizer, quantization, **decoding)
-            return _Translator(run, SORTED_TEXTS), sources
-        run = pipeline(task, loaded, tokenizer=tokenizer, **decoding)
-        return _Translator(run, BATCHES_PER_STEP * (batch_size or run.default_batch_size)), sources
+        if engine == "ctranslate2":
+            run = ctranslate2_pipeline("translation", loaded, tokenizer, quantization)
+        else:
+            run = pipeline("translation", loaded, tokenizer=tokenizer)
+    decoding.setdefault("batch_size", run.default_batch_size)
+    # CTranslate2 decodes many batches side by side.
+    step = SORTED_TEXTS if engine == "ctranslate2" else BATCHES_PER_STEP * decoding["batch_size"]
+    generate = partial(run.generate, scored=True, **decoding)
+    texts = TextTranslator(generate, run.count_tokens, run.facts.overridden(**overrides))
+    return _Translator(
+        SegmentTranslator(texts, step, terms, SuspectList(suspects)), partial(without_dropout, loaded)
+    ), sources
+
+
+def _check_other_files(output: OutputPath | None, suspects: OutputPath | None, glossary: Any) -> None:
+    """Refuse a list of suspects that cannot be written, and two options that name one file."""
+    if suspects is not None:
+        check_output_file(suspects, "--suspects")
+    paths = [os.path.realpath(path) for path in (output, suspects, glossary) if isinstance(path, str | os.PathLike)]
+    if len(set(paths)) < len(paths):
+        raise TercetError("--output, --suspects and --glossary must be different files.")
 
 
 def _write_rows(translator: _Translator, sources: list[Source], output: OutputPath) -> None:
     def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[str]]:
-        return ([text] for text in translator.translate((row.texts[0] for row in rows), total))
+        locations = (f"row {number}" for number in count(1))
+        return ([text] for text in translator.translate_texts((row.texts[0] for row in rows), locations, total))
 
-    name = "predicted_summary" if isinstance(translator.pipeline, SummarizationPipeline) else "predicted_translation"
+    name = "predicted_summary" if translator.segments.texts.facts.summarizes else "predicted_translation"
     write_table(output, map(read_source_inputs, sources), [name], new_cells)

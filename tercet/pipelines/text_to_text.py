@@ -1,26 +1,30 @@
 """Defines the translation and summarization pipelines."""
 
 import warnings
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator
-from functools import reduce
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, ClassVar
+
+import torch
 
 from ..errors import TercetError
 from ..tokenization.as_text import AS_TEXT
-from ..tokenization.boundaries import halve, space_between, split_sentences
 from .chunked import ChunkedPipeline
+from .protected_text import text_of
+from .text_translator import Output, TextTranslator
+from .translator_facts import TranslatorFacts
 
-Pieces = list[list[list[int]]]  # for each text, the ids of each piece that the model handles separately
+_SCORED_TOKENS = 2048  # whose logits are in memory at once
 
 
 class TextToTextPipeline(ChunkedPipeline):
     """Generates a text for a string, or for each item of a list or generator.
 
-    A call also takes `batch_size` and the options of `generate()`.
+    A call also takes `batch_size`, the options of `generate()`, and `unit` and `protect` as `tercet translate` does.
     """
 
     result_key: str
+    config_fields: ClassVar[dict[str, Any]] = {}  # that hold whatever the model's config says
 
     def __call__(self, inputs: str | Iterable[str], **options: Any) -> list[dict[str, str]] | Iterator[dict[str, str]]:
         return self.run_all([inputs] if isinstance(inputs, str) else inputs, **options)
@@ -28,73 +32,90 @@ class TextToTextPipeline(ChunkedPipeline):
     def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return {}, options, {}
 
-    @abstractmethod
-    def pieces(self, text: str) -> list[list[int]]:
-        """Split `text` into pieces that the model can read. Returns the ids of each piece."""
+    @cached_property
+    def facts(self) -> TranslatorFacts:
+        config = self.model.config.to_dict() | {"min_length": self.model.generation_config.min_length}
+        return TranslatorFacts.from_config(config | self.config_fields, self.tokenizer.get_vocab)
 
-    def encode(self, text: str, **options: Any) -> list[int]:
-        return self.tokenizer(text, **AS_TEXT, **options)["input_ids"]
-
-    def preprocess(self, texts: list[str]) -> Pieces:
+    def preprocess(self, texts: list[str]) -> list[str]:
         if non_strings := [text for text in texts if not isinstance(text, str)]:
             raise TercetError(f"This pipeline takes strings, not {type(non_strings[0]).__name__}.")
-        return [self.pieces(text.strip()) if text.strip() else [] for text in texts]
+        return [text.strip() for text in texts]
 
-    def _forward(self, texts: Pieces, batch_size: int, **options: Any) -> Pieces:
+    def _forward(
+        self, texts: list[str], batch_size: int, unit: str | None = None, protect: bool | None = None, **options: Any
+    ) -> list[str]:
         if options.get("num_return_sequences", 1) != 1:
             raise TercetError("This pipeline gives one result for each text. For several, call model.generate().")
-        outputs = self.generate_ids([piece for text in texts for piece in text], batch_size, **options)
-        end_ids = self.model.generation_config.eos_token_id
-        end_ids = set(end_ids) if isinstance(end_ids, list) else {end_ids}
-        if unfinished := sum(end_ids.isdisjoint(output[1:]) for output in outputs):
-            warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
-        in_order = iter(outputs)
-        return [[next(in_order) for _ in text] for text in texts]
+        generate = partial(self.generate, batch_size=batch_size, **options)
+        translator = TextTranslator(generate, self.count_tokens, self.facts.overridden(unit, protect))
+        translations = translator.translate([translator.protect([text]) for text in texts])
+        return [text_of(translation.parts) for translation in translations]
 
-    def generate_ids(self, sources: list[list[int]], batch_size: int, **options: Any) -> list[list[int]]:
-        """Generate the output ids for each source. Each output begins with the decoder's start token."""
+    def postprocess(self, texts: list[str]) -> list[dict[str, str]]:
+        return [{self.result_key: text} for text in texts]
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokenizer(text, **AS_TEXT)["input_ids"])
+
+    def generate(self, texts: list[str], batch_size: int, scored: bool = False, **options: Any) -> list[Output]:
+        """Run the model on each text as it is. The outputs have scores only with `scored`."""
+        sources = list(map(self._encode, texts))
+        outputs, scores = self.generate_ids(sources, batch_size, scored, **options)
+        are_finished = [not self._end_ids.isdisjoint(output[1:]) for output in outputs]
+        if unfinished := are_finished.count(False):
+            warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
+        decoded = (self.tokenizer.decode(output, skip_special_tokens=True).strip() for output in outputs)
+        return list(map(Output, decoded, are_finished, scores, map(len, sources)))
+
+    def generate_ids(
+        self, sources: list[list[int]], batch_size: int, scored: bool, **options: Any
+    ) -> tuple[list[list[int]], list[float | None]]:
+        """Return the output ids and the score of each source. Each output begins with the decoder's start token."""
         if "max_new_tokens" in options:
             options.setdefault("max_length", None)
         outputs: dict[int, list[int]] = {}
+        scores: dict[int, float] = {}
         for rows, batch in self.batches([{"input_ids": source} for source in sources], batch_size):
-            outputs.update(zip(rows, self.model.generate(**batch, **options).tolist(), strict=True))
-        return [outputs[row] for row in range(len(sources))]
+            ids = self.model.generate(**batch, **options)
+            outputs.update(zip(rows, ids.tolist(), strict=True))
+            if scored:
+                scores.update(zip(rows, self._score(batch, ids), strict=True))
+        return [outputs[row] for row in range(len(sources))], [scores.get(row) for row in range(len(sources))]
 
-    def postprocess(self, texts: Pieces) -> list[dict[str, str]]:
-        results = []
-        for pieces in texts:
-            sentences = [self.tokenizer.decode(piece, skip_special_tokens=True).strip() for piece in pieces]
-            results.append({self.result_key: reduce(lambda a, b: a + space_between(a, b) + b, sentences, "")})
-        return results
+    @torch.no_grad()
+    def _score(self, batch: dict[str, torch.Tensor], ids: torch.Tensor) -> Iterator[float]:
+        """Yield the mean log-probability of each output's tokens, up to its end token."""
+        for rows in torch.arange(len(ids), device=ids.device).split(max(1, _SCORED_TOKENS // ids.shape[1])):
+            sources = {name: tensor[rows] for name, tensor in batch.items()}
+            tokens = ids[rows, 1:]
+            logits = self.model(**sources, decoder_input_ids=ids[rows, :-1], use_cache=False).logits.float()
+            log_p = logits.gather(-1, tokens[..., None])[..., 0] - logits.logsumexp(-1)
+            ends = torch.isin(tokens, tokens.new_tensor(list(self._end_ids))).long()
+            counted = ends.cumsum(1) - ends == 0
+            yield from ((log_p * counted).sum(1) / counted.sum(1)).tolist()
+
+    @property
+    def _end_ids(self) -> set[int]:
+        end_ids = self.model.generation_config.eos_token_id
+        return set(end_ids if isinstance(end_ids, list) else [end_ids]) - {None}
+
+    def _encode(self, text: str) -> list[int]:
+        limit = self.facts.max_length
+        if len(ids := self.tokenizer(text, **AS_TEXT)["input_ids"]) > limit:
+            warnings.warn(f"A text of {len(ids)} tokens was cut to the {limit} that the model reads.", stacklevel=1)
+            ids = self.tokenizer(text, truncation=True, max_length=limit, **AS_TEXT)["input_ids"]
+        return ids
 
 
 class TranslationPipeline(TextToTextPipeline):
-    """Translates all of a text. A text longer than the training texts is translated sentence by sentence."""
+    """Translates all of a text, by sentence or by paragraph as the model was trained, and keeps its placeholders."""
 
     result_key = "translation_text"
-
-    def pieces(self, text: str) -> list[list[int]]:
-        if len(ids := self.encode(text)) <= self.model.config.input_length:
-            return [ids]
-        return [piece for sentence in split_sentences(text) for piece in self._split_to_fit(sentence.strip())]
-
-    def _split_to_fit(self, sentence: str) -> list[list[int]]:
-        """Halve a sentence until it is at most twice the trained length. Up to there, it translates better whole."""
-        config = self.model.config
-        ids = self.encode(sentence)
-        if len(ids) <= min(2 * config.input_length, config.max_position_embeddings) or len(sentence) < 2:
-            return [ids] if sentence else []
-        return [piece for half in halve(sentence) for piece in self._split_to_fit(half.strip())]
 
 
 class SummarizationPipeline(TextToTextPipeline):
     """Summarizes a text. If the text is too long for the model, only its beginning is read, with a warning."""
 
     result_key = "summary_text"
-
-    def pieces(self, text: str) -> list[list[int]]:
-        limit = self.model.config.max_position_embeddings
-        if len(ids := self.encode(text)) > limit:
-            warnings.warn(f"A text of {len(ids)} tokens was cut to the {limit} that the model reads.", stacklevel=1)
-            ids = self.encode(text, truncation=True, max_length=limit)
-        return [ids]
+    config_fields = {"summarization": True}

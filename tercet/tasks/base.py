@@ -114,6 +114,10 @@ class Task(ABC, Generic[Record]):
         """Return what `tercet data` shows of the first records, and of the counts of `label_names`."""
         return {"records": list(map(self.show, records)), "labels": dict(labels.most_common())}
 
+    def find_faults(self, sample: Sequence[Record]) -> dict[str, Any]:
+        """Return what `tercet data` says of the quality of a sample from all over the data."""
+        return {}
+
     def input_key(self, record: Record) -> Hashable:
         """Return what the model is given. A validation record with the key of a training record has been seen."""
         return tuple(self.user_texts(record))

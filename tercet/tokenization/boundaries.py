@@ -32,9 +32,19 @@ def is_chinese(texts: Iterable[str]) -> bool:
     return han > others
 
 
+def is_spaced(text: str) -> bool:
+    """Return whether a text is all in scripts that put spaces between words, unlike Chinese and Japanese."""
+    return _UNSPACED.search(text) is None
+
+
+def text_size(text: str) -> int:
+    """Measure a text so that its translation has about the same size: a Chinese character counts as three letters."""
+    return len(text) + 2 * len(_HAN.findall(text))
+
+
 def space_between(left: str, right: str) -> str:
     """Return the separator for joining two pieces of text: a space, or nothing next to Chinese."""
-    return "" if not left or not right or _UNSPACED.search(left[-1] + right[0]) else " "
+    return " " if left and right and is_spaced(left[-1] + right[0]) else ""
 
 
 def split_sentences(text: str) -> list[str]:

@@ -3,6 +3,7 @@ import transformers
 from helpers import WORDS
 
 import tercet
+from tercet.pipelines.text_translator import Output, TextTranslator
 
 
 @pytest.fixture(scope="module")
@@ -25,9 +26,12 @@ def test_a_long_text_is_translated_sentence_by_sentence(translate):
 
 def test_a_long_text_without_punctuation_is_divided_and_not_cut(translate):
     text = " ".join(WORDS * 40)
-    pieces = translate.pieces(text)
-    assert " ".join(translate.tokenizer.batch_decode(pieces, skip_special_tokens=True)) == text
-    assert max(map(len, pieces)) <= 2 * translate.model.config.trained_length
+    (translation,) = TextTranslator(
+        lambda texts: list(map(Output, texts)), translate.count_tokens, translate.facts
+    ).translate([[text]])
+    pieces = [piece for piece, _ in translation.steps]
+    assert " ".join(pieces) == text
+    assert max(map(translate.count_tokens, pieces)) <= 2 * translate.model.config.trained_length
 
 
 def test_an_output_that_is_stopped_by_the_limit_is_reported(translate):

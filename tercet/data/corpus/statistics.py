@@ -13,6 +13,7 @@ from .scan import with_progress
 
 _SHOWN_RECORDS = 5
 _SHOWN_CHARACTERS = 500
+_CHECKED_RECORDS = 30_000  # at most, for faults that take long to find
 _SUSPICIOUS_RATIO = 3  # a target this many times longer or shorter than is usual for its source
 
 
@@ -22,6 +23,8 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
     In a parallel corpus, each record is a source and its target.
     """
     first: list[Any] = []
+    sample: list[Any] = []  # every `stride`th record
+    stride = 1
     labels: Counter[Any] = Counter()
     sizes = array("i")
     record_hashes = array("q")
@@ -31,6 +34,10 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
         texts = tuple(task.user_texts(record))
         if len(first) < _SHOWN_RECORDS:
             first.append(record)
+        if is_parallel and len(record_hashes) % stride == 0:
+            sample.append(record)
+            if len(sample) > _CHECKED_RECORDS:
+                sample, stride = sample[::2], 2 * stride
         for label in task.label_names(record):
             labels[label] += 1
         sizes.extend((len(texts[0]), sum(map(len, texts[1:]))))
@@ -51,6 +58,7 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
     }
     if is_parallel and len(lengths):
         statistics["suspicious_length_ratios"] = _find_suspicious_pairs(task, sources, lengths)
+        statistics |= task.find_faults(sample)
     if sources.validation:
         hashes = [hash(task.input_key(record)) for record in task.read_split(sources.validation).records]
         overlap = int(np.isin(hashes, input_hashes).sum())

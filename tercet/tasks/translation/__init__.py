@@ -13,6 +13,19 @@ class TranslationOptions:
         "Treat the targets as summaries: cut long sources, and report ROUGE.",
         otherwise="true if the target column is named like a summary",
     )
+    clean: bool = option(
+        "Leave out and count the pairs that are untranslated, in the wrong language or badly matched in length.", False
+    )
+    chinese_script: str | None = option(
+        "Convert the Chinese texts to this script, with OpenCC.",
+        otherwise="they stay as they are",
+        choices=("simplified", "traditional"),
+    )
+    teach_placeholders: bool | None = option(
+        "Put stand-ins for placeholders and tags into some pairs, so that the model learns to copy them.",
+        otherwise="true for a new translator under --recipe fast, and for a pretrained one that has learnt this",
+        earlier=False,
+    )
 
 
 SPEC = TaskSpec(
@@ -22,7 +35,8 @@ SPEC = TaskSpec(
     task_class=f"{__name__}.task:TranslationTask",
     heads=(SEQ2SEQ_LM,),
     options=TranslationOptions,
-    evaluation_options=("summarization",),
+    evaluation_options=("summarization", "chinese_script"),
+    reading_options=("clean", "chinese_script"),
     extra_options=("train_target_file", "validation_target_file", "source_lang", "target_lang"),
     max_epochs=40.0,
     is_parallel=True,

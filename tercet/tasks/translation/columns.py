@@ -66,6 +66,12 @@ def source_columns(table: Table) -> list[str]:
     return [chosen]
 
 
+def usual_name(name: str) -> str | None:
+    """Return a usual name of a column, or the code of the language that it names. For any other name, None."""
+    language = _language_of(name)
+    return language if language in _LANGUAGE_CODES else name if name in HEADER_NAMES else None
+
+
 def _alpaca_columns(table: Table, names: Sequence[str]) -> tuple[list[str], str] | None:
     """Return Alpaca's columns, unless the user has chosen others, now or when the model was trained."""
     if table.source.columns or _earlier_names(table)[:1] in ([name] for name in names):

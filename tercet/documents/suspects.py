@@ -1,0 +1,74 @@
+"""Says why a translation deserves a second look."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterator
+
+from ..pipelines.protected_text import Parts, has_letters, plain_text_of
+from ..pipelines.text_translator import Output, Translation
+from ..pipelines.translator_facts import TranslatorFacts
+from ..tokenization.boundaries import text_size
+
+MIN_CONFIDENCE = 0.4  # the geometric mean of the probabilities of an output's tokens
+
+_MAX_RATIO = 1.8  # by which an output may be longer or shorter than was usual in training
+_MAX_RATIO_IF_UNKNOWN = 2.5  # for a model that has not recorded what was usual
+_SLACK = 10  # added to both sizes, since short texts vary more
+_NUMBER = re.compile(r"\d+(?:[.,:'’\u00a0\u202f]\d+| \d{3}\b)*")
+_CHINESE_NUMBER = re.compile("[〇零一二两兩三四五六七八九十百千万萬亿億]+")
+_CHINESE_DIGITS = str.maketrans("〇零一二两兩三四五六七八九", "0012223456789", "十百千万萬亿億")
+_LOOP = re.compile(r"(.{8,60}?)\1{2,}|(.{1,7}?)\2{3,}")
+
+
+def find_doubts(source: Parts, translation: Translation, facts: TranslatorFacts) -> list[str]:
+    """Return each reason to doubt a translation, as a phrase."""
+    doubts = [f"the model lost {part.text!r}, so its place is a guess" for part in translation.lost]
+    if facts.protects:
+        lost = _lost_numbers(plain_text_of(source), plain_text_of(translation.parts))
+        doubts += [f"the number {number} is missing" for number in lost]
+    for text, output in translation.steps:
+        doubts += _doubts_of_step(text, output, facts)
+    return list(dict.fromkeys(doubts))
+
+
+def _doubts_of_step(text: str, output: Output, facts: TranslatorFacts) -> Iterator[str]:
+    if not output.is_finished:
+        yield "the output reached the length limit"
+    if (facts.protects or facts.summarizes) and _has_loop(output.text) and not _has_loop(text):
+        yield "the output repeats itself"
+    if facts.protects:
+        expected = (facts.length_ratio or 1) * text_size(text)
+        ratio = (text_size(output.text) + _SLACK) / (expected + _SLACK)
+        limit = _MAX_RATIO if facts.length_ratio else _MAX_RATIO_IF_UNKNOWN
+        if not 1 / limit <= ratio <= limit or not output.text:
+            yield f"the output is far {'longer' if ratio > 1 else 'shorter'} than is usual"
+    if output.source_tokens > facts.input_length:
+        yield "the source is longer than any in training"
+    if output.score is not None and (confidence := math.exp(output.score)) < MIN_CONFIDENCE:
+        yield f"low confidence ({confidence:.2f})"
+
+
+def _has_loop(text: str) -> bool:
+    return any(has_letters(loop[0]) for loop in _LOOP.finditer(f"{text} "))
+
+
+def _lost_numbers(source: str, translation: str) -> list[str]:
+    """Return the source's numbers that the translation lacks. 1,500.5 equals 1.500,5, and 25 equals 二十五."""
+    if not (numbers := _NUMBER.findall(source)):
+        return []
+    written = _NUMBER.findall(translation)
+    found = {_digits(number) for number in (*written, *re.findall(r"\d+", translation))}
+    # Words such as 千 stand for zeros, so the Chinese numbers are compared without any.
+    spelled = (re.sub("^十", "一", number) for number in _CHINESE_NUMBER.findall(translation))
+    in_chinese = {number.translate(_CHINESE_DIGITS).replace("0", "") for number in spelled}
+
+    def is_kept(number: str) -> bool:
+        has_all_groups = found.issuperset(map(_digits, re.findall(r"\d+", number)))  # as a date in another order has
+        return _digits(number) in found or has_all_groups or _digits(number).replace("0", "") in in_chinese
+
+    return [number for number in numbers if not is_kept(number)]
+
+
+def _digits(number: str) -> str:
+    return "".join(str(unicodedata.decimal(digit)) for digit in number if digit.isdecimal()).lstrip("0")

@@ -1,0 +1,118 @@
+"""Finds the parts of a text that a translation must keep exactly: placeholders, tags, code, URLs and addresses."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from ..tokenization.boundaries import HAN
+
+
+class Role(Enum):
+    """What a protected part does in its sentence."""
+
+    WORD = auto()  # It takes the place of a word, as `{name}` or a URL does.
+    TAG = auto()  # It lies between words, as `<b>` does.
+    BREAK = auto()  # It ends a line, which may or may not end the sentence.
+    WALL = auto()  # The texts on its two sides have nothing to do with each other.
+
+
+@dataclass(frozen=True, eq=False)
+class Protected:
+    """Holds a part of a text that no model gets to read."""
+
+    text: str
+    role: Role
+    may_move: bool = False  # whether it may change places with other protected parts, which `%s` or a tag may not
+
+
+Parts = list[str | Protected]
+
+_URL_CHARACTER = rf"(?:[^\s<>\"`()\x00-\x1f\u2010-\u206f\u3000-\u30ff\uff00-\uffef{HAN}]|(?<=[/=#])[{HAN}]+)"
+_URL = rf"(?:(?:https?|s?ftp|file|ssh|wss?)://|mailto:|(?<![\w.])www\.)(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*\))+"
+_EMOJI = "\u2600-\u27bf\U0001f000-\U0001faff"
+_ATTRIBUTE = r"""\s+[\w:.@-]+(?:\s*=\s*(?:"[^"]*"|'[^']*'|[^\s"'<>]+))?"""
+_PATTERNS = {
+    "movable": (
+        r"``[^`\n]+``|`[^`\n]+`",
+        rf"{_URL}(?<![.,;:!?'*»\]])",
+        r"(?<![\w.+-])[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+",
+        r"\{\{\{?[^{}\n]*\}\}\}?|[$%#]?\{[^{}\s\\%][^{}\n]*\}|\{ [$-]?[\w.-]+ \}",  # {{name}}, ${name}, {0:.2f}
+        r"%(?:\(\w+\)|\d+\$)[-+#0]*\d*(?:\.\d+)?l{0,2}[a-zA-Z@]",  # %(name)s, %1$s
+        r"%[A-Z_]{2,}%|\$[A-Za-z_]\w*\$?",  # %PATH%, $HOME
+    ),
+    "fixed": (
+        r"\{\}|%%",
+        r"(?<!\d)%[-+#0]*(?:\d+|\*)?(?:\.(?:\d+|\*))?(?:hh?|ll?|z)?[sdiufFeEgGxXocpr@]|(?<!\d)%\d\d?(?!\d)",  # %s, %1
+        r"<(code|kbd|samp|var|tt)\b[^<>]*>[^<>]*</(?:code|kbd|samp|var|tt)>",
+        r"&(?:[a-zA-Z]{2,8}|#\d{1,7}|#x[\da-fA-F]{1,6});",
+    ),
+    "line_break": (r"<br\s*/?>|\\[nN](?![a-z]+[\\.])",),
+    "tag": (
+        rf"</?[A-Za-z\d][\w:.-]*(?:{_ATTRIBUTE})*\s*/?>|<!--[^<>]*-->",
+        r"\{\\[^{}]*\}|\{%[^{}]*%\}",  # a subtitle's style, a template's statement
+        rf"[{_EMOJI}][{_EMOJI}\ufe0f\u200d]*",
+        r"[\x00-\x08\x0e-\x1b]+",  # control characters, which are also the stand-ins
+    ),
+}
+_GROUPS = "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _PATTERNS.items())
+_PROTECTED = re.compile(_GROUPS, re.ASCII)
+_ROLES = {"movable": Role.WORD, "fixed": Role.WORD, "line_break": Role.BREAK, "tag": Role.TAG}
+_ANY_SIGN = re.compile(rf"[`:@{{%$<&\\\x00-\x1b{_EMOJI}]|www\.")  # a text without one of these needs no closer look
+
+# In ICU's `{n, plural, one {# file} other {# files}}`, each branch is a text of its own.
+_CHOICE = r"\{\s*\w+\s*,\s*(?:plural|selectordinal|select)\s*,[^{}]*\{"
+_CHOICE_SYNTAX = re.compile(rf"(?P<wall>{_CHOICE}|\}}\s*=?\w+\s*\{{|\}}\s*\}})|\{{[^{{}}]*\}}|(?P<count>#)")
+
+
+def find_protected(text: str) -> Parts:
+    """Split a text into plain text and protected parts. Joining all their texts gives `text` again."""
+    if not _ANY_SIGN.search(text):
+        return [text] if text else []
+    if not re.search(_CHOICE, text):
+        return _find_in_plain_text(text)
+    syntax = (
+        (match.span(), Protected(match[0], Role.WALL if match["wall"] else Role.WORD, may_move=not match["wall"]))
+        for match in _CHOICE_SYNTAX.finditer(text)
+        if match.lastgroup
+    )
+    return split_texts(split_at(text, syntax), _find_in_plain_text)
+
+
+def _find_in_plain_text(text: str) -> Parts:
+    found = (
+        (match.span(), Protected(match[0], _ROLES[str(match.lastgroup)], may_move=match.lastgroup == "movable"))
+        for match in _PROTECTED.finditer(text)
+    )
+    return split_at(text, found)
+
+
+def split_at(text: str, found: Iterable[tuple[tuple[int, int], Protected]]) -> Parts:
+    """Replace each (start, end) of a text by its protected part. The spans are in order, and do not overlap."""
+
+    def parts() -> Iterator[str | Protected]:
+        position = 0
+        for (start, end), protected in found:
+            yield text[position:start]
+            yield protected
+            position = end
+        yield text[position:]
+
+    return [part for part in parts() if part]
+
+
+def split_texts(parts: Parts, split: Callable[[str], Parts]) -> Parts:
+    """Split each plain text further. The protected parts stay as they are."""
+    return [new for part in parts for new in (split(part) if isinstance(part, str) else [part])]
+
+
+def text_of(parts: Iterable[str | Protected]) -> str:
+    return "".join(part if isinstance(part, str) else part.text for part in parts)
+
+
+def plain_text_of(parts: Iterable[str | Protected]) -> str:
+    return "".join(part for part in parts if isinstance(part, str))
+
+
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))

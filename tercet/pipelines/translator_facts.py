@@ -1,0 +1,67 @@
+"""Holds what must be known of a model to give it the kind of text that it was trained on."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from ..errors import check_choice
+
+UNITS = ("sentence", "paragraph")
+
+_LONGEST_SENTENCE = 128  # tokens. A model that has seen a longer source is taken for one of paragraphs.
+_MIN_DIGIT_SHARE = 0.15  # of the vocabulary, in a model that reads numbers. In a translator's it is a few percent.
+
+
+@dataclass(frozen=True)
+class TranslatorFacts:
+    unit: str = "sentence"  # what the model is given at once
+    summarizes: bool = False
+    protects: bool = True  # whether placeholders and texts without letters are kept from the model
+    copies_stand_ins: bool = False
+    input_length: int = 256  # the tokens of the longest source in training
+    max_length: int = 256  # the most tokens that the model can read
+    length_ratio: float | None = None  # of a usual target to its source, by `text_size`
+    source_language: str = "en"
+    source_script: str | None = None  # the one Chinese script of the training sources
+
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any], vocabulary: Callable[[], Iterable[str]]) -> Self:
+        """Read the facts that training has recorded, and infer those that an older or imported model lacks.
+
+        Args:
+            config: The fields of config.json, and `min_length` from generation_config.json.
+            vocabulary: Returns the model's tokens. It is called only if something must be inferred from them.
+        """
+        # Of the imported models, only summarizers ask for long outputs.
+        summarizes = bool(config.get("summarization", (config.get("min_length") or 0) > 1))
+        protects = config.get("protect_placeholders")
+        max_length = config.get("max_position_embeddings", cls.max_length)
+        return cls(
+            unit="paragraph" if summarizes else config.get("translation_unit") or _infer_unit(config),
+            summarizes=summarizes,
+            protects=not summarizes and (not _reads_numbers(vocabulary()) if protects is None else protects),
+            copies_stand_ins=config.get("copies_stand_ins", False),
+            input_length=config.get("trained_length") or max_length,
+            max_length=max_length,
+            length_ratio=config.get("length_ratio"),
+            source_language=config.get("source_language") or cls.source_language,
+            source_script=config.get("chinese_script") if config.get("source_language") == "zh" else None,
+        )
+
+    def overridden(self, unit: str | None = None, protect: bool | None = None) -> Self:
+        """Return the facts with what the user has said instead."""
+        check_choice("unit", unit or self.unit, UNITS)
+        return replace(self, unit=unit or self.unit, protects=self.protects if protect is None else protect)
+
+
+def _infer_unit(config: Mapping[str, Any]) -> str:
+    if longest_source := config.get("trained_length"):
+        return "sentence" if longest_source <= _LONGEST_SENTENCE else "paragraph"
+    # Marian's models were trained on sentences. BART and T5, with other positions, were trained on documents.
+    return "sentence" if config.get("position_encoding") == "sinusoidal" else "paragraph"
+
+
+def _reads_numbers(vocabulary: Iterable[str]) -> bool:
+    """Return whether a model was made for sums or dates, so that a line of digits is what it expects."""
+    learnt = [token for token in vocabulary if not (token.startswith("<") and token.endswith(">"))]
+    return sum(token.strip(" ▁Ġ#").isdecimal() for token in learnt) >= _MIN_DIGIT_SHARE * len(learnt)
