@@ -93,7 +93,7 @@ def _make_exporter(to: str, quantization: str | None, sample_texts: Sequence[str
                 "A sample (--sample_file, sample_texts) needs --to onnx and --quantization, or --to gguf."
             )
         sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
-        if not any(sample_texts):
+        if not sample_texts:
             raise TercetError("The sample (--sample_file, sample_texts) holds no text.")
     module, _, class_name = TARGETS[to].exporter.partition(".")
     return getattr(import_module(f".{module}", __package__), class_name)(quantization, sample_texts)

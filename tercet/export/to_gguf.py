@@ -130,7 +130,7 @@ def _check_token_ids(tokenizer: PreTrainedTokenizerBase, metadata: Metadata, tex
 
 def _sample_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Tensor:
     """Return the first tokens of the joined texts, as a batch of one row."""
-    ids = tokenizer.encode("\n".join(texts[:_SAMPLE_TOKENS]), verbose=False)
+    ids = tokenizer.encode("".join(f"{text}\n" for text in texts[:_SAMPLE_TOKENS]), verbose=False)
     return torch.tensor([ids[: min(_SAMPLE_TOKENS, model.config.input_length)]])
 
 

@@ -180,7 +180,7 @@ def gpt_folder(bert, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("to", [name for name in TARGETS if name != "onnx"])
+@pytest.mark.parametrize("to", [name for name in TARGETS if name not in ("onnx", "gguf")])
 def test_a_loaded_model_gives_the_files_of_its_folder_and_stays_unchanged(to, gpt_folder, tmp_path, capfd, caplog):
     model = load(gpt_folder)[0].train()
     config = model.config.to_dict()
@@ -224,9 +224,10 @@ def test_the_tokenizer_beside_an_onnx_graph_returns_the_inputs_of_the_graph(bert
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"to": "gguf"}, "Unknown target 'gguf'. Choose from: tercet, transformers"),
+        ({"to": "tflite"}, "Unknown target 'tflite'. Choose from: tercet, transformers"),
         ({"to": "ctranslate2", "quantization": "int3"}, "Unknown quantization 'int3'"),
         ({"to": "transformers", "quantization": "int8"}, "--quantization needs --to ctranslate2 or onnx"),
+        ({"to": "onnx", "quantization": "q8_0"}, "--quantization needs --to gguf"),
         ({"to": "onnx", "sample_texts": ["red"]}, "needs --to onnx and --quantization"),
         ({"to": "onnx", "quantization": "int8", "sample_texts": []}, "holds no text"),
         ({"to": "ctranslate2"}, "pass its tokenizer too"),

@@ -1,5 +1,6 @@
 """`convert --to gguf` without llama.cpp: the file's contents, the checks, the refusals and the Modelfile."""
 
+import copy
 import dataclasses
 import logging
 import re
@@ -9,7 +10,7 @@ import gguf
 import pytest
 import torch
 from gguf_models import CASES, CORPUS, FAST, TEXTS, llama3_tokenizer, own_model, own_tokenizer, qwen_tokenizer
-from helpers import ROOT, small_model, write_lines
+from helpers import ROOT, close, small_model, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import processors
@@ -44,6 +45,15 @@ def test_each_model_gets_its_architecture_without_a_warning(case, convert, caplo
     make_model, make_tokenizer, architecture = CASES[case]
     assert value(convert(make_model(), make_tokenizer()), "general.architecture") == architecture
     assert [record.message for record in caplog.records if record.levelno >= logging.WARNING] == []
+
+
+def test_a_loaded_model_gives_the_file_of_its_folder_and_stays_unchanged(convert, tmp_path):
+    model = own_model(**FAST).train()
+    model.save_pretrained(tmp_path / "folder")
+    before = copy.deepcopy(model.state_dict())
+    assert convert(model).read_bytes() == convert(tmp_path / "folder", name="b.gguf", sample_texts="").read_bytes()
+    assert model.training
+    close(model.state_dict(), before, 0)
 
 
 def test_q8_0_rounds_the_matrices_whose_rows_are_whole_blocks(convert, caplog):
