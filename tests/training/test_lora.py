@@ -15,7 +15,7 @@ from stock_models import stock_model
 
 import tercet
 from tercet.architectures.loading import load
-from tercet.training.lora.adapters import Lora
+from tercet.training.lora.adapters import Lora, round_without_bias
 from tercet.training.lora.shared_tokens import share_tokens
 
 CHAT, ENCODER, TRANSLATOR = (str(ROOT / "tests/format_1" / name) for name in ("chat", "fill-mask", "translation"))
@@ -133,6 +133,16 @@ def test_a_forecaster_takes_adapters(tmp_path):
     adapted = peft.PeftModel.from_pretrained(base, tmp_path / "run/adapter")
     past = torch.randn(2, merged.config.context_length, len(merged.config.channels))
     close(adapted(past).prediction, merged(past).prediction, 1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("share", [-0.2, 0.0, 0.3])
+def test_rounding_keeps_a_change_that_is_smaller_than_a_step(dtype, share):
+    step = torch.finfo(dtype).eps
+    rounded = round_without_bias(torch.full((10_000,), 1.5 + share * step), dtype, torch.Generator().manual_seed(0))
+    steps = (rounded.double() - 1.5) / step
+    assert steps.abs().max() <= 1
+    assert steps.mean().item() == pytest.approx(share, abs=0.02)
 
 
 class NoteTypes(tercet.Callback):

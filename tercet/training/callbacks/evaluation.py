@@ -73,5 +73,7 @@ class ShowSamples(Callback):
     def on_evaluate(self, trainer: Trainer, step: Step, metrics: dict[str, Any]) -> None:
         figures = ", ".join(f"validation {name} {value:.4f}" for name, value in metrics.items())
         logger.info(f"Step {step.number}: {figures}")
+        if step.is_last and trainer.before:  # the final report shows samples, beside those from before training
+            return
         for sample in trainer.processor.samples(trainer.model, _sample_records(trainer)):
             logger.info(f"    {sample}")

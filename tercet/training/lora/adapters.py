@@ -82,16 +82,33 @@ def weights_to_train_whole(model: PreTrainedModel, base: StoredModel, has_new_to
 @torch.no_grad()
 def merge_adapters(model: PreTrainedModel, dtype: torch.dtype) -> None:
     """Replace each adapted matrix W by W + (α / r)·B·A, and round every weight to what `dtype` can hold."""
+    generator = torch.Generator().manual_seed(0)
     for name, module in list(model.named_modules()):
         if isinstance(module, FusedLoraLinear):
             linear: Any = module.get_base_layer()
-            linear.weight.data = (linear.weight + module.get_delta_weight(ADAPTER)).to(linear.weight.dtype)
+            merged = linear.weight + module.get_delta_weight(ADAPTER)
+            linear.weight.data = round_without_bias(merged, dtype, generator).to(linear.weight.dtype)
             linear.__class__ = FrozenLinear
             linear._forward_pre_hooks, linear._forward_hooks = module._forward_pre_hooks, module._forward_hooks
             model.set_submodule(name, linear)
     del model.peft_config
     for weight in model.parameters():
-        weight.data = weight.to(dtype).to(weight.dtype)
+        if weight.dtype != dtype:
+            weight.data = round_without_bias(weight.data, dtype, generator).to(weight.dtype)
+
+
+def round_without_bias(values: Tensor, dtype: torch.dtype, generator: torch.Generator) -> Tensor:
+    """Round each value up or down at random, so that it is right on average (stochastic rounding).
+
+    An adapter's change to a weight is often less than half a step of bf16. Rounding to the nearest would undo it.
+    """
+    nearest = values.to(dtype)
+    if torch.equal(nearest.float(), values):
+        return nearest
+    error = values - nearest
+    other = nearest.nextafter(error.sign().to(dtype) * torch.finfo(dtype).max)
+    draws = torch.rand(values.shape, generator=generator).to(values.device)
+    return torch.where(draws * (other - nearest).abs() < error.abs(), other, nearest)
 
 
 def _blocks(model: PreTrainedModel) -> nn.ModuleList:
