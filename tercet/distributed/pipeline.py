@@ -64,6 +64,11 @@ class PipelineParallel(SplitModel):
         tied_names = model.all_tied_weights_keys if self.is_first or self.is_last else ()
         self.tied_weights = [model.get_parameter(name) for name in tied_names]
         self.copied_names = {names[id(weight)] for weight in self.tied_weights} if self.is_last else set()
+        # Every stage holds the table of a relative bias. Here too the first stage's copy counts.
+        table = model.base_model.relative_bias
+        self.shared_weights = [] if table is None else [table.weight]
+        if not self.is_first:
+            self.copied_names |= {names[id(weight)] for weight in self.shared_weights}
 
         def drop_unless_own(block: Block) -> None:
             layer = list(model.base_model.layers).index(block)
@@ -153,6 +158,9 @@ class PipelineParallel(SplitModel):
         for weight in self.tied_weights:
             if weight.requires_grad:
                 dist.all_reduce(weight.grad, group=self.end_group)
+        for weight in self.shared_weights:
+            if weight.requires_grad:
+                dist.all_reduce(weight.grad, group=self.mesh.get_group("stage"))
         if self.shard.replicas > 1:
             gradients = [weight.grad for weight in self.weights.values() if weight.grad is not None]
             _sum_in_buckets(gradients, self.replica_group)

@@ -13,19 +13,20 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from tokenizers import normalizers
 from torch import Tensor
-from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoTokenizer, BertTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import logging
 
 from ..errors import TercetError
 from ..modeling.backbone.upload_files import TOKENIZER_SETTINGS
 from ..utils.hub_files import find_file, pin_revision, split_revision
 from ..utils.logging import without_transformers_bars
+from .bert_tokenizer import for_generator, is_generator_with_bert_tokenizer
 
 # What the public functions accept: a folder, a Hub name or the loaded object.
 ModelArgument: TypeAlias = str | os.PathLike[str] | PreTrainedModel
 TokenizerArgument: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase | None
 
-_VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model")
+_VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model", "spiece.model")
 
 
 def read_json_file(name: str, filename: str) -> dict[str, Any] | None:
@@ -102,13 +103,16 @@ def load_tokenizer(name: str, lowercase: bool = False) -> PreTrainedTokenizerBas
     for filename in TOKENIZER_SETTINGS:  # transformers would silently do without one whose download fails
         find_file(pinned, filename)
     location, revision = split_revision(pinned)
+    config, tokenizer_config = (read_json_file(pinned, file) or {} for file in ("config.json", "tokenizer_config.json"))
+    is_borrowed = is_generator_with_bert_tokenizer(pinned, config, tokenizer_config)
+    kind = BertTokenizer if is_borrowed else AutoTokenizer
     try:
-        tokenizer = AutoTokenizer.from_pretrained(location, revision=revision, trust_remote_code=False)
+        tokenizer = kind.from_pretrained(location, revision=revision, trust_remote_code=False)
     except (OSError, ValueError, ImportError) as error:
         raise TercetError(f"Cannot load the tokenizer of {name}: {' '.join(str(error).split())[:300]}") from error
     if lowercase:
         _make_lowercase(tokenizer, name)
-    return tokenizer
+    return for_generator(tokenizer, config["model_type"]) if is_borrowed else tokenizer
 
 
 def _make_lowercase(tokenizer: PreTrainedTokenizerBase, name: str) -> None:

@@ -103,18 +103,21 @@ class MemoryModel:
         """Return the bytes that a block saves for its backward pass."""
         config = self.model.config
         width = config.hidden_size
+        heads_width = config.num_attention_heads * config.head_dim
         narrow = 2 if self.runtime.precision in ("bf16", "fp16") else _FLOAT
         attentions = 1 if block.cross_attn is None else 2
         sublayers = attentions + 1
         inner_tensors = 4 if config.feed_forward == "gated" else 1 if config.hidden_act == "relu" else 2
         total = sublayers * width * (_FLOAT + narrow)  # each norm's input and output
-        total += attentions * width * (6 if config.qk_norm else 4) * (_FLOAT if self.on_cpu else narrow)
+        total += attentions * heads_width * (6 if config.qk_norm else 4) * (_FLOAT if self.on_cpu else narrow)
         total += inner_tensors * config.intermediate_size * narrow
         if config.dropout > 0:
             total += sublayers * width * (narrow if self.on_cpu else 1)  # the masks
         if self.on_cpu and config.attention_dropout > 0:
             # Torch's fused attention has no dropout on a CPU, so the weights, their mask and their product are saved.
             total += 3 * attentions * config.num_attention_heads * self.length * _FLOAT
+        elif config.position_encoding == "relative":  # the masked bias on a GPU, and the weights on a CPU
+            total += config.num_attention_heads * self.length * _FLOAT
         return total
 
 

@@ -130,7 +130,7 @@ def freeze_layers(model: PreTrainedModel, count: int, train_token_embeddings: bo
     if count > len(stack.layers):
         raise TercetError(f"--frozen_layers is {count}, but the model has {len(stack.layers)} layers.")
     logger.info(f"The lowest {count} of {len(stack.layers)} layers are frozen. To train all, pass --frozen_layers 0.")
-    embeddings = [module for name, module in stack.named_children() if name.startswith("embed_")]
+    embeddings = [module for name, module in stack.named_children() if name.startswith(("embed_", "relative_"))]
     frozen = nn.ModuleList([*embeddings, *stack.layers[:count]]).requires_grad_(False)
     stack.embed_tokens.requires_grad_(train_token_embeddings)
     turn_off_dropout(frozen)  # a layer that learns nothing needs none

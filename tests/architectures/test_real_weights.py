@@ -1,8 +1,11 @@
 """Real checkpoints. `benchmarks/real_weights.py` goes through the larger ones."""
 
+import shutil
+
 import pytest
 import torch
 from helpers import write_lines
+from huggingface_hub import hf_hub_download
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 import tercet
@@ -44,6 +47,15 @@ def test_t5_gives_the_stock_logits_and_a_whole_translation(name, tmp_path):
     written = stock.generate(**tokenizer(text, return_tensors="pt"), max_new_tokens=100)[0]
     assert len(written) > 21  # transformers' default limit
     assert tercet.translate(tmp_path, [text]) == [tokenizer.decode(written, skip_special_tokens=True)]
+
+
+def test_a_tokenizer_that_is_only_a_sentencepiece_file_loads_as_mt5_has_it(tmp_path):
+    from tercet.hub.download import load_tokenizer
+
+    shutil.copy(hf_hub_download("google-t5/t5-small", "spiece.model"), tmp_path)
+    (tmp_path / "config.json").write_text('{"model_type": "mt5", "tokenizer_class": "T5Tokenizer"}')
+    expected = AutoTokenizer.from_pretrained("google-t5/t5-small").encode("Das Haus ist schön.")
+    assert load_tokenizer(str(tmp_path)).encode("Das Haus ist schön.") == expected
 
 
 def test_fill_mask_on_bert_base_chinese(cli):

@@ -50,6 +50,7 @@ def cases(files, bert, tmp_path_factory):
         "seq2seq": case("seq2seq", files.pairs, parts="position_encoding=learned,", gradient_accumulation_steps=3),
         "bert": case("bert", files.text),
         "gpt": case("gpt", files.text, save_steps=10, eval_steps=7, gradient_checkpointing=True),
+        "relative": case("gpt", files.text, parts="position_encoding=relative,head_dim=4,"),
         "pairs": case("bert", files.text, **paper, gradient_accumulation_steps=2),
         "deep": case("gpt", files.text, depth=13, batch_tokens=416, **paper),
         "epochs": case("gpt", rows("chat"), batch_tokens=40, max_steps=None, num_train_epochs=0.3),  # one row a batch
@@ -69,7 +70,7 @@ def alone(cases, tmp_path_factory):
 
 
 PAIRINGS = [
-    *((name, mode) for name in ("bert", "gpt", "pairs", "epochs", "classify") for mode in MODES),
+    *((name, mode) for name in ("bert", "gpt", "relative", "pairs", "epochs", "classify") for mode in MODES),
     *((name, mode) for name in ("seq2seq", "tag", "qa", "forecast") for mode in ("ddp", "fsdp")),
 ]
 
