@@ -103,7 +103,7 @@ def test_a_forecaster_tells_the_order_of_its_patches_from_the_bias():
 
 
 def test_patterns_that_compute_their_own_scores_are_refused():
-    with pytest.raises(tercet.TercetError, match="'relative'.*attention_pattern 'lsh'"):
+    with pytest.raises(tercet.TercetError, match=r"'relative'.*attention_pattern 'lsh'"):
         tercet.TercetBertConfig(position_encoding="relative", attention_pattern="lsh")
-    with pytest.raises(tercet.TercetError, match="'relative'.*attention_pattern 'mine'"):
+    with pytest.raises(tercet.TercetError, match=r"'relative'.*attention_pattern 'mine'"):
         tercet.TercetGPTConfig(position_encoding="relative", attention_pattern="mine", part_files={"mine": "mine.py"})
