@@ -1,5 +1,6 @@
 """Defines the config fields that all model families share, and checks their values."""
 
+import sys
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from huggingface_hub.dataclasses import strict
@@ -11,6 +12,7 @@ from .presets import preset_fields
 
 FORMAT_VERSION = 1
 
+_LORA_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
 _FIXED_CHOICES = {
     "norm_placement": ("pre", "post"),
     "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
@@ -157,6 +159,12 @@ class TercetConfig(PreTrainedConfig):
             "sliding_attention" if self.window_of(layer) and not self.is_encoder_decoder else "full_attention"
             for layer in range(self.num_hidden_layers)
         ]
+
+    def to_dict(self) -> dict[str, Any]:
+        """Also tell PEFT, if it is loaded, which layers get adapters. PEFT calls this just before it looks them up."""
+        if table := getattr(sys.modules.get("peft.utils"), "TRANSFORMERS_MODELS_TO_LORA_TARGET_MODULES_MAPPING", None):
+            table.setdefault(self.model_type, _LORA_TARGETS)
+        return super().to_dict()
 
     def for_embeddings(self) -> Self:
         """Return the config for building the embeddings. Its `hidden_size` is their width."""
