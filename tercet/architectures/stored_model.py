@@ -154,7 +154,7 @@ class StoredModel:
             model = kind.from_pretrained(None, config=config, state_dict=state_dict, dtype=torch.float32)
         model.name_or_path = model.config.name_or_path = ""  # transformers has set them to "None"
         if model.can_generate():
-            model.generation_config = self._generation_config()
+            model.generation_config = self._generation_config(config)
         return model
 
     def _weights_for(self, model: PreTrainedModel) -> dict[str, Tensor]:
@@ -195,14 +195,19 @@ class StoredModel:
         if missing:
             logger.info(f"These weights are new, and start at random: {_list_some(missing)}.")
 
-    def _generation_config(self) -> GenerationConfig:
-        """Return the model's generation settings, without those that are invalid."""
+    def _generation_config(self, config: TercetConfig) -> GenerationConfig:
+        """Return the model's generation settings, without those that are invalid. `config` may change the tokens."""
         settings = self.generation_settings
+        names = ("bos_token_id", "eos_token_id")
+        token_ids = {
+            name: getattr(config, name) for name in names if getattr(config, name) != getattr(self.config, name)
+        }
         if settings is None:  # old checkpoints keep the settings in config.json
             settings = read_json_file(self.name, "generation_config.json") or read_settings(self.name)
-            if token_ids := _bert_token_ids(self.name):
-                forces_end = settings.get("forced_eos_token_id") is not None
-                settings |= token_ids | {"forced_eos_token_id": token_ids["eos_token_id"] if forces_end else None}
+            token_ids = _bert_token_ids(self.name) | token_ids
+        if "eos_token_id" in token_ids and settings.get("forced_eos_token_id") is not None:
+            token_ids["forced_eos_token_id"] = token_ids["eos_token_id"]
+        settings = settings | token_ids
         if self.config.stock_model_type in ("t5", "mt5") and "max_new_tokens" not in settings:
             # Their files name no length, so transformers would stop each output after 20 tokens.
             settings = {"max_length": self.config.max_position_embeddings} | settings

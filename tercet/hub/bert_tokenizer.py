@@ -15,6 +15,8 @@ def is_generator_with_bert_tokenizer(name: str, config: dict[str, Any], tokenize
     """Return whether a stock GPT-2 or BART names BERT's tokenizer, or names none and has BERT's vocabulary file."""
     if config.get("model_type") not in GENERATOR_TYPES:
         return False
+    if any(class_name.endswith("Classification") for class_name in config.get("architectures") or ()):
+        return False  # a classifier has learnt to read the closing `[SEP]`
     if class_name := tokenizer_config.get("tokenizer_class") or config.get("tokenizer_class"):
         return class_name.startswith("Bert")
     return find_file(name, "vocab.txt") is not None and find_file(name, "vocab.json") is None

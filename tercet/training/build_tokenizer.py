@@ -11,6 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.corpus.scan import CorpusScan
 from ..distributed.collectives import run_on_rank_zero
+from ..hub.bert_tokenizer import for_generator
 from ..hub.download import load_tokenizer
 from ..options.groups import TokenizerOptions
 from ..tasks.base import Task
@@ -51,6 +52,8 @@ def build_tokenizer(
 
     if not start.is_pretrained:
         set_special_tokens(tokenizer, start.family)
+    elif start.family != "bert" and tokenizer.eos_token is None and tokenizer.cls_token and tokenizer.sep_token:
+        tokenizer = for_generator(tokenizer, "gpt2" if start.family == "gpt" else "bart")  # given apart from the model
     elif tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     sample = texts[:: 1 + len(texts) // _MAX_CHECKED_TEXTS]

@@ -15,6 +15,7 @@ from ..options.fields import with_defaults
 from ..options.groups import MIN_SEQ_LENGTH, ModelOptions, OptimizationOptions
 from ..options.values import refuse_unknown
 from ..tasks.base import ModelNeeds
+from ..tokenization.tokenizer_classes import TercetWordPieceTokenizer
 from .build_model import ModelSpec
 from .defaults.model_size import choose_preset, fast_architecture, shrink_below_tiny
 from .defaults.recipes import FAMILY_DEFAULTS, Shape
@@ -115,6 +116,11 @@ def _token_fields(tokenizer: PreTrainedTokenizerBase | None, start: StartingPoin
         return {}
     values = {"pad_token_id": tokenizer.pad_token_id}
     if start.is_pretrained:
+        # The config of a GPT-2 or BART with BERT's tokenizer often has the English original's ids.
+        if start.config and start.family != "bert" and isinstance(tokenizer, TercetWordPieceTokenizer):
+            values["eos_token_id"] = tokenizer.eos_token_id
+            if (start.config.bos_token_id or 0) >= start.config.vocab_size:
+                values["bos_token_id"] = tokenizer.bos_token_id
         return values
     bos_is_eos = FAMILY_DEFAULTS[start.family].bos_is_eos
     values["bos_token_id"] = tokenizer.eos_token_id if bos_is_eos else tokenizer.bos_token_id
