@@ -93,9 +93,9 @@ def test_a_loaded_stock_model_is_imported(name, tokenizer):
 
 
 def test_other_objects_are_refused_by_name(tokenizer):
-    t5 = hf.T5Model(hf.T5Config(vocab_size=8, d_model=8, d_kv=4, d_ff=8, num_layers=1, num_heads=2))
-    with pytest.raises(tercet.TercetError, match="a t5 model"):
-        load(t5, tokenizer=tokenizer)
+    xlnet = hf.XLNetModel(hf.XLNetConfig(vocab_size=8, d_model=8, d_inner=8, n_layer=1, n_head=2))
+    with pytest.raises(tercet.TercetError, match="a xlnet model"):
+        load(xlnet, tokenizer=tokenizer)
     with pytest.raises(tercet.TercetError, match="not a Linear"):
         load(torch.nn.Linear(1, 1), tokenizer=tokenizer)
 
