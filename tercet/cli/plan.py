@@ -34,9 +34,10 @@ def run(as_json: bool, **options: Any) -> None:
 
 
 def _format(modes: dict[str, Any], even_stage_counts: list[int], **plan: Any) -> str:
+    uses_lora = plan["trained_parameters"] != plan["parameters"]
     lines = [
         "{family}: {layers} layers of width {hidden_size:,}, and {vocab_size:,} tokens in the vocabulary",
-        "Parameters: {parameters:,}",
+        "Parameters: {parameters:,}" + (", and {trained_parameters:,} in the adapters" if uses_lora else ""),
         "FLOPs per token, forward and backward: {operations_a_token:,}",
         "A batch: {batch_tokens:,} tokens in examples of {max_seq_length:,}; {optimizer}, {precision}",
     ]

@@ -4,4 +4,5 @@ FAMILIES = ("seq2seq", "bert", "gpt")  # each is pretrained by the task of the s
 PLAN_OPTIONS = (
     *("preset", "config_overrides", "recipe", "vocab_size", "max_seq_length"),
     *("batch_tokens", "gradient_accumulation_steps", "optimizer", "precision", "gradient_checkpointing"),
+    *("lora_r", "lora_target_modules"),
 )

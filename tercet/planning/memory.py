@@ -16,7 +16,7 @@ from ..training.defaults.hyperparameters import Hyperparameters
 from ..training.optim.muon import matrices_at_once
 from ..training.optim.optimizers import goes_to_muon
 
-_FLOAT = 4  # bytes. Weights, gradients and optimizer state are fp32 under either precision.
+_FLOAT = 4  # bytes. Weights that learn, gradients and optimizer state are fp32 under either precision.
 _HEAP_FACTOR = 1.5  # what glibc's heap takes for short-lived tensors, over their size. It was measured.
 
 
@@ -35,13 +35,15 @@ class MemoryModel:
         self.blocks = {name: module for name, module in model.named_modules() if isinstance(module, Block)}
 
     def data_parallel(self, devices: int) -> float:
-        buckets = _FLOAT * _elements(self.weights.values()) if devices > 1 else 0  # DDP's copy of the gradients
+        buckets = (
+            _FLOAT * _elements(_learning(self.weights).values()) if devices > 1 else 0
+        )  # DDP's copy of the gradients
         return self._peak(self.weights, self._activations(self.blocks.values(), self._tokens(devices))) + buckets
 
     def fsdp(self, devices: int) -> float:
         """Count as whole the weights outside the blocks and two blocks, each with a gradient and copies to send."""
-        sizes = [_elements(block.parameters()) for block in self.blocks.values()]
-        gathered = _FLOAT * 4 * (_elements(self.weights.values()) - sum(sizes) + 2 * max(sizes))
+        sizes = [_gathered_bytes(block.parameters()) for block in self.blocks.values()]
+        gathered = _gathered_bytes(self.weights.values()) - sum(sizes) + 2 * max(sizes)
         activations = self._activations(self.blocks.values(), self._tokens(devices))
         return self._peak(self.weights, activations + gathered, shards=devices)
 
@@ -76,15 +78,17 @@ class MemoryModel:
         return math.ceil(rows / replicas / (micro_batches or self.hyper.gradient_accumulation_steps)) * self.length
 
     def _peak(self, weights: dict[str, Tensor], activations: float, shards: int = 1) -> float:
-        """Add the weights, their gradients, and one state tensor under Muon or two under Adam.
+        """Add the weights and, for those that learn, a gradient and one state tensor under Muon or two under Adam.
 
         Muon works after the backward pass, so only the larger of its scratch space and the activations counts.
         """
+        frozen = sum(weight.nbytes for weight in weights.values() if not weight.requires_grad)
+        weights = _learning(weights)
         shapes = Counter(one.shape for name, one in weights.items() if goes_to_muon(name, one, self.hyper.optimizer))
         state = 4 * _elements(weights.values()) - sum(count * shape.numel() for shape, count in shapes.items())
         at_once = (min(count, matrices_at_once(shape, self.on_cpu)) * shape.numel() for shape, count in shapes.items())
         short_lived = max(activations, 4 * _FLOAT * max(at_once, default=0))
-        return _FLOAT * state / shards + short_lived * (_HEAP_FACTOR if self.on_cpu else 1)
+        return (frozen + _FLOAT * state) / shards + short_lived * (_HEAP_FACTOR if self.on_cpu else 1)
 
     def _activations(self, blocks: Iterable[Block], tokens: int, with_head: bool = True) -> float:
         config = self.model.config
@@ -96,7 +100,8 @@ class MemoryModel:
         total = tokens * (per_token + max(saved) / 2)  # the backward pass of a block needs half as much again
         if with_head:
             rows = min(tokens * scored_share(self.model), rows_per_chunk(config.vocab_size, self.on_cpu))
-            total += _FLOAT * config.vocab_size * (2 * rows + 2 * config.hidden_size)
+            gradients = 2 if self.model.lm_head.weight.requires_grad else 0
+            total += _FLOAT * config.vocab_size * (2 * rows + gradients * config.hidden_size)
         return total
 
     def _saved_per_token(self, block: Block) -> float:
@@ -119,6 +124,15 @@ class MemoryModel:
         elif config.position_encoding == "relative":  # the masked bias on a GPU, and the weights on a CPU
             total += config.num_attention_heads * self.length * _FLOAT
         return total
+
+
+def _learning(weights: dict[str, Tensor]) -> dict[str, Tensor]:
+    return {name: weight for name, weight in weights.items() if weight.requires_grad}
+
+
+def _gathered_bytes(weights: Iterable[Tensor]) -> int:
+    """Count each weight with its copy in transit, and as much again for a gradient."""
+    return sum(weight.nbytes * (4 if weight.requires_grad else 2) for weight in weights)
 
 
 def _elements(weights: Iterable[Tensor]) -> int:

@@ -7,7 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ..architectures.stored_model import model_class, read_config
+import torch
+from transformers import PreTrainedModel
+
+from ..architectures.stored_model import model_class, read_config, read_settings
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.presets import PRESETS, SIZES
@@ -25,7 +28,7 @@ from ..tasks.registry import ALL_OPTIONS, TASKS
 from ..tokenization.trainers import LARGEST_VOCABULARY
 from ..training.arguments.request import RunRequest
 from ..training.choose_model import adapt_config, checked_overrides, design_config
-from ..training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
+from ..training.defaults.hyperparameters import LORA_FLOPS_SHARE, ModelFacts, choose_hyperparameters
 from ..training.defaults.workload import Workload
 from . import FAMILIES, PLAN_OPTIONS
 from .memory import MemoryModel
@@ -42,7 +45,7 @@ def plan(
     cpu: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
-    """Calculate what pretraining a configuration would need, without allocating the model.
+    """Calculate what training a configuration would need, without allocating the model.
 
     Args:
         model: A folder, a Hub name or a config.json. Without one, give `preset` or `config_overrides`.
@@ -76,11 +79,15 @@ def plan(
     request = RunRequest.from_values(TASKS[family], defaults | values)
     needs = request.task_spec.load().from_data(request.task, RunSources(), request.model).describe([])
     config, model_options = _make_config(request, family, pretrained, needs)
-    facts = ModelFacts(config, "fine-tuning" if pretrained else request.model.recipe, max_epochs=1)
+    uses_lora = bool(request.model.lora_r)
+    facts = ModelFacts(config, "fine-tuning" if pretrained else request.model.recipe, max_epochs=1, uses_lora=uses_lora)
     hyper = choose_hyperparameters(request.optimization, facts, _LARGE_CORPUS, validation_tokens=0)
     length = model_options.max_seq_length or 0
     on_meta = build_on_meta(model_class(family, needs.head), config)
     flops = TokenFlops.of_model(on_meta, length)
+    parameters = on_meta.num_parameters()
+    if location and uses_lora:
+        _add_adapters(on_meta, request.model, location)
     memory = MemoryModel(on_meta, hyper, request.runtime, length, cpu)
 
     def mode(size: float, *more_flags: str) -> dict[str, Any]:
@@ -105,8 +112,9 @@ def plan(
         "layers": depth,
         "hidden_size": config.hidden_size,
         "vocab_size": config.vocab_size,
-        "parameters": on_meta.num_parameters(),
-        "operations_a_token": round(flops.total),
+        "parameters": parameters,
+        "trained_parameters": on_meta.num_parameters(only_trainable=True),
+        "operations_a_token": round(flops.total * (LORA_FLOPS_SHARE if uses_lora else 1)),
         "devices": devices,
         "max_seq_length": length,
         "batch_tokens": hyper.batch_tokens,
@@ -121,8 +129,24 @@ def plan(
 def _read_model_config(location: str | None, values: Mapping[str, Any]) -> TercetConfig | None:
     if not (location or values.get("preset") or values.get("config_overrides")):
         raise TercetError("Give either a model (or its config.json), or --preset or --config_overrides.")
+    if values.get("lora_r") and not location:
+        raise TercetError("--lora_r needs a pretrained model. Give its folder, its Hub name or its config.json.")
     check_combinations({"model_name_or_path": location, **values})
     return read_config(location) if location else None
+
+
+def _add_adapters(model: PreTrainedModel, options: ModelOptions, location: str) -> None:
+    """Add LoRA's weights on the meta device, and give the frozen matrices the type that the model's config names."""
+    from ..training.lora.adapters import Lora  # loads PEFT
+
+    assert options.lora_r
+    with torch.device("meta"):
+        Lora.for_model(model, options.lora_r, options.lora_alpha, options.lora_target_modules).add_to(model)
+    settings = read_settings(location)
+    if (settings.get("dtype") or settings.get("torch_dtype")) in ("bfloat16", "float16"):
+        for name, weight in model.named_parameters():
+            if ".layers." in name and weight.ndim == 2 and not weight.requires_grad:
+                weight.data = weight.data.bfloat16()
 
 
 def _family_of(preset: str | None) -> str:
@@ -143,6 +167,7 @@ def _flags(given: Mapping[str, Any], location: str | None) -> list[str]:
     flags = []
     for name, value in given.items():
         text = ",".join(f"{key}={item}" for key, item in value.items()) if isinstance(value, dict) else str(value)
+        text = ",".join(value) if isinstance(value, list) else text
         flags += [f"--{name}", text]
     if location:
         flags += ["--model_name_or_path", str(Path(location).parent) if Path(location).is_file() else location]

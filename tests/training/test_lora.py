@@ -258,3 +258,19 @@ def test_a_run_without_lora_removes_an_earlier_adapter(tmp_path):
 def test_options_that_cannot_work_are_refused(options, message, tmp_path):
     with pytest.raises(tercet.TercetError, match=message):
         fine_tune("chat", CHAT, tmp_path, **options)
+
+
+def test_plan_counts_the_adapters_and_the_frozen_weights(tmp_path):
+    base = saved_stock("LlamaForCausalLM", tmp_path, torch.bfloat16)
+    config = peft.LoraConfig(r=2, target_modules=["q_proj", "up_proj"])
+    adapted = peft.get_peft_model(hf.AutoModelForCausalLM.from_pretrained(base), config)
+    plan = tercet.plan(base, lora_r=2, lora_target_modules=["q_proj", "up_proj"])
+    assert plan["trained_parameters"] == adapted.get_nb_trainable_parameters()[0]
+    assert "--lora_r 2 --lora_target_modules q_proj,up_proj" in plan["modes"]["data_parallel"]["command"]
+
+    hf.LlamaConfig(dtype="bfloat16").save_pretrained(tmp_path / "7b")
+    options = {"devices": 2, "gradient_checkpointing": True, "batch_tokens": 1024}
+    full, lora = (tercet.plan(tmp_path / "7b", lora_r=rank, **options) for rank in (None, 16))
+    assert full["modes"]["data_parallel"]["bytes_a_device"] > 16 * full["parameters"]
+    bytes_a_weight = {name: mode["bytes_a_device"] / lora["parameters"] for name, mode in lora["modes"].items()}
+    assert 1 < bytes_a_weight["2_stages"] < bytes_a_weight["fsdp"] < 2 < bytes_a_weight["data_parallel"] < 2.5
