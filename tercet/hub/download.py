@@ -26,6 +26,7 @@ from .bert_tokenizer import for_generator, is_generator_with_bert_tokenizer
 ModelArgument: TypeAlias = str | os.PathLike[str] | PreTrainedModel
 TokenizerArgument: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase | None
 
+TRAINED_WEIGHTS = "trained.safetensors"  # what a LoRA checkpoint holds in place of model.safetensors
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model", "spiece.model")
 
 
@@ -68,6 +69,11 @@ def weight_files(name: str) -> list[Path]:
                     raise TercetError(f"{name} lacks {shard}, which holds some of its weights.")
                 paths.append(path)
             return paths
+    if Path(name, TRAINED_WEIGHTS).is_file():
+        raise TercetError(
+            f"{name} is a LoRA checkpoint, which lacks the frozen weights. The whole model is in the run's output "
+            "folder once the run has ended. To end it, go on with --resume_from_checkpoint latest."
+        )
     raise TercetError(f"{name} has no weights: neither model.safetensors nor pytorch_model.bin.")
 
 

@@ -86,6 +86,8 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
         _description(config, metrics, base_model),
         _usage_section(config, origin.languages, has_chat_template=Path(folder, "chat_template.jinja").exists()),
     ]
+    if Path(folder, "adapter/adapter_config.json").is_file():
+        sections.append("The model was fine-tuned with LoRA. `adapter/` holds the adapter alone, for PEFT.")
     if "steps" in metrics:
         sections.append(_results_section(metrics, origin.held_out))
     if "verdict" in metrics:

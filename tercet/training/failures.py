@@ -42,6 +42,7 @@ def _explain(error: Exception) -> str | None:
     cause = error.__cause__ or error  # a pipeline stage wraps its errors
     if is_out_of_memory(cause):
         cure = "Raise --gradient_accumulation_steps, or in a new run lower --max_seq_length or --preset."
+        cure += " A pretrained model takes far less with --lora_r 16."
         return f"The memory ran out. {cure}"
     if re.search("Connection (closed|reset) by peer|Broken pipe", str(cause)) and dist.is_initialized():
         return "Another process of this run has ended, so this one ends too."

@@ -217,6 +217,8 @@ def test_resuming_needs_the_same_base_model_wherever_it_is(tmp_path):
     base = shutil.copytree(CHAT, tmp_path / "base")
     fine_tune("chat", base, tmp_path)
     resume = {"output_dir": tmp_path / "run", "resume_from_checkpoint": "latest", "max_steps": 5}
+    with pytest.raises(tercet.TercetError, match="is a LoRA checkpoint"):
+        tercet.generate(tmp_path / "run/checkpoints/step-00000004", "Anna")
     moved = base.rename(tmp_path / "moved")
     with pytest.raises(tercet.TercetError, match="needs its base model"):
         tercet.train("gpt", **resume)

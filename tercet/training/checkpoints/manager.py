@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ...errors import TercetError
+from ...hub.download import TRAINED_WEIGHTS
 from ...utils.files import backup_path, checksum, flush, list_files, writing
 from ...utils.logging import logger
 from ...utils.own_files import own_files
@@ -20,7 +21,6 @@ from .records import LOGS, copy_records
 CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
 _CHECKSUMS = "checksums.json"
-TRAINED_WEIGHTS = "trained.safetensors"  # in place of model.safetensors, under LoRA
 _WEIGHTS = ("model.safetensors", TRAINED_WEIGHTS, "best.safetensors")
 _FOLDER_NAME = re.compile(r"step-(\d+)")
 

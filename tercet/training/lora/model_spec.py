@@ -14,11 +14,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...architectures.stored_model import StoredModel
 from ...configuration.base_config import TercetConfig
 from ...errors import TercetError
-from ...hub.download import read_json_file
+from ...hub.download import TRAINED_WEIGHTS, read_json_file
 from ...modeling.backbone.weight_init import build_on_meta
 from ...utils.logging import logger
 from ..build_model import ModelSpec
-from ..checkpoints.manager import TRAINED_WEIGHTS
 from .adapter_folder import write_adapter
 from .adapters import Lora, merge_adapters, weights_to_train_whole
 from .base_model import checksum_of, dtype_of, open_base_model, put_half_matrices, without_half_matrices
