@@ -337,3 +337,13 @@ def test_a_run_records_the_commit_of_its_revision_and_uploads_regional_languages
     card = ModelCard(hub.at["owner/tuned"].files["README.md"].decode()).data
     assert (card.base_model, card.language, card.language_bcp47) == ("owner/base", ["zh"], ["zh-CN"])
     hub.tercet("generate", "owner/base", "red", "--revision", "v1", "--max_new_tokens", 2)
+
+
+def test_the_adapter_of_a_lora_run_is_uploaded_and_goes_with_its_model(hub, gpt, files, tmp_path):
+    flags = "--model_name_or_path", gpt.folder, "--lora_r", 2, "--max_steps", 1, "--output_dir", tmp_path / "tuned"
+    hub.tercet("train", "gpt", "--train_file", files.text, *flags, "--push_to_hub")
+    uploaded = hub.at["owner/tuned"].files
+    assert {"adapter/adapter_config.json", "adapter/adapter_model.safetensors"} < set(uploaded)
+    assert not any(gpt.folder.encode() in content for content in uploaded.values())
+    hub.tercet("push", gpt.folder, "tuned")
+    assert not [name for name in hub.at["owner/tuned"].files if name.startswith("adapter")]
