@@ -12,6 +12,7 @@ class Glossary:
 
     def __init__(self, translations: Mapping[str, str]) -> None:
         self.translations = dict(translations)
+        self.is_used = False  # whether any term has been found
         self._lengths: dict[str, set[int]] = defaultdict(set)  # of the terms, by their first letter
         for term in translations:
             self._lengths[term[0].lower()].add(len(term))
@@ -32,8 +33,9 @@ class Glossary:
             if start < end or character.lower() not in self._lengths or not _is_edge(text, start):
                 continue
             for length in sorted(self._lengths[character.lower()], reverse=True):
-                found = text[start : start + length]
+                found = text[start : start + length].replace("\u00a0", " ")
                 if (translation := self._translate(found)) and _is_edge(text, start + length):
+                    self.is_used = True
                     end = start + len(found)
                     yield (start, end), Protected(translation, Role.WORD, may_move=True)
                     break

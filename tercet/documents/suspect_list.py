@@ -19,6 +19,7 @@ class SuspectList:
     file: str | os.PathLike[str] | None = None
     checked: int = 0
     suspects: int = 0
+    unshown: list[str] = field(default_factory=list)  # the lines wait, or they would break into the progress bar
     rows: list[Sequence[str]] = field(default_factory=list)  # kept only for the file
 
     def add(self, location: str, doubts: Sequence[str], source: str, translation: str) -> None:
@@ -28,12 +29,17 @@ class SuspectList:
             return
         self.suspects += 1
         if self.suspects <= _MAX_SHOWN:
-            logger.warning(f"Check {location}: {'; '.join(doubts)}.")
+            self.unshown.append(f"Check {location}: {'; '.join(doubts)}.")
         if self.file is not None:
             self.rows.append((location, "; ".join(doubts), source, translation))
 
+    def show(self) -> None:
+        while self.unshown:
+            logger.warning(self.unshown.pop(0))
+
     def finish(self) -> None:
-        """Write the file, and say how many translations are suspect."""
+        """Show the list, write the file, and say how many translations are suspect."""
+        self.show()
         summary = f"{self.suspects:,} of {self.checked:,} translations are suspect."
         if self.file is not None:
             with replacing_file(self.file) as path:

@@ -10,8 +10,7 @@ from ..pipelines.text_translator import Output, Translation
 from ..pipelines.translator_facts import TranslatorFacts
 from ..tokenization.boundaries import text_size
 
-MIN_CONFIDENCE = 0.4  # the geometric mean of the probabilities of an output's tokens
-
+_MIN_CONFIDENCE = 0.4  # the geometric mean of the probabilities of an output's tokens
 _MAX_RATIO = 1.8  # by which an output may be longer or shorter than was usual in training
 _MAX_RATIO_IF_UNKNOWN = 2.5  # for a model that has not recorded what was usual
 _SLACK = 10  # added to both sizes, since short texts vary more
@@ -29,6 +28,9 @@ def find_doubts(source: Parts, translation: Translation, facts: TranslatorFacts)
         doubts += [f"the number {number} is missing" for number in lost]
     for text, output in translation.steps:
         doubts += _doubts_of_step(text, output, facts)
+    scores = [output.score for _, output in translation.steps if output.score is not None]
+    if (confidence := math.exp(min(scores, default=0))) < _MIN_CONFIDENCE:
+        doubts.append(f"low confidence ({confidence:.2f})")
     return list(dict.fromkeys(doubts))
 
 
@@ -45,8 +47,6 @@ def _doubts_of_step(text: str, output: Output, facts: TranslatorFacts) -> Iterat
             yield f"the output is far {'longer' if ratio > 1 else 'shorter'} than is usual"
     if output.source_tokens > facts.input_length:
         yield "the source is longer than any in training"
-    if output.score is not None and (confidence := math.exp(output.score)) < MIN_CONFIDENCE:
-        yield f"low confidence ({confidence:.2f})"
 
 
 def _has_loop(text: str) -> bool:

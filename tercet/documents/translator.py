@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from ..pipelines.text_translator import Output, TextTranslator
 from ..tokenization.boundaries import text_size
+from ..utils.logging import logger
 from .batches import by_length
 from .chinese_scripts import in_script
 from .glossary import Glossary
@@ -31,6 +32,12 @@ class SegmentTranslator:
         for segment, (pieces, doubts) in zip(for_list, results, strict=True):
             self.suspects.add(segment.location, doubts, _as_text(segment.pieces), _as_text(pieces))
             yield pieces
+
+    def finish(self) -> None:
+        """Report on all that has been translated."""
+        if self.glossary and not self.glossary.is_used:
+            logger.warning("No term of the glossary is in the input. Its first column must have the source's language.")
+        self.suspects.finish()
 
     def _translate(self, segments: Sequence[Segment]) -> Iterator[tuple[Pieces, list[str]]]:
         sources = [self.texts.protect(to_parts(segment.pieces)) for segment in segments]

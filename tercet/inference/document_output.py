@@ -36,9 +36,9 @@ def find_document(sources: Sequence[Source], output: OutputPath, options: Mappin
     if len(sources) != 1 or sources[0].objects is not None or sources[0].name == STANDARD_INPUT:
         raise TercetError(f"{tables}, unless --input is one document.")
     path = Path(sources[0].name)
-    if (kind := _kind_of(path)) is None:
+    if (kind := kind_of(path)) is None:
         raise TercetError(f"{tables}: {path} is no document. Those end in {', '.join(DOCUMENT_EXTENSIONS)}.")
-    if _kind_of(Path(output)) != kind:
+    if kind_of(Path(output)) != kind:
         raise TercetError(f"A document keeps its format. Give --output a {kind} file, not {Path(output).name!r}.")
     if given := [name for name in without_none(options) if name in TABLE_OPTIONS and name != "encoding"]:
         raise TercetError(f"--{given[0]} applies to tables, and so {tables}.")
@@ -53,7 +53,7 @@ def mention_documents(sources: Sequence[Source]) -> None:
             logger.info(f"{source} is read as rows. To translate it as a document, pass --output NAME{suffix}.")
 
 
-def _kind_of(path: Path) -> str | None:
+def kind_of(path: Path) -> str | None:
     """Return the usual extension of a document's format. A name such as `news.de` means plain text."""
     suffix = path.suffix.lower()
     if suffix in DOCUMENT_EXTENSIONS:

@@ -15,6 +15,7 @@ from ..data.formats.input_rows import InputRow, is_typed
 from ..data.sources.source import Source
 from ..documents.batches import BATCHES_PER_STEP, SORTED_TEXTS
 from ..documents.formats.registry import translate_document
+from ..documents.full_stops import without_added_stop
 from ..documents.segments import Pieces, Segment
 from ..documents.suspect_list import SuspectList
 from ..documents.translator import SegmentTranslator
@@ -29,7 +30,7 @@ from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
 from ..utils.logging import logger
 from .ctranslate2_backend import ctranslate2_pipeline
-from .document_output import find_document, is_table, mention_documents
+from .document_output import find_document, is_table, kind_of, mention_documents
 from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress, without_dropout
 from .table_output import OutputPath, check_not_an_input, check_output_file, check_writable, write_table
 
@@ -68,9 +69,10 @@ def translate(
         _write_rows(translator, sources, output)
     else:
         document = find_document(sources, output, options)
-        translate_document(document, Path(output), translator.translate_segments, sources[0].encoding)
+        translate_segments = partial(translator.translate_segments, as_lines=kind_of(document) == ".txt")
+        translate_document(document, Path(output), translate_segments, sources[0].encoding)
         logger.info(f"Wrote {output}.")
-    translator.segments.suspects.finish()
+    translator.segments.finish()
     return None
 
 
@@ -84,9 +86,10 @@ def stream_translations(model: ModelArgument, inputs: Any, *, progress: bool = T
     if any(map(is_typed, sources)):
         for text in texts:
             yield from translator.translate_texts([text], locations, progress=False)
+            translator.segments.suspects.show()
     else:
         yield from translator.translate_texts(texts, locations, progress=progress)
-    translator.segments.suspects.finish()
+    translator.segments.finish()
 
 
 @dataclass(frozen=True)
@@ -108,8 +111,12 @@ class _Translator:
         segments = (Segment(next(locations), (text.strip(),)) for text in texts)
         return ("".join(map(str, pieces)) for pieces in self._translate(segments, total, progress))
 
-    def translate_segments(self, segments: Sequence[Segment]) -> list[Pieces]:
-        return list(self._translate(segments, len(segments), progress=True))
+    def translate_segments(self, segments: Sequence[Segment], as_lines: bool) -> list[Pieces]:
+        """Translate a document. With `as_lines`, each result is what a line of standard output would be."""
+        translations = list(self._translate(segments, len(segments), progress=True))
+        if as_lines or self.segments.texts.facts.summarizes:
+            return translations
+        return list(map(without_added_stop, (segment.pieces for segment in segments), translations))
 
     def _translate(self, segments: Iterable[Segment], total: int | None, progress: bool) -> Iterator[Pieces]:
         with self.in_use(), row_progress("Translating", None, total, progress) as bar:

@@ -7,6 +7,7 @@ the parts.
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from ..tokenization.boundaries import is_spaced, space_between
@@ -22,11 +23,12 @@ STAND_INS = WORD_STAND_INS + OPENING_STAND_INS + CLOSING_STAND_INS
 
 Slots = Mapping[str, Slot]
 
-_STAND_IN = re.compile(f"[{STAND_INS}]")
+_STAND_IN = re.compile(f"(?P<space> ?)(?P<stand_in>[{STAND_INS}])")
 _SPACE_BEFORE_TAGS = re.compile(rf"(?<!\s)(\s+)([{OPENING_STAND_INS}{CLOSING_STAND_INS}]+)")
 _FRAGMENT = re.compile(r"([\s,.;:!?)/，。；：！？、）-]*)(.*?)([\s(/（-]*)", re.DOTALL)
 _ADDED_STOP = re.compile(r"[.。!！]\Z")
 _PAUSES = ",.;:!?"
+_ALL_PAUSES = _PAUSES + "，。；：！？"
 
 
 class Restored(NamedTuple):
@@ -65,14 +67,20 @@ class Whole:
     def restore(self, outputs: Sequence[str]) -> Restored | None:
         """Return the translation with its masks, or None if words have changed places that must not."""
         unused = dict(self.masks)
-        text = _STAND_IN.sub(lambda stand_in: unused.pop(stand_in[0], ""), MASK.sub("", outputs[0])).strip()
+
+        def masked(found: re.Match[str]) -> str:
+            return found["space"] + unused.pop(found["stand_in"]) if found["stand_in"] in unused else ""
+
+        text = _STAND_IN.sub(masked, MASK.sub("", outputs[0])).strip()
         in_order = MASK.findall(self.sentence)
         fixed = [mask for mask in in_order if not self.slots[mask].may_move]
         words = [mask for mask in fixed if self.slots[mask].role is Role.WORD and mask in text]
         if words != sorted(words, key=text.index):
             return None
         lost = "".join(unused.values())
-        for mask in _out_of_order(fixed, words, text):
+        for mask in dict.fromkeys(
+            _out_of_order(fixed, words, text) + _closed_too_early(text, self.sentence, self.slots)
+        ):
             text = text.replace(mask, "")
             lost += mask
         return Restored(_respace(_insert_missing(text, self.sentence, self.slots), self.slots), lost)
@@ -93,7 +101,7 @@ class Between:
         text = ""
         for before, fragment, after in self.pieces:
             if has_letters(fragment):
-                output = MASK.sub("", next(remaining))
+                output = re.sub(f"[{MASKS}{STAND_INS}]", "", next(remaining)).strip()
                 # A model of sentences ends whatever it writes with a full stop.
                 fragment = output if _ADDED_STOP.search(fragment) else _ADDED_STOP.sub("", output)
             text += before + fragment + after
@@ -121,6 +129,13 @@ def _out_of_order(fixed: list[str], settled: list[str], text: str) -> list[str]:
     return misplaced
 
 
+def _closed_too_early(text: str, sentence: str, slots: Slots) -> list[str]:
+    """Return the closing tags that come right after their opening tag, which would leave a link without its text."""
+    tags = [mask for mask in MASK.findall(sentence) if slots[mask].role is Role.TAG]
+    pairs = ((one, other) for one, other in pairwise(tags) if slots[one].opens and not slots[other].opens)
+    return [closing for opening, closing in pairs if re.search(rf"{opening}\s*{closing}", text)]
+
+
 def _insert_missing(text: str, sentence: str, slots: Slots) -> str:
     """Insert each mask of `sentence` that `text` lacks, between two words, and about as far from the start."""
     for mask in MASK.findall(sentence):
@@ -129,15 +144,23 @@ def _insert_missing(text: str, sentence: str, slots: Slots) -> str:
         fixed = [other for other in MASK.finditer(text) if not slots[other[0]].may_move]
         first = max((other.end() for other in fixed if other[0] < mask), default=0)
         last = min((other.start() for other in fixed if other[0] > mask), default=len(text))
-        gaps = [first, *(at for at in range(first + 1, last) if _is_between_words(text[at - 1], text[at])), last]
-        wanted = len(text) * sentence.index(mask) / max(1, len(sentence) - 1)
-        position = min(gaps, key=lambda gap: abs(gap - wanted))
+        closes = slots[mask].role is Role.TAG and not slots[mask].opens
+        gaps = [at for at in range(first, last + 1) if _is_place(text[:at][-1:], text[at : at + 1], closes)]
+        if slots[mask].role is Role.TAG:  # some text must stay between a tag and its partner
+            gaps = [at for at in gaps if has_letters(text[first:at] if closes else text[at:last])]
+        wanted = len(text.rstrip(_ALL_PAUSES)) * sentence.index(mask) / max(1, len(sentence.rstrip(_ALL_PAUSES)) - 1)
+        position = min(gaps, key=lambda gap: abs(gap - wanted), default=last if closes else first)
         text = text[:position] + mask + text[position:]
     return text
 
 
-def _is_between_words(left: str, right: str) -> bool:
-    return left.isspace() or (not is_spaced(left) and right.isalnum()) or (left.isalpha() and right in ".!?。！？")
+def _is_place(left: str, right: str, closes: bool) -> bool:
+    """Return whether a part may go between two characters: a closing tag after a word, and any other before one."""
+    if not left or not right or (left.isalpha() and right in _ALL_PAUSES):
+        return bool(left) or not closes
+    if not is_spaced(left + right):
+        return (left if closes else right).isalnum()
+    return right.isspace() if closes else left.isspace()
 
 
 def _respace(text: str, slots: Slots) -> str:

@@ -84,6 +84,8 @@ class TextTranslator:
                 before, text, after = _peel(unit, edges)
                 if self.facts.protects and (bullet := _BULLET.match(text)):
                     before, text = before + bullet[0], text[bullet.end() :]
+                if self.facts.copies_stand_ins:
+                    before, text, after = _with_partner_tags(before, text, after, masked)
                 if has_letters(text) or (not self.facts.protects and MASK.sub("", text).strip()):
                     yield from (before, _Sentence(text, self._method(text, masked)), after)
                 else:
@@ -140,6 +142,17 @@ def _peel(text: str, masks: str) -> tuple[str, str, str]:
     while start < end and (text[end - 1].isspace() or text[end - 1] in masks):
         end -= 1
     return text[:start], text[start:end], text[end:]
+
+
+def _with_partner_tags(before: str, text: str, after: str, masked: MaskedText) -> tuple[str, str, str]:
+    """Take back a tag from each edge whose partner is inside the sentence, since its words may move off the edge."""
+    inner = [masked.slots[mask] for mask in MASK.findall(text) if masked.slots[mask].role is Role.TAG]
+    first, last = masked.slots.get(before[-1:]), masked.slots.get(after[:1])
+    if inner and last and last.role is Role.TAG and not last.opens and inner[-1].opens and text[-1].isalnum():
+        text, after = text + after[0], after[1:]
+    if inner and first and first.opens and not inner[0].opens:
+        before, text = before[:-1], before[-1] + text
+    return before, text, after
 
 
 def _join(masked: MaskedText, plan: list[str | _Sentence]) -> Translation:

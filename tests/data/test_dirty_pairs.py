@@ -3,16 +3,20 @@
 import json
 import random
 import re
+from types import SimpleNamespace
 
 import pytest
 from helpers import WORDS, corpus, prepared_run, write_lines
 
 import tercet
 from tercet.documents.chinese_scripts import in_script, script_of
+from tercet.options.groups import LIMITS
 from tercet.pipelines.stand_ins import STAND_INS, WORD_STAND_INS
 from tercet.tasks.translation.augmentation import augment
 from tercet.tasks.translation.reader import Pair
 from tercet.tasks.translation.recorded_facts import facts_to_record
+from tercet.training.arguments.request import parse_request
+from tercet.training.arguments.resuming import merge_resumed
 
 PEOPLE = {"My mother": "我的妈妈", "The teacher": "这个老师", "Our neighbour": "我们的邻居", "That student": "那个学生"}
 DEEDS = {"is reading a book": "在读书", "is buying some eggs": "在买鸡蛋", "is watching television": "在看电视"}
@@ -158,3 +162,10 @@ def test_only_a_translator_under_fast_is_taught_and_never_in_validation(options,
 
     assert has_stand_ins(run.corpus.first_table) == is_taught
     assert not has_stand_ins(run.corpus.validation_table)
+
+
+def test_a_run_from_before_the_teaching_resumes_without_it(tmp_path):
+    saved = {"train_file": "pairs.tsv", "recipe": "fast", "config_overrides": {}} | dict.fromkeys(LIMITS)
+    checkpoint = SimpleNamespace(folder=tmp_path, state={"task": "seq2seq", "options": saved})
+    request = parse_request("seq2seq", {"output_dir": tmp_path, "resume_from_checkpoint": True})
+    assert merge_resumed(request, checkpoint).task.teach_placeholders is False

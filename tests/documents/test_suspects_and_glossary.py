@@ -47,6 +47,7 @@ def test_doubts(source, text, output, expected):
     ("source", "expected"),
     [
         ("a hot dog, a dog and dogs", "a Hotdog, a Hund and dogs"),
+        ("a hot\u00a0dog", "a Hotdog"),
         ("Red is red", "Rot is rot"),
         ("IT is it", "EDV is it"),
         ("我的学校和学校长", "我的school和school长"),
@@ -78,6 +79,8 @@ MODEL_COLUMNS = [{"name": "en", "kind": "text", "role": "source"}, {"name": "zh"
         ("terms.csv", "source,target\n" + ROWS),
         ("terms.csv", "Term,Translation,Note\n" + ROWS.replace("\n", ",see the guide\n")),
         ("terms.csv", "Chinese,English\n" + "".join(f"{new},{term}\n" for term, new in TERMS.items())),
+        ("terms.csv", "translation,term\n" + "".join(f"{new},{term}\n" for term, new in TERMS.items())),
+        ("terms.csv", ROWS.replace(",", ",,")),
         ("terms.json", json.dumps(TERMS)),
         ("terms.jsonl", "".join(json.dumps({"source": term, "target": new}) + "\n" for term, new in TERMS.items())),
     ],

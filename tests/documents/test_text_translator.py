@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tercet.documents.full_stops import without_added_stop
 from tercet.documents.markup import to_parts, to_pieces
 from tercet.documents.segments import Markup
 from tercet.pipelines.protected_text import Protected, find_protected, text_of
@@ -102,9 +103,14 @@ def test_a_model_that_has_learnt_stand_ins_gets_the_whole_sentence():
         ("See https://a.com now", "现在看\x0e吧", "现在看 https://a.com 吧"),
         ("这是<b>重要</b>的{x}事", "It is\x01 key\x05 to \x0e us", "It is <b>key</b> to {x} us"),
         ("It is <b>key</b> now", "现在是\x01关键\x05的", "现在是<b>关键</b>的"),
+        ("<b>Today</b> I <i>run</i>", "我\x01今天\x05\x02跑\x06了", "我<b>今天</b><i>跑</i>了"),
         ("one two {x} three four", "eins zwei drei vier", "eins zwei {x} drei vier"),
         ("one {x} two", "eins \x0e zwei \x0e\x0f\x01", "eins {x} zwei"),
-        ("one <b>two</b> three", "eins\x05 zwei\x01 drei", "eins zwei <b></b>drei"),
+        ("one <b>two</b> three", "eins\x05 zwei\x01 drei", "eins zwei <b>drei</b>"),
+        ("one <b>two</b> three", "eins\x01\x05 zwei drei", "eins <b>zwei</b> drei"),
+        ("one <b>two</b> three", "eins zwei drei", "eins <b>zwei</b> drei"),
+        ("Write to {x}.", "Schreib uns.", "Schreib uns {x}."),
+        ("Write to {x}.", "给我们写信。", "给我们写信{x}。"),
     ],
 )
 def test_protected_parts_go_where_the_model_puts_them_and_each_once(source, output, expected):
@@ -182,3 +188,16 @@ def test_what_a_folder_does_not_record_is_inferred():
     assert facts_of(min_length=56).summarizes
     assert facts_of().protects
     assert not facts_of(vocabulary=["<s>", "<0x00>", *"0123456789-/.〇一二三四五六七八九十年月日"]).protects
+
+
+@pytest.mark.parametrize(
+    ("source", "translation", "expected"),
+    [
+        (("A ", Markup("*"), "dog", Markup("*")), ("Ein ", Markup("*"), "Hund", Markup("*"), "."), "Ein *Hund*"),
+        (("Hello {name} ",), ("你好{name}。 ",), "你好{name} "),
+        (("A dog.",), ("Ein Hund.",), "Ein Hund."),
+        (("Wait",), ("Moment...",), "Moment..."),
+    ],
+)
+def test_a_heading_gets_no_full_stop(source, translation, expected):
+    assert as_text(without_added_stop(source, translation)) == expected

@@ -89,8 +89,7 @@ def test_tags_and_placeholders_follow_their_words_into_another_order(tmp_path):
     for number, words in enumerate(phrases[:100]):
         place = generator.randrange(len(words))
         words[place] = "{name}" if number % 2 else f"<b>{words[place]}</b>"
-    # A tag at the edge of a text stays there, whatever the model does.
-    sources, targets = zip(*(pair(words) for words in phrases[:100] if "<" not in words[0] + words[-1]), strict=True)
+    sources, targets = zip(*map(pair, phrases[:100]), strict=True)
     outputs = tercet.translate(tmp_path, list(sources))
     assert sum(map(str.__eq__, outputs, targets)) >= 0.9 * len(targets)
 
@@ -121,6 +120,8 @@ def test_a_glossary_fixes_terms(engine, cli, translator, tmp_path):
         "translate", translator.folder, "--glossary", terms, "--engine", engine, stdin="red dog runs.\nred cat.\n"
     )
     assert run.out == "红犬跑。\n红猫。\n"
+    assert "No term" not in run.err
+    assert "No term of the glossary" in cli("translate", translator.folder, "--glossary", terms, stdin="bird.").err
 
 
 @ENGINES

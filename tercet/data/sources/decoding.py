@@ -39,7 +39,7 @@ def decode_lines(source: Source, stream: Any) -> Iterator[str]:
             if not line.isascii():
                 search_bytes = _SEARCH_BYTES if stream.seekable() else 0  # a typed line is answered at once
                 head = _read_head(line, lines, search_bytes)
-                encoding = _detect(head, source, first_number)
+                encoding = detect_encoding(head, source, first_number)
                 lines = chain(head, lines)
                 break
             first_number += 1
@@ -57,7 +57,7 @@ def decode_lines(source: Source, stream: Any) -> Iterator[str]:
             yield "\n"
 
 
-def _detect(lines: list[bytes], source: Source, first_number: int) -> str:
+def detect_encoding(lines: list[bytes], source: Source, first_number: int) -> str:
     import chardet
 
     sample = _SAMPLE.match(b"".join(line for line in lines if not line.isascii()))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...data.sources.decoding import _detect
+from ...data.sources.decoding import detect_encoding
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
@@ -62,6 +62,6 @@ def _detected_encoding(source: Source, content: bytes) -> str:
     with suppress(UnicodeDecodeError):
         content.decode()
         return "utf-8"
-    encoding = _detect(content.splitlines(keepends=True), source, 1)
+    encoding = detect_encoding(content.splitlines(keepends=True), source, 1)
     logger.info(f"{source}: the encoding is {encoding}")
     return encoding

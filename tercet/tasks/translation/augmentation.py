@@ -16,14 +16,14 @@ from ...pipelines.stand_ins import (
 )
 from ...tokenization.boundaries import is_spaced
 from .reader import Pair
-from .word_links import Link, Span, WordLinker
+from .word_links import Link, Span, WordLinker, gaps_between
 
 _SHARE = 0.15  # of the pairs
 _MIN_PAIRS = 200  # with fewer, words cannot be linked
 _WORD_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
 _PHRASE_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
 _MAX_PHRASE_LINKS = 3
-_INSERTED_SHARE = 0.3  # of the words' stand-ins. The others replace a word.
+_PLACES = ("before", "after", "instead", "instead")  # of a word, where a placeholder's stand-in goes
 _UNPAIRED_SHARE = 0.15  # of the tags: those whose partner is outside the sentence
 
 Edit = tuple[Span, str]  # what a span of a text is replaced by
@@ -63,19 +63,24 @@ def _replace_own_placeholders(pair: Pair) -> Pair:
 def _add_stand_ins(pair: Pair, links: list[Link], generator: random.Random) -> Pair:
     """Put tags around some phrases, and stand-ins in the place of some other words, alike on both sides."""
     words = generator.choice(_WORD_COUNTS)
+    gaps = gaps_between(links, pair)
+    links = sorted(links + gaps)
     phrases = _choose_phrases(links, generator.choice(_PHRASE_COUNTS) or int(not words), generator)
     opened, closed = ([one for one in phrases if generator.random() >= _UNPAIRED_SHARE] for _ in range(2))
     free = [link for link in links if not any(_overlap(link.source, phrase.source) for phrase in phrases)]
     chosen = sorted(generator.sample(free, min(words, len(free))))
-    are_inserted = [generator.random() < _INSERTED_SHARE for _ in chosen]
+    # A rare word is not replaced, since the model has few chances to learn it.
+    places = [generator.choice(("before", "after") if link in gaps else _PLACES) for link in chosen]
 
     def edited(side: int) -> str:
         text = pair[side]
         edits: list[Edit] = []  # those at one position are in the order in which they are to stand
-        for link, stand_in, is_inserted in zip(chosen, WORD_STAND_INS, are_inserted, strict=False):
+        for link, stand_in, place in zip(chosen, WORD_STAND_INS, places, strict=False):
             start, end = link[side]
             space = " " if is_spaced(text[start:end]) else ""
-            edits.append(((end, end), space + stand_in) if is_inserted else ((start, end), stand_in))
+            word = text[start:end]
+            new = {"before": stand_in + space + word, "after": word + space + stand_in, "instead": stand_in}
+            edits.append(((start, end), new[place]))
         edits += [((one[side][1],) * 2, tag) for one, tag in zip(closed, CLOSING_STAND_INS, strict=False)]
         edits += [((one[side][0],) * 2, tag) for one, tag in zip(opened, OPENING_STAND_INS, strict=False)]
         for (start, end), new in sorted(edits, key=lambda edit: edit[0])[::-1]:

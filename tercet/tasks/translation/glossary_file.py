@@ -18,7 +18,7 @@ from .reader import read_pairs
 
 GlossaryArgument = str | os.PathLike[str] | Mapping[str, str]
 
-_TERM_COLUMNS = ("term", "terms", "word", "术语", "词语", "翻译")
+_TERM_COLUMNS = ("term", "terms", "word", "术语", "词语")
 
 
 def read_glossary(given: GlossaryArgument, model_columns: Sequence[ColumnRole] = ()) -> Glossary:
@@ -31,7 +31,7 @@ def read_glossary(given: GlossaryArgument, model_columns: Sequence[ColumnRole] =
     for where, term, translation in entries:
         if not (isinstance(term, str) and isinstance(translation, str) and term.strip() and translation.strip()):
             raise TercetError(f"{where}: expected a term and its translation, not {term!r} and {translation!r}.")
-        earlier = translations.setdefault(term.strip(), translation.strip())
+        earlier = translations.setdefault(" ".join(term.split()), translation.strip())
         if earlier != translation.strip():
             raise TercetError(f"{where}: {term!r} is translated as {earlier!r} and as {translation!r}. Keep one.")
     return Glossary(translations)
@@ -49,11 +49,14 @@ def _read_entries(source: Source) -> Iterator[tuple[str, object, object]]:
     rows = [row for row in open_table(replace(source, header=False)).rows if any(_cells(row))]
     header = next((at for at, row in enumerate(rows[:10]) if _is_header(_cells(row))), None)
     if header is None:
-        return (_entry(row, [0, 1]) for row in rows)
+        filled = sorted({at for row in rows for at, cell in enumerate(_cells(row)) if cell})
+        columns = [*filled, max(filled, default=0) + 1][:2]
+        return (_entry(row, columns) for row in rows)
     names = list(map(plain_name, _cells(rows[header])))
     if set(names).isdisjoint(_TERM_COLUMNS):
         return _read_as_pairs(replace(source, header=True))
     columns = [at for at, name in enumerate(names) if _known_name(name) and name != "id"][:2]
+    columns.sort(key=lambda at: names[at] not in _TERM_COLUMNS)
     return (_entry(row, columns) for row in rows[header + 1 :])
 
 
@@ -79,4 +82,4 @@ def _is_header(cells: Sequence[str]) -> bool:
 
 
 def _known_name(name: str) -> str | None:
-    return name if name in _TERM_COLUMNS else usual_name(name)
+    return name if name in (*_TERM_COLUMNS, "翻译") else usual_name(name)

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ Span = tuple[int, int]  # (start, end), in characters
 _WORD = re.compile(r"\w+(?:['’-]\w+)*")
 _MIN_PAIRS = 3  # in which two words must occur together
 _MIN_DICE = 0.3
+_MAX_GAP_WORDS = 3
 _DISTANCE_PENALTY = 0.2  # for words at opposite ends of their texts
 
 
@@ -49,6 +51,19 @@ class WordLinker:
         ]
 
 
+def gaps_between(links: Sequence[Link], pair: tuple[str, str]) -> list[Link]:
+    """Link the few words that lie between the same two links on both sides. They are too rare to be counted."""
+    ends = (Link((0, 0), (0, 0)), Link(*((len(text), len(text)) for text in pair)))
+    gaps = []
+    for before, after in pairwise([ends[0], *links, ends[1]]):
+        if any(before.target[1] <= link.target[0] < after.target[0] for link in links):
+            continue
+        words = [list(_WORD.finditer(pair[side], before[side][1], after[side][0])) for side in range(2)]
+        if all(0 < len(found) <= _MAX_GAP_WORDS for found in words):
+            gaps.append(Link(*((found[0].start(), found[-1].end()) for found in words)))
+    return gaps
+
+
 def _find_words(text: str) -> list[tuple[str, Span]]:
     if not has_han(text):
         return [(match[0].lower(), match.span()) for match in _WORD.finditer(text)]
@@ -57,7 +72,7 @@ def _find_words(text: str) -> list[tuple[str, Span]]:
     return [(word, (start, end)) for word, start, end in rjieba.tokenize(text) if word.isalnum()]
 
 
-def _count_words(texts: Sequence[str]) -> tuple[list[list[int]], object]:
+def _count_words(texts: Sequence[str]) -> tuple[list[list[int]], Any]:
     """Return the word ids of each text, and a matrix (texts, words) with a 1 where a text has a word."""
     from scipy.sparse import csr_matrix
 
