@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from ..pipelines.protected_text import Parts, has_letters, plain_text_of
+from ..pipelines.protected_text import Parts, has_letters, plain_text_of, text_of
 from ..pipelines.text_translator import Output, Translation
 from ..pipelines.translator_facts import TranslatorFacts
 from ..tokenization.boundaries import text_size
@@ -22,7 +22,7 @@ _LOOP = re.compile(r"(.{8,60}?)\1{2,}|(.{1,7}?)\2{3,}")
 
 def find_doubts(source: Parts, translation: Translation, facts: TranslatorFacts) -> list[str]:
     """Return each reason to doubt a translation, as a phrase."""
-    doubts = [f"the model lost {part.text!r}, so its place is a guess" for part in translation.lost]
+    doubts = [f"the model lost {text_of([part])!r}, so its place is a guess" for part in translation.lost]
     if facts.protects:
         lost = _lost_numbers(plain_text_of(source), plain_text_of(translation.parts))
         doubts += [f"the number {number} is missing" for number in lost]

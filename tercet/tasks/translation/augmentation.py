@@ -79,8 +79,8 @@ def _add_stand_ins(pair: Pair, links: list[Link], generator: random.Random) -> P
             start, end = link[side]
             space = " " if is_spaced(text[start:end]) else ""
             word = text[start:end]
-            new = {"before": stand_in + space + word, "after": word + space + stand_in, "instead": stand_in}
-            edits.append(((start, end), new[place]))
+            placed = {"before": stand_in + space + word, "after": word + space + stand_in, "instead": stand_in}
+            edits.append(((start, end), placed[place]))
         edits += [((one[side][1],) * 2, tag) for one, tag in zip(closed, CLOSING_STAND_INS, strict=False)]
         edits += [((one[side][0],) * 2, tag) for one, tag in zip(opened, OPENING_STAND_INS, strict=False)]
         for (start, end), new in sorted(edits, key=lambda edit: edit[0])[::-1]:

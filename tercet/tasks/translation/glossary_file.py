@@ -43,7 +43,7 @@ def _read_entries(source: Source) -> Iterator[tuple[str, object, object]]:
     if holds_objects(source):
         objects = open_table(source, every_row=True).sample
         if len(objects) == 1 and not _is_header(list(objects[0].cells)):
-            return ((str(source), *entry) for entry in objects[0].original.items())
+            return ((str(source), term, translation) for term, translation in objects[0].original.items())
         return _read_as_pairs(source)
     # Terms look like the names of columns, so only well-known names make a header.
     rows = [row for row in open_table(replace(source, header=False)).rows if any(_cells(row))]
