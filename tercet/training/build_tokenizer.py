@@ -16,7 +16,7 @@ from ..hub.download import load_tokenizer
 from ..options.groups import TokenizerOptions
 from ..tasks.base import Task
 from ..tokenization.special_tokens import set_special_tokens
-from ..tokenization.trainers import as_transformers, default_vocab_size, train_tokenizer
+from ..tokenization.trainers import as_transformers, default_vocab_size, remove_run_limits, train_tokenizer
 from ..tokenization.unknown_tokens import add_tokens, find_unknowns
 from ..utils.cache import cached_entry
 from ..utils.hardware import return_freed_memory
@@ -48,6 +48,8 @@ def build_tokenizer(
         size = min(size, start.config.vocab_size) if start.config else size
         key = scan.cache_key and (scan.cache_key, type(task).__name__, scan.held_out_keys)
         tokenizer = _new_tokenizer(texts, kind, size, options.lowercase, key)
+        if start.family == "gpt":
+            remove_run_limits(tokenizer)
         options = replace(options, tokenizer_type=kind, vocab_size=size)
 
     if not start.is_pretrained:

@@ -10,7 +10,7 @@ import gguf
 import pytest
 import torch
 from gguf_models import CASES, CORPUS, FAST, TEXTS, llama3_tokenizer, own_model, own_tokenizer, qwen_tokenizer
-from helpers import ROOT, close, small_model, write_lines
+from helpers import ROOT, SMALL, close, small_model, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import processors
@@ -152,6 +152,14 @@ def test_a_new_tokenizer_needs_no_splitting_rule(runs):
     text = "".join(piece * count for piece, count in runs)
     assert reference.encode(text).ids == tokenizer.encode(text)
     assert tokenizer.decode(tokenizer.encode(text)) == text
+
+
+def test_the_tokenizer_of_a_run_gives_the_same_ids_for_long_numbers(cli, tmp_path):
+    text = write_lines(tmp_path / "text.txt", [*CORPUS, *["34 (34)"] * 9, "9934", *TEXTS])
+    tercet.train("gpt", train_file=text, output_dir=tmp_path / "model", config_overrides=SMALL, max_steps=1)
+    printed = cli("convert", tmp_path / "model", tmp_path / "a.gguf", "--to", "gguf", "--sample_file", text).err
+    assert "architecture apertus" in printed
+    assert "other token" not in printed
 
 
 def test_a_tokenizer_that_cuts_long_runs_is_written_with_a_warning(cli, tmp_path):
