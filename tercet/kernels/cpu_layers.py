@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..modeling.attention.attention_context import AttentionContext
+from ..modeling.attention.attention_context import AttentionContext, select_positions
 from ..modeling.attention.multi_head import CrossAttention, MultiHeadAttention, SelfAttention
 from ..modeling.backbone.block import Block
 from ..modeling.layers.dropout import Dropout
@@ -80,7 +80,7 @@ def _block(
         update, cross_weights = block.cross_attn(normed, memory, context)
         hidden, normed = join(hidden, update)
     if context.output_positions is not None:
-        hidden, normed = hidden[context.output_positions], normed[context.output_positions]
+        hidden, normed = (select_positions(values, context.output_positions) for values in (hidden, normed))
     hidden, _ = join(hidden, block.mlp(normed))
     return hidden, self_weights, cross_weights
 

@@ -15,6 +15,7 @@ from ..data.corpus.corpus import Corpus
 from ..data.corpus.position import DataPosition
 from ..data.corpus.streaming import StreamedCorpus
 from ..distributed.batches import BatchShard, GlobalBatch
+from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tasks.base import Processor
 from ..utils.iteration import prefetched
 from .defaults.hyperparameters import Hyperparameters
@@ -63,6 +64,9 @@ def _collate(
         arrays = processor.collate(
             plan.table, rows if len(rows) else plan.rows[:1], hyper.seed, plan.position.random_key
         )
+        labels = arrays.get("shift_labels", arrays.get("labels"))
+        if labels is not None and labels.ndim == 2 and labels.dtype.kind == "i":  # a label for each token
+            arrays["label_positions"] = np.flatnonzero(labels != IGNORE_INDEX)
         micro_batches.append(to_tensors(arrays, shard.device))
         weights.append(1 if len(rows) else 0)
     counts = list(map(processor.count_targets, micro_batches))

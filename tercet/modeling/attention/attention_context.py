@@ -7,7 +7,11 @@ from transformers import Cache
 
 from .visibility import Visibility
 
-Positions = Tensor | tuple[slice, slice]  # an index into (batch, length)
+Positions = Tensor | tuple[slice, slice]  # indices into the flattened (batch · length), or slices of (batch, length)
+
+
+def select_positions(values: Tensor, positions: Positions) -> Tensor:
+    return values.flatten(0, 1).index_select(0, positions) if isinstance(positions, Tensor) else values[positions]
 
 
 @dataclass

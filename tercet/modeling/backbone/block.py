@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ...configuration.base_config import TercetConfig
-from ..attention.attention_context import AttentionContext
+from ..attention.attention_context import AttentionContext, select_positions
 from ..layers.dropout import Dropout
 from ..layers.norms import make_norm
 
@@ -47,7 +47,7 @@ class Block(GradientCheckpointingLayer):
             hidden = self.add_residual(hidden, update, self.cross_attn_norm)
 
         if context.output_positions is not None:  # the rest of the block treats each position alone
-            hidden = hidden[context.output_positions]
+            hidden = select_positions(hidden, context.output_positions)
         update = self.mlp(self.sublayer_input(hidden, self.mlp_norm))
         return self.add_residual(hidden, update, self.mlp_norm), self_weights, cross_weights
 

@@ -80,13 +80,18 @@ class Stack(TercetPreTrainedModel):
     ) -> StackOutput:
         """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
 
-        With `output_positions`, the result is `hidden[output_positions]`, and the last block skips the other positions.
+        With `output_positions`, the result holds only those positions, and the last block skips the others.
         `text_numbers` keeps several texts in one row apart, in an encoder with full attention.
         """
         need_weights = self.config.output_attentions if output_attentions is None else output_attentions
         need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
         past_length = 0 if cache is None else int(cache.get_seq_length())
         positions = self._positions(vectors, attention_mask, position_ids, past_length)
+        # The positions of texts that share a row are below the row's length.
+        if past_length + vectors.shape[1] > self.config.max_position_embeddings or (
+            position_ids is not None and text_numbers is None
+        ):
+            self._check_positions(positions)
         padding = _padding_mask(attention_mask)
         is_global = self._global_tokens(vectors, padding, past_length, global_attention_mask)
         context = AttentionContext(
@@ -126,25 +131,21 @@ class Stack(TercetPreTrainedModel):
         """Return the position of each vector, (batch or 1, length). Position 0 is a row's first real token."""
         length = vectors.shape[1]
         if position_ids is not None:
-            positions = position_ids
-        elif mask is not None and mask.ndim == 2:
-            left_padding = mask.long().argmax(-1, keepdim=True)
-            positions = (torch.arange(past_length, past_length + length, device=vectors.device) - left_padding).clamp(
-                min=0
-            )
-        else:
-            positions = torch.arange(past_length, past_length + length, device=vectors.device)[None]
+            return position_ids
+        positions = torch.arange(past_length, past_length + length, device=vectors.device)[None]
+        if mask is None or mask.ndim != 2:
+            return positions
+        left_padding = mask.long().argmax(-1, keepdim=True)
+        return (positions - left_padding).clamp(min=0)
+
+    def _check_positions(self, positions: Tensor) -> None:
+        """Refuse a position beyond the table. This waits for the device, so call it only if there can be one."""
         limit = self.config.max_position_embeddings
-        # Reading the maximum waits for the device, so it is read only when a position can be too large.
-        may_overflow = self.config.position_encoding in POSITION_TABLES and (
-            past_length + length > limit or position_ids is not None
-        )
-        if may_overflow and (needed := int(positions.max()) + 1) > limit:
+        if self.config.position_encoding in POSITION_TABLES and (needed := int(positions.max()) + 1) > limit:
             raise TercetError(
                 f"The input has {needed} tokens, but the position table holds {limit} (max_position_embeddings). "
                 "Split the input, or use a model with a longer table or rotary positions."
             )
-        return positions
 
     def _position_bias(self, vectors: Tensor, past_length: int) -> Tensor | None:
         """Return the relative bias (1, heads, queries, keys). Padding on either side changes no distance."""

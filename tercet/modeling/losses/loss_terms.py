@@ -36,7 +36,7 @@ class LossOutput(ModelOutput):
 
 def count_targets(labels: Tensor) -> Tensor:
     if labels.is_floating_point():  # in regression, -100 is an ordinary label
-        return torch.tensor(labels.numel(), device=labels.device)
+        return torch.full((), labels.numel(), device=labels.device)
     return (labels != IGNORE_INDEX).sum()
 
 
@@ -53,15 +53,28 @@ def is_plain(module: nn.Module, *classes: type) -> bool:
     return type(module) in classes and not is_hooked and "forward" not in vars(module)
 
 
-def projected_cross_entropy(hidden: Tensor, head: nn.Module, labels: Tensor, label_smoothing: float = 0.0) -> LossTerm:
+def labelled_positions(labels: Tensor, known: Tensor | None = None) -> Tensor:
+    """Return the indices of the labels that count, in the flattened labels.
+
+    Finding them makes the host wait for a GPU. So the trainer passes them to `forward`, as `label_positions`.
+    """
+    return (labels.flatten() != IGNORE_INDEX).nonzero()[:, 0] if known is None else known
+
+
+def projected_cross_entropy(
+    hidden: Tensor, head: nn.Module, labels: Tensor, label_smoothing: float = 0.0, positions: Tensor | None = None
+) -> LossTerm:
     """Compute `cross_entropy(head(hidden), labels)`, but project only the labelled positions, a chunk at a time."""
-    scored = labels != IGNORE_INDEX
-    hidden, labels = hidden[scored], labels[scored]
+    positions = labelled_positions(labels, positions)
+    hidden, labels = hidden.flatten(0, -2), labels.flatten()
+    if len(positions) < len(labels):
+        hidden, labels = hidden.index_select(0, positions), labels.index_select(0, positions)
     if not is_plain(head, nn.Linear):
         return cross_entropy(head(hidden), labels, label_smoothing)
     assert isinstance(head, nn.Linear)
     score = vars(head).get("score_chunk", score_chunk)  # a trainer may lend the head a faster form
-    return LossTerm(linear_cross_entropy(hidden, head.weight, head.bias, labels, label_smoothing, score), scored.sum())
+    total = linear_cross_entropy(hidden, head.weight, head.bias, labels, label_smoothing, score)
+    return LossTerm(total, count_targets(labels))
 
 
 def classification_loss(

@@ -9,11 +9,12 @@ from transformers.models.bert.modeling_bert import BertForPreTrainingOutput
 from transformers.utils import can_return_tuple
 
 from ...configuration.family_configs import TercetBertConfig
+from ..attention.attention_context import select_positions
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.token_stack import TokenStack
 from ..layers.activations import ACTIVATIONS
 from ..layers.norms import make_norm
-from ..losses.loss_terms import IGNORE_INDEX, LossOutput, LossTerm, cross_entropy, projected_cross_entropy
+from ..losses.loss_terms import LossOutput, LossTerm, cross_entropy, labelled_positions, projected_cross_entropy
 
 
 class TercetBertModel(TokenStack):
@@ -111,11 +112,11 @@ class BertWithMaskedLMHead(BertWithHead):
         self.head_transform = HeadTransform(config, to_embedding_width=True)
         self.lm_head = nn.Linear(config.for_embeddings().hidden_size, config.vocab_size, bias=config.lm_head_bias)
 
-    def masked_loss(self, hidden: Tensor, labels: Tensor, smoothing: float) -> LossTerm:
+    def masked_loss(self, hidden: Tensor, labels: Tensor, positions: Tensor, smoothing: float) -> LossTerm:
         """Compute the masked-token loss from `hidden` (count, width), the vectors at the labelled positions."""
-        return projected_cross_entropy(
-            self.head_transform(hidden), self.lm_head, labels[labels != IGNORE_INDEX], smoothing
-        )
+        labels = select_positions(labels, positions)
+        every_row = torch.arange(len(labels), device=labels.device)
+        return projected_cross_entropy(self.head_transform(hidden), self.lm_head, labels, smoothing, every_row)
 
 
 class TercetBertForMaskedLM(BertWithMaskedLMHead):
@@ -147,13 +148,12 @@ class TercetBertForMaskedLM(BertWithMaskedLMHead):
         **kwargs: Any,
     ) -> MaskedLMOutput | LossOutput:
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss, faster."""
-        output_positions = labels != IGNORE_INDEX if loss_only and labels is not None else None
-        out, extras = self.encode(
-            input_ids, attention_mask, token_type_ids, output_positions=output_positions, **kwargs
-        )
+        known = kwargs.pop("label_positions", None)
+        positions = labelled_positions(labels, known) if loss_only and labels is not None else None
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
         num_targets = kwargs.get("num_items_in_batch")
-        if loss_only and labels is not None:
-            term = self.masked_loss(out.last_hidden_state, labels, smoothing)
+        if labels is not None and positions is not None:
+            term = self.masked_loss(out.last_hidden_state, labels, positions, smoothing)
             return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
         logits = self.lm_head(self.head_transform(out.last_hidden_state))
         loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(num_targets)
@@ -232,7 +232,9 @@ class TercetBertForPreTraining(BertWithMaskedLMHead):
         logits = None if loss_only else self.lm_head(self.head_transform(out.last_hidden_state))
         terms = {}
         if labels is not None and logits is None:
-            terms["labels"] = self.masked_loss(out.last_hidden_state[labels != IGNORE_INDEX], labels, smoothing)
+            positions = labelled_positions(labels, kwargs.get("label_positions"))
+            hidden = select_positions(out.last_hidden_state, positions)
+            terms["labels"] = self.masked_loss(hidden, labels, positions, smoothing)
         elif labels is not None and logits is not None:
             terms["labels"] = cross_entropy(logits, labels, smoothing)
         if next_sentence_label is not None:

@@ -105,7 +105,7 @@ class TercetForecastModel(Stack):
         if future_values is not None:
             targets = regressors.normalized(future_values)
             known = ~targets.isnan()
-            term = LossTerm(((lag_output + feature_output)[known] - targets[known]).square().sum(), known.sum())
+            term = LossTerm(torch.where(known, lag_output + feature_output - targets, 0).square().sum(), known.sum())
             loss = term.mean()
             if loss_only:
                 return LossOutput(loss=loss, terms={"future_values": term})

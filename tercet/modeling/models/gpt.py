@@ -110,13 +110,14 @@ class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
         num_targets = kwargs.get("num_items_in_batch")
         if targets is None and labels is not None:
             targets = F.pad(labels[:, 1:], (0, 1), value=IGNORE_INDEX)
+        positions = kwargs.pop("label_positions", None)
         use_cache = False if loss_only else use_cache
         out = self.model(
             input_ids, attention_mask, position_ids, past_key_values, inputs_embeds, use_cache, cache,
             return_dict=True, **kwargs,
         )  # fmt: skip
         if loss_only and targets is not None:
-            term = projected_cross_entropy(out.last_hidden_state, self.lm_head, targets, smoothing)
+            term = projected_cross_entropy(out.last_hidden_state, self.lm_head, targets, smoothing, positions)
             return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
 
         kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep

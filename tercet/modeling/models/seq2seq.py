@@ -168,6 +168,7 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
     ) -> Seq2SeqLMOutput | LossOutput:
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss, faster."""
         num_targets = kwargs.get("num_items_in_batch")
+        positions = kwargs.pop("label_positions", None)
         if labels is not None:
             use_cache = False
             if decoder_input_ids is None and decoder_inputs_embeds is None:
@@ -180,7 +181,7 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
         if self.config.scale_decoder_outputs:
             hidden = hidden * self.config.hidden_size**-0.5
         if loss_only and labels is not None:
-            term = projected_cross_entropy(hidden, self.lm_head, labels, smoothing)
+            term = projected_cross_entropy(hidden, self.lm_head, labels, smoothing, positions)
             return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
 
         logits = self.lm_head(hidden)
