@@ -1,25 +1,29 @@
 import runpy
+from itertools import chain
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
 EXTRAS = {
     "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "gguf": ["gguf>=0.19,<1"],
     "onnx": ["onnx>=1.20,<2", "onnxruntime>=1.24,<2", "onnxscript>=0.6,<1"],
 }
 FOR_TESTS = [
+    "html5lib",
     "hypothesis",
     "odfpy",
     "pandas",
-    "peft",
     "playwright",
     "pytest",
     "pytest-xdist",
+    "python-docx",
     "sacremoses",
     "sentence-transformers",
     "sentencepiece",
     "statsmodels",
     "tensorboard",
+    "transformers[serving]",
     "xlwt",
 ]
 FOR_LINT = ["import-linter", "mypy", "ruff", "types-PyYAML"]
@@ -47,8 +51,13 @@ setup(
         "evaluate>=0.4.6,<0.5",
         "filelock>=3.16",
         "huggingface_hub>=1.33,<3",
+        "lxml>=5,<7",
+        "markdown-it-py>=4,<5",
+        "mdit-py-plugins>=0.5,<1",
         "numpy>=2,<3",
+        "opencc>=1.4,<2",
         "openpyxl>=3.1,<4",
+        "peft>=0.22,<1",
         "psutil>=5.9",
         "py3langid>=0.3,<0.4",  # 0.4 takes ten times as long to load, and every run loads it
         "pyarrow>=21",
@@ -60,10 +69,11 @@ setup(
         "safetensors>=0.8,<1",
         "scikit-learn>=1.6,<2",
         "scipy>=1.13,<2",
+        "sentencex>=1,<2",
         "seqeval>=1.2,<2",
         "tqdm>=4.66,<5",
         "translate-toolkit>=3.20,<4",
     ],
-    extras_require=EXTRAS | {"dev": [*EXTRAS["ctranslate2"], *EXTRAS["onnx"], *FOR_TESTS, *FOR_LINT]},
+    extras_require=EXTRAS | {"dev": [*chain(*EXTRAS.values()), *FOR_TESTS, *FOR_LINT]},
     entry_points={"console_scripts": ["tercet = tercet_command:main"]},
 )
