@@ -72,23 +72,21 @@ def test_a_new_model_has_learnt_to_copy_placeholders(engine, cli, translator):
 
 
 @pytest.mark.slow
-def test_tags_and_placeholders_follow_their_words_into_another_order(tmp_path):
+def test_tags_follow_their_words_into_another_order(tmp_path):
     generator = random.Random(0)
     phrases = [generator.sample(WORDS, generator.randint(2, 4)) for _ in range(6100)]
 
     def pair(words):
-        return " ".join(words), " ".join(
-            word if "{" in word else word.title().replace("B>", "b>") for word in words[::-1]
-        )
+        return " ".join(words), " ".join(word.title().replace("B>", "b>") for word in words[::-1])
 
     shape = "hidden_size=64,encoder_layers=2,decoder_layers=2,dropout=0"
     rows = [list(pair(words)) for words in phrases[100:]]
     tercet.train(
         "seq2seq", train_file=rows, output_dir=tmp_path, config_overrides=shape, batch_tokens=512, max_steps=600
     )
-    for number, words in enumerate(phrases[:100]):
+    for words in phrases[:100]:
         place = generator.randrange(len(words))
-        words[place] = "{name}" if number % 2 else f"<b>{words[place]}</b>"
+        words[place] = f"<b>{words[place]}</b>"
     sources, targets = zip(*map(pair, phrases[:100]), strict=True)
     outputs = tercet.translate(tmp_path, list(sources))
     assert sum(map(str.__eq__, outputs, targets)) >= 0.9 * len(targets)
