@@ -13,6 +13,7 @@ from typing import NamedTuple
 from ..tokenization.boundaries import is_spaced, space_between
 from .masked_text import MASK, MASKS, Slot
 from .protected_text import Role, has_letters
+from .tag_transfer import transfer_tags
 
 # Each kind is numbered from the start of its sentence. A tag's stand-in comes before the space, so that it splits no
 # token: `a <b>big</b> dog` is `a\x01 big\x05 dog`. Saved models depend on all this.
@@ -24,6 +25,7 @@ STAND_INS = WORD_STAND_INS + OPENING_STAND_INS + CLOSING_STAND_INS
 Slots = Mapping[str, Slot]
 
 _STAND_IN = re.compile(f"(?P<space> ?)(?P<stand_in>[{STAND_INS}])")
+_TAG_STAND_IN = re.compile(f"[{OPENING_STAND_INS}{CLOSING_STAND_INS}]")
 _SPACE_BEFORE_TAGS = re.compile(rf"(?<!\s)(\s+)([{OPENING_STAND_INS}{CLOSING_STAND_INS}]+)")
 _FRAGMENT = re.compile(r"([\s,.;:!?)/，。；：！？、）-]*)(.*?)([\s(/（-]*)", re.DOTALL)
 _ADDED_STOP = re.compile(r"[.。!！]\Z")
@@ -56,13 +58,16 @@ def tags_before_spaces(text: str) -> str:
 
 
 class Whole:
-    """Translates a sentence in one piece."""
+    """Translates a sentence in one piece.
+
+    Tags disturb a model a little. So a sentence with tags is translated without them too, which gives the words.
+    """
 
     def __init__(self, sentence: str, slots: Slots, text: str, masks: dict[str, str]) -> None:
         self.sentence = sentence
         self.slots = slots
         self.masks = masks
-        self.inputs = [text]
+        self.inputs = list(dict.fromkeys([text, _TAG_STAND_IN.sub("", text).strip()]))
 
     def restore(self, outputs: Sequence[str]) -> Restored | None:
         """Return the translation with its masks, or None if words have changed places that must not."""
@@ -71,7 +76,10 @@ class Whole:
         def masked(found: re.Match[str]) -> str:
             return found["space"] + unused.pop(found["stand_in"]) if found["stand_in"] in unused else ""
 
-        text = _STAND_IN.sub(masked, MASK.sub("", outputs[0])).strip()
+        output = (
+            transfer_tags(outputs[0], outputs[1], OPENING_STAND_INS, CLOSING_STAND_INS) if outputs[1:] else outputs[0]
+        )
+        text = _STAND_IN.sub(masked, MASK.sub("", output)).strip()
         in_order = MASK.findall(self.sentence)
         fixed = [mask for mask in in_order if not self.slots[mask].may_move]
         words = [mask for mask in fixed if self.slots[mask].role is Role.WORD and mask in text]

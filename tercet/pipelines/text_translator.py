@@ -28,7 +28,7 @@ class Output(NamedTuple):
 
 class Translation(NamedTuple):
     parts: Parts
-    steps: list[tuple[str, Output]]  # each input that the model was given, with its output
+    steps: list[tuple[str, Output]]  # each input that gave words of the translation, with its output
     lost: Parts  # the protected parts that the model did not place, so that their places are guessed
 
 
@@ -171,7 +171,8 @@ def _join(masked: MaskedText, plan: list[str | _Sentence]) -> Translation:
         if last_translation and translation and space != space_between(last_source, step.source):
             gap = _with_space(gap, space, masked)
         pieces += [gap, translation]
-        steps += zip(step.method.inputs, step.outputs, strict=True)
+        own_steps = list(zip(step.method.inputs, step.outputs, strict=True))
+        steps += own_steps[-1:] if isinstance(step.method, Whole) else own_steps
         lost += step.restored.lost
         gap, last_source, last_translation = "", step.source, translation
     return Translation(masked.unmask("".join(pieces) + gap), steps, masked.unmask(lost))

@@ -1,6 +1,5 @@
 """The rules between a text and a model, with engines whose outputs are known."""
 
-import re
 
 import pytest
 from hypothesis import given, settings
@@ -92,7 +91,10 @@ def test_a_model_of_numbers_gets_them():
 def test_a_model_that_has_learnt_stand_ins_gets_the_whole_sentence():
     text = "Send <b>the file</b> to {name} at a@b.com."
     expected = "SEND <b>THE FILE</b> TO {name} AT a@b.com."
-    assert run(text, copies_stand_ins=True) == (expected, ["Send\x01 the file\x05 to \x0e at \x0f."])
+    assert run(text, copies_stand_ins=True) == (
+        expected,
+        ["Send\x01 the file\x05 to \x0e at \x0f.", "Send the file to \x0e at \x0f."],
+    )
     assert run(text, lambda one: f"{one.upper()}.") == (expected, ["Send", "the file", "to", "at"])
 
 
@@ -117,6 +119,20 @@ def test_protected_parts_go_where_the_model_puts_them_and_each_once(source, outp
     assert run(source, lambda text: output, copies_stand_ins=True)[0] == expected
 
 
+@pytest.mark.parametrize(
+    ("tagged", "plain", "expected"),
+    [
+        ("Ein\x01 roter Ball\x05 liegt", "Da liegt ein roter Ball.", "Da liegt ein <b>roter Ball</b>."),
+        ("Ein\x01 rot\x05 Ball", "Ein sehr roter Ball", "Ein <b>sehr roter</b> Ball"),
+        ("一个\x01红\x05球", "这是一个红球。", "这是一个<b>红</b>球。"),
+    ],
+)
+def test_tags_do_not_change_the_words(tagged, plain, expected):
+    assert (
+        run("A <b>red</b> ball", lambda text: tagged if "\x01" in text else plain, copies_stand_ins=True)[0] == expected
+    )
+
+
 def test_placeholders_without_names_never_change_places():
     def engine(text):
         return "in \x0f liegt \x0e" if "\x0e" in text else text.upper()
@@ -138,7 +154,7 @@ def test_each_branch_of_a_plural_is_translated():
 def test_markup_that_holds_the_space_between_two_words_does_not_join_them():
     pieces = ("a ", Markup("**"), "big", Markup("** _"), "red", Markup("_"), " dog")
     parts, inputs = run(to_parts(pieces), copies_stand_ins=True)
-    assert re.sub(f"[{STAND_INS}]", "", *inputs) == "a big red dog"
+    assert inputs[-1] == "a big red dog"
     assert to_pieces(parts) == tuple(piece.upper() if isinstance(piece, str) else piece for piece in pieces)
 
 
