@@ -70,7 +70,11 @@ def cost(places: Places, split: str) -> Figures:
 
 
 def paragraphs(places: Places, split: str) -> Figures:
-    """All three are scored against the joined references. `whole` gives the model each paragraph in one piece."""
+    """All are scored against the joined references. `whole` gives the model each paragraph in one piece.
+
+    Some of the captions end without punctuation, so nothing marks their end in a paragraph. For the two scores
+    `with_stops`, those get a full stop first. The target is judged without that.
+    """
     sources, targets = lines(places, split)
     generator, starts = random.Random(0), [0]
     while starts[-1] < len(sources):
@@ -80,10 +84,13 @@ def paragraphs(places: Places, split: str) -> Figures:
         return [" ".join(texts[start:end]) for start, end in pairwise(starts)]
 
     folder = model(places, taught=True)
+    stopped = [source if source.rstrip('"').endswith((".", "!", "?")) else f"{source}." for source in sources]
     outputs = {
         "line_by_line": joined(translate(folder, tuple(sources))),
         "paragraphs": translate(folder, tuple(joined(sources))),
         "whole": translate(folder, tuple(joined(sources)), unit="paragraph"),
+        "line_by_line_with_stops": joined(translate(folder, tuple(stopped))),
+        "paragraphs_with_stops": translate(folder, tuple(joined(stopped))),
     }
     scores = {name: bleu(texts, joined(targets)) for name, texts in outputs.items()}
     return scores | {"met": scores["paragraphs"] >= scores["line_by_line"] - 0.5}
