@@ -24,16 +24,17 @@ class FusedLoraLinear(lora.Linear):
     """PEFT's layer with one adapter and no dropout. It keeps PEFT's weights and their names."""
 
     def forward(self, hidden: Tensor) -> Tensor:  # type: ignore[override]
-        down, up = self.lora_A[ADAPTER].weight, self.lora_B[ADAPTER].weight
-        return frozen_linear(hidden, self.base_layer, down, up * self.scaling[ADAPTER])
+        down: Any = self.lora_A[ADAPTER]
+        up: Any = self.lora_B[ADAPTER]
+        return frozen_linear(hidden, self.base_layer, down.weight, up.weight * self.scaling[ADAPTER])
 
 
 def use_frozen_linears(blocks: nn.Module) -> None:
     """Give the fused form to the layers in `blocks` that have an adapter, and to the frozen ones without."""
     adapted = [module for module in blocks.modules() if type(module) is lora.Linear]
     inside_adapted = {inner for module in adapted for inner in module.modules()}
-    for module in adapted:
-        module.__class__ = FusedLoraLinear
+    for layer in adapted:
+        layer.__class__ = FusedLoraLinear
     for module in blocks.modules():
         if type(module) is nn.Linear and module not in inside_adapted:
             module.__class__ = FrozenLinear

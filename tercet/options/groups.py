@@ -79,7 +79,7 @@ class ModelOptions:
         "Rank of LoRA adapters, such as 16. Only the adapters learn, which takes far less memory.",
         otherwise="all weights learn",
     )
-    lora_alpha: float | None = option("Scale of the LoRA adapters, times --lora_r.", otherwise="32")
+    lora_alpha: int | None = option("The LoRA adapters are scaled by this number over --lora_r.", otherwise="32")
     lora_target_modules: list[str] | None = option(
         "Layers that get a LoRA adapter, such as q_proj,v_proj.", otherwise="every linear layer of the blocks"
     )

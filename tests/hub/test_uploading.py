@@ -339,6 +339,7 @@ def test_a_run_records_the_commit_of_its_revision_and_uploads_regional_languages
     hub.tercet("generate", "owner/base", "red", "--revision", "v1", "--max_new_tokens", 2)
 
 
+@pytest.mark.slow
 def test_the_adapter_of_a_lora_run_is_uploaded_and_goes_with_its_model(hub, gpt, files, tmp_path):
     flags = "--model_name_or_path", gpt.folder, "--lora_r", 2, "--max_steps", 1, "--output_dir", tmp_path / "tuned"
     hub.tercet("train", "gpt", "--train_file", files.text, *flags, "--push_to_hub")

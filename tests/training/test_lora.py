@@ -3,6 +3,7 @@
 import copy
 import json
 import shutil
+from contextlib import nullcontext
 
 import peft
 import pytest
@@ -15,6 +16,7 @@ from stock_models import stock_model
 
 import tercet
 from tercet.architectures.loading import load
+from tercet.kernels.apply import fused_layers
 from tercet.training.lora.adapters import Lora, round_without_bias
 from tercet.training.lora.shared_tokens import share_tokens
 
@@ -61,15 +63,15 @@ def test_the_fused_layers_give_the_loss_and_gradients_of_pefts(family, targets):
     close(*results)
 
 
-@pytest.mark.parametrize("checkpointing", [False, True])
+@pytest.mark.parametrize(("checkpointing", "kernels"), [(False, False), (True, False), (True, True)])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_computing_a_shared_beginning_once_changes_neither_loss_nor_gradients(variant, checkpointing):
+def test_computing_a_shared_beginning_once_changes_neither_loss_nor_gradients(variant, checkpointing, kernels):
     plain = small_model("gpt", dropout=0, attention_dropout=0, **VARIANTS[variant])
     randomize(Lora.for_model(plain, 3, 5, None).add_to(plain))
     plain.get_input_embeddings().requires_grad_(True)
     share_tokens(sharing := copy.deepcopy(plain))
     if checkpointing:
-        sharing.gradient_checkpointing_enable()
+        getattr(sharing, "activation_checkpointing_enable", sharing.gradient_checkpointing_enable)()
     batch = padded_batch("gpt", lengths=(7, 9, 5, 8))
     ids = batch["input_ids"]
     ids[1, :4], ids[2, :2] = ids[0, :4], ids[0, :2]
@@ -78,8 +80,9 @@ def test_computing_a_shared_beginning_once_changes_neither_loss_nor_gradients(va
     rows, results = [], []
     sharing.model.layers[1].mlp.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[:2].numel()))
     for model in (sharing, plain):
-        loss = model.train()(**batch, labels=labels, loss_only=True).loss
-        loss.backward()
+        with fused_layers(model) if kernels and model is sharing else nullcontext():
+            loss = model.train()(**batch, labels=labels, loss_only=True).loss
+            loss.backward()
         results.append((loss, [weight.grad for weight in model.parameters() if weight.requires_grad]))
     close(*results)
     assert set(rows) == {7 + 9 + 5 + 8 - 4 - 2}
@@ -108,6 +111,7 @@ STOCK_CASES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "stock", "auto", "options"), STOCK_CASES, ids=["-".join(c[:2]) for c in STOCK_CASES])
 def test_peft_loads_the_adapter_into_the_stock_class_and_gives_the_merged_model(kind, stock, auto, options, tmp_path):
     base = saved_stock(stock, tmp_path)
@@ -150,6 +154,7 @@ class NoteTypes(tercet.Callback):
         self.types = {name: weight.dtype for name, weight in trainer.model.named_parameters()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
 def test_a_16_bit_model_stays_so_and_learns_as_in_fp32(dtype, tmp_path):
     base = saved_stock("LlamaForCausalLM", tmp_path, dtype)
@@ -170,7 +175,7 @@ def test_a_16_bit_model_stays_so_and_learns_as_in_fp32(dtype, tmp_path):
     assert half["parameters"] == load(str(base))[0].num_parameters()
 
 
-def test_the_losses_are_those_of_the_base_model_and_of_the_rounded_one(tmp_path, caplog):
+def test_the_losses_are_those_of_the_base_model_and_of_the_rounded_one(tmp_path):
     base = saved_stock("LlamaForCausalLM", tmp_path, torch.bfloat16)
     validation = write_lines(tmp_path / "validation.jsonl", map(ROWS["chat"][1], TEXTS[:3]))
     metrics = fine_tune("chat", base, tmp_path, validation_file=validation, max_steps=10)

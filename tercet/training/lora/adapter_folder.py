@@ -60,7 +60,7 @@ def write_adapter(folder: Path, lora: Lora, weights: Mapping[str, Tensor], model
         lora_alpha=lora.alpha,
         target_modules=list(ranks),
         rank_pattern=joined,
-        alpha_pattern={layer: lora.alpha * rank / lora.rank for layer, rank in joined.items()},
+        alpha_pattern={layer: lora.alpha * rank // lora.rank for layer, rank in joined.items()},
         fan_in_fan_out=isinstance(receiver.get_submodule(next(iter(ranks))), Conv1D),
         task_type=_TASK_TYPES.get(heads.head_of(type(model)).suffix),
         base_model_name_or_path=name if is_on_hub else None,

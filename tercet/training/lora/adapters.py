@@ -15,18 +15,18 @@ from ...kernels.lora import ADAPTER, FrozenLinear, FusedLoraLinear, use_frozen_l
 from ...modeling.backbone.block import Block
 
 ALL_LINEAR = "all-linear"  # PEFT's word for every linear layer of the blocks
-_DEFAULT_ALPHA = 32.0  # as in TRL
+_DEFAULT_ALPHA = 32  # as in TRL
 
 
 @dataclass(frozen=True)
 class Lora:
     rank: int
-    alpha: float
+    alpha: int
     targets: tuple[str, ...]  # the ends of the names of the layers that get an adapter
     trained_whole: frozenset[str] = frozenset()  # the weights that learn without an adapter, such as a new head
 
     @classmethod
-    def for_model(cls, model: PreTrainedModel, rank: int, alpha: float | None, targets: Sequence[str] | None) -> "Lora":
+    def for_model(cls, model: PreTrainedModel, rank: int, alpha: int | None, targets: Sequence[str] | None) -> "Lora":
         """Fill in the defaults, and refuse a target that `model` lacks. The model may be on the meta device."""
         paths = {
             name for block in _blocks(model) for name, module in block.named_modules() if isinstance(module, nn.Linear)

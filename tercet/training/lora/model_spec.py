@@ -1,9 +1,9 @@
 """Builds and saves the model of a LoRA run."""
 
 import copy
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import torch
 from safetensors import safe_open
@@ -47,7 +47,7 @@ class LoraSpec(ModelSpec):
         lora = Lora.for_model(empty, options.lora_r, options.lora_alpha, options.lora_target_modules)
         lora = replace(lora, trained_whole=weights_to_train_whole(empty, base, adds_tokens))
         options = replace(options, lora_alpha=lora.alpha)
-        shared = {one.name: getattr(spec, one.name) for one in fields(spec)} | {"options": options}
+        shared: dict[str, Any] = vars(spec) | {"options": options}
         return cls(**shared, lora=lora, base=base, base_checksum=checksum, shares_tokens=not is_compiled)
 
     def _load(self) -> PreTrainedModel:

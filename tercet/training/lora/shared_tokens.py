@@ -78,10 +78,10 @@ class _PackingHooks:
         return self._pack_input(block, inputs)
 
     def _leave_block(self, block: nn.Module, inputs: Any, outputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        return self.tokens and (self.tokens.unpack(outputs[0]), *outputs[1:])
+        return (self.tokens.unpack(outputs[0]), *outputs[1:]) if self.tokens else None
 
     def _pack_input(self, module: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
-        return self.tokens and (self.tokens.pack(inputs[0]), *inputs[1:])
+        return (self.tokens.pack(inputs[0]), *inputs[1:]) if self.tokens else None
 
     def _unpack_output(self, module: nn.Module, inputs: Any, output: Tensor) -> Tensor | None:
-        return self.tokens and self.tokens.unpack(output)
+        return self.tokens.unpack(output) if self.tokens else None
