@@ -82,10 +82,11 @@ def test_computing_a_shared_beginning_once_changes_neither_loss_nor_gradients(va
     for model in (sharing, plain):
         with fused_layers(model) if kernels and model is sharing else nullcontext():
             loss = model.train()(**batch, labels=labels, loss_only=True).loss
+            loss = loss + model(input_ids=ids[:2, :6], labels=ids[:2, :6], loss_only=True).loss  # as pipeline stages do
             loss.backward()
         results.append((loss, [weight.grad for weight in model.parameters() if weight.requires_grad]))
     close(*results)
-    assert set(rows) == {7 + 9 + 5 + 8 - 4 - 2}
+    assert set(rows) == {7 + 9 + 5 + 8 - 4 - 2, 6 + 6 - 4}
 
 
 @pytest.mark.parametrize("family", ["seq2seq", "bert", "gpt"])

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ...configuration.plugins import BUILT_IN
+from ...modeling.attention.attention_context import AttentionContext
 from ...modeling.backbone.block import Block
 
 _MIN_SAVING = 0.05  # the share of a batch's tokens that repays the copying
@@ -55,6 +56,10 @@ def share_tokens(model: PreTrainedModel) -> None:
             _PackingHooks(block)
 
 
+def _can_pack(context: AttentionContext) -> bool:
+    return context.cache is None and context.output_positions is None and not context.need_weights
+
+
 class _PackingHooks:
     """Packs a block's input and unpacks its output, and does the reverse around attention."""
 
@@ -62,6 +67,7 @@ class _PackingHooks:
         self.tokens: DistinctTokens | None = None  # of the pass that the block is in
         attention: Any = block.self_attn
         block.register_forward_pre_hook(self._enter_block)
+        attention.register_forward_pre_hook(self._follow_context)
         for projection in (attention.q_proj, attention.k_proj, attention.v_proj):
             projection.register_forward_hook(self._unpack_output)
         attention.o_proj.register_forward_pre_hook(self._pack_input)
@@ -69,13 +75,16 @@ class _PackingHooks:
 
     def _enter_block(self, block: nn.Module, inputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         hidden, _, context = inputs
-        self.tokens = None
-        if context.cache is None and context.output_positions is None and not context.need_weights:
-            shared = context.visibility.masks  # which all layers of one pass share
-            if DistinctTokens not in shared:
-                shared[DistinctTokens] = find_distinct_tokens(hidden, context.visibility.padding)
-            self.tokens = shared[DistinctTokens]
+        shared = context.visibility.masks  # which all layers of one pass share
+        if _can_pack(context) and DistinctTokens not in shared:
+            shared[DistinctTokens] = find_distinct_tokens(hidden, context.visibility.padding)
+        self._follow_context(block, inputs)
         return self._pack_input(block, inputs)
+
+    def _follow_context(self, module: nn.Module, inputs: tuple[Any, ...]) -> None:
+        """Attention calls this too: gradient checkpointing may run an earlier pass again, without the block's hooks."""
+        context = inputs[-1]
+        self.tokens = context.visibility.masks[DistinctTokens] if _can_pack(context) else None
 
     def _leave_block(self, block: nn.Module, inputs: Any, outputs: tuple[Any, ...]) -> tuple[Any, ...] | None:
         return (self.tokens.unpack(outputs[0]), *outputs[1:]) if self.tokens else None
