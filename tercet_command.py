@@ -4,6 +4,7 @@
 options, so that `--help` and mistakes are answered at once, and runs the package's `__init__` only then.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -18,9 +19,14 @@ def main() -> None:
     spec = util.find_spec("tercet")
     assert spec is not None and spec.loader is not None
     package = sys.modules["tercet"] = util.module_from_spec(spec)
-    from tercet.cli.main import execute, parse
+    from tercet.cli.main import execute, parse, starts_without_torch
 
     options = parse(sys.argv[1:])
-    spec.loader.exec_module(package)
+    if not starts_without_torch(options):
+        # The imports make a million objects that live to the end. Searching them for garbage takes a second in all.
+        gc.disable()
+        spec.loader.exec_module(package)
+        gc.freeze()
+        gc.enable()
     signal.signal(signal.SIGINT, usual_handler)
     execute(options)

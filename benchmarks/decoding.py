@@ -11,7 +11,7 @@ from harness import Figures, spread
 from trials import bleu, now, translate
 
 from tercet.architectures.stored_model import StoredModel
-from tercet.inference.ctranslate2_backend import ctranslate2_pipeline
+from tercet.inference.ctranslate2_backend import open_ctranslate2
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SEARCHES = [(batch, beams) for batch in (1, 32) for beams in (1, 4)]
@@ -57,8 +57,8 @@ def gpt2(folder: Path, repeats: int, **shape: int) -> Figures:
 def ctranslate2(folder: Path, sources: list[str], targets: list[str], repeats: int) -> Figures:
     tokenizer, (ours, stock) = hf.AutoTokenizer.from_pretrained(folder), _both(folder, hf.MarianMTModel)
     own = bleu(translate(ours, tokenizer, sources, 32, num_beams=4), targets)
-    engine = ctranslate2_pipeline("translation", ours, tokenizer, "int8", batch_size=32, num_beams=4, max_new_tokens=99)
+    engine = partial(open_ctranslate2(ours, tokenizer, "int8").generate, batch_size=32, num_beams=4, max_new_tokens=99)
     ratio, found, _ = race(
         lambda: engine(sources), lambda: translate(stock, tokenizer, sources, 32, num_beams=4), repeats
     )
-    return ratio | {"bleu": bleu([result["translation_text"] for result in found], targets), "own_bleu": own}
+    return ratio | {"bleu": bleu([result.text for result in found], targets), "own_bleu": own}

@@ -26,7 +26,8 @@ class Peer:
     learning_rate: float = 1e-3
     batch_size: int | None = None  # by default, as many real tokens as our batches have
     dropout: float = 0.1
-    expert: bool = False  # length grouping, torch.compile, and no dropout on the attention weights
+    expert: bool = False  # length grouping, our allocator settings, and no dropout on the attention weights
+    compiled: bool = False
 
 
 def stock_model(setup: PreparedRun, peer: Peer) -> hf.PreTrainedModel:
@@ -85,7 +86,7 @@ def stock_steps(setup: PreparedRun, model: hf.PreTrainedModel, peer: Peer) -> It
     warm_up = {"warmup_steps": 2**31, "warmup_ratio": 0.1}
     schedule = Schedule(replace(hyper, learning_rate=peer.learning_rate, lr_scheduler_type="linear", **warm_up))
     optimizer = torch.optim.AdamW(model.to(device).train().parameters(), weight_decay=0.01, fused=True)
-    forward = torch.compile(model, dynamic=True) if peer.expert else model
+    forward = torch.compile(model, dynamic=True) if peer.compiled else model
     started, progress = time.monotonic(), 0.0
     for done, batch in enumerate(itertools.chain.from_iterable(itertools.repeat(loader))):
         tokens = int(batch["attention_mask"].sum()) if "attention_mask" in batch else batch["input_ids"].numel()

@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from corpora import Corpus
 from harness import Figures
 from peer import Peer, stock_model, stock_steps
+from torch._dynamo.utils import counters as compile_counters
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -76,13 +77,16 @@ def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[PreparedRun
 def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) -> Figures:
     """Real tokens a second, and the share of the machine's matrix-product rate that the step's products come to."""
     setup, _, steps = _start(corpus, peer, max_steps=10**6, **given)
-    with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
-        counted = sum(step.tokens for step in itertools.islice(steps, 4))
     list(itertools.islice(steps, WARM_UP))
-    started, tokens = now(), 0
-    while time.perf_counter() - started < seconds:
-        tokens += next(steps).tokens
-    speed = tokens / (now() - started)
+    graphs = None
+    while graphs != (graphs := compile_counters["stats"]["unique_graphs"]):  # again, if a new shape was compiled
+        started, tokens = now(), 0
+        while time.perf_counter() - started < seconds:
+            tokens += next(steps).tokens
+        speed = tokens / (now() - started)
+    # The counter sees only torch's products. It misses those inside a fused kernel, such as attention's.
+    with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
+        counted = sum(step.tokens for step in itertools.islice(steps, 2))
     rate = hardware.matrix_product_rate(setup.strategy.accelerator.device, setup.strategy.runtime.precision)
     return {"speed": speed, "share": speed * counter.get_total_flops() / counted / rate}
 

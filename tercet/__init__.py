@@ -3,10 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-import transformers
-
-from .architectures.loading import pipeline
-from .configuration.family_configs import CONFIGS as _CONFIGS
+from .architectures.loading import pipeline  # which registers the classes
 from .configuration.family_configs import TercetBertConfig, TercetForecastConfig, TercetGPTConfig, TercetSeq2SeqConfig
 from .configuration.plugins import register_part
 from .data.batching.masking import MaskingCollator
@@ -27,7 +24,6 @@ from .modeling.models.bert_heads import (
 from .modeling.models.forecast import TercetForecastModel
 from .modeling.models.gpt import TercetGPTForCausalLM, TercetGPTForSequenceClassification, TercetGPTModel
 from .modeling.models.seq2seq import TercetSeq2SeqForConditionalGeneration, TercetSeq2SeqModel
-from .portable import AUTO_CLASSES as _AUTO_CLASSES
 from .tokenization.tokenizer_classes import TercetTokenizer, TercetWholeWordTokenizer, TercetWordPieceTokenizer
 from .version import __version__ as __version__
 
@@ -129,22 +125,3 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return [*globals(), *_IMPORTED_ON_USE]
-
-
-def _register() -> None:
-    for config in _CONFIGS.values():
-        transformers.AutoConfig.register(config.model_type, config)
-        for auto, reference in _AUTO_CLASSES[config.model_type].items():
-            if auto != "AutoConfig":
-                getattr(transformers, auto).register(config, globals()[reference.partition(".")[2]])
-    # A folder names its tokenizer's class; each registration makes one name known, and the last is the default.
-    for config, tokenizer in (
-        (TercetSeq2SeqConfig, TercetTokenizer),
-        (TercetGPTConfig, TercetTokenizer),
-        (TercetBertConfig, TercetWholeWordTokenizer),
-        (TercetBertConfig, TercetWordPieceTokenizer),
-    ):
-        transformers.AutoTokenizer.register(config, tokenizer, exist_ok=True)
-
-
-_register()

@@ -1,42 +1,21 @@
 """Loads a model and its tokenizer for use, alone or in a pipeline."""
 
 import os
-from collections.abc import Callable
-from functools import wraps
 from importlib import import_module
-from typing import Any, TypeVar
+from typing import Any
 
 import transformers
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import HEADS, Head, head_of
 from ..hub.download import ModelArgument, TokenizerArgument, origin_of, resolve_tokenizer
-from ..utils.devices import chosen_device, using_device
-from ..utils.hub_files import pin_revision
+from ..utils.devices import chosen_device
 from ..utils.logging import without_transformers_bars
+from .auto_classes import register_auto_classes
+from .model_command import at_revision
 from .stored_model import OUR_CONFIGS, StoredModel
 
-Result = TypeVar("Result")
-
-
-def model_command(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Give a function whose first argument is a model the keywords `device` and `revision`."""
-
-    @wraps(function)
-    def run(
-        model: Any, *arguments: Any, device: str | None = None, revision: str | None = None, **options: Any
-    ) -> Result:
-        with using_device(device):
-            return function(at_revision(model, revision), *arguments, **options)
-
-    return run
-
-
-def at_revision(model: ModelArgument, revision: str | None) -> ModelArgument:
-    """Return a Hub name with its commit, so that all its files come from that one. Any other model stays as it is."""
-    if isinstance(model, str) or (revision and isinstance(model, os.PathLike)):
-        return pin_revision(os.fspath(model), revision)
-    return model
+register_auto_classes()
 
 
 def load(

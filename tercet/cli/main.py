@@ -60,6 +60,11 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
     return vars(parser.parse_args(arguments))
 
 
+def starts_without_torch(options: dict[str, Any]) -> bool:
+    """Return whether the command may not need torch at all. CTranslate2 needs it only to convert a model."""
+    return options.get("engine") == "ctranslate2" and not options.get("part_files")
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     execute(parse(sys.argv[1:] if arguments is None else arguments))
 
@@ -68,9 +73,10 @@ def execute(options: dict[str, Any]) -> None:
     """Run a parsed command. A user's mistake ends with one line and status 2."""
     try:
         with warnings.catch_warnings(), writing("the output", only=DISK_FULL):
-            import transformers
+            if not starts_without_torch(options):
+                import transformers
 
-            transformers.logging.disable_progress_bar()
+                transformers.logging.disable_progress_bar()
             warnings.showwarning = lambda message, *origin, **more: logger.warning(f"Warning: {message}")
             for path in options.pop("part_files", None) or ():
                 run_part_file(path)
@@ -87,7 +93,7 @@ def execute(options: dict[str, Any]) -> None:
 
 def _run(options: dict[str, Any]) -> None:
     """Run the command on its device, and with the model of its revision."""
-    from ..architectures.loading import at_revision
+    from ..architectures.model_command import at_revision
     from ..utils.devices import is_out_of_memory, using_device
 
     run = options.pop("run")

@@ -106,6 +106,7 @@ class TercetConfig(PreTrainedConfig):
     initializer_range: float = 0.02
     scale_residual_init: bool = False
     zero_residual_init: bool = False
+    neighbour_init: bool = False
 
     part_files: dict | None = None
     stock_model_type: str | None = None

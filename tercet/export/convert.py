@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.loading import model_command
+from ..architectures.model_command import model_command
 from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
 from ..configuration.heads import BASE, Head, head_of

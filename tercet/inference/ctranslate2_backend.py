@@ -1,31 +1,113 @@
-"""Translates with CTranslate2. A model is converted when it is first used, and kept in the cache."""
+"""Translates with CTranslate2. A model is converted when it is first used, and kept in the cache.
+
+A folder's conversion is found by the hashes of its files. So a later start needs neither torch nor transformers.
+"""
 
 import hashlib
+import json
+import os
+from functools import cached_property
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
-import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+import psutil
+from tokenizers import Tokenizer
 
 from ..errors import require_extra
-from ..export.to_ctranslate2 import vocabulary, write_ctranslate2
-from ..pipelines.text_to_text import SummarizationPipeline, TextToTextPipeline, TranslationPipeline
+from ..pipelines.text_engine import TextEngine
+from ..pipelines.translator_facts import TranslatorFacts
 from ..utils.cache import cached_entry
+from ..utils.devices import requested_device
 from ..utils.logging import logger
+from ..version import __version__
+
+_RECORD, _BARE_TOKENIZER = "model.json", "tokenizer.json"  # in the cache, beside CTranslate2's files
+_MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
 
 
-class _OnCTranslate2(TextToTextPipeline):
-    """Divides, tokenizes and joins texts as the other pipelines do, and leaves the decoding to CTranslate2."""
+def open_ctranslate2(model: Any, tokenizer: Any, quantization: str | None) -> "CTranslate2Engine":
+    """Open the conversion of a folder, a Hub name or a loaded model. `tokenizer` is None for the model's own."""
+    require_extra("ctranslate2", "ctranslate2")
+    import ctranslate2
 
-    translator: Any
-    tokens: list[str]
+    def conversion() -> Any:
+        from .ctranslate2_conversion import Conversion  # loads torch
+
+        return Conversion(model, tokenizer)
+
+    is_folder = isinstance(model, str | os.PathLike) and Path(model).is_dir() and tokenizer is None
+    loaded = None if is_folder else conversion()
+    key = (
+        _hash_files(Path(model)) if loaded is None else loaded.key(),
+        quantization,
+        ctranslate2.__version__,
+        __version__,
+    )
+
+    def convert(folder: Path) -> None:
+        (loaded or conversion()).write(folder / _RECORD, folder / _BARE_TOKENIZER, quantization)
+
+    folder = cached_entry("ctranslate2", key, "a translator", convert)
+    if loaded is not None:
+        return CTranslate2Engine(folder, loaded.tokenizer, on_gpu=loaded.model.device.type == "cuda")
+    on_gpu = requested_device() == "cuda" or (requested_device() == "auto" and ctranslate2.get_cuda_device_count() > 0)
+    is_bare = (folder / _BARE_TOKENIZER).exists()
+    return CTranslate2Engine(folder, _BareTokenizer(folder) if is_bare else conversion().tokenizer, on_gpu)
+
+
+def _hash_files(folder: Path) -> dict[str, str]:
+    hashes = {}
+    for path in sorted(folder.iterdir()):
+        if path.suffix in _MODEL_FILES and os.access(path, os.R_OK) and path.is_file():
+            with path.open("rb") as file:
+                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
+
+
+class _BareTokenizer:
+    """Answers the engine's calls as transformers' tokenizer would, with the `tokenizers` library alone."""
+
+    def __init__(self, folder: Path) -> None:
+        self.backend = Tokenizer.from_file(str(folder / _BARE_TOKENIZER))
+        self.backend.no_padding()
+        self.decode = self.backend.decode
+
+    def __call__(
+        self, text: str, split_special_tokens: bool, max_length: int | None = None, **unused: Any
+    ) -> dict[str, list[int]]:
+        self.backend.encode_special_tokens = split_special_tokens
+        if max_length:
+            self.backend.enable_truncation(max_length)
+        else:
+            self.backend.no_truncation()
+        return {"input_ids": self.backend.encode(text).ids}
+
+
+class CTranslate2Engine(TextEngine):
+    def __init__(self, folder: Path, tokenizer: Any, on_gpu: bool) -> None:
+        record = json.loads((folder / _RECORD).read_bytes())
+        self.config: dict[str, Any] = record["config"]
+        self.settings = SimpleNamespace(**record["generation_config"])
+        self.tokens: list[str] = record["tokens"]
+        self.ids = {token: index for index, token in enumerate(self.tokens)}
+        self.tokenizer = tokenizer
+        self.translator = _open_translator(folder, self.tokens[0], on_gpu)
+
+    @cached_property
+    def facts(self) -> TranslatorFacts:
+        return TranslatorFacts.from_config(self.config | {"min_length": self.settings.min_length}, lambda: self.tokens)
+
+    @property
+    def end_ids(self) -> set[int]:
+        end_ids = self.settings.eos_token_id
+        return set(end_ids if isinstance(end_ids, list) else [end_ids]) - {None}
 
     def generate_ids(
         self, sources: list[list[int]], batch_size: int, scored: bool, **options: Any
     ) -> tuple[list[list[int]], list[float | None]]:
-        settings = self.model.generation_config
-        config = self.model.config
-        start = [config.decoder_start_token_id]
+        settings = self.settings
+        start = [self.config["decoder_start_token_id"]]
         forced = [] if settings.forced_bos_token_id is None else [self.tokens[settings.forced_bos_token_id]]
         limit = options.get("max_new_tokens") or settings.max_new_tokens or (settings.max_length or 21) - 1
         penalty = 1.0 if settings.length_penalty is None else settings.length_penalty
@@ -39,45 +121,17 @@ class _OnCTranslate2(TextToTextPipeline):
             no_repeat_ngram_size=settings.no_repeat_ngram_size or 0,
             suppress_sequences=[[self.tokens[index] for index in word] for word in settings.bad_words_ids or ()],
             min_decoding_length=min(limit, max(0, (settings.min_length or 0) - 1)),
-            max_decoding_length=min(limit, config.max_position_embeddings),
+            max_decoding_length=min(limit, self.facts.max_length),
             max_input_length=0,  # by default it cuts a source at 1,024 tokens
             return_end_token=True,
             return_scores=scored,
         )
-        outputs = [start + self.tokenizer.convert_tokens_to_ids(result.hypotheses[0]) for result in results]
+        outputs = [start + [self.ids[token] for token in result.hypotheses[0]] for result in results]
         # CTranslate2 gives log p / lengthᵅ.
         scores = [
             one.scores[0] * max(1, len(one.hypotheses[0])) ** (penalty - 1) if scored else None for one in results
         ]
         return outputs, scores
-
-
-class _Translation(_OnCTranslate2, TranslationPipeline):
-    pass
-
-
-class _Summarization(_OnCTranslate2, SummarizationPipeline):
-    pass
-
-
-def ctranslate2_pipeline(
-    task: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, quantization: str | None, **options: Any
-) -> TextToTextPipeline:
-    require_extra("ctranslate2", "ctranslate2")
-    import ctranslate2
-
-    kind = _Summarization if task == "summarization" else _Translation
-    pipeline = kind(model=model, tokenizer=tokenizer, device=model.device, **options)
-    pipeline.tokens = vocabulary(model, tokenizer)
-
-    def convert(folder: Path) -> None:
-        logger.info(f"Converting the model for CTranslate2, once. It is kept in {folder.parent}")
-        write_ctranslate2(model, tokenizer, folder, quantization)
-
-    key = model.config.to_json_string(), _hash_weights(model), pipeline.tokens, quantization, ctranslate2.__version__
-    folder = cached_entry("ctranslate2", key, f"a translator of {model.num_parameters():,} parameters", convert)
-    pipeline.translator = _open_translator(folder, pipeline.tokens[0], on_gpu=model.device.type == "cuda")
-    return pipeline
 
 
 def _open_translator(folder: Path, any_token: str, on_gpu: bool) -> Any:
@@ -92,11 +146,5 @@ def _open_translator(folder: Path, any_token: str, on_gpu: bool) -> Any:
         else:
             return translator
     # On a CPU, whole batches side by side are faster than the threads of one small product.
-    return ctranslate2.Translator(str(folder), "cpu", inter_threads=torch.get_num_threads(), intra_threads=1)
-
-
-def _hash_weights(model: PreTrainedModel) -> str:
-    digest = hashlib.sha256()
-    for weight in model.parameters():
-        digest.update(weight.detach().cpu().contiguous().view(torch.uint8).numpy().data)
-    return digest.hexdigest()
+    threads = int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
+    return ctranslate2.Translator(str(folder), "cpu", inter_threads=threads, intra_threads=1)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.loading import model_command
+from ..architectures.model_command import model_command
 from ..architectures.stored_model import StoredModel
 from ..data.formats.roles import assign_roles
 from ..data.formats.rows import has_columns, is_delimited
@@ -21,6 +21,7 @@ from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..modeling.models.bert import TercetBertModel
 from ..tasks.embedding.columns import HEADER_NAMES
 from ..tasks.embedding.vectors import check_can_embed, embed_ids, tokenize
+from ..tasks.registry import columns_of_model
 from ..utils.devices import chosen_device
 from .inputs import input_sources, without_dropout
 
@@ -76,7 +77,7 @@ class Embedder:
 
     def read(self, inputs: Any, split: str, options: Mapping[str, Any]) -> list[str]:
         """Return the text of each line or row."""
-        sources = input_sources(self.encoder, inputs, split, options)
+        sources = input_sources(columns_of_model(self.encoder), inputs, split, options)
         texts = [text for source in sources for text in _read_texts(source)]
         if sources:
             sources[0].counts.report()  # the sources share one count

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from ..architectures.loading import load, model_command
+from ..architectures.loading import load
+from ..architectures.model_command import model_command
 from ..data.batching.ragged import token_lengths
 from ..data.corpus.run_sources import name_of, resolve_sources
 from ..data.corpus.scan import read_validation

@@ -4,7 +4,8 @@ from typing import Any
 
 import torch
 
-from ..architectures.loading import load, model_command
+from ..architectures.loading import load
+from ..architectures.model_command import model_command
 from ..configuration.heads import MASKED_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument

@@ -5,7 +5,8 @@ from typing import Any
 
 from transformers import set_seed
 
-from ..architectures.loading import load, model_command
+from ..architectures.loading import load
+from ..architectures.model_command import model_command
 from ..configuration.heads import CAUSAL_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument

@@ -3,10 +3,9 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
-from transformers import PreTrainedModel
 
 from ..data.corpus.run_sources import reading_settings
 from ..data.formats.registry import has_known_extension
@@ -18,8 +17,10 @@ from ..options.fields import fields_of, make_group
 from ..options.groups import TABLE_OPTIONS, DataOptions
 from ..options.validation import check_combinations
 from ..options.values import parse_values
-from ..tasks.registry import columns_of_model
 from ..utils.logging import progress_bar
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 _READING_OPTIONS = (*TABLE_OPTIONS, "dataset_name", "dataset_config_name")
 _SECONDS_BEFORE_THE_BAR = 3
@@ -33,12 +34,12 @@ def is_one_text(inputs: Any) -> bool:
     return not (os.path.isfile(inputs) or looks_like_a_file)
 
 
-def input_sources(model: PreTrainedModel, inputs: Any, split: str, options: Mapping[str, Any]) -> list[Source]:
+def input_sources(model_columns: list[Any], inputs: Any, split: str, options: Mapping[str, Any]) -> list[Source]:
     """Return the sources of new inputs. The strings in a list are always texts, and never paths."""
     known = fields_of(DataOptions)
     values = parse_values(options, {name: known[name] for name in _READING_OPTIONS})
     check_combinations(values)
-    settings = reading_settings(make_group(DataOptions, values), columns_of_model(model))
+    settings = reading_settings(make_group(DataOptions, values), model_columns)
     is_one_row = isinstance(inputs, Mapping) and all(isinstance(value, str) for value in inputs.values())
     if is_one_text(inputs) or is_one_row:
         inputs = [inputs]
@@ -84,7 +85,7 @@ def require_at_least(least: float, **numbers: float | None) -> None:
 
 
 @contextmanager
-def without_dropout(model: PreTrainedModel) -> Iterator[None]:
+def without_dropout(model: "PreTrainedModel") -> Iterator[None]:
     """Put a model into eval mode, and afterwards back into the mode that its owner had it in."""
     was_training = model.training
     model.eval()

@@ -8,7 +8,8 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from ..architectures.loading import load, model_command
+from ..architectures.loading import load
+from ..architectures.model_command import model_command
 from ..data.corpus.run_sources import RunSources
 from ..data.formats.input_rows import InputRow, Inputs, is_typed
 from ..data.formats.unlabelled import read_text_inputs
@@ -20,7 +21,7 @@ from ..options.fields import make_group
 from ..options.values import parse_values
 from ..tasks.base import Processor
 from ..tasks.question_answering.reader import read_question_inputs
-from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, task_of_model
+from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, columns_of_model, task_of_model
 from ..utils.iteration import chunks
 from .forecast_output import write_forecast
 from .inputs import input_sources, read_once, require_at_least, row_progress, without_dropout
@@ -133,7 +134,7 @@ def _prepare(
     require_at_least(1, batch_size=batch_size)
     loaded, tokenizer = load(model, tokenizer=tokenizer)
     own = parse_values({name: options.pop(name, None) for name in PREDICTION_OPTIONS}, ALL_OPTIONS)
-    sources = input_sources(loaded, inputs, split, options)
+    sources = input_sources(columns_of_model(loaded), inputs, split, options)
     if (spec := task_of_model(loaded)) is None:
         raise TercetError(f"A {type(loaded).__name__} has no labels to predict. Train it on a task first.")
     check_options_apply(spec, own)

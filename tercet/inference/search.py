@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..architectures.loading import model_command
+from ..architectures.model_command import model_command
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from .embed import Embedder

@@ -2,15 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from ..architectures.loading import load, model_command, pipeline
-from ..configuration.heads import SEQ2SEQ_LM
+from ..architectures.model_command import model_command
 from ..data.formats.input_rows import InputRow, is_typed
 from ..data.sources.source import Source
 from ..documents.batches import BATCHES_PER_STEP, SORTED_TEXTS
@@ -20,24 +19,27 @@ from ..documents.segments import Pieces, Segment
 from ..documents.suspect_list import SuspectList
 from ..documents.translator import SegmentTranslator
 from ..errors import TercetError, check_choice
-from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.fields import fields_of, option, without_none
 from ..options.values import parse_values
+from ..pipelines.text_engine import TextEngine
 from ..pipelines.text_translator import TextTranslator
 from ..pipelines.translator_facts import UNITS
-from ..tasks.registry import columns_of_model
+from ..tasks.registry import COLUMNS_FIELD, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
 from ..utils.logging import logger
-from .ctranslate2_backend import ctranslate2_pipeline
+from .ctranslate2_backend import open_ctranslate2
 from .document_output import find_document, is_table, kind_of, mention_documents
 from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress, without_dropout
 from .table_output import OutputPath, check_not_an_input, check_output_file, check_writable, write_table
 
+if TYPE_CHECKING:
+    from ..hub.download import ModelArgument, TokenizerArgument
+
 
 @model_command
 def translate(
-    model: ModelArgument, inputs: Any = None, *, output: OutputPath | None = None, **options: Any
+    model: "ModelArgument", inputs: Any = None, *, output: OutputPath | None = None, **options: Any
 ) -> str | list[str] | None:
     """Translate texts or a document or, with a model that was trained to summarize, summarize them.
 
@@ -76,7 +78,7 @@ def translate(
     return None
 
 
-def stream_translations(model: ModelArgument, inputs: Any, *, progress: bool = True, **options: Any) -> Iterator[str]:
+def stream_translations(model: "ModelArgument", inputs: Any, *, progress: bool = True, **options: Any) -> Iterator[str]:
     """Yield the results of `translate` as they are computed. A line that is typed is answered at once."""
     _check_other_files(None, options.get("suspects"), options.get("glossary"))
     translator, sources = _prepare(model, inputs, **options)
@@ -124,10 +126,10 @@ class _Translator:
 
 
 def _prepare(
-    model: ModelArgument,
+    model: "ModelArgument",
     inputs: Any,
     *,
-    tokenizer: TokenizerArgument = None,
+    tokenizer: "TokenizerArgument" = None,
     num_beams: int | None = None,
     max_new_tokens: int | None = None,
     batch_size: int = 64,
@@ -148,26 +150,35 @@ def _prepare(
         raise TercetError("--quantization needs --engine ctranslate2.")
     if quantization:
         check_choice("--quantization", quantization, ("int8",))
-    loaded, tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
-    terms = None if glossary is None else read_glossary(glossary, columns_of_model(loaded))
-    sources = input_sources(loaded, inputs, split, options)
+    run, columns, in_use = _open_engine(engine, model, tokenizer, quantization)
+    terms = None if glossary is None else read_glossary(glossary, columns)
+    sources = input_sources(columns, inputs, split, options)
     for source in sources:
         read_once(source)
     if suspects is not None:
         check_not_an_input(suspects, sources, "--suspects")
-    with without_dropout(loaded):
-        if engine == "ctranslate2":
-            run = ctranslate2_pipeline("translation", loaded, tokenizer, quantization)
-        else:
-            run = pipeline("translation", loaded, tokenizer=tokenizer)
     decoding.setdefault("batch_size", run.default_batch_size)
     # CTranslate2 decodes many batches side by side.
     step = SORTED_TEXTS if engine == "ctranslate2" else BATCHES_PER_STEP * decoding["batch_size"]
     generate = partial(run.generate, scored=True, **decoding)
     texts = TextTranslator(generate, run.count_tokens, run.facts.overridden(**overrides))
-    return _Translator(
-        SegmentTranslator(texts, step, terms, SuspectList(suspects)), partial(without_dropout, loaded)
-    ), sources
+    return _Translator(SegmentTranslator(texts, step, terms, SuspectList(suspects)), in_use), sources
+
+
+def _open_engine(
+    name: str, model: "ModelArgument", tokenizer: "TokenizerArgument", quantization: str | None
+) -> tuple[TextEngine, list[Any], Callable[[], AbstractContextManager[None]]]:
+    """Return the engine, the columns that the model was trained on, and what holds the model ready for use."""
+    if name == "ctranslate2":
+        engine = open_ctranslate2(model, tokenizer, quantization)
+        return engine, engine.config.get(COLUMNS_FIELD, []), nullcontext
+    from ..architectures.loading import load, pipeline  # these load torch
+    from ..configuration.heads import SEQ2SEQ_LM
+
+    loaded, tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
+    with without_dropout(loaded):
+        run = pipeline("translation", loaded, tokenizer=tokenizer)
+    return run, columns_of_model(loaded), partial(without_dropout, loaded)
 
 
 def _check_other_files(output: OutputPath | None, suspects: OutputPath | None, glossary: Any) -> None:

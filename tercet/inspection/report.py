@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.loading import load, model_command
+from ..architectures.loading import load
+from ..architectures.model_command import model_command
 from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log

@@ -62,7 +62,7 @@ def load_library() -> ctypes.CDLL | None:
     compiler = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS]
 
     def build(folder: Path) -> None:
-        command = [*compiler, "-shared", _SOURCES / "kernels.cpp", "-o", folder / "kernels.so"]
+        command = [*compiler, "-shared", str(_SOURCES / "kernels.cpp"), "-o", str(folder / "kernels.so")]
         subprocess.run(command, check=True, capture_output=True)
 
     try:

@@ -206,7 +206,15 @@ class RuntimeOptions:
         choices=("bf16", "fp16", "fp32"),
         on_resume=_FREE,
     )
-    torch_compile: bool = option("Compile the blocks. Needs a C++ compiler.", False, on_resume=_FREE)
+    fused_kernels: bool | None = option(
+        "Train with tercet's faster kernels. On a CPU they need a C++ compiler.",
+        otherwise="true, except under --recipe paper",
+        on_resume=_FREE,
+        earlier=False,
+    )
+    torch_compile: bool | None = option(
+        "Compile the blocks. Needs a C++ compiler.", otherwise="true for a long run on a GPU", on_resume=_FREE
+    )
     gradient_checkpointing: bool = option(
         "Recompute each block in the backward pass, to save memory.", False, on_resume=_FREE
     )

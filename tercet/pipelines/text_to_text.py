@@ -1,6 +1,5 @@
 """Defines the translation and summarization pipelines."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from functools import cached_property, partial
 from typing import Any, ClassVar
@@ -8,16 +7,16 @@ from typing import Any, ClassVar
 import torch
 
 from ..errors import TercetError
-from ..tokenization.as_text import AS_TEXT
 from .chunked import ChunkedPipeline
 from .protected_text import text_of
-from .text_translator import Output, TextTranslator
+from .text_engine import TextEngine
+from .text_translator import TextTranslator
 from .translator_facts import TranslatorFacts
 
 _SCORED_TOKENS = 2048  # whose logits are in memory at once
 
 
-class TextToTextPipeline(ChunkedPipeline):
+class TextToTextPipeline(TextEngine, ChunkedPipeline):
     """Generates a text for a string, or for each item of a list or generator.
 
     A call also takes `batch_size`, the options of `generate()`, and `unit` and `protect` as `tercet translate` does.
@@ -55,23 +54,9 @@ class TextToTextPipeline(ChunkedPipeline):
     def postprocess(self, texts: list[str]) -> list[dict[str, str]]:
         return [{self.result_key: text} for text in texts]
 
-    def count_tokens(self, text: str) -> int:
-        return len(self.tokenizer(text, **AS_TEXT)["input_ids"])
-
-    def generate(self, texts: list[str], batch_size: int, scored: bool = False, **options: Any) -> list[Output]:
-        """Run the model on each text as it is. The outputs have scores only with `scored`."""
-        sources = list(map(self._encode, texts))
-        outputs, scores = self.generate_ids(sources, batch_size, scored, **options)
-        are_finished = [not self._end_ids.isdisjoint(output[1:]) for output in outputs]
-        if unfinished := are_finished.count(False):
-            warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
-        decoded = (self.tokenizer.decode(output, skip_special_tokens=True).strip() for output in outputs)
-        return list(map(Output, decoded, are_finished, scores, map(len, sources)))
-
     def generate_ids(
         self, sources: list[list[int]], batch_size: int, scored: bool, **options: Any
     ) -> tuple[list[list[int]], list[float | None]]:
-        """Return the output ids and the score of each source. Each output begins with the decoder's start token."""
         if "max_new_tokens" in options:
             options.setdefault("max_length", None)
         outputs: dict[int, list[int]] = {}
@@ -91,21 +76,14 @@ class TextToTextPipeline(ChunkedPipeline):
             tokens = ids[rows, 1:]
             logits = self.model(**sources, decoder_input_ids=ids[rows, :-1], use_cache=False).logits.float()
             log_p = logits.gather(-1, tokens[..., None])[..., 0] - logits.logsumexp(-1)
-            ends = torch.isin(tokens, tokens.new_tensor(list(self._end_ids))).long()
+            ends = torch.isin(tokens, tokens.new_tensor(list(self.end_ids))).long()
             counted = ends.cumsum(1) - ends == 0
             yield from ((log_p * counted).sum(1) / counted.sum(1)).tolist()
 
     @property
-    def _end_ids(self) -> set[int]:
+    def end_ids(self) -> set[int]:
         end_ids = self.model.generation_config.eos_token_id
         return set(end_ids if isinstance(end_ids, list) else [end_ids]) - {None}
-
-    def _encode(self, text: str) -> list[int]:
-        limit = self.facts.max_length
-        if len(ids := self.tokenizer(text, **AS_TEXT)["input_ids"]) > limit:
-            warnings.warn(f"A text of {len(ids)} tokens was cut to the {limit} that the model reads.", stacklevel=1)
-            ids = self.tokenizer(text, truncation=True, max_length=limit, **AS_TEXT)["input_ids"]
-        return ids
 
 
 class TranslationPipeline(TextToTextPipeline):

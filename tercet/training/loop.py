@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from ..data.corpus.position import DataPosition
 from ..distributed.batches import GlobalBatch
 from ..distributed.strategy import Strategy
 from ..errors import Diverged
+from ..kernels.apply import fused_layers
 from ..utils.hardware import release_cached_memory
 from .optim.schedule import Schedule
 
@@ -51,6 +53,18 @@ def train_steps(
     after: Step,
 ) -> Iterator[Step]:
     """Train until the schedule ends. After each step, pause for the caller to log, evaluate and save."""
+    device_type = strategy.accelerator.device.type
+    with fused_layers(strategy.model, device_type) if strategy.runtime.fused_kernels else nullcontext():
+        yield from _steps(strategy, optimizers, batches, schedule, after)
+
+
+def _steps(
+    strategy: Strategy,
+    optimizers: list[torch.optim.Optimizer],
+    batches: Iterable[GlobalBatch],
+    schedule: Schedule,
+    after: Step,
+) -> Iterator[Step]:
     accelerator = strategy.accelerator
     optimizers = strategy.wrap(optimizers)
     stages = accelerator.num_processes // strategy.shard.replicas  # each of a replica's stages counts its targets

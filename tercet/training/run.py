@@ -22,7 +22,8 @@ from .callback import Callback
 from .callbacks.defaults import with_default_callbacks
 from .checkpoints.manager import Checkpoint
 from .choose_model import choose_model
-from .defaults.hyperparameters import choose_hyperparameters
+from .defaults.hyperparameters import choose_hyperparameters, planned_flops
+from .defaults.runtime import choose_speedups
 from .defaults.workload import count_tokens, estimate_workload, measure_workload
 from .distillation import taught_records
 from .failures import explain_failures
@@ -113,7 +114,7 @@ def prepare(
     if request.model.lora_r:
         from .lora.model_spec import LoraSpec  # loads PEFT
 
-        spec = LoraSpec.of(spec, bool(request.tokenizer.add_tokens), machine.runtime.torch_compile)
+        spec = LoraSpec.of(spec, bool(request.tokenizer.add_tokens), bool(machine.runtime.torch_compile))
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
@@ -129,6 +130,9 @@ def prepare(
     workload = measure_workload(corpus.first_table, scan, machine)
     validation_tokens = count_tokens(corpus.validation_table)
     hyper = choose_hyperparameters(request.optimization, model_facts(request, spec), workload, validation_tokens)
+    flops = planned_flops(spec.config, hyper, workload)
+    device, uses_lora = machine.accelerator.device, bool(request.model.lora_r)
+    machine = replace(machine, runtime=choose_speedups(machine.runtime, device, request.model.recipe, flops, uses_lora))
     run = ResolvedRun(request.updated(vars(tokenizer_options)), task, spec, hyper, machine)  # flattened: run.yaml
 
     fitted = None

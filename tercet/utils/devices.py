@@ -1,13 +1,15 @@
-"""Chooses the device that a model runs on."""
+"""Chooses the device that a model runs on. torch is imported on use, since CTranslate2 can do without it."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-
-import torch
+from typing import TYPE_CHECKING
 
 from ..errors import TercetError, check_choice
+
+if TYPE_CHECKING:
+    import torch
 
 _requested: ContextVar[str | None] = ContextVar("device", default=None)
 
@@ -17,17 +19,25 @@ def using_device(name: str | None) -> Iterator[None]:
     """Make `name` the device of the models that are loaded or trained meanwhile. None and `auto` change nothing."""
     token = _requested.set(_requested.get() if name in (None, "auto") else name)
     try:
-        if name is not None:
+        if name not in (None, "cpu"):
             chosen_device()  # refuses a device that is absent before any work is done
         yield
     finally:
         _requested.reset(token)
 
 
-def chosen_device() -> torch.device:
-    """Return the device that --device or TERCET_DEVICE names, or else the accelerator if there is one."""
+def requested_device() -> str:
+    """Return the name that --device or TERCET_DEVICE gives, or else `auto`."""
     name = _requested.get() or os.environ.get("TERCET_DEVICE") or "auto"
     check_choice("--device", name, ("auto", "cpu", "cuda", "mps"))
+    return name
+
+
+def chosen_device() -> "torch.device":
+    """Return the requested device, or else the accelerator if there is one."""
+    import torch
+
+    name = requested_device()
     found = None if name == "cpu" else torch.accelerator.current_accelerator(check_available=True)
     device = found or torch.device("cpu")
     if name not in ("auto", device.type):
@@ -41,5 +51,7 @@ def chosen_device() -> torch.device:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Only CUDA has an error type for this. The CPU and MPS raise a RuntimeError."""
+    import torch
+
     phrases = ("can't allocate memory", "MPS backend out of memory", "Invalid buffer size")
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(phrase in str(error) for phrase in phrases)

@@ -1,6 +1,5 @@
 """The rules between a text and a model, with engines whose outputs are known."""
 
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st

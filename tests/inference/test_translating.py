@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, WORDS, write_lines
 
 import tercet
-from tercet.inference.ctranslate2_backend import ctranslate2_pipeline
+from tercet.inference.ctranslate2_backend import open_ctranslate2
 
 ENGINES = pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
 
@@ -139,6 +139,6 @@ def test_both_engines_give_the_mean_log_probability(beams, translator):
     for text, output in zip(texts, outputs, strict=True):
         batch = ours.tokenizer(text, text_target=output.text, return_tensors="pt")
         assert output.score == pytest.approx(-ours.model(**batch).loss.item(), abs=1e-4)
-    other = ctranslate2_pipeline("translation", ours.model, ours.tokenizer, None)
+    other = open_ctranslate2(ours.model, ours.tokenizer, None)
     scores = [output.score for output in other.generate(texts, 8, scored=True, num_beams=beams)]
     assert scores == pytest.approx([output.score for output in outputs], abs=1e-3)

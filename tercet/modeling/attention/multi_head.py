@@ -12,6 +12,7 @@ from ..layers.position_embeddings import rotate
 from .attention_context import AttentionContext
 from .attention_functions import fast_attention, reference_attention, weights_of
 from .lsh_attention import LSHAttention
+from .neighbour_init import neighbour_biases
 from .visibility import Visibility
 from .window_cache import keep_global_tokens, use_sliding_cache
 
@@ -92,6 +93,9 @@ class SelfAttention(MultiHeadAttention):
             del self.k_proj
         elif name not in ("full", "window", "lsh"):
             self.pattern = find_part(config, "attention_pattern")(config, layer)
+        if config.neighbour_init and config.position_encoding == "rotary" and not self.uses_lsh:
+            query_bias, key_bias = neighbour_biases(config, causal)
+            vars(self.q_proj)["init_bias"], vars(self.k_proj)["init_bias"] = query_bias, key_bias
 
     def keys_seen(self, length: int) -> float:
         config = self.config

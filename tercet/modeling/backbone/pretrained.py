@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any, Self
 
+import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 from transformers import initialization as init
@@ -36,7 +37,7 @@ class TercetPreTrainedModel(PreTrainedModel):
             # Each module stores its own `init_std`, because this method is never called on a parent without parameters.
             init.normal_(module.weight, std=getattr(module, "init_std", self.config.initializer_range))
             if isinstance(bias := getattr(module, "bias", None), Tensor):
-                init.zeros_(bias)
+                init.copy_(bias, getattr(module, "init_bias", torch.zeros_like(bias)))
         elif isinstance(module, SinusoidalPositions):
             init.copy_(module.table, sinusoids(*module.table.shape))
         elif reset_parameters := getattr(module, "reset_parameters", None):  # a norm, or a user's part

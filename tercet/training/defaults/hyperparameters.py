@@ -100,6 +100,12 @@ def choose_hyperparameters(
     return Hyperparameters(limits, **values)
 
 
+def planned_flops(config: TercetConfig, hyper: Hyperparameters, workload: Workload) -> float:
+    """Estimate the arithmetic of a run up to its nearest limit."""
+    shape = config.to_dict()
+    return workload.tokens_seen(shape, OptimizationOptions(**hyper.to_options())) * TokenFlops.of_shape(shape).total
+
+
 def _complete_warm_up(given: dict[str, Any]) -> dict[str, Any]:
     """Turn off the other way to end the warm-up if the user gave one, so that the recipe does not shorten it."""
     if "warmup_steps" in given:

@@ -36,5 +36,6 @@ def make_optimizers(strategy: Strategy, hyper: Hyperparameters) -> list[torch.op
         dtype=torch.bfloat16 if strategy.runtime.precision == "bf16" else torch.float32,
         map_matrices=strategy.map_matrices,
         processes=strategy.shard.replicas,
+        fused=bool(strategy.runtime.fused_kernels) and strategy.accelerator.device.type == "cpu",
     )
     return [adamw, muon]
