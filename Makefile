@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 PARALLEL := tests/training/test_parallel.py
 
-.PHONY: demo test test-slow test-faults test-parallel lint install check-install
+.PHONY: demo test test-slow test-faults test-parallel gpu-check lint install check-install
 
 demo: $(READY)
 	$(BIN)/tercet demo
@@ -14,6 +14,7 @@ test: $(READY)
 
 # These train real checkpoints, compile, start fresh interpreters, or run the manual's examples.
 test-slow: $(READY)
+	sh scripts/install_llama_cpp.sh
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 -m slow
 
 # These kill a run, or fail a write, at one point after another, or run on a device that refuses mistakes.
@@ -23,6 +24,10 @@ test-faults: $(READY)
 # These start several processes each, and want the cores to themselves.
 test-parallel: $(READY)
 	OMP_NUM_THREADS=1 $(BIN)/pytest $(PARALLEL)
+
+# This checks a GPU and its speed, offline. Without a GPU it runs on the CPU, at a small size.
+gpu-check: $(READY)
+	@$(BIN)/python benchmarks/gpu_check.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

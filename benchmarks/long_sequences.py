@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from harness import Figures, Places, main, spread
 from trials import apart, resident_growth
 
 import tercet
+from tercet.kernels.apply import fused_layers
 
 REPEATS = 3
 SIZE = {"vocab_size": 256, "hidden_size": 128, "num_attention_heads": 4}
@@ -44,7 +46,8 @@ def _step(kind: str, length: int) -> Figures:
     def step(length: int) -> float:
         ids, started = torch.randint(5, SIZE["vocab_size"], (1, length)), time.perf_counter()
         marked = {"global_attention_mask": (torch.arange(length) == 0)[None].long()} if kind == "longformer" else {}
-        model(input_ids=ids, labels=ids, **marked).loss.backward()
+        with fused_layers(model) if kind in PATTERNS else nullcontext():  # as in a training run
+            model(input_ids=ids, labels=ids, **marked).loss.backward()
         return time.perf_counter() - started
 
     step(128)  # loads what the libraries load late
@@ -59,12 +62,12 @@ def _ratios(one: tuple[str, int], other: tuple[str, int]) -> Figures:
 
 def growth(places: Places) -> Figures:
     figures = {kind: _ratios((kind, 16_384), (kind, 2048)) for kind in ("window", "lsh")}
-    return figures | {"met": all(ratio["median"] <= 10 for row in figures.values() for ratio in row.values())}
+    return figures | {"met": all(ratio["median"] <= 9 for row in figures.values() for ratio in row.values())}
 
 
 def against_full(places: Places) -> Figures:
     figures = _ratios(("full", 8192), ("window", 8192))
-    return figures | {"met": figures["seconds"]["median"] >= 4}
+    return figures | {"met": figures["seconds"]["median"] >= 6 and figures["megabytes"]["median"] >= 1}
 
 
 def against_stock(places: Places) -> Figures:

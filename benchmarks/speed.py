@@ -4,7 +4,11 @@ It runs on a GPU if there is one, and needs neither `datasets` nor `evaluate`.
 """
 
 import statistics
+import subprocess
+import sys
+import timeit
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,11 +17,12 @@ import corpora
 import decoding
 import torch
 import trials
-from harness import Figures, Places, main, spread
+from harness import Figures, Places, main, spread, train
 from peer import Peer
 from trials import apart, lines, quality
 
 REPEATS = 3
+FIRST_RELEASE = "38d2527c15857e2a200026c1cd96f7391e93b189"
 SIZE = "base" if torch.cuda.is_available() else "tiny"
 SAME_SIZE = {"preset": SIZE, "config_overrides": "dropout=0.1"}  # the peer's dropout
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
@@ -31,28 +36,41 @@ def _brief(figures: Figures) -> Figures:
     return {name: value for name, value in figures.items() if not name.endswith("outputs")}
 
 
-def _throughput(places: Places, peer: Peer, targets: dict[str, float]) -> Figures:
-    figures: Figures = {}
-    for family, corpus in FAMILIES.items():
-        turns = [apart(trials.throughput, corpus(places), side, 6, **SAME_SIZE) for side in (None, peer) * REPEATS]
-        sides = {"ours": turns[::2], "stock": turns[1::2]}
-        figures[family] = spread([ours["speed"] / stock["speed"] for ours, stock in zip(*sides.values(), strict=True)])
-        for side, runs in sides.items():
-            figures[family][side] = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
-    return figures | {"met": all(figures[family]["median"] >= target for family, target in targets.items())}
+def _same_work(corpus: corpora.Corpus) -> corpora.Corpus:
+    """Mask at the peer's rate."""
+    return replace(corpus, options=corpus.options | {"mlm_probability": 0.15}) if corpus.task == "bert" else corpus
+
+
+def _throughput(corpus: corpora.Corpus) -> Figures:
+    """A first turn of the peer with and without `torch.compile` decides which of the two it is timed as."""
+    trial = partial(apart, trials.throughput, _same_work(corpus), seconds=6, **SAME_SIZE)
+    pilots = {peer: trial(peer)["speed"] for peer in (Peer(expert=True), Peer(expert=True, compiled=True))}
+    peer = max(pilots, key=pilots.__getitem__)
+    turns = [trial(side) for side in (None, peer) * REPEATS]
+    sides = {"ours": turns[::2], "stock": turns[1::2]}
+    figures = spread([ours["speed"] / stock["speed"] for ours, stock in zip(*sides.values(), strict=True)])
+    for side, runs in sides.items():
+        figures[side] = {name: statistics.median(run[name] for run in runs) for name in runs[0]}
+    return figures | {"stock_is_compiled": peer.compiled}
 
 
 def throughput(places: Places) -> Figures:
-    return _throughput(places, Peer(), {"bert": 3.5, "gpt": 2.3, "seq2seq": 3.0})
+    targets = dict.fromkeys(FAMILIES, 2.0) if torch.cuda.is_available() else {"bert": 3.5, "gpt": 1.7, "seq2seq": 2.5}
+    figures: Figures = {family: _throughput(corpus(places)) for family, corpus in FAMILIES.items()}
+    return figures | {"met": all(figures[family]["median"] >= target for family, target in targets.items())}
 
 
-def expert(places: Places) -> Figures:
-    """What remains against length grouping and `torch.compile`. It has no target."""
-    return _throughput(places, Peer(expert=True), {})
+def kernels(places: Places) -> Figures:
+    """Each family with the fused kernels, against itself without. It has no target."""
+    figures = {}
+    for family, corpus in FAMILIES.items():
+        trial = partial(apart, trials.throughput, corpus(places), None, 4, **SAME_SIZE)
+        figures[family] = spread([trial()["speed"] / trial(fused_kernels=False)["speed"] for _ in range(REPEATS)])
+    return figures
 
 
 def compiled(places: Places) -> Figures:
-    """Our GPT with `--torch_compile`, against itself without. It has no target."""
+    """Our GPT with `--torch_compile`, against itself with the fused kernels. It has no target."""
     trial = partial(apart, trials.throughput, corpora.wikitext2(places), None, 6, **SAME_SIZE)
     return spread([trial(torch_compile=True)["speed"] / trial()["speed"] for _ in range(REPEATS)])
 
@@ -84,7 +102,9 @@ def _marian(places: Places, minutes: float) -> Figures:
 
 def time_to_bleu(places: Places) -> Figures:
     stock = _marian(places, 10)
-    return {"stock": stock} | _catch_up(corpora.multi30k(places), lambda run: run["test_bleu"] >= stock["test_bleu"], 1)
+    return {"stock": stock} | _catch_up(
+        corpora.multi30k(places), lambda run: run["test_bleu"] >= stock["test_bleu"], 0.5
+    )
 
 
 def time_to_masked_loss(places: Places) -> Figures:
@@ -95,7 +115,7 @@ def time_to_masked_loss(places: Places) -> Figures:
 
 def multi30k_10_minutes(places: Places) -> Figures:
     run = apart(quality, corpora.multi30k(places), None, max_minutes=10)
-    return _brief(run) | {"met": run["test_bleu"] >= 39.5}
+    return _brief(run) | {"met": run["test_bleu"] >= 40}
 
 
 def multi30k_90_minutes(places: Places) -> Figures:
@@ -135,6 +155,42 @@ def fine_tuning(places: Places) -> Figures:
     return {"ours": ours, "stock": stock, "ratio": ratio, "met": met}
 
 
+def fine_tuning_step(places: Places) -> Figures:
+    """BERT-base with all its layers and its dropout, against the first release, in tokens a second."""
+    options = {
+        "train_file": places.data / "chnsenticorp/dev.tsv.gz",
+        "model_name_or_path": "google-bert/bert-base-chinese",
+    }
+    (few := places.model.with_name("few_reviews.tsv")).write_text("\n".join(lines(options["train_file"])[:9]), "utf-8")
+    options |= {"validation_file": few, "max_steps": 7, "batch_tokens": 512, "max_seq_length": 128, "frozen_layers": 0}
+    release = trials.unpack_commit(FIRST_RELEASE, places.model.with_name("first_release"))
+    speed = partial(trials.logged_speed, "classify", places.model, **options)
+    turns = [(speed(), speed(package=release)) for _ in range(REPEATS)]
+    ratio = spread([ours / before for ours, before in turns])
+    return ratio | {"tokens_a_second": turns, "met": ratio["median"] >= 1.4}
+
+
+def start_up(places: Places) -> Figures:
+    """Seconds for one line through the installed command. The first turn converts the model, and is not counted."""
+    train(
+        "seq2seq",
+        places,
+        **corpora.multi30k(places).options,
+        preset="tiny",
+        max_steps=100,
+        batch_tokens=512,
+        max_eval_samples=20,
+    )
+    command = [sys.executable, "-c", "import tercet_command; tercet_command.main()", "translate", places.model]
+    commands = {engine: [*command, "--engine", engine] for engine in ("torch", "ctranslate2")}
+    commands["stock_import"] = [sys.executable, "-c", "from transformers import MarianMTModel"]
+    figures: Figures = {}
+    for name, arguments in commands.items():
+        run = partial(subprocess.run, arguments, input=b"A dog runs.\n", capture_output=True, check=True)
+        figures[name] = spread(timeit.repeat(run, number=1, repeat=1 + REPEATS)[1:])
+    return figures | {"met": figures["torch"]["median"] <= 3.5 and figures["ctranslate2"]["median"] <= 0.7}
+
+
 def _translator(places: Places) -> tuple[Path, list[str], list[str]]:
     """The peer of `time_to_bleu`, or else one of three minutes, and the test set."""
     if not places.model.with_name("marian").exists():
@@ -162,12 +218,30 @@ def ablation(places: Places) -> Figures:
     """The validation loss with one ingredient of `fast` taken back, on corpora that it was not tuned on."""
     shallow = {"encoder_layers": 2, "decoder_layers": 1, "intermediate_size": 256}
     cases = {corpora.tatoeba: shallow, corpora.tatoeba_reversed: shallow, corpora.wikitext2: {"num_hidden_layers": 2}}
-    return {corpus.__name__: apart(trials.ablation, corpus(places), shape) for corpus, shape in cases.items()}
+    changes: dict[str, dict[str, Any]] = {
+        "AdamW": {"optimizer": "adamw"},
+        "GPT-2's start": {"config_overrides": {"scale_residual_init": True}},
+        "sinusoids": {"config_overrides": {"position_encoding": "sinusoidal", "scale_embedding": True}},
+        "linear decay": {"lr_scheduler_type": "linear"},
+    }
+    run = partial(apart, trials.ablation, changes=changes, max_steps=300, batch_tokens=512)
+    return {corpus.__name__: run(corpus(places), shape) for corpus, shape in cases.items()}
+
+
+def masked_ablation(places: Places) -> Figures:
+    """The same for BERT's own ingredients, which were tuned on zhwiki. Validation masks 15% in every case."""
+    changes: dict[str, dict[str, Any]] = {
+        "uniform attention at the start": {"config_overrides": {"neighbour_init": False}},
+        "15% masked": {"mlm_probability": 0.15},
+    }
+    corpus = replace(corpora.wikitext2(places), task="bert")
+    return apart(trials.ablation, corpus, {"num_hidden_layers": 2}, changes, max_steps=600, batch_tokens=1024)
 
 
 RUNS = (
-    *(throughput, expert, memory, time_to_bleu, time_to_masked_loss, multi30k_10_minutes, multi30k_90_minutes),
-    *(shakespeare_10_seconds, shakespeare_10_minutes, fine_tuning, compiled, generate, ctranslate2, ablation),
+    *(throughput, kernels, memory, time_to_bleu, time_to_masked_loss, multi30k_10_minutes, multi30k_90_minutes),
+    *(shakespeare_10_seconds, shakespeare_10_minutes, fine_tuning, fine_tuning_step, compiled),
+    *(generate, ctranslate2, start_up, ablation, masked_ablation),
 )
 
 if __name__ == "__main__":

@@ -1,8 +1,14 @@
 """One measurement of ours or of the peer. Each runs in a new process, so that none inherits another's memory."""
 
+import io
 import itertools
+import json
 import multiprocessing
 import re
+import statistics
+import subprocess
+import sys
+import tarfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -34,6 +40,7 @@ from tercet.training.resolved_run import PreparedRun
 from tercet.training.run import prepare
 from tercet.utils import hardware
 
+ROOT = Path(__file__).parent.parent
 WARM_UP = 8  # steps before speed is measured: first allocations, and compilation for more than one shape
 
 
@@ -91,6 +98,25 @@ def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) 
     return {"speed": speed, "share": speed * counter.get_total_flops() / counted / rate}
 
 
+def unpack_commit(commit: str, folder: Path) -> Path:
+    """Write the package as it was at a commit into `folder`."""
+    archive = subprocess.check_output(["git", "archive", commit, "tercet"], cwd=ROOT)
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def logged_speed(task: str, output: Path, package: Path = ROOT, **options: Any) -> float:
+    """Train with the package in that folder. Returns the median speed of the steps after the second."""
+    flags = [f"--{name}={value.resolve() if isinstance(value, Path) else value}" for name, value in options.items()]
+    flags += [f"--output_dir={output.resolve()}", "--overwrite_output_dir", "--logging_steps=1"]
+    subprocess.run(
+        [sys.executable, "-m", "tercet", "train", task, *flags], cwd=package, check=True, capture_output=True
+    )
+    log = map(json.loads, (output / "log.jsonl").read_text().splitlines()[2:])
+    return statistics.median(line["tokens_per_second"] for line in log)
+
+
 def memory(corpus: Corpus, peer: Peer | None, **given: Any) -> Figures:
     """The weights, and the most that some steps add to them. On a CPU that is resident memory, which needs Linux."""
     setup, model, steps = _start(corpus, peer, max_steps=12, **given)
@@ -132,19 +158,12 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
     return figures
 
 
-def ablation(corpus: Corpus, shape: dict[str, int]) -> Figures:
+def ablation(corpus: Corpus, shape: dict[str, int], changes: dict[str, dict[str, Any]], **length: int) -> Figures:
     """Equal steps, so nothing here is timed."""
-    changes: dict[str, dict[str, Any]] = {
-        "fast": {},
-        "AdamW": {"optimizer": "adamw"},
-        "GPT-2's start": {"config_overrides": {"scale_residual_init": True}},
-        "sinusoids": {"config_overrides": {"position_encoding": "sinusoidal", "scale_embedding": True}},
-        "linear decay": {"lr_scheduler_type": "linear"},
-    }
     losses = {}
-    for name, change in changes.items():
+    for name, change in ({"fast": {}} | changes).items():
         given = change | {"config_overrides": shape | change.get("config_overrides", {})}
-        setup, model, steps = _start(corpus, None, max_steps=300, batch_tokens=512, **given)
+        setup, model, steps = _start(corpus, None, **length, **given)
         list(steps)
         with torch.no_grad():
             losses[name] = round(setup.processor.evaluate(model.eval(), (), setup.corpus.validation_table)["loss"], 3)

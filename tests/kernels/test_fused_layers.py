@@ -10,6 +10,8 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from tercet.kernels import cpu_layers, library
 from tercet.kernels.apply import fused_layers
+from tercet.kernels.orthogonalize import fused_orthogonalize
+from tercet.training.optim.muon import QUINTICS
 
 # Widths that fill no vector, and rows that need several strips of queries.
 SHAPES = VARIANTS | {
@@ -72,6 +74,32 @@ def test_the_loss_and_the_gradients_are_the_plain_ones(family, shape, padding, c
         close(loss_and_gradients(model, batch), plain, 2e-5)
     assert calls >= {"residual_norm_backward", "activation_backward", "cross_entropy"}
     assert ("attention_backward" in calls) == (shape != "relative")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("flags", ["-D__AVX512F__", "-U__AVX512F__ -U__AVX__"], ids=["16 lanes", "4 lanes"])
+def test_the_vectors_of_other_processors_give_the_same_masks_and_gradients(flags, monkeypatch):
+    """The compiler builds vectors of any width from those that this processor has."""
+    rates = {"dropout": 0.1, "attention_dropout": 0.1, "activation_dropout": 0.1}
+    models = {
+        (family, shape): small_model(family, **NO_DROPOUT | rates | SHAPES[shape])
+        for family in CLASSES
+        for shape in SHAPES
+    }
+    matrices = torch.randn(2, 40, 70)
+
+    def results():
+        yield fused_orthogonalize(matrices.clone(), QUINTICS) / 10
+        for (family, _), model in models.items():
+            with fused_layers(model):
+                yield loss_and_gradients(model, batch_of(family))
+
+    expected = list(results())
+    monkeypatch.setenv("CXX", f"c++ {flags}")
+    other = library.load_library.__wrapped__()
+    assert other._name != library.load_library()._name
+    monkeypatch.setattr(library, "load_library", lambda: other)
+    close(list(results()), expected, 2e-5)
 
 
 def test_global_tokens_anywhere_in_an_encoder():

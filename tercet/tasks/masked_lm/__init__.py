@@ -6,12 +6,20 @@ from ...configuration.heads import MASKED_LM, PRETRAINING
 from ...options.fields import option
 from ..spec import TaskSpec
 
+PUBLISHED_MASKING_RATE = 0.15
+
 
 @dataclass(frozen=True)
 class MaskedLMOptions:
     whole_word_mask: bool = option("Mask whole words, Chinese ones too, in place of single tokens.", False)
     user_dictionary: str | None = option("File of terms that --whole_word_mask keeps whole, one on each line.")
     presegmented: bool = option("Take the spaces in Chinese text as the word boundaries for masking.", False)
+    mlm_probability: float | None = option(
+        "Share of the tokens that are predicted in training. Validation always takes 0.15.",
+        otherwise="0.3 for a new model under --recipe fast, else 0.15",
+        below=1,
+        earlier=PUBLISHED_MASKING_RATE,
+    )
     next_sentence: bool | None = option(
         "Also train next-sentence prediction.", otherwise="true under --recipe paper, if the corpus has documents"
     )

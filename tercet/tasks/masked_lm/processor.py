@@ -1,10 +1,11 @@
 """Tokenizes paragraphs for BERT, draws sentence pairs, masks each batch, and scores the guesses."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from ...data.batching.masking import Masker, masking_draws
@@ -18,6 +19,7 @@ from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
 from ...tokenization.templates import Template
 from ...tokenization.word_segmentation import WordFinder
 from ..base import Metrics, Processor, one_line
+from . import PUBLISHED_MASKING_RATE
 from .sentence_pairs import Span, Spans, draw_pairs, sentences_of
 from .word_starts import given_word_starts
 
@@ -86,6 +88,10 @@ class MaskedLMProcessor(Processor[Paragraph]):
         masked = self.masker(batch["input_ids"], draws, batch.get("attention_mask"), batch.pop("word_starts", None))
         batch["input_ids"], batch["labels"] = masked
         return batch
+
+    def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
+        """Mask at the published rate, so that the losses of all runs can be compared."""
+        return Processor.batches(replace(self, masker=Masker(self.tokenizer, PUBLISHED_MASKING_RATE)), model, table)
 
     def final_metrics(self, model: PreTrainedModel, records: Sequence[Paragraph], table: Table, loss: float) -> Metrics:
         total_loss = 0.0

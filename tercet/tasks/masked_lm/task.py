@@ -20,11 +20,12 @@ from ...options.groups import ModelOptions
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
 from ..base import ModelNeeds, Processor, Task
-from . import SPEC, MaskedLMOptions
+from . import PUBLISHED_MASKING_RATE, SPEC, MaskedLMOptions
 from .processor import MaskedLMProcessor
 from .sentence_pairs import reason_for_no_pairs
 from .word_starts import read_terms
 
+_FAST_MASKING_RATE = 0.3  # twice the targets for a quarter more time
 _DEFAULT_LENGTH = 128  # at which the published BERT took nine tenths of its steps
 
 
@@ -36,6 +37,9 @@ class MaskedLMTask(Task[Paragraph]):
 
     @classmethod
     def from_data(cls, options: MaskedLMOptions, sources: RunSources, model_options: ModelOptions) -> Task[Paragraph]:
+        is_new_and_fast = model_options.recipe == "fast" and not model_options.model_name_or_path
+        rate = _FAST_MASKING_RATE if is_new_and_fast else PUBLISHED_MASKING_RATE
+        options = with_defaults(options, {"mlm_probability": rate})
         return cls(options if model_options.recipe == "paper" else with_defaults(options, {"next_sentence": False}))
 
     @property
@@ -96,4 +100,5 @@ class MaskedLMTask(Task[Paragraph]):
             if self.options.user_dictionary:
                 tokenizer.add_words(read_terms(self.options.user_dictionary))
             word_finder = WordFinder(tokenizer, tokenizer.dictionary)
-        return MaskedLMProcessor(self.options, tokenizer, config, max_length, Masker(tokenizer), word_finder)
+        masker = Masker(tokenizer, self.options.mlm_probability or PUBLISHED_MASKING_RATE)
+        return MaskedLMProcessor(self.options, tokenizer, config, max_length, masker, word_finder)

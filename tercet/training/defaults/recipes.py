@@ -1,7 +1,7 @@
 """What each model family gets by default, under each of the two recipes.
 
 `paper` is the family's published architecture and optimizer, and never changes. `fast` is what measures best on a
-small machine while the model stays exportable: to CTranslate2, ModernBERT and Qwen3, for the three families.
+small machine while the model stays exportable: to CTranslate2, to ModernBERT, and to Qwen3 and llama.cpp.
 """
 
 from dataclasses import dataclass, field
@@ -53,6 +53,8 @@ FAMILY_DEFAULTS = {
     "bert": FamilyDefaults(
         fast_architecture={
             **_NO_BIASES,
+            "attention_bias": True,
+            "neighbour_init": True,
             "norm_placement": "pre",
             "norm_eps": 1e-5,
             "position_encoding": "rotary",

@@ -1,0 +1,78 @@
+"""Which runs get the kernels and compilation, and the ingredients of `fast` that save steps."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import SMALL, close, prepared_run
+from safetensors.torch import load_file
+
+import tercet
+from tercet.data.corpus.position import DataPosition
+from tercet.kernels import apply
+from tercet.options.groups import RuntimeOptions
+from tercet.training.dataloader import iterate_batches
+from tercet.training.defaults import runtime
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({}, True),
+        ({"recipe": "paper"}, False),
+        ({"recipe": "paper", "fused_kernels": True}, True),
+        ({"fused_kernels": False}, False),
+        ({"torch_compile": True}, False),
+    ],
+)
+def test_which_runs_get_the_kernels(files, options, expected):
+    run = prepared_run("gpt", train_file=files.text, config_overrides=SMALL, max_steps=1, **options).run
+    assert run.to_options()["fused_kernels"] is expected
+
+
+def test_a_machine_without_a_compiler_learns_the_same(files, tmp_path, monkeypatch):
+    def train(name):
+        options = {"config_overrides": f"{SMALL},dropout=0", "max_steps": 5, "precision": "fp32", "fused_kernels": True}
+        tercet.train("gpt", train_file=files.text, output_dir=tmp_path / name, **options)
+        return load_file(tmp_path / name / "model.safetensors"), (tmp_path / name / "run.yaml").read_text()
+
+    fused, fused_options = train("fused")
+    monkeypatch.setattr(apply, "load_library", lambda: None)
+    plain, plain_options = train("plain")
+    assert "fused_kernels: true" in fused_options and "fused_kernels: false" in plain_options
+    close(fused, plain, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("device", "flops", "has_triton", "expected"),
+    [("cuda", 1e18, True, True), ("cuda", 1e15, True, False), ("cuda", 1e18, False, False), ("cpu", 1e18, True, False)],
+)
+def test_only_a_long_run_on_a_gpu_is_compiled_unasked(device, flops, has_triton, expected, monkeypatch):
+    monkeypatch.setattr(runtime, "find_spec", lambda name: has_triton)
+    chosen = runtime.choose_speedups(RuntimeOptions(fused_kernels=False), torch.device(device), "fast", flops, False)
+    assert chosen.torch_compile is expected
+
+
+@pytest.mark.parametrize(("family", "offsets"), [("bert", [-1, 1, -2, 2]), ("gpt", [-1, -2, -3, -4])])
+def test_each_head_starts_on_its_neighbour_and_a_loaded_bias_stays(family, offsets, tmp_path):
+    kind = {"bert": tercet.TercetBertModel, "gpt": tercet.TercetGPTModel}[family]
+    config = kind.config_class.from_preset("tiny", position_encoding="rotary", neighbour_init=True, vocab_size=50)
+    model = kind(config).eval()
+    weights = model(torch.randint(50, (8, 40)), output_attentions=True).attentions[-1].mean(0)[:, 20]
+    assert (weights.argmax(-1) - 20).tolist() == offsets
+    assert weights.amax(-1).min() > 0.4
+    torch.nn.init.ones_(model.layers[0].self_attn.q_proj.bias)
+    model.save_pretrained(tmp_path)
+    close(kind.from_pretrained(tmp_path).state_dict(), model.state_dict(), 0)
+
+
+@pytest.mark.parametrize(("options", "rate"), [({}, 0.3), ({"recipe": "paper"}, 0.15), ({"mlm_probability": 0.5}, 0.5)])
+def test_the_masking_rate_of_training_leaves_that_of_validation(files, options, rate):
+    data = {"train_file": files.text, "validation_file": files.text}
+    run = prepared_run("bert", **data, config_overrides=SMALL, max_steps=1, batch_tokens=4096, **options)
+    batches = iterate_batches(run.corpus, run.processor, run.run.hyper, run.strategy.shard, DataPosition())
+    validation = next(run.processor.batches(run.strategy.model, run.corpus.validation_table))[1]
+    tokenizer = run.processor.tokenizer
+    frame = [tokenizer.pad_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id]
+    for batch, expected in ((next(batches).micro_batches[0], rate), (validation, 0.15)):
+        share = (batch["labels"] != -100).sum() / np.isin(batch["input_ids"], frame, invert=True).sum()
+        assert share == pytest.approx(expected, abs=0.02)
