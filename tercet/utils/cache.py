@@ -126,7 +126,7 @@ def _record(entry: Path) -> dict[str, Any]:
 
 
 def list_cache() -> list[dict[str, Any]]:
-    """List the cached corpora, tokenizers and converted models. Other files in the cache's folder are left out.
+    """List the cached corpora, tokenizers, converted models and kernels. Other files in the folder are left out.
 
     Returns:
         For each entry: its `path`, its size in `bytes`, and `about`, which says what it was made from.

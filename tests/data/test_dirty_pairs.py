@@ -15,6 +15,7 @@ from tercet.pipelines.stand_ins import STAND_INS, WORD_STAND_INS
 from tercet.tasks.translation.augmentation import augment
 from tercet.tasks.translation.reader import Pair
 from tercet.tasks.translation.recorded_facts import facts_to_record
+from tercet.tasks.translation.run_ons import add_run_ons
 from tercet.training.arguments.request import parse_request
 from tercet.training.arguments.resuming import merge_resumed
 
@@ -137,6 +138,14 @@ def test_stand_ins_go_to_the_words_that_translate_each_other():
     for source, target in augment(backwards):
         assert sorted(re.findall(f"[{STAND_INS}]", source)) == sorted(re.findall(f"[{STAND_INS}]", target))
         assert sorted(re.findall("[a-z]+", source)) == sorted(re.findall("[a-z]+", target.lower()))
+
+
+def test_a_few_pairs_run_on_into_the_next_without_a_full_stop():
+    pairs = [Pair(f"Cat {number}.", f"猫{number}。") for number in range(1000)] + [Pair("x" * 20, "字" * 20)]
+    changed = {row: new for row, new in enumerate(add_run_ons(pairs, pairs)) if new != pairs[row]}
+    assert 20 < len(changed) < 60
+    assert all(new == (f"Cat {row} Cat {row + 1}.", f"猫{row}。猫{row + 1}。") for row, new in changed.items())
+    assert add_run_ons(pairs[100:1000], pairs[100:1000]) == pairs[100:1000]  # two would be longer than any one
 
 
 def test_the_corpus_s_own_placeholders_become_stand_ins():

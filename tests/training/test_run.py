@@ -74,7 +74,8 @@ def test_run_yaml_repeats_a_run_bit_for_bit(task, recipe, files, tmp_path):
     tercet.train(task, options=tmp_path / "first/run.yaml", output_dir=tmp_path / "again")
     close(*(load_file(tmp_path / name / "model.safetensors") for name in ("first", "again")), 0)
     config = json.loads((tmp_path / "first/config.json").read_text())
-    assert config["attention_bias"] == (recipe == "paper")
+    assert config["mlp_bias"] == (recipe == "paper")
+    assert config["attention_bias"] == (recipe == "paper" or task == "bert")
 
 
 def test_evaluations_leave_training_alone(files, tmp_path):

@@ -33,6 +33,7 @@ from .augmentation import augment
 from .dirty_pairs import FAULTS, UsualPair
 from .reader import Pair, holds_summaries, read_pairs
 from .recorded_facts import facts_to_record
+from .run_ons import add_run_ons
 
 _MAX_CHARACTERS_PER_TOKEN = 200
 _MAX_ALIGNED_TOKENS = 64  # of a source whose alignment the replay keeps
@@ -136,7 +137,7 @@ class TranslationProcessor(Processor[Pair]):
     def encode(self, records: Sequence[Pair], validation: bool = False) -> Encoded:
         """Skip a pair that is too long, since half a sentence is no translation. A source to summarize is cut."""
         if self.options.teach_placeholders and not validation:
-            records = augment(records)
+            records = add_run_ons(augment(records), records)
         counts = DataCounts()
         too_long = f"longer than {self.max_length} tokens (--max_seq_length)"
         summarizes = self.options.summarization
