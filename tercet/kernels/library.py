@@ -16,7 +16,7 @@ from ..utils.cache import cached_entry
 from ..utils.logging import logger
 
 _SOURCES = Path(__file__).with_name("cpp")
-_FLAGS = ("-std=c++17", "-O2", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp", "-fPIC")
+_FLAGS = ("-std=c++17", "-O2", "-funroll-loops", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp", "-fPIC")
 
 
 class Rows(ctypes.Structure):
