@@ -48,7 +48,7 @@ def attend(
     tables = [None if table is None else table.flatten(1) for table in rotation or (None, None)]
     masks = [None if mask is None else mask.contiguous() for mask in (visibility.padding, visibility.is_global)]
     norms = [None if norm is None else norm.weight.float() for norm in (module.q_norm, module.k_norm)]
-    return _Attend.apply(projected, projected_memory, *norms, (*tables, *masks), settings)
+    return _Attend.apply(projected.contiguous(), projected_memory, *norms, (*tables, *masks), settings)
 
 
 def _split(projected: Tensor, projected_memory: Tensor | None, settings: tuple[Any, ...]) -> tuple[Rows, Rows, Rows]:

@@ -45,18 +45,16 @@ def _project(hidden: Tensor, *layers: nn.Linear) -> Tensor:
     return F.linear(hidden, torch.cat([layer.weight for layer in layers]), bias)
 
 
+def _is_known_norm(norm: nn.Module) -> bool:
+    return is_plain(norm, nn.Identity) or (is_plain(norm, nn.LayerNorm, RMSNorm) and norm.weight is not None)
+
+
 def _block(
     block: Block, hidden: Tensor, memory: Tensor | None, context: AttentionContext
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    names = (
-        ("self_attn_norm", "mlp_norm")
-        if block.cross_attn is None
-        else ("self_attn_norm", "cross_attn_norm", "mlp_norm")
-    )
-    norms = [getattr(block, name) for name in names]
-    is_known = all(is_plain(norm, nn.LayerNorm, RMSNorm, nn.Identity) for norm in norms) and is_plain(
-        block.dropout, Dropout
-    )
+    cross_norms = [] if block.cross_attn is None else [block.cross_attn_norm]
+    norms = [block.self_attn_norm, *cross_norms, block.mlp_norm]
+    is_known = all(map(_is_known_norm, norms)) and is_plain(block.dropout, Dropout)
     if not (_can_fuse(block, hidden) and is_known and hidden.dtype == torch.float32):
         return Block.forward(block, hidden, memory, context)
 

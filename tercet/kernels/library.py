@@ -5,6 +5,7 @@ import functools
 import os
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,16 @@ from ..utils.cache import cached_entry
 from ..utils.logging import logger
 
 _SOURCES = Path(__file__).with_name("cpp")
-_FLAGS = ("-std=c++17", "-O2", "-funroll-loops", "-march=native", "-ffp-contract=fast", "-fno-math-errno", "-fopenmp", "-fPIC")
+_FLAGS = (
+    "-std=c++17",
+    "-O2",
+    "-funroll-loops",
+    "-march=native",
+    "-ffp-contract=fast",
+    "-fno-math-errno",
+    "-fopenmp",
+    "-fPIC",
+)
 
 
 class Rows(ctypes.Structure):
@@ -59,6 +69,8 @@ def _to_c(value: Any) -> Any:
 @functools.cache
 def load_library() -> ctypes.CDLL | None:
     """Return the compiled kernels, or None if this machine cannot build them. Training then uses torch's."""
+    if sys.platform != "linux":  # elsewhere, a second OpenMP library beside torch's can end the process
+        return None
     compiler = [*shlex.split(os.environ.get("CXX") or "c++"), *_FLAGS]
 
     def build(folder: Path) -> None:
@@ -70,7 +82,9 @@ def load_library() -> ctypes.CDLL | None:
         target = subprocess.run([*compiler, "-dM", "-E", "-x", "c++", "-"], input=b"", check=True, capture_output=True)
         key = compiler, sorted(target.stdout.splitlines()), [path.read_bytes() for path in sorted(_SOURCES.iterdir())]
         return ctypes.CDLL(str(cached_entry("kernels", key, "compiled kernels", build) / "kernels.so"))
-    except (OSError, subprocess.CalledProcessError, TercetError) as error:
-        cause = error if isinstance(error, TercetError) else "They need a C++ compiler with OpenMP, such as g++."
-        logger.info(f"Training runs without the fused kernels, and so more slowly. {cause}")
-        return None
+    except (FileNotFoundError, subprocess.CalledProcessError):
+        cause = "They need a C++ compiler with OpenMP, such as g++."
+    except (OSError, TercetError) as error:
+        cause = str(error)
+    logger.info(f"Training runs without the fused kernels, and so more slowly. {cause}")
+    return None

@@ -14,6 +14,8 @@ def residual_norm(
     """Return sum = hidden + Dropout(update), in fp32, and Norm(sum) as `dtype`. Without a norm, both are the sum."""
     if norm is None and update is None:
         return hidden, hidden
+    if update is not None and (update.shape != hidden.shape or update.dtype not in (torch.float32, torch.bfloat16)):
+        update = update.float().expand_as(hidden)  # a user's part may return anything that can be added
     mask = Dropout.draw(0.0 if update is None else dropout)
     if norm is None:
         total, _ = _ResidualNorm.apply(hidden, update, None, None, False, 0.0, mask, dtype)

@@ -19,8 +19,8 @@ def transfer_tags(tagged: str, plain: str, openings: str, closings: str) -> str:
         else:
             tokens += _TOKEN.findall(piece)
     targets = _TOKEN.findall(re.sub(f"[{openings}{closings}]", "", plain))
-    words = ([token.strip().lower() for token in side] for side in (tokens, targets))
-    blocks = SequenceMatcher(None, *words, autojunk=False).get_opcodes()
+    source_words, target_words = ([token.strip().lower() for token in side] for side in (tokens, targets))
+    blocks = SequenceMatcher(None, source_words, target_words, autojunk=False).get_opcodes()
 
     placed: dict[int, str] = defaultdict(str)
     for tag, position in tags:

@@ -184,6 +184,16 @@ def test_a_hooked_layer_is_called(name):
     close(fused, loss_and_gradients(model, batch), 2e-5)
 
 
+def test_a_norm_without_weights_and_an_output_of_another_shape_or_type():
+    model, batch = small_model("gpt", **NO_DROPOUT), batch_of("gpt", lengths=(20, 20))  # the mean would read padding
+    first, second = model.model.layers
+    first.mlp_norm = nn.LayerNorm(32, elementwise_affine=False)
+    second.mlp.register_forward_hook(lambda module, inputs, output: output.mean(1, keepdim=True).half())
+    plain = loss_and_gradients(model, batch)
+    with fused_layers(model):
+        close(loss_and_gradients(model, batch), plain, 2e-4)
+
+
 def test_q_k_and_v_take_one_product():
     projections, hidden = [nn.Linear(8, width) for width in (8, 4, 4)], torch.randn(2, 5, 8)
     with FlopCounterMode(display=False) as counter:
