@@ -20,6 +20,7 @@ from tercet.training.run import prepare
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TERCET_DATA", ROOT.parent / "shared/data"))
+needs_kernels = pytest.mark.skipif(sys.platform != "linux", reason="the CPU kernels are built on Linux only")
 
 CLASSES = {
     "seq2seq": tercet.TercetSeq2SeqForConditionalGeneration,

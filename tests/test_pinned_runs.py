@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from helpers import ROOT, write_lines
+from helpers import ROOT, needs_kernels, write_lines
 
 import tercet
 
@@ -118,7 +118,9 @@ def observe(name, folder):
     }
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize(
+    "name", [name if "paper" in name else pytest.param(name, marks=needs_kernels) for name in RUNS]
+)
 def test_a_run_is_the_pinned_one(name, tmp_path):
     """A later release may add options, fields and metrics. The tolerance allows for another CPU's rounding."""
     found, pinned = observe(name, tmp_path), json.loads(PINNED.read_text("utf-8"))[name]

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from helpers import CLASSES, VARIANTS, close, small_model
+from helpers import CLASSES, VARIANTS, close, needs_kernels, small_model
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -12,6 +12,8 @@ from tercet.kernels import cpu_layers, library
 from tercet.kernels.apply import fused_layers
 from tercet.kernels.orthogonalize import fused_orthogonalize
 from tercet.training.optim.muon import QUINTICS
+
+pytestmark = needs_kernels
 
 # Widths that fill no vector, and rows that need several strips of queries.
 SHAPES = VARIANTS | {

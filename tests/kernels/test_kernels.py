@@ -3,7 +3,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import close, small_model
+from helpers import close, needs_kernels, small_model
 from torch import nn
 
 from tercet.kernels import library
@@ -15,6 +15,8 @@ from tercet.kernels.residual_norm import residual_norm
 from tercet.modeling.attention.visibility import Visibility
 from tercet.modeling.layers.activations import ACTIVATIONS
 from tercet.training.optim.muon import QUINTICS, orthogonalize
+
+pytestmark = needs_kernels
 
 
 @pytest.fixture(autouse=True)

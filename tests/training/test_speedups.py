@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, close, prepared_run
+from helpers import SMALL, close, needs_kernels, prepared_run
 from safetensors.torch import load_file
 
 import tercet
@@ -24,11 +24,13 @@ from tercet.training.defaults import runtime
         ({"torch_compile": True}, False),
     ],
 )
+@needs_kernels
 def test_which_runs_get_the_kernels(files, options, expected):
     run = prepared_run("gpt", train_file=files.text, config_overrides=SMALL, max_steps=1, **options).run
     assert run.to_options()["fused_kernels"] is expected
 
 
+@needs_kernels
 def test_a_machine_without_a_compiler_learns_the_same(files, tmp_path, monkeypatch):
     def train(name):
         options = {"config_overrides": f"{SMALL},dropout=0", "max_steps": 5, "precision": "fp32", "fused_kernels": True}
