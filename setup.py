@@ -51,7 +51,7 @@ setup(
         "evaluate>=0.4.6,<0.5",
         "filelock>=3.16",
         "huggingface_hub>=1.33,<3",
-        "lxml>=5,<7",
+        "lxml>=6.1,<7",
         "markdown-it-py>=4,<5",
         "mdit-py-plugins>=0.5,<1",
         "numpy>=2,<3",

@@ -15,5 +15,5 @@ def can_orthogonalize(shape: torch.Size) -> bool:
 def fused_orthogonalize(matrices: Tensor, quintics: tuple[tuple[float, float, float], ...]) -> Tensor:
     """Return the orthogonalized `matrices` (count, rows, columns). The input may be overwritten."""
     matrices = matrices.float().contiguous()
-    call("orthogonalize", matrices.flatten(1), *matrices.shape, torch.tensor(quintics), len(quintics))
+    call("orthogonalize", matrices.flatten(1), *matrices.shape, torch.tensor(quintics).view(3, 3))
     return matrices

@@ -88,7 +88,7 @@ def test_orthogonalizing_on_the_gram_matrix_gives_the_same(shape, rank):
     matrices = (
         torch.randn(3, shape[0], rank) @ torch.randn(3, rank, shape[1]) * torch.tensor([1e-8, 1, 0])[:, None, None]
     )
-    close(fused_orthogonalize(matrices.clone(), QUINTICS), orthogonalize(matrices.double()).float(), 5e-4)
+    close(fused_orthogonalize(matrices.clone(), QUINTICS), orthogonalize(matrices.double()).float(), 1e-5)
 
 
 @pytest.mark.parametrize("compiler", ["no-such-compiler", "false", "c++ -no-such-flag"])

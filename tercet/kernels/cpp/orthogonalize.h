@@ -1,7 +1,8 @@
-// Computes Muon's Newton-Schulz steps on the Gram matrix, with less than half of their usual arithmetic.
+// Computes Muon's Newton-Schulz steps with about two thirds of their usual arithmetic.
 //
-// Each step is X ← X·F, where F is a polynomial of G = XᵀX. So G ← F·G·F, and X is needed only for the first G and for
-// the product with all the F at the end. The matrices between are small and symmetric: half of each is computed.
+// Each step is X ← X·F, where F is a polynomial of G = XᵀX. Both are small and symmetric, so half of each is computed.
+// The last step takes its G as F·G·F from the step before, and X is then multiplied by both F at once. That shortcut
+// would magnify rounding too much after the first step, whose F is the largest.
 #pragma once
 
 #include "product.h"
@@ -28,48 +29,50 @@ static float frobenius_norm(const float* values, Index count) {
     return fmaxf(sqrtf(total(squares)), 1e-12f);
 }
 
-// Orthogonalizes `matrices` (count, rows · columns) in place. `quintics` (steps, 3) holds each step's a, b and c.
-extern "C" void orthogonalize(Rows matrices, Index count, Index rows, Index columns, Rows quintics, Index steps) {
+// Computes factor = a + b·G + c·G².
+static void quintic_factor(const float* abc, Matrix gram, Matrix factor, Index size) {
+    symmetric_product(gram.left(), gram, factor, size, size);
+    for (Index index = 0; index < size * gram.stride; index += LANES) {
+        write(factor.data + index, abc[1] * load(gram.data + index) + abc[2] * load(factor.data + index));
+    }
+    for (Index index = 0; index < size; index++) factor[index][index] += abc[0];
+}
+
+// Orthogonalizes `matrices` (count, rows · columns) in place. `quintics` (3, 3) holds each step's a, b and c.
+extern "C" void orthogonalize(Rows matrices, Index count, Index rows, Index columns, Rows quintics) {
     const bool is_tall = rows > columns;
     const Index length = larger(rows, columns), width = smaller(rows, columns), size = round_up(width, STRIP);
     const Index stride = size + LANES, area = size * stride;  // rows that are a power of 2 apart would share cache sets
 #pragma omp parallel
     {
-        Buffer memory(2 * length * stride + 5 * area);
-        const Matrix x = {memory, stride}, result = x.from(length);
-        Matrix gram = result.from(length), factor = gram.from(size), between = factor.from(size);
-        Matrix all_factors = between.from(size), spare = all_factors.from(size);
+        Buffer memory(2 * length * stride + 3 * area);
+        const Matrix x = {memory, stride}, first_x = x.from(length);
+        const Matrix gram = first_x.from(length), factor = gram.from(size), other = factor.from(size);
 #pragma omp for schedule(dynamic)
         for (Index number = 0; number < count; number++) {
             const Matrix given = {matrices.row(number), columns};
             if (is_tall) for (Index row = 0; row < rows; row++) memcpy(x[row], given[row], 4 * columns);
             else transpose(given, x, rows, columns);
             scale_all(x.data, length * stride, 1 / frobenius_norm(x.data, length * stride));
+
             symmetric_product(x.transposed(), x, gram, size, length);
             const float excess = 1.02f * frobenius_norm(gram.data, area);
             scale_all(gram.data, area, 1 / excess);
+            quintic_factor(quintics.row(0), gram, factor, size);
+            scale_all(factor.data, area, 1 / sqrtf(excess));
+            product(x.left(), factor, first_x, length, size, size);
 
-            for (Index step = 0; step < steps; step++) {
-                const float a = quintics.row(step)[0], b = quintics.row(step)[1], c = quintics.row(step)[2];
-                symmetric_product(gram.left(), gram, factor, size, size);
-                for (Index index = 0; index < area; index += LANES) {
-                    write(factor.data + index, b * load(gram.data + index) + c * load(factor.data + index));
-                }
-                for (Index index = 0; index < size; index++) factor[index][index] += a;
-                if (step) symmetric_product(all_factors.left(), factor, spare, size, size);
-                else memcpy(spare.data, factor.data, 4 * area);
-                const Matrix newest = spare;
-                spare = all_factors;
-                all_factors = newest;
-                if (step == steps - 1) break;
-                symmetric_product(gram.left(), factor, between, size, size);
-                symmetric_product(between.left(), factor, gram, size, size);
-            }
+            symmetric_product(first_x.transposed(), first_x, gram, size, length);
+            quintic_factor(quintics.row(1), gram, factor, size);
+            symmetric_product(gram.left(), factor, other, size, size);
+            symmetric_product(other.left(), factor, gram, size, size);
+            quintic_factor(quintics.row(2), gram, other, size);
+            const Matrix both_factors = gram;
+            symmetric_product(factor.left(), other, both_factors, size, size);
+            product(first_x.left(), both_factors, x, length, size, size);
 
-            scale_all(all_factors.data, area, 1 / sqrtf(excess));
-            product(x.left(), all_factors, result, length, size, size);
-            if (is_tall) for (Index row = 0; row < rows; row++) memcpy(given[row], result[row], 4 * columns);
-            else transpose(result, given, columns, rows);
+            if (is_tall) for (Index row = 0; row < rows; row++) memcpy(given[row], x[row], 4 * columns);
+            else transpose(x, given, columns, rows);
         }
     }
 }
