@@ -62,11 +62,9 @@ def throughput(places: Places) -> Figures:
 
 def kernels(places: Places) -> Figures:
     """Each family with the fused kernels, against itself without. It has no target."""
-    figures = {}
-    for family, corpus in FAMILIES.items():
-        trial = partial(apart, trials.throughput, corpus(places), None, 4, **SAME_SIZE)
-        figures[family] = spread([trial()["speed"] / trial(fused_kernels=False)["speed"] for _ in range(REPEATS)])
-    return figures
+    figures = {name: apart(trials.kernel_gain, corpus(places), 15, **SAME_SIZE) for name, corpus in FAMILIES.items()}
+    fine_tuning = {"batch_tokens": 512, "frozen_layers": 0}
+    return figures | {"fine_tuning": apart(trials.kernel_gain, corpora.sst2(places), 5, **fine_tuning)}
 
 
 def compiled(places: Places) -> Figures:
