@@ -16,6 +16,7 @@ from tercet.tasks.translation.augmentation import augment
 from tercet.tasks.translation.reader import Pair
 from tercet.tasks.translation.recorded_facts import facts_to_record
 from tercet.tasks.translation.run_ons import add_run_ons
+from tercet.tasks.translation.word_links import WordLinker
 from tercet.training.arguments.request import parse_request
 from tercet.training.arguments.resuming import merge_resumed
 
@@ -138,6 +139,14 @@ def test_stand_ins_go_to_the_words_that_translate_each_other():
     for source, target in augment(backwards):
         assert sorted(re.findall(f"[{STAND_INS}]", source)) == sorted(re.findall(f"[{STAND_INS}]", target))
         assert sorted(re.findall("[a-z]+", source)) == sorted(re.findall("[a-z]+", target.lower()))
+
+
+def test_words_are_linked_by_the_pairs_that_have_them_however_often_they_repeat():
+    pairs = [("The cat", "猫"), ("a CAT!", "是猫"), ("cat, cat", "猫，猫"), ("dog dog dog", "狗，狗，狗"), ("?", "猫")]
+    linker = WordLinker(pairs)
+    assert linker.links(1) == [((2, 5), (1, 2))]
+    assert linker.links(3) == linker.links(4) == []
+    assert WordLinker([("?", "!")] * 3).links(0) == []
 
 
 def test_a_few_pairs_run_on_into_the_next_without_a_full_stop():

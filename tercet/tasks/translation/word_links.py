@@ -1,12 +1,15 @@
 """Finds the words of a source and its target that translate each other, from how often they occur together."""
 
 import re
-from collections.abc import Sequence
-from itertools import pairwise
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from itertools import count, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ...data.batching.ragged import Ragged
 from ...tokenization.boundaries import has_han
 
 Span = tuple[int, int]  # (start, end), in characters
@@ -29,24 +32,33 @@ class WordLinker:
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
         self.pairs = pairs
         self.words, occurrences = zip(*(_count_words(texts) for texts in zip(*pairs, strict=True)), strict=True)
-        self.together = (occurrences[0].T @ occurrences[1]).tocsr()
-        self.together.sort_indices()
-        self.totals = [np.asarray(side.sum(axis=0)).ravel() for side in occurrences]
+        totals = [np.asarray(side.sum(axis=0)).ravel() for side in occurrences]
+        together = (occurrences[0].T @ occurrences[1]).tocoo()
+        is_frequent = together.data >= _MIN_PAIRS
+        sources, targets = together.row[is_frequent].astype(np.int64), together.col[is_frequent]
+        dice = 2 * together.data[is_frequent] / (totals[0][sources] + totals[1][targets])
+        # A search in sorted keys is several times faster than indexing a sparse matrix. The last key ends any search.
+        self.source_words, self.target_words = together.shape
+        keys = sources * self.target_words + targets
+        order = keys.argsort()
+        self.keys = np.append(keys[order], self.source_words * self.target_words)
+        self.dice = np.append(dice[order], 0)
 
     def links(self, row: int) -> list[Link]:
         """Return the words of one pair that are each other's best match, in the order of the source."""
-        sources, targets = (np.asarray(side[row], dtype=int) for side in self.words)
+        sources, targets = (np.asarray(side[row], dtype=np.int64) for side in self.words)
         if not len(sources) or not len(targets):
             return []
-        together = self.together[sources[:, None], targets[None, :]].toarray()
-        dice = 2 * together / (self.totals[0][sources, None] + self.totals[1][None, targets])
-        distance = np.abs(np.linspace(0, 1, len(sources))[:, None] - np.linspace(0, 1, len(targets)))
-        scores = np.where(together >= _MIN_PAIRS, dice, 0) - _DISTANCE_PENALTY * distance
-        source_spans, target_spans = ([span for _, span in _find_words(text)] for text in self.pairs[row])
-        best_sources = scores.argmax(axis=0)
+        keys = sources[:, None] * self.target_words + targets
+        found = self.keys.searchsorted(keys)
+        dice = np.where(self.keys[found] == keys, self.dice[found], 0)
+        distance = np.abs(_relative_positions(len(sources))[:, None] - _relative_positions(len(targets)))
+        scores = dice - _DISTANCE_PENALTY * distance
+        source_spans, target_spans = map(_word_spans, self.pairs[row])
+        best_sources = scores.argmax(axis=0).tolist()
         return [
             Link(source_spans[source], target_spans[target])
-            for source, target in enumerate(scores.argmax(axis=1))
+            for source, target in enumerate(scores.argmax(axis=1).tolist())
             if best_sources[target] == source and scores[source, target] >= _MIN_DICE
         ]
 
@@ -64,21 +76,34 @@ def gaps_between(links: Sequence[Link], pair: tuple[str, str]) -> list[Link]:
     return gaps
 
 
-def _find_words(text: str) -> list[tuple[str, Span]]:
+@lru_cache(maxsize=256)
+def _relative_positions(words: int) -> np.ndarray:
+    return np.linspace(0, 1, words)
+
+
+def _words(text: str) -> Iterable[str]:
     if not has_han(text):
-        return [(match[0].lower(), match.span()) for match in _WORD.finditer(text)]
+        return map(str.lower, _WORD.findall(text))
     import rjieba
 
-    return [(word, (start, end)) for word, start, end in rjieba.tokenize(text) if word.isalnum()]
+    return filter(str.isalnum, rjieba.cut(text))
 
 
-def _count_words(texts: Sequence[str]) -> tuple[list[list[int]], Any]:
+def _word_spans(text: str) -> list[Span]:
+    """Return where each of `_words(text)` is. This is slower, and only the pairs that get links need it."""
+    if not has_han(text):
+        return [match.span() for match in _WORD.finditer(text)]
+    import rjieba
+
+    return [(start, end) for word, start, end in rjieba.tokenize(text) if word.isalnum()]
+
+
+def _count_words(texts: Sequence[str]) -> tuple[Ragged, Any]:
     """Return the word ids of each text, and a matrix (texts, words) with a 1 where a text has a word."""
     from scipy.sparse import csr_matrix
 
-    ids: dict[str, int] = {}
-    rows = [[ids.setdefault(word, len(ids)) for word, _ in _find_words(text)] for text in texts]
-    distinct = [set(row) for row in rows]
-    columns = [word for row in distinct for word in row]
-    ends = np.cumsum([0, *map(len, distinct)])
-    return rows, csr_matrix((np.ones(len(columns), np.int32), columns, ends), shape=(len(rows), max(1, len(ids))))
+    ids: defaultdict[str, int] = defaultdict(count().__next__)
+    rows = Ragged.from_rows(list(map(ids.__getitem__, _words(text))) for text in texts)
+    positions = np.repeat(np.arange(len(texts)), rows.lengths), rows.flat()
+    counts = csr_matrix((np.ones(len(rows.flat()), np.int32), positions), shape=(len(texts), max(1, len(ids))))
+    return rows, counts.sign()
