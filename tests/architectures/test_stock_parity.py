@@ -1,5 +1,7 @@
 """With the same weights, our families give the logits and the loss of the stock models."""
 
+from functools import partial
+
 import pytest
 import torch
 import transformers as hf
@@ -49,12 +51,26 @@ def imported(folder):
     return source.build(source.model_class())
 
 
+def t5_in_float64(stock):
+    """A later T5's logits reach 20 here, so float32 rounds them by more than the tolerance, on stock's side too.
+
+    Stock's norm takes its variance in float32 whatever the type of its input, so torch's formula stands in for it.
+    """
+    for norm in stock.double().modules():
+        if hasattr(norm, "variance_epsilon"):
+            arguments = {"normalized_shape": norm.weight.shape, "weight": norm.weight, "eps": norm.variance_epsilon}
+            norm.forward = partial(torch.nn.functional.rms_norm, **arguments)
+    return stock
+
+
 @pytest.mark.parametrize(("name", "fields", "targets"), CASES, ids=[case[0] for case in CASES])
 def test_outputs_equal_stock(name, fields, targets, tmp_path):
     stock = stock_model(name, **fields)
     stock.save_pretrained(tmp_path)
     ours, batch = imported(tmp_path), padded_batch("bert")
     real = batch["attention_mask"] == 1
+    if "T5" in name:
+        ours, stock = ours.double(), t5_in_float64(stock)
     if name.startswith("Bert"):
         batch["token_type_ids"] = (torch.arange(9) > 2).long().expand(3, 9)
     for key, values in targets.items():
@@ -65,7 +81,7 @@ def test_outputs_equal_stock(name, fields, targets, tmp_path):
     assert ("loss" in compared) == bool(targets)
     for key, value in compared.items():
         keep = real if value.shape[:2] == real.shape else ...
-        close(found[key][keep], value[keep])
+        close(found[key][keep], value[keep], 1e-10 if value.dtype == torch.float64 else 1e-5)
 
 
 @pytest.mark.parametrize("beams", [1, 3])
