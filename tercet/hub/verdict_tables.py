@@ -12,6 +12,7 @@ BASELINE_NAMES = {
     "tfidf": "TF-IDF",
     "lookup": "looking up the training entities",
     "best_sentence": "the sentence most like the question",
+    "start": "the starting model",
 }
 _SCORES = ("accuracy", "exact_match", "f1", "pearson", "spearman", "recall_at_1", "mrr")
 _MAX_LABELS = {"terminal": 20, "card": 100}

@@ -62,11 +62,13 @@ def final_report(
     if judgements := processor.judge(records, outputs):
         metrics |= break_down(judgements, processor.f1_average)
     if any(metrics.get("baselines", {}).values()):
+        if scores := trainer.before.get("scores"):
+            metrics["baselines"]["start"] = scores
         metrics["verdict"] = _verdict(metrics, trainer)
     if trainer.before:
         metrics["loss_before"] = trainer.before["loss"]
         _show_before_and_after(trainer, model, metrics)
-        if warning := _fine_tuning_warning(metrics):
+        if "verdict" not in metrics and (warning := _fine_tuning_warning(metrics)):
             metrics["warning"] = warning
     if _learnt_nothing(metrics, judgements, model.config):
         metrics["warning"] = (
@@ -142,6 +144,8 @@ def _verdict(metrics: Metrics, trainer: Trainer) -> str:
     if not trainer.run.spec.start.is_pretrained:
         cure = "start from a pretrained model, with --model_name_or_path auto"
         cure += ", or train longer: this run was too short to learn" if is_short else ""
+    elif baseline == "start":
+        cure = "keep that one, or lower --learning_rate"
     elif is_short:
         cure = "the run was too short to learn, so raise --max_minutes or --max_steps"
     elif not trainer.run.task.takes_steps:

@@ -33,6 +33,10 @@ class ResolvedRun:
     def is_hurried(self) -> bool:
         return is_hurried(self.request, self.spec)
 
+    @property
+    def scores_start(self) -> bool:
+        return scores_start(self.request, self.spec)
+
     def to_options(self) -> dict[str, Any]:
         """Return the flat options that repeat the run, as run.yaml and the checkpoints hold them."""
         chosen = (
@@ -101,6 +105,16 @@ def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters:
 def is_hurried(request: RunRequest, spec: ModelSpec) -> bool:
     """Return whether a pretrained encoder is fine-tuned under a time limit. Its scoring must then be planned for."""
     return bool(request.optimization.max_minutes) and may_freeze_layers(request, spec)
+
+
+def scores_start(request: RunRequest, spec: ModelSpec) -> bool:
+    """Return whether the model is scored before its first step, as the baseline of the run."""
+    return spec.start.is_pretrained and request.task_spec.scores_start
+
+
+def scoring_passes(request: RunRequest, spec: ModelSpec) -> int:
+    """Return how many passes over the validation examples a time limit must allow for."""
+    return 2 if scores_start(request, spec) else 1
 
 
 def may_freeze_layers(request: RunRequest, spec: ModelSpec) -> bool:

@@ -28,7 +28,7 @@ from .defaults.workload import count_tokens, estimate_workload, measure_workload
 from .distillation import taught_records
 from .failures import explain_failures
 from .output import check_destinations, claim_output_dir, record_start, save_and_report
-from .resolved_run import PreparedRun, ResolvedRun, announce, is_hurried, model_facts
+from .resolved_run import PreparedRun, ResolvedRun, announce, is_hurried, model_facts, scoring_passes
 from .starting_point import NO_OBJECTS, UserObjects, check_pipeline_stages, find_starting_point
 from .time_budget import affordable_examples, limit_validation, scoring_precision
 from .trainer import Trainer, eval_mode
@@ -119,7 +119,8 @@ def prepare(
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
     if machine.flops_budget and is_hurried(request, spec) and not checkpoint and not scan.is_cross_validated:
-        examples = affordable_examples(processor, spec.config, scan, machine.flops_budget)
+        passes = scoring_passes(request, spec)
+        examples = affordable_examples(processor, spec.config, scan, machine.flops_budget / passes)
         request = request.with_defaults({"max_eval_samples": examples})
     scan = limit_validation(scan, request.output.max_eval_samples)
     records = None

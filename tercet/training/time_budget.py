@@ -20,7 +20,7 @@ from ..utils.hardware import autocast
 from ..utils.logging import logger
 from .defaults.workload import count_tokens
 
-_SCORING_SHARE = 0.2  # of the time limit, for one pass over the validation examples
+_SCORING_SHARE = 0.2  # of the time limit, for scoring the validation examples
 _MIN_EXAMPLES = 200
 _PROBE_TOKENS = 3000
 _SECONDS_TO_FINISH = 2.0  # the verdict, the card and the exit
@@ -52,8 +52,8 @@ def limit_validation(scan: CorpusScan, examples: int | None) -> CorpusScan:
     return replace(scan, validation=[scan.validation[index] for index in kept], seen_in_training=seen)
 
 
-def seconds_to_finish(model: PreTrainedModel, processor: Processor[Any], corpus: Corpus) -> float:
-    """Estimate the time from the last step to the end of the command, by scoring a few examples."""
+def seconds_to_finish(model: PreTrainedModel, processor: Processor[Any], corpus: Corpus, passes: int) -> float:
+    """Estimate the time for `passes` over the validation examples and for saving, by scoring a few examples."""
     records = corpus.scan.validation
     sample = records[:: max(1, count_tokens(corpus.validation_table) // _PROBE_TOKENS)]
     processor.validate(model, sample[:2], processor.encode_validation(sample[:2]).table)  # loads the libraries
@@ -61,7 +61,7 @@ def seconds_to_finish(model: PreTrainedModel, processor: Processor[Any], corpus:
     began = time.monotonic()
     processor.validate(model, sample, table)
     scoring = (time.monotonic() - began) * _padded_tokens(corpus.validation_table) / _padded_tokens(table)
-    return scoring + _SECONDS_TO_FINISH + _SECONDS_PER_WEIGHT * model.num_parameters()
+    return passes * scoring + _SECONDS_TO_FINISH + _SECONDS_PER_WEIGHT * model.num_parameters()
 
 
 def _padded_tokens(table: Table) -> int:

@@ -25,7 +25,7 @@ from .failures import exit_for_signal
 from .loop import Step, train_steps
 from .optim.optimizers import make_optimizers
 from .optim.schedule import Schedule
-from .resolved_run import PreparedRun
+from .resolved_run import PreparedRun, scoring_passes
 from .time_budget import scoring_precision, seconds_to_finish
 
 
@@ -57,19 +57,20 @@ class Trainer:
         self.optimizers = make_optimizers(self.strategy, self.run.hyper)
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
         self.best = BestModel(self.strategy, self.run.task.spec.metric_for_best_model, self.run.spec.changing_weights)
-        self.before: dict[str, Any] = {}  # in rank 0: a fine-tuned generator's `loss` and `samples` at the start
+        self.before: dict[str, Any] = {}  # in rank 0: a pretrained model's `loss`, `scores` and `samples` at the start
         self.step = Step()
         self.requests = Requests()
 
     def _seconds_to_finish(self) -> float:
-        """Return how much of the time limit to keep for the last scoring and for saving."""
+        """Return how much of the time limit to keep for the first and the last scoring, and for saving."""
         if not self.run.is_hurried or not self.run.task.takes_steps:
             return 0.0
         seconds = 0.0
         with self.whole_model() as model:
             if model is not None and self.accelerator.is_main_process:
                 with eval_mode(model), scoring_precision(self.run.machine, is_hurried=True):
-                    seconds = seconds_to_finish(model, self.processor, self.corpus)
+                    passes = scoring_passes(self.run.request, self.run.spec)
+                    seconds = seconds_to_finish(model, self.processor, self.corpus, passes)
         return from_rank_zero(seconds)
 
     def accept(self, validation: Validation) -> None:

@@ -2,8 +2,12 @@
 
 import json
 
+import pytest
 from guide_runner import FULL, Download, Guide
 
+import tercet
+
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ORIGIN = "https://raw.githubusercontent.com/PhilipMay/stsb-multi-mt/30de0dec4ee199b7f42351d3f1a0b19592955385/data"
 
 
@@ -11,12 +15,14 @@ def check(run):
     sentences = (run.folder / "sentences.txt").read_text("utf-8").splitlines()
     found = [json.loads(line) for line in run.output_of("tercet search").splitlines() if line.startswith("{")]
     assert len(found) == 4 and all(sentences[one["index"]] == one["text"] for one in found)
-    before = json.loads(run.output_of("tercet evaluate").splitlines()[-1])
-    after = json.loads((run.folder / "embedder/metrics.json").read_text("utf-8"))
-    assert after["baselines"] == before["baselines"]
+    metrics = json.loads((run.folder / "embedder/metrics.json").read_text("utf-8"))
+    start, tfidf = (metrics["baselines"][name]["spearman"] for name in ("start", "tfidf"))
+    evaluated = tercet.evaluate(MODEL, run.folder / "dev.csv")
+    assert metrics["baselines"]["tfidf"] == evaluated["baselines"]["tfidf"]
+    assert start == pytest.approx(evaluated["spearman"], abs=0.005)
     if FULL:
         assert found[0]["text"] == "一个厨师正在准备一些食物。"
-        assert after["spearman"] > before["spearman"] > before["baselines"]["tfidf"]["spearman"]
+        assert metrics["spearman"] > start > tfidf
 
 
 GUIDE = Guide(
@@ -26,5 +32,5 @@ GUIDE = Guide(
         f"{ORIGIN}/stsb-zh-dev.csv": Download("stsb/zh-dev.csv.gz", short_lines=40),
     },
     shorter={"--max_steps 100": "--max_steps 2"},
-    learnt=('(?<="text": ")[^"]*', "beats TF-IDF.*"),
+    learnt=('(?<="text": ")[^"]*', "(?<=^The model )beats.*"),
 )

@@ -250,3 +250,14 @@ def test_a_new_model_learns_what_tfidf_cannot_see(data, tmp_path, kind, metric):
     metrics = tercet.train("embed", train_file=data[kind], output_dir=tmp_path, max_steps=120, **TINY)
     assert metrics[metric] > max(0.7, metrics["baselines"]["tfidf"][metric])
     assert tercet.evaluate(tmp_path, data[kind])[metric] > 0.7
+
+
+def test_a_run_that_damages_its_starting_model_says_so(data, tmp_path):
+    files = dict.fromkeys(("train_file", "validation_file"), data["scored pairs"])
+    start = tercet.train("embed", output_dir=tmp_path / "start", max_steps=60, **files, **TINY)
+    assert set(start["baselines"]) == {"tfidf"}
+    options = {"model_name_or_path": tmp_path / "start", "max_steps": 3, "learning_rate": 0.5, "precision": "fp32"}
+    damaged = tercet.train("embed", output_dir=tmp_path / "damaged", **files, **options)
+    assert damaged["baselines"]["start"]["spearman"] == pytest.approx(start["spearman"], abs=1e-4)
+    assert damaged["verdict"].startswith("The model does not beat the starting model (spearman")
+    assert damaged["verdict"].endswith("or lower --learning_rate.")

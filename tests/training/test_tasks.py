@@ -178,6 +178,15 @@ def test_whole_word_masking_saves_the_users_dictionary_with_the_model(tmp_path):
     assert tokenizer.whole_word_ids("语言模型很好") == [None, 0, 0, 0, 0, 1, 2, None]
 
 
+def test_evaluate_masks_the_same_whole_words_as_a_run(tmp_path):
+    lines = [f"第{number}个语言模型很好。" for number in range(60)]
+    held_out = write_lines(tmp_path / "held_out.txt", [f"语言模型有{number}个问题。" for number in range(30)])
+    run = train("bert", tmp_path, lines, name="text.txt", validation_file=held_out, whole_word_mask=True, max_steps=20)
+    words, tokens = (tercet.evaluate(tmp_path / "model", held_out, whole_word_mask=whole) for whole in (True, False))
+    assert words["loss"] == pytest.approx(run["loss"], rel=1e-4)
+    assert tokens["loss"] != pytest.approx(run["loss"], rel=1e-2)
+
+
 @pytest.mark.parametrize(
     ("task", "name", "examples", "labels"),
     [

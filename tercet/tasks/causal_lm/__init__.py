@@ -26,4 +26,5 @@ SPEC = TaskSpec(
     reading_options=("dialogues",),
     extra_options=("sampled_softmax",),
     validation_share=0.02,
+    scores_start=True,
 )

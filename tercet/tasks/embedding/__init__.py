@@ -17,4 +17,5 @@ SPEC = TaskSpec(
     excluded_options=("fsdp", "pipeline_stages", "label_smoothing_factor"),
     metric_for_best_model="spearman",
     validation_share=0.1,
+    scores_start=True,
 )

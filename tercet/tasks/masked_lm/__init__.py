@@ -36,4 +36,5 @@ SPEC = TaskSpec(
     extra_options=("sampled_softmax",),
     max_epochs=100.0,
     validation_share=0.02,
+    scores_start=True,
 )

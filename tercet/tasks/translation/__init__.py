@@ -39,5 +39,6 @@ SPEC = TaskSpec(
     reading_options=("clean", "chinese_script"),
     extra_options=("train_target_file", "validation_target_file", "source_lang", "target_lang", "sampled_softmax"),
     max_epochs=40.0,
+    scores_start=True,
     is_parallel=True,
 )

@@ -40,17 +40,18 @@ class Evaluation(Callback):
 
 
 class ScoreStart(Callback):
-    """Scores a pretrained generator before it is fine-tuned, so that the end of the run can say what changed."""
+    """Scores a pretrained model before it is fine-tuned, so that the end of the run can say what changed."""
 
     def on_train_begin(self, trainer: Trainer, step: Step) -> None:
         model = trainer.model
-        if step.number or model is None or not trainer.run.spec.start.is_pretrained or not model.can_generate():
+        if step.number or model is None or not trainer.run.scores_start:
             return
         corpus = trainer.corpus
-        with eval_mode(model):
-            loss = trainer.processor.evaluate(model, corpus.scan.validation, corpus.validation_table)["loss"]
+        with eval_mode(model), scoring_precision(trainer.run.machine, trainer.run.is_hurried):
+            scores = trainer.processor.evaluate(model, corpus.scan.validation, corpus.validation_table)
+        loss = scores.pop("loss")
         logger.info(f"Before training: validation loss {loss:.4f}")
-        trainer.before = {"loss": loss, "samples": compared_samples(trainer, model)}
+        trainer.before = {"loss": loss, "scores": scores, "samples": compared_samples(trainer, model)}
 
 
 def compared_samples(trainer: Trainer, model: PreTrainedModel) -> list[str]:
