@@ -1,11 +1,14 @@
 """The real corpora, as the options of a run. Where a corpus comes in one piece, its test text is set aside here."""
 
 import gzip
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from harness import Places
+from transformers import AutoTokenizer
 
 
 @dataclass
@@ -55,6 +58,19 @@ def zhwiki(places: Places) -> Corpus:
 def sst2(places: Places) -> Corpus:
     files = {"train_file": places.data / "sst2/train.txt.gz", "validation_file": places.data / "sst2/dev.txt.gz"}
     return Corpus("classify", files | {"model_name_or_path": "google-bert/bert-base-uncased"})
+
+
+def frequency_loss(corpus: Corpus, model: Path) -> float:
+    """The loss on the test text of predicting each token of `model` by its frequency in the training text."""
+    seen, unseen = (path.read_text("utf-8").split("\n\n") for path in (corpus.options["train_file"], *corpus.test))
+    tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
+    seen_ids, unseen_ids = (
+        [index for row in tokenizer(texts, verbose=False)["input_ids"] for index in row] for texts in (seen, unseen)
+    )
+    special = set(tokenizer.all_special_ids)  # which masking never chooses
+    counts = Counter(index for index in seen_ids if index not in special)
+    smoothed = np.array([counts[index] + 0.5 for index in range(len(tokenizer))])
+    return -float(np.log(smoothed / smoothed.sum())[[index for index in unseen_ids if index not in special]].mean())
 
 
 def _text(path: Path) -> str:

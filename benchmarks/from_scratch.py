@@ -2,12 +2,9 @@
 
 import json
 import time
-from collections import Counter
 
 import corpora
-import numpy as np
 from harness import Figures, Places, evaluate, main, tercet, train
-from transformers import AutoTokenizer
 
 
 def demo(places: Places) -> Figures:
@@ -33,20 +30,10 @@ def shakespeare(places: Places) -> Figures:
 
 
 def zhwiki(places: Places) -> Figures:
-    """The baseline predicts a masked token by its frequency in the training text."""
     corpus = corpora.zhwiki(places)
     run = train(corpus.task, places, **corpus.options, max_minutes=10)
     test = evaluate(places, *corpus.test)
-
-    seen, unseen = (path.read_text("utf-8").split("\n\n") for path in (corpus.options["train_file"], *corpus.test))
-    tokenizer = AutoTokenizer.from_pretrained(places.model, trust_remote_code=False)
-    seen_ids, unseen_ids = (
-        [index for row in tokenizer(texts, verbose=False)["input_ids"] for index in row] for texts in (seen, unseen)
-    )
-    special = set(tokenizer.all_special_ids)  # which masking never chooses
-    counts = Counter(index for index in seen_ids if index not in special)
-    smoothed = np.array([counts[index] + 0.5 for index in range(len(tokenizer))])
-    baseline = -float(np.log(smoothed / smoothed.sum())[[index for index in unseen_ids if index not in special]].mean())
+    baseline = corpora.frequency_loss(corpus, places.model)
     return {"training": run, "test": test, "frequency_loss": baseline, "met": test["loss"] <= baseline - 1}
 
 

@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import torch
+import yaml
 from harness import Figures, Places, evaluate, main, tercet, train
 
 from tercet.architectures.loading import load
@@ -25,6 +26,8 @@ from tercet.data.sources.source import Source
 from tercet.options.groups import DataOptions
 from tercet.tasks.classification.reader import Labelled, read_labelled
 from tercet.tasks.registry import task_of_model
+
+CHOICES = ("model_name_or_path", "method", "keep_layers", "frozen_layers", "crop_length")
 
 
 def labelled(path: Path) -> list[Labelled]:
@@ -65,10 +68,14 @@ def run(task: str, places: Places, training: Path, test: Path, minutes: float, *
     options = {"model_name_or_path": "auto", "train_file": training, "max_minutes": minutes} | options
     trained = train(task, places, **options)
     scored = evaluate(places, test)
+    chosen = yaml.safe_load((places.model / "run.yaml").read_bytes())
     return {
+        "minutes": minutes,
+        "chosen": {name: chosen[name] for name in CHOICES},
         "wall_seconds": trained["wall_seconds"],
         "in_time": trained["wall_seconds"] <= 60 * minutes + max(15, 6 * minutes),
         "reported": {name: trained.get(name) for name in ("accuracy", "f1", "spearman", "interval", "epochs")},
+        "reported_start": trained.get("baselines", {}).get("start"),
         "baselines": scored.get("baselines") or baselines(places, training, test),
         **{name: scored[name] for name in ("examples", "accuracy", "f1", "spearman") if name in scored},
     }

@@ -114,9 +114,11 @@ def time_to_bleu(places: Places) -> Figures:
 
 
 def time_to_masked_loss(places: Places) -> Figures:
-    (peer, shape), corpus = BERT, corpora.zhwiki(places)
-    stock = apart(quality, corpus, peer, config_overrides=shape, max_minutes=20)
-    return {"stock": stock} | _catch_up(corpus, lambda run: run["test_loss"] <= stock["test_loss"], 2)
+    (peer, shape), corpus, folder = BERT, corpora.zhwiki(places), places.model.with_name("stock_bert")
+    stock = apart(quality, corpus, peer, keep=folder, config_overrides=shape, max_minutes=20)
+    baseline = corpora.frequency_loss(corpus, folder)
+    caught_up = _catch_up(corpus, lambda run: run["test_loss"] <= stock["test_loss"], 2)
+    return {"stock": stock, "frequency_loss": baseline} | caught_up
 
 
 def multi30k_10_minutes(places: Places) -> Figures:
