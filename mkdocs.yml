@@ -31,7 +31,6 @@ nav:
       - reference/troubleshooting.md
   - Figures:
       - figures.md
-      - results.md
       - benchmarks/studies/README.md
   - Development:
       - CONTRIBUTING.md

@@ -89,10 +89,9 @@ MARKS_OF_THE_PAST = re.compile(
     r"|旧版|以前的版本|早期版本|更新日志|目标值|未?达标",
     re.IGNORECASE,
 )
-NOT_YET_MEASURED_AGAIN = "results.md"  # it must mark the rows that were measured with other defaults
 
 
-@pytest.mark.parametrize("page", [page for page in MANUAL if page.name != NOT_YET_MEASURED_AGAIN], ids=name_of)
+@pytest.mark.parametrize("page", MANUAL, ids=name_of)
 def test_a_page_has_no_history_commit_or_target(page):
     assert MARKS_OF_THE_PAST.findall(" ".join(page.read_text("utf-8").split())) == []
 

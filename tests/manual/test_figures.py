@@ -23,9 +23,9 @@ def test_each_figure_in_a_readme_is_on_the_figures_page(readme):
     def figures(text):
         return set(re.findall(r"\d+\.\d+", text))
 
-    (table,) = re.findall(r"(?s)<!-- table: .*?<!-- end -->", (ROOT / readme).read_text("utf-8"))
-    assert len(figures(table)) >= 8
-    assert figures(table) <= figures((ROOT / "docs/figures.md").read_text("utf-8"))
+    tables = "".join(re.findall(r"(?s)<!-- table: .*?<!-- end -->", (ROOT / readme).read_text("utf-8")))
+    assert len(figures(tables)) >= 12
+    assert figures(tables) <= figures((ROOT / "docs/figures.md").read_text("utf-8"))
 
 
 def test_a_table_follows_its_record_and_a_missing_figure_is_an_error():
