@@ -222,6 +222,16 @@ def test_a_broken_row_is_refused_with_its_line_or_on_request_counted(task, name,
     assert (len(found), skipped) == (3, {cause: 1})
 
 
+@pytest.mark.parametrize("header", ["", "source\ttarget\n"])
+def test_a_short_line_is_told_apart_from_a_column_that_the_file_lacks(header, tmp_path):
+    path = tmp_path / "a.tsv"
+    path.write_text(header + "good morning\t早上好\n" * 3 + "good night 晚安\n", "utf-8")
+    with pytest.raises(tercet.TercetError, match=r"line [45]: .* The line is shorter than the first row"):
+        read("seq2seq", path)
+    with pytest.raises(tercet.TercetError, match=r"there is no column '3', only [^.]*\. The columns are"):
+        read("seq2seq", path, columns="1,3")
+
+
 def test_a_skipped_line_does_not_shift_aligned_files(tmp_path):
     (tmp_path / "a.en").write_bytes(b"one\n\0\nthree\n")
     options = {"train_target_file": write_lines(tmp_path / "a.de", ["eins", "zwei", "drei"]), "skip_bad_rows": True}

@@ -22,10 +22,14 @@ class Row:
     where: str  # the file and line, for messages
     cells: dict[str, Any]  # by column name in lower case; without a header, by number from "1"
     original: Any = None  # on request: a list of the cells with their types, or the object with its own field names
+    table_columns: Sequence[str] = ()  # those of the header or of the first row. A short row lacks the last ones.
 
     def get(self, column: str) -> Any:
         if column not in self.cells:
-            raise TercetError(f"{self.where}: there is no column {column!r}, only {', '.join(self.cells)}.")
+            message = f"{self.where}: there is no column {column!r}, only {', '.join(self.cells)}."
+            if column in self.table_columns:
+                message += " The line is shorter than the first row: look for a lost delimiter or a line break."
+            raise TercetError(message)
         return self.cells[column]
 
     def text(self, column: str) -> str:
@@ -124,7 +128,7 @@ def _to_rows(
             if is_strict:
                 raise TercetError(f"{file_name}, line {number}: {len(cells)} columns, but the first row has {width}.")
             keys = _numbers(len(cells))
-        return Row(f"{file_name}, line {number}", dict(zip(keys, cells, strict=False)))
+        return Row(f"{file_name}, line {number}", dict(zip(keys, cells, strict=False)), table_columns=names)
 
     def to_whole_row(line: NumberedCells) -> Row:
         cells = line[1] + [""] * (width - len(line[1]))
