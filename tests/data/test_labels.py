@@ -75,6 +75,8 @@ def test_label_studio(tmp_path):
     [
         (["1.0", "0.0", "1.0", "0", "1", "0.0"], {"1": 12, "0": 12}),
         (["Very good", "bad", "very good", "bad", "very  good ", "Bad"], {"Very good": 12, "bad": 12}),
+        (["１", "0", "１", "０", "1", "0"], {"1": 12, "0": 12}),
+        (["其他（Ａ）", "m²", "其他（Ａ）", "m2", "其他(a)", "m2"], {"其他（Ａ）": 12, "m²": 4, "m2": 8}),
     ],
 )
 def test_spellings_of_one_label_are_merged_with_a_notice(labels, expected, cli, tmp_path):

@@ -12,6 +12,9 @@ from ...data.formats.profiles import are_joined_categories
 from ...errors import TercetError
 from .reader import DECIMAL_COMMA, Label, Labelled
 
+# A Chinese keyboard types these forms of ASCII. NFKC would also merge labels that differ, such as `m²` and `m2`.
+_FULL_WIDTH_TO_ASCII = {code + 0xFEE0: code for code in range(ord("!"), ord("~") + 1)}
+
 
 def guess_problem_type(labels: Sequence[Label]) -> str:
     """Take lists for several labels, and numbers for classes unless some of them have a fraction."""
@@ -54,8 +57,9 @@ def value_of(record: Labelled) -> float:
 
 @lru_cache(maxsize=2**16)
 def label_key(name: str) -> str:
-    """Return what all spellings of a label share: `Good` and `good`, or `1` and `1.0`."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(name.removeprefix(LABEL_PREFIX).casefold().split()))
+    """Return what all spellings of a label share: `Good` and `good`, or `1`, `1.0` and a full-width `１`."""
+    plain = name.removeprefix(LABEL_PREFIX).translate(_FULL_WIDTH_TO_ASCII).casefold()
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(plain.split()))
 
 
 def merge_spellings(counts: Counter[str]) -> dict[str, str]:
