@@ -96,7 +96,7 @@ def _choose_phrases(links: list[Link], count: int, generator: random.Random) -> 
     for first in generator.sample(range(len(links)), len(links)):
         inside = links[first : first + generator.randint(1, _MAX_PHRASE_LINKS)]
         if len(phrases) == count:
-            continue
+            continue  # stopping here would change the later draws, and so the data of a resumed run
         phrase = Link(*((min(spans)[0], max(spans)[1]) for spans in zip(*inside, strict=True)))
         is_whole = sum(_overlap(link.target, phrase.target) for link in links) == len(inside)
         if is_whole and all(_keep_their_order(phrase, other) for other in phrases):

@@ -104,6 +104,7 @@ def _count_words(texts: Sequence[str]) -> tuple[Ragged, Any]:
 
     ids: defaultdict[str, int] = defaultdict(count().__next__)
     rows = Ragged.from_rows(list(map(ids.__getitem__, _words(text))) for text in texts)
-    positions = np.repeat(np.arange(len(texts)), rows.lengths), rows.flat()
-    counts = csr_matrix((np.ones(len(rows.flat()), np.int32), positions), shape=(len(texts), max(1, len(ids))))
+    words = rows.flat()
+    positions = np.repeat(np.arange(len(texts)), rows.lengths), words
+    counts = csr_matrix((np.ones(len(words), np.int32), positions), shape=(len(texts), max(1, len(ids))))
     return rows, counts.sign()
