@@ -1,6 +1,7 @@
 """Writes files without harm to what is there already, and explains a write that fails."""
 
 import errno
+import filecmp
 import os
 import shutil
 import tempfile
@@ -11,6 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from ..errors import TercetError
+from .logging import logger
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CURES = {
@@ -60,6 +62,28 @@ def replacing_file(path: str | os.PathLike[str]) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, new)
             new.replace(target)
+
+
+@contextmanager
+def replacing_output(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """Write a file that the user named, as `replacing_file` does, and keep an earlier one as NAME.backup.EXT.
+
+    An earlier file that is empty, or equal to the new one, needs no backup.
+    """
+    old = Path(path).resolve()
+    backup = None
+    try:
+        with replacing_file(path) as new:
+            yield new
+            if old.is_file() and old.stat().st_size and not filecmp.cmp(old, new, shallow=False):
+                backup = backup_path(old)
+                shutil.copy2(old, backup)
+    except BaseException:
+        if backup:
+            backup.unlink(missing_ok=True)
+        raise
+    if backup:
+        logger.warning(f"The earlier {path} is kept as {backup.name}.")
 
 
 def write_texts(folder: Path, texts: Mapping[str, str]) -> None:
