@@ -110,7 +110,7 @@ print("code")
 HTML = """\
 <!DOCTYPE html>
 <html><head><title>Tea &amp; cake</title>
-<meta name=description content="A shop"><meta name="viewport" content="width=device-width">
+<meta name=description content="A shop"><meta name="viewport" content="width=device-width"><meta charset="utf-8">
 <style>p > b { color: red }</style><script>if (a < b) say("<p>hello</p>")</script></head>
 <body><nav><a href="/">Home</a> | <a href='/about' title=Us>About</a></nav>
 <P CLASS=lead>Some <b>bold</b>   words,

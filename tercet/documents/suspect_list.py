@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..data.formats.writers import WRITERS
 from ..data.sources.counts import DataCounts
-from ..utils.files import replacing_file
+from ..utils.files import replacing_output
 from ..utils.logging import logger
 
 _MAX_SHOWN = 50
@@ -42,7 +42,7 @@ class SuspectList:
         self.show()
         summary = f"{self.suspects:,} of {self.checked:,} translations are suspect."
         if self.file is not None:
-            with replacing_file(self.file) as path:
+            with replacing_output(self.file) as path:
                 rows = (dict(enumerate(row)) for row in self.rows)
                 WRITERS[Path(self.file).suffix.lower()].write(path, _COLUMNS, rows, DataCounts())
             logger.info(f"{summary} They are listed in {self.file}.")

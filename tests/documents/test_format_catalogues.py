@@ -19,6 +19,8 @@ from document_samples import (
 from lxml import etree
 from translate.storage.pypo import pofile
 
+REVIEW = 'state="needs-review-translation"'
+
 
 def test_only_the_values_of_json_change():
     assert translated(".json", JSON) == (
@@ -54,7 +56,8 @@ def test_only_the_empty_entries_of_a_po_file_are_filled():
     expected = expected.replace('now\\n"\nmsgstr ""', 'now\\n"\nmsgstr "SAY \\"HI\\" NOW\\n"')
     for form, text in enumerate(["%d FILE", "%d FILES, 100%% OF THEM", "%d FILES, 100%% OF THEM"]):
         expected = expected.replace(f'[{form}] ""', f'[{form}] "{text}"')
-    assert translated(".po", PO) == expected
+    expected = expected.replace("msgctxt", "#, fuzzy\nmsgctxt").replace("#, c-format", "#, fuzzy, c-format")
+    assert translated(".po", PO) == expected.replace('msgid ""\n"Say', '#, fuzzy\nmsgid ""\n"Say')
 
 
 def test_a_language_with_one_form_gets_the_plural():
@@ -83,7 +86,7 @@ def test_a_template_gets_a_charset_and_a_long_translation_is_wrapped():
 
 
 def test_only_the_missing_targets_of_xliff_1_are_filled():
-    target = '<target>TEA &amp; <g id="1">CAKE</g><x id="2"/> FOR <ph id="3">{name}</ph></target>'
+    target = f'<target {REVIEW}>TEA &amp; <g id="1">CAKE</g><x id="2"/> FOR <ph id="3">{{name}}</ph></target>'
     assert translated(".xlf", XLIFF_1) == (
         XLIFF_1.replace("<note>", f"{target}\n   <note>")
         .replace('<target state="new"/>', '<target state="needs-review-translation">A &lt; B</target>')
@@ -93,7 +96,8 @@ def test_only_the_missing_targets_of_xliff_1_are_filled():
 
 def test_only_the_missing_targets_of_xliff_2_are_filled():
     assert translated(".xlf", XLIFF_2) == (
-        XLIFF_2.replace("initial", "translated")
+        XLIFF_2.replace('<segment state="initial">', "<segment>")
+        .replace("<segment>", '<segment state="initial" subState="tercet:needs-review-translation">')
         .replace("</source></segment>", '</source><target>PRESS <pc id="1">HERE</pc><ph id="2"/></target></segment>')
         .replace("<target></target>", '<target>BUY <mrk id="m" translate="no">Brand</mrk></target>')
     )
@@ -109,7 +113,7 @@ def test_xliff_keeps_a_tools_segments_its_prefix_and_preserved_lines():
     unit = f"<x:source>a\nb c</x:source><x:seg-source>{segments}</x:seg-source>"
     source = f'<x:xliff xmlns:x="x"><x:trans-unit xml:space="preserve">{unit}</x:trans-unit></x:xliff>'
     target = segments.replace("a\nb", "A\nB").replace(">c", ">C")
-    assert translated(".xlf", source) == source.replace(unit, f"{unit}<x:target>{target}</x:target>")
+    assert translated(".xlf", source) == source.replace(unit, f"{unit}<x:target {REVIEW}>{target}</x:target>")
 
 
 @pytest.mark.parametrize("seed", range(20))

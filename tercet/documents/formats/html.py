@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from html import escape, unescape
 from html.parser import HTMLParser
 from itertools import pairwise
+from pathlib import Path
 
+from ..languages import RecordedTranslation
 from ..segments import TranslateSegments
 from .passages import (
     TEMPLATE_TAG,
@@ -16,12 +18,18 @@ from .passages import (
     Span,
     escaping,
     find_passage,
+    replace_spans,
     rewrite,
     spans_of,
     unwrap,
 )
+from .text_files import TextFile
 
 CHARSET = re.compile(r"""<meta\s[^<>]*?charset\s*=\s*["']?(?P<name>[\w-]+)""", re.IGNORECASE)
+
+_ROOT_TAG = re.compile(r"<html\s[^<>]*>", re.IGNORECASE)
+_LANGUAGE = re.compile(r"""(\s(?:xml:)?lang\s*=\s*["']?)[a-z][\w-]*""", re.IGNORECASE)
+_PAGE_OPENINGS = [re.compile(rf"<{name}(?:\s[^<>]*)?>", re.IGNORECASE) for name in ("head", "html", "!doctype")]
 
 
 def _names(names: str) -> frozenset[str]:
@@ -126,7 +134,22 @@ class _Tokenizer(HTMLParser):
 
 
 def translate_text(text: str, translate: TranslateSegments) -> str:
-    return rewrite([(text, list(find_passages(text, LineNumbers(text).location)))], translate)[0]
+    recorded = RecordedTranslation(translate)
+    translated = rewrite([(text, list(find_passages(text, LineNumbers(text).location)))], recorded)[0]
+    root = _ROOT_TAG.search(translated)
+    if root and _LANGUAGE.search(root[0]) and (language := recorded.language()):
+        return replace_spans(translated, [(root.span(), _LANGUAGE.sub(rf"\g<1>{language}", root[0]))])
+    return translated
+
+
+def for_output(text: str, source: TextFile, target: Path) -> str:
+    """Declare UTF-8 in a page that only its translation makes UTF-8. A browser would show other characters."""
+    was_ascii = source.encoding == "utf-8" and source.text.isascii() and not source.byte_order_mark
+    becomes_utf8 = (was_ascii and not text.isascii()) or not source.can_hold(text)
+    opening = next(filter(None, (pattern.search(text) for pattern in _PAGE_OPENINGS)), None)
+    if becomes_utf8 and opening and not CHARSET.search(text):
+        return f'{text[: opening.end()]}<meta charset="utf-8"/>{text[opening.end() :]}'
+    return text
 
 
 def holds_no_prose(start_tag: str) -> bool:

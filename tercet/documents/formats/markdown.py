@@ -5,32 +5,65 @@ markdown-it finds the blocks. This file finds each block's content in the source
 
 import re
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
+from urllib.parse import unquote
 
 from markdown_it.token import Token
 
 from ..segments import TranslateSegments
 from . import html, markdown_inline
-from .passages import LineNumbers, Passage, Write, rewrite
+from .passages import LineNumbers, Passage, Write, replace_spans, rewrite
 
 # YAML or TOML. A `---` before an empty line is a rule, unless a key follows.
 _FRONT_MATTER = re.compile(
     r"(---|\+\+\+)[ \t]*(\r\n?|\n)(?=\S|\s*[\w-]+ *[:=]).*?(?<=[\r\n])(\1|\.\.\.)[ \t]*(?![^\r\n])", re.DOTALL
 )
+_NOT_IN_ANCHOR = re.compile(r"\]\([^()]*\)|<[^<>]*>|&\w+;|[^\w -]")  # link targets, tags and punctuation
+_LINK_TO_ANCHOR = re.compile(r"""(?:\]\(|\]:[ \t]*|href=["'])#([\w%-]+)""")
 
 
 def translate_text(text: str, translate: TranslateSegments) -> str:
-    return rewrite([(text, list(_find_passages(text)))], translate)[0]
+    translated = rewrite([(text, list(_find_passages(text)))], translate)[0]
+    return _with_linked_anchors(text, translated)
+
+
+def _with_linked_anchors(source: str, translated: str) -> str:
+    """Give each translated heading its earlier anchor, if the document links to that anchor."""
+    linked = {unquote(anchor) for anchor in _LINK_TO_ANCHOR.findall(source)}
+    if not linked:
+        return translated
+    bounds = [*LineNumbers(translated).starts, len(translated)]
+    anchors = []
+    for (anchor, _, _), (new_anchor, content, line) in zip(_headings(source), _headings(translated), strict=False):
+        if anchor in linked and anchor != new_anchor and not re.search(rf"""(id|name)=["']{anchor}["']""", source):
+            start = _align(content, translated, bounds, line)(0)
+            anchors.append(((start, start), f'<a id="{anchor}"></a>'))
+    return replace_spans(translated, anchors)
+
+
+def _headings(text: str) -> Iterator[tuple[str, str, int]]:
+    """Yield each heading's anchor as GitHub makes it, its content and its line."""
+    seen: Counter[str] = Counter()
+    for opener, token in pairwise(markdown_inline.PARSER.parse(_without_front_matter(text))):
+        if opener.type == "heading_open" and token.map:
+            anchor = _NOT_IN_ANCHOR.sub("", token.content).strip().lower().replace(" ", "-")
+            yield f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor, token.content, token.map[0]
+            seen[anchor] += 1
+
+
+def _without_front_matter(text: str) -> str:
+    front_matter = _FRONT_MATTER.match(text)
+    return re.sub(r"[^\r\n]", " ", front_matter[0]) + text[front_matter.end() :] if front_matter else text
 
 
 def _find_passages(text: str) -> Iterator[Passage]:
     lines = LineNumbers(text)
     bounds = [*lines.starts, len(text)]
-    front_matter = _FRONT_MATTER.match(text)
-    body = re.sub(r"[^\r\n]", " ", front_matter[0]) + text[front_matter.end() :] if front_matter else text
+    body = _without_front_matter(text)
     references: dict[str, object] = {}
     cell_end = 0
     for opener, token in pairwise([Token("", "", 0), *markdown_inline.PARSER.parse(body, references)]):

@@ -52,6 +52,10 @@ class LineNumbers:
         return f"line {bisect_right(self.starts, position)}"
 
 
+def line_end_of(text: str) -> str:
+    return found[0] if (found := LINE_END.search(text)) else "\n"
+
+
 def find_passage(
     source: str, span: Span, location: str, markups: Iterable[Span], read: Callable[[str], str], write: Write
 ) -> list[Passage]:

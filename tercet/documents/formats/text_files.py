@@ -22,9 +22,16 @@ class TextFile:
     byte_order_mark: str
     charset: re.Pattern[str] | None  # finds the format's declaration of an encoding; the name is the group `name`
 
+    def can_hold(self, text: str) -> bool:
+        try:
+            text.encode(self.encoding)
+        except UnicodeEncodeError:
+            return False
+        return True
+
     def encode(self, translated: str) -> bytes:
         """Encode as the source was encoded, or as UTF-8 if that encoding lacks a character of the translation."""
-        with suppress(UnicodeEncodeError):
+        if self.can_hold(translated):
             return (self.byte_order_mark + translated).encode(self.encoding)
         logger.warning(f"The translation is written as UTF-8, because {self.encoding} lacks some of its characters.")
         if self.charset and (declared := self.charset.search(translated)):
@@ -56,6 +63,12 @@ def _declared_encoding(content: bytes, charset: re.Pattern[str] | None) -> str |
             if declared[0] in content.decode(declared["name"]):
                 return codecs.lookup(declared["name"]).name
     return None
+
+
+def is_utf8(content: bytes) -> bool:
+    with suppress(UnicodeDecodeError):
+        return "\0" not in content.decode()
+    return False
 
 
 def _detected_encoding(source: Source, content: bytes) -> str:
