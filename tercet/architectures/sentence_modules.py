@@ -9,6 +9,7 @@ from ..modeling.backbone.sentence_files import POOLING_FLAGS
 from ..utils.hub_files import find_file
 
 _SUPPORTED = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
+_DOCUMENT_PROMPTS = ("document", "passage", "corpus")
 
 
 def read_sentence_fields(name: str, positions: int) -> dict[str, Any]:
@@ -19,15 +20,34 @@ def read_sentence_fields(name: str, positions: int) -> dict[str, Any]:
     modules = _read_modules(name)
     if not modules:
         return {}
+    settings = read_json_file(name, "config_sentence_transformers.json")
+    prompts = {} if settings is None else _prompt_fields(name, settings)
+    return prompts | _module_fields(name, modules, settings or {}, positions)
+
+
+def _prompt_fields(name: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """Return the prompts. One that is named `passage` or `corpus` also serves for a missing `document`."""
+    written = settings.get("prompts") or {}
+    if not isinstance(written, dict) or not all(isinstance(text, str | None) for text in written.values()):
+        raise TercetError(f"In the config_sentence_transformers.json of {name}, each prompt must be a named text.")
+    document = next((written[use] for use in _DOCUMENT_PROMPTS if use in written), "")
+    prompts = {use: text or "" for use, text in (written | {"document": document}).items()}
+    if not any(prompts.values()):
+        return {"sentence_prompts": None, "sentence_default_prompt": None}
+    default = settings.get("default_prompt_name")
+    return {"sentence_prompts": prompts, "sentence_default_prompt": default if default in prompts else None}
+
+
+def _module_fields(
+    name: str, modules: list[tuple[str, str]], settings: dict[str, Any], positions: int
+) -> dict[str, Any]:
     kinds = [kind for kind, _ in modules]
     if kinds not in _SUPPORTED:
         return _unsupported(f"the modules {', '.join(kinds)}")
-    poolings = _poolings(read_json_file(name, f"{modules[1][1]}/config.json") or {})
+    pooling_settings = read_json_file(name, f"{modules[1][1]}/config.json") or {}
+    poolings = _poolings(pooling_settings)
     if len(poolings) != 1 or poolings[0] not in POOLING_FLAGS:
         return _unsupported(f"the pooling {' and '.join(poolings) or 'of a missing config'}")
-    settings = read_json_file(name, "config_sentence_transformers.json") or {}
-    if (settings.get("prompts") or {}).get(settings.get("default_prompt_name")):
-        return _unsupported("a default prompt")
     if settings.get("truncate_dim"):
         return _unsupported("a truncate_dim")
 
@@ -37,6 +57,7 @@ def read_sentence_fields(name: str, positions: int) -> dict[str, Any]:
         "sentence_pooling": poolings[0],
         "sentence_normalize": "Normalize" in kinds,
         "sentence_lowercase": bool(encoder.get("do_lower_case")),
+        "sentence_pools_prompt": bool(pooling_settings.get("include_prompt", True)),
         "trained_length": int(min(positions, encoder.get("max_seq_length") or tokenizer_length or positions)),
     }
 

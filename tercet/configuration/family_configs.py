@@ -79,6 +79,9 @@ class TercetBertConfig(TercetConfig):
     sentence_normalize: bool = False
     sentence_lowercase: bool = False
     sentence_unsupported: str | None = None
+    sentence_prompts: dict | None = None
+    sentence_default_prompt: str | None = None
+    sentence_pools_prompt: bool = True
 
     def for_embeddings(self) -> Self:
         if self.embedding_size is None:
@@ -92,6 +95,8 @@ class TercetBertConfig(TercetConfig):
         check_choice("classifier_pooling", self.classifier_pooling, ("pooler", "cls", "mean"))
         if self.sentence_pooling is not None:
             check_choice("sentence_pooling", self.sentence_pooling, ("mean", "cls", "max"))
+        if self.sentence_default_prompt is not None:
+            check_choice("sentence_default_prompt", self.sentence_default_prompt, self.sentence_prompts or {})
         for name in ("transform_act", "pre_classifier_act"):
             if getattr(self, name) is not None:
                 check_choice(name, getattr(self, name), choices()["hidden_act"])

@@ -1,6 +1,7 @@
 """Turns texts into vectors."""
 
 import copy
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -10,20 +11,25 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.model_command import model_command
 from ..architectures.stored_model import StoredModel
+from ..data.batching.ragged import Ragged
 from ..data.formats.roles import assign_roles
 from ..data.formats.rows import has_columns, is_delimited
 from ..data.formats.table import open_table
 from ..data.formats.text_roles import text_roles
+from ..data.sources.counts import DataCounts
 from ..data.sources.lines import read_lines
 from ..data.sources.source import Source
 from ..hub.download import ModelArgument, TokenizerArgument, resolve_tokenizer
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..modeling.models.bert import TercetBertModel
 from ..tasks.embedding.columns import HEADER_NAMES
-from ..tasks.embedding.vectors import check_can_embed, embed_ids, tokenize
+from ..tasks.embedding.prompts import Prompt, Use
+from ..tasks.embedding.vectors import check_can_embed, embed_ids, tokenize, tokenize_in_windows
 from ..tasks.registry import columns_of_model
+from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.devices import chosen_device
 from .inputs import input_sources, without_dropout
+from .published_tokenizer import normalized_if_published
 
 
 @model_command
@@ -37,8 +43,8 @@ def embed(
 ) -> np.ndarray:
     """Compute a vector for each text.
 
-    A model for sentence-transformers keeps its pooling and normalization. Any other encoder gives the mean of its
-    token vectors.
+    A model for sentence-transformers keeps its pooling, its normalization and its default prompt. Any other encoder
+    gives the mean of its token vectors.
 
     Args:
         model: A folder, a Hub name or a loaded model. Any encoder will do, whatever its head.
@@ -50,12 +56,17 @@ def embed(
 
     Returns:
         A float32 array (texts, width), with one row for each line or row of the input, also for an empty one.
+        The row of a text that the model's vocabulary cannot read is all NaN.
 
     Example:
         vectors = tercet.embed("embedder", ["The room was clean.", "A tidy room."])
     """
     embedder = Embedder.load(model, tokenizer)
-    return embedder.embed(embedder.read(inputs, split, options))
+    texts = embedder.read(inputs, split, options)
+    rows = embedder.readable_rows(texts)
+    vectors = np.full((len(texts), embedder.encoder.config.hidden_size), np.nan, np.float32)
+    vectors[rows] = embedder.embed([texts[row] for row in rows])
+    return vectors
 
 
 @dataclass(frozen=True)
@@ -73,7 +84,8 @@ class Embedder:
         check_can_embed(stored.config)
         config = copy.copy(stored.config)
         config.classifier_pooling = "cls"  # which needs no pooler: many checkpoints have none
-        return cls(stored.build(TercetBertModel, config).to(chosen_device()), resolve_tokenizer(model, tokenizer))
+        encoder = stored.build(TercetBertModel, config).to(chosen_device())
+        return cls(encoder, normalized_if_published(model, encoder, resolve_tokenizer(model, tokenizer)))
 
     def read(self, inputs: Any, split: str, options: Mapping[str, Any]) -> list[str]:
         """Return the text of each line or row."""
@@ -83,12 +95,32 @@ class Embedder:
             sources[0].counts.report()  # the sources share one count
         return texts
 
+    def readable_rows(self, texts: Sequence[str]) -> list[int]:
+        """Return the positions of the texts that the vocabulary can read. If it cannot read most of them, stop."""
+        readability = Readability(self.tokenizer, "embedder", self.encoder.config.sentence_lowercase)
+        verdicts = readability.judge([[text] for text in texts])
+        readability.require_most()
+        DataCounts(skipped=Counter({UNREADABLE: readability.unreadable})).report()
+        return [row for row, is_readable in enumerate(verdicts) if is_readable]
+
     def embed(self, texts: Sequence[str]) -> np.ndarray:
+        """Return the vectors that `encode` of sentence-transformers gives. A text that is too long loses its end."""
         config = self.encoder.config
-        ids, counts = tokenize(self.tokenizer, config, texts, config.input_length)
+        prompt = Prompt.of(self.tokenizer, config, "any", config.input_length)
+        ids, counts = tokenize(self.tokenizer, config, [prompt.text + text for text in texts], config.input_length)
         counts.report()
+        return self._vectors(ids, prompt)
+
+    def embed_windows(self, texts: Sequence[str], use: Use) -> tuple[np.ndarray, np.ndarray]:
+        """Return a vector for each window of each text, and the row of each text's first. A short text has one."""
+        config = self.encoder.config
+        prompt = Prompt.of(self.tokenizer, config, use, config.input_length)
+        ids, firsts = tokenize_in_windows(self.tokenizer, config, texts, prompt)
+        return self._vectors(ids, prompt), firsts
+
+    def _vectors(self, ids: Ragged, prompt: Prompt) -> np.ndarray:
         with without_dropout(self.encoder):
-            return embed_ids(self.encoder, ids).numpy()
+            return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy()
 
 
 def _read_texts(source: Source) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Scores a model on labelled data, as its training run scored it on the validation split."""
 
+from itertools import compress
 from typing import Any
 
 import torch
@@ -16,7 +17,9 @@ from ..options.groups import DataOptions
 from ..options.validation import check_combinations, with_language_columns
 from ..options.values import parse_values
 from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, check_options_apply, columns_of_model, task_of_model
+from ..tokenization.readability import UNREADABLE, Readability
 from .inputs import choose_data, without_dropout
+from .published_tokenizer import normalized_if_published
 
 
 @model_command
@@ -30,6 +33,8 @@ def evaluate(
     **options: Any,
 ) -> dict[str, Any]:
     """Compute the metrics of a model's task on data like its training data.
+
+    Examples that the model's vocabulary cannot read are left out, and counted.
 
     Args:
         model: A folder, a Hub name or a loaded model.
@@ -53,6 +58,7 @@ def evaluate(
     values = with_language_columns(values) | {"validation_file": data, "dataset_name": None}
 
     loaded, tokenizer = load(model, tokenizer=tokenizer)
+    tokenizer = normalized_if_published(model, loaded, tokenizer)
     config = loaded.config
     if (spec := task_of_model(loaded)) is None:
         raise TercetError(f"No task can score a {type(loaded).__name__}.")
@@ -64,6 +70,11 @@ def evaluate(
     processor = task.bind(tokenizer, config, max_length)
 
     records, reading_counts = read_validation(task, sources.validation)
+    if spec.has_tokenizer:
+        readability = Readability.of_model(tokenizer, config)
+        records = list(compress(records, readability.judge([task.user_texts(record) for record in records])))
+        readability.require_most()
+        reading_counts.skipped[UNREADABLE] += readability.unreadable
     table, encoding_counts = processor.encode_validation(records)
     counts = reading_counts + encoding_counts
     counts.report()

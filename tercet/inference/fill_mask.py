@@ -9,7 +9,9 @@ from ..architectures.model_command import model_command
 from ..configuration.heads import MASKED_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
+from ..tokenization.readability import Readability
 from .inputs import require_at_least, without_dropout
+from .published_tokenizer import normalized_if_published
 
 
 @torch.no_grad()
@@ -33,10 +35,14 @@ def fill_mask(
     """
     require_at_least(1, top_k=top_k)
     loaded, own_tokenizer = load(model, MASKED_LM, tokenizer)
+    own_tokenizer = normalized_if_published(model, loaded, own_tokenizer)
     inputs = own_tokenizer(text, return_tensors="pt", verbose=False).to(loaded.device)
     masked = inputs["input_ids"][0] == own_tokenizer.mask_token_id
     if not masked.any():
         raise TercetError(f"The text has no {own_tokenizer.mask_token} to fill.")
+    readability = Readability(own_tokenizer, "bert")
+    readability.judge([[text.replace(own_tokenizer.mask_token, " ")]])
+    readability.require_most()
     with without_dropout(loaded):
         probabilities = loaded(**inputs).logits[0, masked, : len(own_tokenizer)].softmax(-1)
     best = probabilities.topk(min(top_k, len(own_tokenizer)))

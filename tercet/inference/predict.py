@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -22,12 +23,15 @@ from ..options.values import parse_values
 from ..tasks.base import Processor
 from ..tasks.question_answering.reader import read_question_inputs
 from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, columns_of_model, task_of_model
+from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.iteration import chunks
+from ..utils.logging import logger
 from .forecast_output import write_forecast
 from .inputs import input_sources, read_once, require_at_least, row_progress, without_dropout
 from .table_output import OutputPath, check_not_an_input, check_output_file, write_table
 
 _INPUTS_AT_ONCE = 512
+_MAX_WAITING_RESULTS = 100_000
 
 Result = dict[str, Any]
 
@@ -47,6 +51,7 @@ def predict(
 
     Returns:
         One result for each input, as the command prints it. A forecaster gives one for each step and channel.
+        A text that is empty, or that the model's vocabulary cannot read, has a result with empty values.
         With `output`, the results are not kept in memory, and None is returned.
 
     Example:
@@ -69,7 +74,7 @@ def stream_predictions(model: ModelArgument, inputs: Any, *, progress: bool = Tr
     with without_dropout(predictor.model):
         if predictor.processor.input_roles:
             rows = (row for source in sources for row in predictor.read(source).rows)
-            results = predictor.results(rows, 1 if any(map(is_typed, sources)) else _INPUTS_AT_ONCE)
+            results = predictor.typed_results(rows) if any(map(is_typed, sources)) else predictor.streamed_results(rows)
             yield from row_progress("Predicting", results, shown=progress)
         else:
             for source in sources:
@@ -99,15 +104,54 @@ class _Predictor:
         (result,), _ = self.processor.predict_texts(self.model, [["a"] * len(self.processor.input_roles)], 1)
         return {name: type(value)() if isinstance(value, list | dict) else None for name, value in result.items()}
 
-    def results(self, rows: Iterable[InputRow], at_once: int) -> Iterator[Result]:
-        """Yield one result for each row."""
-        for chunk in chunks(rows, at_once):
-            found: Iterator[Result] = iter(())
-            if texts := [row.texts for row in chunk if not row.is_empty]:
-                results, counts = self.processor.predict_texts(self.model, texts, self.batch_size)
-                self.counts.cut.update(counts.cut)
-                found = iter(results)
-            yield from (deepcopy(self.empty_result) if row.is_empty else next(found) for row in chunk)
+    @cached_property
+    def readability(self) -> Readability:
+        return Readability.of_model(self.processor.tokenizer, self.model.config)
+
+    def results(self, rows: Sequence[InputRow]) -> list[Result]:
+        """Return one result for each row. That of a row which is empty or unreadable has empty values."""
+        verdicts = self.readability.judge([() if row.is_empty else row.texts for row in rows])
+        self.counts.skipped[UNREADABLE] = self.readability.unreadable
+        is_answered = [is_readable and not row.is_empty for row, is_readable in zip(rows, verdicts, strict=True)]
+        found: Iterator[Result] = iter(())
+        if texts := [row.texts for row in compress(rows, is_answered)]:
+            results, counts = self.processor.predict_texts(self.model, texts, self.batch_size)
+            self.counts.cut.update(counts.cut)
+            found = iter(results)
+        return [next(found) if answered else deepcopy(self.empty_result) for answered in is_answered]
+
+    def typed_results(self, rows: Iterable[InputRow]) -> Iterator[Result]:
+        """Answer each line at once. Someone who types an unreadable line is told so, and can go on."""
+        for row in rows:
+            unreadable = self.readability.unreadable
+            (result,) = self.results([row])
+            if self.readability.unreadable > unreadable:
+                logger.warning("The model's vocabulary cannot read this text.")
+            yield result
+
+    def streamed_results(self, rows: Iterable[InputRow]) -> Iterator[Result]:
+        """Yield the result of every row, or of none. If most rows are unreadable, end with an error in either case.
+
+        Only the end of the input shows whether most rows are unreadable, so results wait as long as it looks that way.
+        """
+        waiting: list[Result] = []
+        has_begun = False
+        for chunk in chunks(rows, _INPUTS_AT_ONCE):
+            waiting += self.results(chunk)
+            has_begun = has_begun or not self.readability.fails_on_most or len(waiting) > _MAX_WAITING_RESULTS
+            if has_begun:
+                yield from waiting
+                waiting = []
+        self.readability.require_most()
+
+    def _table_results(self, rows: Iterable[InputRow], total: int) -> Iterator[Result]:
+        """Yield the results. If most rows are unreadable, fail before the last, so that no table is written."""
+        for chunk in chunks(rows, _INPUTS_AT_ONCE):
+            results = self.results(chunk)
+            total -= len(chunk)
+            if not total:
+                self.readability.require_most()
+            yield from results
 
     def write(self, sources: Sequence[Source], output: OutputPath) -> None:
         if not self.processor.input_roles:
@@ -115,7 +159,7 @@ class _Predictor:
             return
 
         def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
-            results = row_progress("Predicting", self.results(rows, _INPUTS_AT_ONCE), total)
+            results = row_progress("Predicting", self._table_results(rows, total), total)
             return (list(_table_fields(result).values()) for result in results)
 
         names = [f"predicted_{name}" for name in _table_fields(self.empty_result)]

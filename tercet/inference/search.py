@@ -9,6 +9,7 @@ import numpy as np
 from ..architectures.model_command import model_command
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
+from ..tasks.embedding.prompts import Use
 from .embed import Embedder
 from .inputs import require_at_least
 
@@ -30,6 +31,9 @@ def search(
     **options: Any,
 ) -> list[dict[str, Any]]:
     """Find the texts of a corpus that are nearest to each query, or the groups of near-duplicates in the corpus.
+
+    Queries and texts get the model's prompts, if it has any. A long text is read in windows, and its best one counts.
+    A text that the model's vocabulary cannot read is never found, and such a query finds nothing.
 
     Args:
         model: A folder, a Hub name or a loaded model. Any encoder will do.
@@ -56,16 +60,21 @@ def search(
         raise TercetError("--corpus is required: the texts to search in.")
     embedder = Embedder.load(model, tokenizer)
     texts = embedder.read(corpus, split, options)
-    indices = [index for index, text in enumerate(texts) if text.strip()]
+    indices = [index for index in embedder.readable_rows(texts) if texts[index].strip()]
     if not indices:
         raise TercetError("The corpus holds no text.")
-    vectors = _unit(embedder.embed([texts[index] for index in indices]))
+    readable = [texts[index] for index in indices]
     if duplicates:
-        groups = [[indices[row] for row in rows] for rows in _near_duplicates(vectors, threshold or 0.9)]
+        near = _near_duplicates(_whole_text_vectors(embedder, readable, "any"), threshold or 0.9)
+        groups = [[indices[row] for row in rows] for rows in near]
         return [{"texts": [texts[index] for index in group], "indices": group} for group in groups]
+    queries = [queries[row] for row in embedder.readable_rows(queries)]
+    windows, firsts = embedder.embed_windows(readable, "document")
+    with_windows = _cosines(_whole_text_vectors(embedder, queries, "query"), _unit(windows))
+    with_texts = (np.maximum.reduceat(cosines, firsts) for cosines in with_windows)
     return [
-        {"text": texts[indices[row]], "score": float(cosines[row]), "index": indices[row], "query": query}
-        for query, cosines in zip(queries, _cosines(_unit(embedder.embed(queries)), vectors), strict=True)
+        {"text": readable[row], "score": float(cosines[row]), "index": indices[row], "query": query}
+        for query, cosines in zip(queries, with_texts, strict=True)
         for row in np.argsort(-cosines, kind="stable")[:top_k]
         if threshold is None or cosines[row] >= threshold - _ROUNDING
     ]
@@ -78,6 +87,12 @@ def _check_request(queries: list[Any], duplicates: bool, threshold: float | None
         raise TercetError(f"A query must be a text, not {wrong[0]!r:.40}.")
     if threshold is not None and not 0 < threshold <= 1:
         raise TercetError(f"--threshold is a cosine, and must be above 0 and at most 1, not {threshold}.")
+
+
+def _whole_text_vectors(embedder: Embedder, texts: Sequence[str], use: Use) -> np.ndarray:
+    """Return a vector of length 1 for each text. That of a long text is the mean of its windows."""
+    windows, firsts = embedder.embed_windows(texts, use)
+    return _unit(np.add.reduceat(_unit(windows), firsts))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

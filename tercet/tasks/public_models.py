@@ -21,7 +21,6 @@ class PublicModel:
     width: int
     million_parameters: int
     licence: str
-    lowercase: bool = False  # whether the vocabulary has no capitals, although its tokenizer keeps them
 
     @property
     def is_large(self) -> bool:
@@ -49,7 +48,7 @@ _MULTILINGUAL_MINILM = PublicModel(
 )
 _E5 = PublicModel("intfloat/e5-small-v2", 12, 384, 33, "MIT")
 _ROBERTA = PublicModel("FacebookAI/roberta-base", 12, 768, 125, "MIT")
-_CHINESE_BERT = PublicModel("google-bert/bert-base-chinese", 12, 768, 102, "Apache-2.0", lowercase=True)
+_CHINESE_BERT = PublicModel("google-bert/bert-base-chinese", 12, 768, 102, "Apache-2.0")
 _XLM_ROBERTA = PublicModel("FacebookAI/xlm-roberta-base", 12, 768, 278, "MIT")
 
 # By language, the best first. None stands for any other language, and for a mixture.
@@ -135,4 +134,4 @@ def _frozen_layers(model: PublicModel, kept: int) -> int:
 
 def _start(model: PublicModel, layers: int, options: dict[str, Any]) -> Start:
     kept = {"keep_layers": layers} if layers < model.layers else {}
-    return Start(model, {"lowercase": model.lowercase, **kept, **options})
+    return Start(model, kept | options)

@@ -15,6 +15,8 @@ from ..hub.bert_tokenizer import for_generator
 from ..hub.download import load_tokenizer
 from ..options.groups import TokenizerOptions
 from ..tasks.base import Task
+from ..tokenization.normalization import bert_normalizer, lacks_capitals, with_normalization
+from ..tokenization.readability import Readability
 from ..tokenization.special_tokens import set_special_tokens
 from ..tokenization.trainers import as_transformers, default_vocab_size, remove_run_limits, train_tokenizer
 from ..tokenization.unknown_tokens import add_tokens, find_unknowns
@@ -25,12 +27,13 @@ from .defaults.recipes import FAMILY_DEFAULTS
 from .starting_point import StartingPoint
 
 _MAX_CHECKED_TEXTS = 20_000
+_MAX_JUDGED_RECORDS = 2_000
 
 
 def build_tokenizer(
     options: TokenizerOptions, start: StartingPoint, task: Task[Any], scan: CorpusScan
 ) -> tuple[PreTrainedTokenizerBase | None, TokenizerOptions]:
-    """Return the tokenizer, and `options` with the type and the size that a new one was given."""
+    """Return the tokenizer, and `options` with what was chosen: the lower-casing, and a new one's type and size."""
     if not task.spec.has_tokenizer:
         return None, options
     if start.is_checkpoint and start.location:
@@ -38,16 +41,18 @@ def build_tokenizer(
 
     texts = [text for record in scan.sample for text in task.texts(record)]
     name = options.tokenizer_name or start.location
-    if start.objects.tokenizer is not None:
-        tokenizer = copy.deepcopy(start.objects.tokenizer)
-    elif name:
-        tokenizer = load_tokenizer(name, options.lowercase)
+    is_given = start.objects.tokenizer is not None or bool(name)
+    if is_given:
+        given = load_tokenizer(str(name)) if start.objects.tokenizer is None else copy.deepcopy(start.objects.tokenizer)
+        lowercase = lacks_capitals(given) if options.lowercase is None else options.lowercase
+        tokenizer = with_normalization(given, lowercase)
     else:
+        lowercase = bool(options.lowercase)
         kind = options.tokenizer_type or FAMILY_DEFAULTS[start.family].tokenizer_type
         size = options.vocab_size or default_vocab_size(texts, kind, len(scan.sample) / scan.examples)
         size = min(size, start.config.vocab_size) if start.config else size
         key = scan.cache_key and (scan.cache_key, type(task).__name__, scan.held_out_keys)
-        tokenizer = _new_tokenizer(texts, kind, size, options.lowercase, key)
+        tokenizer = _new_tokenizer(texts, kind, size, lowercase, key)
         if start.family == "gpt":
             remove_run_limits(tokenizer)
         options = replace(options, tokenizer_type=kind, vocab_size=size)
@@ -62,9 +67,11 @@ def build_tokenizer(
     if options.add_tokens:
         added = add_tokens(tokenizer, _words_to_add(options.add_tokens, tokenizer, sample))
         logger.info(f"Added {added:,} tokens to the vocabulary.")
+    if is_given:
+        _require_readable(tokenizer, start, task, scan, bool(options.add_tokens))
     if options.tokenizer_type in (None, "wordpiece"):  # the other kinds that we train fall back on bytes
-        _warn_of_unknown_tokens(tokenizer, sample, bool(options.lowercase))
-    return tokenizer, options
+        _warn_of_unknown_tokens(tokenizer, sample)
+    return tokenizer, replace(options, lowercase=lowercase)
 
 
 def _new_tokenizer(texts: Sequence[str], kind: str, size: int, lowercase: bool, key: Any) -> PreTrainedTokenizerBase:
@@ -91,13 +98,24 @@ def _words_to_add(words: Sequence[str], tokenizer: PreTrainedTokenizerBase, text
     return [new for word in words for new in (recurring if word == "auto" else [word])]
 
 
-def _warn_of_unknown_tokens(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], lowercase: bool) -> None:
+def _require_readable(
+    tokenizer: PreTrainedTokenizerBase, start: StartingPoint, task: Task[Any], scan: CorpusScan, added_tokens: bool
+) -> None:
+    """Refuse a vocabulary that cannot read most of the examples."""
+    readability = (
+        Readability.of_model(tokenizer, start.config) if start.config else Readability(tokenizer, start.family)
+    )
+    records = scan.sample[:: 1 + len(scan.sample) // _MAX_JUDGED_RECORDS]
+    readability.judge([task.user_texts(record) for record in records])
+    can_be_added = bert_normalizer(tokenizer) is not None and not added_tokens
+    readability.require_most("Or teach this model the unknown words, with --add_tokens auto." if can_be_added else "")
+
+
+def _warn_of_unknown_tokens(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> None:
     unknowns = find_unknowns(tokenizer, texts)
     if unknowns.causes:
         most_common = ", ".join(f"{word[:30]} ({count})" for word, count in unknowns.causes.most_common(10))
-        has_capitals = any(word != word.lower() for word in unknowns.causes)
-        cure = "; or --lowercase, if capitals are the cause" if has_capitals and not lowercase else ""
         logger.warning(
             f"{unknowns.share:.2%} of the tokens become {tokenizer.unk_token}, most often: {most_common}.\n"
-            f"To keep them, pass --add_tokens auto or --add_tokens WORD,WORD{cure}."
+            "To keep them, pass --add_tokens auto or --add_tokens WORD,WORD."
         )

@@ -11,7 +11,7 @@ from transformers import AutoModel, AutoTokenizer
 
 import tercet
 
-TEXTS = ["red cat runs today.", "Blue DOG.", "", "green bird sings slowly here. " * 9]
+TEXTS = ["red cat runs today.", "blue dog Runs.", "", "green bird sings slowly here. " * 9]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -105,3 +105,16 @@ def test_duplicates_come_in_groups_with_the_largest_first(embedder):
     assert groups[1]["texts"] == [TEXTS[0]] * 2
     with pytest.raises(tercet.TercetError, match="either a query or --duplicates"):
         tercet.search(embedder, corpus=corpus)
+
+
+def test_search_finds_the_end_of_a_long_text(embedder):
+    opening, ending = "red cat runs today. " * 8, "green bird sings slowly here. blue bird sings slowly here. blue dog"
+    (hit,) = tercet.search(embedder, ending, corpus=[opening, opening + ending, "green bird"], top_k=1)
+    assert (hit["index"], hit["score"]) == (1, pytest.approx(1, abs=1e-5))  # `ending` has the 14 tokens of a window
+
+
+def test_long_texts_with_the_same_opening_are_no_duplicates(embedder):
+    opening = "red cat runs today. " * 4
+    corpus = [opening + "green bird sings here. " * 9, opening + "blue dog sleeps slowly. " * 9]
+    groups = tercet.search(embedder, corpus=[*corpus, corpus[0]], duplicates=True, threshold=0.999)
+    assert [group["indices"] for group in groups] == [[0, 2]]

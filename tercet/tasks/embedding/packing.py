@@ -63,4 +63,4 @@ def embed_packed(encoder: nn.Module, packed: dict[str, Tensor]) -> Tensor:
         output = encoder(packed["input_ids"], attention_mask=numbers > 0)
     places = packed["places"]
     tokens = output.last_hidden_state.flatten(0, 1).index_select(0, places.flatten().clamp(min=0))
-    return pool_sentences(tokens.unflatten(0, places.shape), places >= 0, encoder.config)
+    return pool_sentences(tokens.unflatten(0, places.shape), places >= 0, encoder.config, packed.get("unpooled"))

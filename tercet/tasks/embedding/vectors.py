@@ -13,7 +13,9 @@ from ...data.batching.ragged import Ragged, encode_texts
 from ...data.batching.sampler import plan_batches
 from ...data.sources.counts import DataCounts
 from ...errors import TercetError
+from ...tokenization.boundaries import overlapping_windows
 from ...utils.logging import progress_bar
+from .prompts import Prompt
 
 BATCH_TOKENS = 2048
 
@@ -30,11 +32,17 @@ def check_can_embed(config: Any) -> None:
         )
 
 
-def pool_sentences(hidden: Tensor, mask: Tensor, config: Any) -> Tensor:
-    """Reduce `hidden` (texts, length, width) to (texts, width), in fp32. `mask` is true at the real tokens."""
+def pool_sentences(hidden: Tensor, mask: Tensor, config: Any, unpooled: Tensor | None = None) -> Tensor:
+    """Reduce `hidden` (texts, length, width) to (texts, width), in fp32. `mask` is true at the real tokens.
+
+    `unpooled` (texts,) says how many first tokens of each text are left out. The last token always counts.
+    """
     hidden = hidden.float()
+    if unpooled is not None:
+        first = torch.minimum(unpooled, mask.sum(1) - 1)
+        mask = mask & (torch.arange(mask.shape[1], device=mask.device) >= first[:, None])
     if config.sentence_pooling == "cls":
-        vectors = hidden[:, 0]
+        vectors = hidden[torch.arange(len(hidden), device=hidden.device), mask.int().argmax(1)]
     elif config.sentence_pooling == "max":
         vectors = hidden.masked_fill(~mask[..., None], -torch.inf).amax(1)
     else:
@@ -55,9 +63,40 @@ def tokenize(
     return ids, counts
 
 
+def tokenize_in_windows(
+    tokenizer: PreTrainedTokenizerBase, config: Any, texts: Sequence[str], prompt: Prompt
+) -> tuple[Ragged, np.ndarray]:
+    """Cover each text with overlapping windows of the model's length. Each window has the prompt and special tokens.
+
+    Returns the ids of all windows, and the row of each text's first window.
+    """
+    texts = [text.lower() for text in texts] if config.sentence_lowercase else texts
+    whole = encode_texts(tokenizer, [prompt.text + text for text in texts])
+    room = config.input_length - prompt.before - prompt.after
+    windows: list[np.ndarray] = []
+    firsts = []
+    for row in range(len(whole)):
+        firsts.append(len(windows))
+        ids = whole[row]
+        if len(ids) <= config.input_length:
+            windows.append(ids)
+            continue
+        opening, body, closing = np.split(ids, [prompt.before, len(ids) - prompt.after])
+        spans = overlapping_windows(len(body), room)
+        # The last window is filled up from the left, since a few tokens alone would give a vector of little meaning.
+        windows += [np.concatenate([opening, body[end - room : end], closing]) for _, end in spans]
+    return Ragged.from_rows(windows), np.array(firsts, np.int64)
+
+
 @torch.no_grad()
-def embed_ids(encoder: PreTrainedModel, texts: Ragged, batch_tokens: int = BATCH_TOKENS) -> Tensor:
-    """Return the vectors of tokenized texts, (texts, width), in their order and on the CPU."""
+def embed_ids(
+    encoder: PreTrainedModel, texts: Ragged, batch_tokens: int = BATCH_TOKENS, unpooled: np.ndarray | int = 0
+) -> Tensor:
+    """Return the vectors of tokenized texts, (texts, width), in their order and on the CPU.
+
+    `unpooled` is the number of first tokens that the pooling leaves out, for each text or for all.
+    """
+    left_out = torch.tensor(unpooled).expand(len(texts))
     config = encoder.config
     vectors = torch.empty(len(texts), config.hidden_size)
     plan = plan_batches(texts.lengths[:, None], batch_tokens)
@@ -65,5 +104,6 @@ def embed_ids(encoder: PreTrainedModel, texts: Ragged, batch_tokens: int = BATCH
         batch = texts.select(rows)
         ids = torch.from_numpy(batch.padded(config.pad_token_id or 0)).to(encoder.device)
         mask = torch.from_numpy(np.arange(ids.shape[1]) < batch.lengths[:, None]).to(encoder.device)
-        vectors[rows] = pool_sentences(encoder(ids, attention_mask=mask).last_hidden_state, mask, config).cpu()
+        hidden = encoder(ids, attention_mask=mask).last_hidden_state
+        vectors[rows] = pool_sentences(hidden, mask, config, left_out[rows].to(encoder.device)).cpu()
     return vectors

@@ -1,0 +1,108 @@
+"""Decides which texts a vocabulary cannot read. To a model they all look alike, so they must get no result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+from unicodedata import normalize
+
+from transformers import PreTrainedTokenizerBase
+
+from ..errors import TercetError
+from .boundaries import has_han, is_chinese, text_size
+from .unknown_tokens import unknown_pieces
+
+UNREADABLE = "texts that the model's vocabulary cannot read"  # the cause under which they are counted
+
+# English BERT knows 488 Chinese characters, which are 1.6% of its tokens. A multilingual vocabulary has thousands.
+# One that was trained on a few Chinese sentences has only hundreds, but they are a large share of its tokens.
+_FEW_CHINESE_TOKENS = 1000
+_SMALL_CHINESE_SHARE = 0.05
+
+_READS_ANY_LANGUAGE = {
+    "bert": "FacebookAI/xlm-roberta-base",
+    "embedder": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "seq2seq": "google/mt5-small",
+    "gpt": "Qwen/Qwen2.5-0.5B-Instruct",
+}
+_READS_CHINESE = _READS_ANY_LANGUAGE | {"bert": "google-bert/bert-base-chinese"}
+
+
+@dataclass
+class Readability:
+    """Judges the rows of one input, and counts them. A text is unreadable if most of its letters are unknown.
+
+    Emoji, digits and punctuation count only in a text without letters. A Chinese character counts as three letters.
+    """
+
+    tokenizer: PreTrainedTokenizerBase
+    kind: str  # of the model: its family, or "embedder"
+    lowercase: bool = False  # whether the model lower-cases a text before its tokenizer gets it
+
+    rows: int = 0
+    unreadable: int = 0
+    example: str = ""  # the first unreadable text
+
+    @classmethod
+    def of_model(cls, tokenizer: PreTrainedTokenizerBase, config: Any) -> Self:
+        if getattr(config, "sentence_pooling", None):
+            return cls(tokenizer, "embedder", config.sentence_lowercase)
+        return cls(tokenizer, config.family)
+
+    def judge(self, rows: Sequence[Sequence[str]]) -> list[bool]:
+        """Return, for each row, whether all its texts can be read. A row without text is readable, and not counted."""
+        texts = list(dict.fromkeys(text for row in rows for text in row))
+        given = [text.lower() for text in texts] if self.lowercase else texts
+        lost = self._lost_parts(given)
+        unreadable = {text for text, part in zip(texts, lost, strict=True) if self._is_most_of(text, part)}
+        verdicts = [unreadable.isdisjoint(row) for row in rows]
+        self.rows += sum(any(map(str.strip, row)) for row in rows)
+        self.unreadable += verdicts.count(False)
+        self.example = self.example or next((text for text in texts if text in unreadable), "")
+        return verdicts
+
+    @property
+    def fails_on_most(self) -> bool:
+        return 2 * self.unreadable > self.rows
+
+    def require_most(self, other_cure: str = "") -> None:
+        """Stop if most rows so far are unreadable, and name a model that reads them."""
+        if not self.fails_on_most:
+            return
+        amount = f"{self.unreadable:,} of the {self.rows:,} inputs, such as" if self.rows > 1 else "the text"
+        message = f"The model's vocabulary cannot read {amount} {self.example[:40]!r}."
+        if _letters(self.example):
+            reader = (_READS_CHINESE if is_chinese([self.example]) else _READS_ANY_LANGUAGE)[self.kind]
+            message += f" Use a model for that language, such as {reader}, or one that was trained from it."
+        raise TercetError(f"{message} {other_cure}".strip())
+
+    def _lost_parts(self, texts: Sequence[str]) -> list[str]:
+        """Return the characters of each text that become the unknown token."""
+        if self.tokenizer.is_fast:
+            return ["".join(pieces) for pieces, _ in unknown_pieces(self.tokenizer, texts)]
+        # Marian's tokenizer gives no offsets. Like any SentencePiece tokenizer, it loses only the characters it lacks.
+        return ["".join(char for char in normalize("NFKC", text) if char not in self._alphabet) for text in texts]
+
+    def _is_most_of(self, text: str, lost: str) -> bool:
+        if not lost.strip():
+            return False
+        if not (letters := _letters(text)):
+            return 2 * len("".join(lost.split())) > len("".join(text.split()))
+        lost = _letters(lost)
+        if has_han(lost) and self._has_stray_chinese:  # the characters that it knows carry no meaning by themselves
+            lost = "".join([*filter(has_han, letters), *(char for char in lost if not has_han(char))])
+        return 2 * text_size(lost) > text_size(letters)
+
+    @cached_property
+    def _alphabet(self) -> set[str]:
+        return set(" ".join(self.tokenizer.get_vocab()))
+
+    @cached_property
+    def _has_stray_chinese(self) -> bool:
+        """Whether the vocabulary was made for another language, and has its Chinese characters only by chance."""
+        chinese = sum(map(has_han, self._alphabet))
+        return chinese < min(_FEW_CHINESE_TOKENS, _SMALL_CHINESE_SHARE * len(self.tokenizer))
+
+
+def _letters(text: str) -> str:
+    return "".join(filter(str.isalpha, text))
