@@ -13,7 +13,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--chat", action="store_true", help="Hold a conversation: answer each line of standard input.")
     parser.add_argument("--raw", action="store_true", help="Continue the prompt even if the model has a chat template.")
     parser.add_argument("--system", metavar="TEXT", help="The system message of a conversation. Default: none.")
-    add_number(parser, "max_new_tokens", 200, "Maximum number of tokens in one output.")
+    length_help = "Maximum number of tokens in one output. Default: 200 for a continuation, up to 2,048 for a reply."
+    add_number(parser, "max_new_tokens", None, length_help)
     add_number(parser, "temperature", 0.8, "Randomness of the sampling. 0 always takes the most likely token.")
     add_number(parser, "top_k", 50, "Sample from this many of the most likely tokens. 0 samples from all.")
     add_number(parser, "seed", None, "Seed that makes the sampling repeatable. Default: a new sample each time.")

@@ -1,9 +1,10 @@
 """Continues a text with a GPT, or lets a chat model reply."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from transformers import set_seed
+from transformers import PreTrainedTokenizerBase, set_seed
 
 from ..architectures.loading import load
 from ..architectures.model_command import model_command
@@ -16,6 +17,10 @@ from .inputs import require_at_least, without_dropout
 
 Prompt = str | Sequence[dict[str, str]]  # a text, or the messages of a conversation
 
+_CONTINUATION_TOKENS = 200
+_MAX_REPLY_TOKENS = 2048  # stops a model that repeats itself
+_EMPTY_REASONING = re.compile(r"\A\s*<think>\s*</think>\s*")  # with which Qwen3 begins a direct answer
+
 
 @model_command
 def generate(
@@ -25,7 +30,7 @@ def generate(
     tokenizer: TokenizerArgument = None,
     raw: bool = False,
     system: str | None = None,
-    max_new_tokens: int = 200,
+    max_new_tokens: int | None = None,
     temperature: float = 0.8,
     top_k: int = 50,
     seed: int | None = None,
@@ -38,7 +43,8 @@ def generate(
         tokenizer: A tokenizer or its name. Default: the one beside the model.
         raw: Continue a text even if the model has a chat template.
         system: A system message to put before each conversation.
-        max_new_tokens: The maximum length of each output.
+        max_new_tokens: The maximum length of each output. Default: 200 tokens for a continuation. A reply goes on
+            to its end, up to 2,048 tokens or the model's context.
         temperature: Lower values take the likely tokens more often. 0 always takes the most likely one.
         top_k: Sample from this many of the most likely tokens. 0 samples from all.
         seed: Seeds the global random generators, which makes the sampling repeatable.
@@ -56,21 +62,51 @@ def generate(
         set_seed(seed % 2**32)
     sampling = {"do_sample": True, "temperature": temperature, "top_k": top_k} if temperature else {"do_sample": False}
 
+    window = loaded.config.input_length
+    reply_tokens = max_new_tokens or max(_CONTINUATION_TOKENS, min(_MAX_REPLY_TOKENS, window))
+
     def complete(prompt: Any) -> str:
         if isinstance(prompt, str):
-            length = len(own_tokenizer.encode(prompt, verbose=False))
-            if length > (window := loaded.config.input_length):
-                logger.warning(f"The prompt has {length} tokens, but the model sees only its last {window}.")
             if not system and (raw or own_tokenizer.chat_template is None):
-                return prompt + continue_text(loaded, own_tokenizer, prompt, max_new_tokens, **sampling)
+                _mention_cut(len(own_tokenizer.encode(prompt, verbose=False)), window)
+                length = max_new_tokens or _CONTINUATION_TOKENS
+                return prompt + continue_text(loaded, own_tokenizer, prompt, length, **sampling)
             prompt = [{"role": "user", "content": prompt}]
         if not _is_conversation(prompt):
             raise TercetError(f"A prompt is a text or a list of messages, not {prompt!r:.60}.")
         opening = [{"role": "system", "content": system}] if system else []
-        return reply(loaded, own_tokenizer, [*opening, *prompt], max_new_tokens, **sampling)
+        messages = _newest_turns([*opening, *prompt], own_tokenizer, window)
+        return _EMPTY_REASONING.sub("", reply(loaded, own_tokenizer, messages, reply_tokens, **sampling))
 
     with without_dropout(loaded):
         return complete(inputs) if isinstance(inputs, str) or _is_conversation(inputs) else list(map(complete, inputs))
+
+
+def _newest_turns(
+    messages: list[dict[str, str]], tokenizer: PreTrainedTokenizerBase, window: int
+) -> list[dict[str, str]]:
+    """Shorten a conversation that the model cannot read whole. The system message stays, and the oldest turns go."""
+
+    def length(conversation: list[dict[str, str]]) -> int:
+        prompt = tokenizer.apply_chat_template(conversation, tokenize=False, add_generation_prompt=True)
+        return len(tokenizer.encode(prompt, add_special_tokens=False, verbose=False))
+
+    if tokenizer.chat_template is None or length(messages) < window:
+        return messages
+    system = [message for message in messages[:1] if message["role"] == "system"]
+    kept = messages
+    for start, message in enumerate(messages):
+        if message["role"] == "user":
+            kept = system + messages[start:]
+            if length(kept) <= window * 3 // 4:  # the rest is for the reply
+                break
+    _mention_cut(length(kept), window)
+    return kept
+
+
+def _mention_cut(length: int, window: int) -> None:
+    if length > window:
+        logger.warning(f"The prompt has {length} tokens, but the model reads at most {window}. It sees only the end.")
 
 
 def _is_conversation(prompt: Any) -> bool:

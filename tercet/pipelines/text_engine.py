@@ -40,8 +40,6 @@ class TextEngine(ABC):
         sources = list(map(self._encode, texts))
         outputs, scores = self.generate_ids(sources, batch_size, scored, **options)
         are_finished = [not self.end_ids.isdisjoint(output[1:]) for output in outputs]
-        if unfinished := are_finished.count(False):
-            warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
         decoded = (self.tokenizer.decode(output, skip_special_tokens=True).strip() for output in outputs)
         return list(map(Output, decoded, are_finished, scores, map(len, sources)))
 

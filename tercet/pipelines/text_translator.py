@@ -1,8 +1,9 @@
 """Translates texts of any length with any engine: splits each as the model needs it, and joins the results."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -55,6 +56,27 @@ class TextTranslator:
 
     def translate(self, texts: Sequence[Parts]) -> list[Translation]:
         """Translate texts that have been through `protect`. Each protected part is once in the translation."""
+        translations = self._translate(texts)
+        if not self.facts.summarizes:
+            self._translate_cut_texts_again(texts, translations)
+        outputs = [output for translation in translations for _, output in translation.steps]
+        if unfinished := sum(not output.is_finished for output in outputs):
+            warnings.warn(f"{unfinished} outputs were stopped at the length limit (max_new_tokens).", stacklevel=1)
+        return translations
+
+    def _translate_cut_texts_again(self, texts: Sequence[Parts], translations: list[Translation]) -> None:
+        """Use shorter pieces where the translation of a long input has lost its end to the limit for an output."""
+        length = min(self.facts.input_length, self.facts.max_length // 2)
+        cut = [
+            row
+            for row, translation in enumerate(translations)
+            if any(not output.is_finished and output.source_tokens > length for _, output in translation.steps)
+        ]
+        in_shorter_pieces = replace(self, facts=replace(self.facts, input_length=length, max_length=length))
+        for row, translation in zip(cut, in_shorter_pieces._translate([texts[row] for row in cut]), strict=True):
+            translations[row] = translation
+
+    def _translate(self, texts: Sequence[Parts]) -> list[Translation]:
         masked_texts = list(map(MaskedText.of, texts))
         plans = [list(self._plan(masked)) for masked in masked_texts]
         sentences = [step for plan in plans for step in plan if isinstance(step, _Sentence)]

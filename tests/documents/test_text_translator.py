@@ -45,6 +45,19 @@ def test_sentences(language, sentences):
     assert find_sentences("".join(sentences), language) == sentences
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("unit", "input_length"), [("sentence", 5), ("paragraph", 12)])
+def test_a_translation_that_outgrows_the_output_limit_is_made_again_in_pieces(unit, input_length):
+    def generate(texts):
+        sources = map(str.split, texts)
+        return [Output(" ".join(words[:8]).upper(), len(words) <= 8, None, len(words)) for words in sources]
+
+    facts = TranslatorFacts(unit=unit, input_length=input_length, max_length=12)
+    text = "one two three four five, six seven eight nine ten."
+    (translation,) = TextTranslator(generate, lambda one: len(one.split()), facts).translate([[text]])
+    assert text_of(translation.parts) == text.upper()
+
+
 def test_a_model_gets_the_unit_that_it_was_trained_on():
     text = "One two. Three four.  Five six."
     assert run(text) == (text.upper(), ["One two.", "Three four.", "Five six."])
