@@ -115,7 +115,7 @@ def _metadata(
     title: str, config: PreTrainedConfig, metrics: dict[str, Any], languages: Sequence[str], base_model: str | None
 ) -> ModelCardData:
     task = pipeline_tag(config)
-    measured = [name for name in _METRIC_METHODS if name in metrics]
+    measured = [name for name in _METRIC_METHODS if name in metrics and not metrics.get("validated_on_training_data")]
     results = [EvalResult(task, "custom", "validation split", name, round(metrics[name], 4)) for name in measured]
     return ModelCardData(
         model_name=title,
@@ -186,6 +186,10 @@ def _results_section(metrics: dict[str, Any], held_out: bool) -> str:
     figures = f"The figures are from {metrics['validation_examples']:,} examples {validation_data}."
     if metrics.get("cross_validated"):
         figures = "The figures are from a cross-validation on those examples."
+    if metrics.get("validated_on_training_data"):
+        figures = f"The figures are from {metrics['validation_examples']:,} training examples, not from new data."
+    if metrics["steps"] and not metrics["best_step"]:
+        steps += " No step beat the starting model, so these are its weights."
     chosen = f"the best weights, at step {metrics['best_step']:,}" if metrics["steps"] else "the head's settings"
     return f"""## Results
 

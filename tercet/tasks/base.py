@@ -36,6 +36,7 @@ Record = TypeVar("Record")
 Metrics = dict[str, Any]
 
 VALIDATION_BATCH_TOKENS = 2048
+RANKING_SCORES = ("f1", "spearman", "recall_at_1")  # the first that a task has chooses its best model
 _TARGET_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_positions", "end_positions")
 
 
@@ -61,6 +62,26 @@ class Validation(NamedTuple):
     metrics: Metrics
     outputs: Sequence[Any] = ()  # as `Processor.outputs` gives them, if the metrics came from those
 
+    @property
+    def rank(self) -> float:
+        """The number by which models are compared: the task's main score, with ties broken by the loss."""
+        score = next((self.metrics[name] for name in RANKING_SCORES if name in self.metrics), 0.0)
+        return score - 1e-6 * self.metrics["loss"]
+
+
+class Fitted(NamedTuple):
+    """How a model that takes no steps did in validation, and how it did before it was fitted, if that is known."""
+
+    validation: Validation
+    start: Validation | None = None
+
+
+class EarlierModel(NamedTuple):
+    """A model that tercet trained for the task of a run, and that the run starts from."""
+
+    config: TercetConfig
+    metrics: Metrics  # as its metrics.json holds them; empty if there is no such file
+
 
 @dataclass(frozen=True)
 class Task(ABC, Generic[Record]):
@@ -70,6 +91,7 @@ class Task(ABC, Generic[Record]):
     record_type: ClassVar[type]  # a named tuple of values that JSON can hold
 
     options: Any  # an instance of `spec.options`
+    earlier: EarlierModel | None = field(default=None, kw_only=True)  # the model that the run continues
 
     @classmethod
     def from_data(cls, options: Any, sources: RunSources, model_options: ModelOptions) -> "Task[Any]":
@@ -142,6 +164,10 @@ class Task(ABC, Generic[Record]):
     def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
         """Return what `--model_name_or_path auto` may start from within `flops`, the best first."""
         return []
+
+    def continuing(self, earlier: EarlierModel, scan: CorpusScan, given: Mapping[str, Any], flops: float) -> Self:
+        """Return the task that goes on from an earlier model within `flops`. `given` holds the user's own options."""
+        return replace(self, earlier=earlier)
 
     def hurried_student_options(self, scan: CorpusScan) -> dict[str, Any]:
         """Return the defaults for a model that learns from `--teacher` under a time limit."""
@@ -233,7 +259,7 @@ class Processor(ABC, Generic[Record]):
     def after_training(self, model: PreTrainedModel, training: Table, validation: Table) -> None:
         """Fit the weights that need no gradient, once the best weights are in the model."""
 
-    def fit_directly(self, model: PreTrainedModel, scan: CorpusScan) -> Validation | None:
+    def fit_directly(self, model: PreTrainedModel, scan: CorpusScan) -> Fitted | None:
         """Fit the weights that need no steps, before training. If the task takes no steps, also validate the model."""
         return None
 

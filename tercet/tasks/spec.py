@@ -28,7 +28,7 @@ class TaskSpec:
     metric_for_best_model: str | None = None  # higher is better. Without one, the lowest loss wins.
     max_epochs: float = 20.0  # for a new model, in a run without a limit
     validation_share: float = 0.05  # of the examples, if the user gives no validation data
-    scores_start: bool = False  # whether a pretrained model can do the task, and so is scored before it is trained
+    scores_start: bool = False  # whether any pretrained model can do the task, without a head for it
     has_tokenizer: bool = True
     is_parallel: bool = False  # whether each record is a source and its target
 

@@ -17,18 +17,26 @@ from ..distributed.launch import Machine
 from ..options.groups import DataOptions
 from ..tasks.base import Processor, Task
 from ..utils.logging import logger
+from .checkpoints.manager import Checkpoint
 
 
-def scan_corpus(task: Task[Any], sources: RunSources, options: DataOptions, machine: Machine) -> CorpusScan:
+def scan_corpus(
+    task: Task[Any], sources: RunSources, options: DataOptions, machine: Machine, checkpoint: Checkpoint | None
+) -> tuple[RunSources, CorpusScan]:
+    """Scan the data, and choose validation examples that training does not see. Returns the sources that are used.
+
+    Validation data that is only a part of the training data gives way to a held-out split. A user who gives the same
+    data twice means to train on all of it, and gets figures that are marked as those of training examples.
+    """
     with _one_process_fills_the_cache(options, machine):
         scan = scan_or_load(task, task.scan, sources, options)
     require_same_everywhere(scan.digests, "has other data than rank 0. Give each machine the same files.")
-    if scan.seen_in_training:
-        logger.warning(
-            f"{len(scan.seen_in_training):,} of the {len(scan.validation):,} validation examples are in the training "
-            "data too, which flatters the scores. metrics.json will also give them without those: `without_overlap`."
-        )
-    return scan
+    is_part_of_training = len(scan.seen_in_training) == len(scan.validation) <= scan.examples / 2
+    was_trained_on = checkpoint and checkpoint.state["data"] == scan.digests
+    if is_part_of_training and not was_trained_on:
+        logger.warning("All validation examples are in the training data too, so other examples are held out.")
+        return scan_corpus(task, replace(sources, validation=()), options, machine, checkpoint)
+    return sources, scan.without_seen_validation()
 
 
 def tokenize_corpus(

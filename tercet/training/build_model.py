@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.stored_model import StoredModel
 from ..configuration.base_config import TercetConfig
+from ..configuration.heads import head_of
 from ..data.formats.remembered import for_model
 from ..data.sources.counts import ColumnRole
 from ..errors import TercetError
@@ -20,6 +21,7 @@ from ..modeling.attention.lsh_attention import LSHAttention
 from ..modeling.attention.multi_head import MultiHeadAttention
 from ..modeling.backbone.weight_init import build_on_meta
 from ..options.groups import ModelOptions
+from ..tasks.known_labels import label_rows
 from ..tasks.registry import COLUMNS_FIELD, TASK_FIELD
 from ..utils.logging import logger, without_transformers_bars
 from .starting_point import StartingPoint
@@ -33,6 +35,7 @@ class ModelSpec:
     start: StartingPoint
     vocabulary: int  # the number of tokens that the tokenizer has
     token_fields: dict[str, Any]  # the config's fields that follow from the tokenizer
+    scores_start: bool  # whether the model can do the task before its first step, and so is scored then
 
     @property
     def max_seq_length(self) -> int:
@@ -69,6 +72,7 @@ class ModelSpec:
         start = self.start
         model = start.objects.model
         if isinstance(model, self.model_class) and model.config.num_labels == self.config.num_labels:
+            model.load_state_dict(label_rows(model.state_dict(), model.config, self.config), strict=False)
             model.config.update({name: value for name, value in vars(self.config).items() if name[0] != "_"})
             if model.can_generate():
                 model.generation_config.update(**self.token_fields)
@@ -80,9 +84,18 @@ class ModelSpec:
             stored = StoredModel.from_model(copy.deepcopy(model))
         else:
             stored = StoredModel.open(str(start.location))
+        return self._adapted(stored).build(self.model_class, self.config, new_head=not start.is_checkpoint)
+
+    def _adapted(self, stored: StoredModel) -> StoredModel:
+        """Return the weights of the layers that the run keeps, and of the labels that it has too."""
         if self.options.keep_layers:
             stored = stored.with_lowest_layers(self.options.keep_layers)
-        return stored.build(self.model_class, self.config, new_head=not start.is_checkpoint)
+        rows = label_rows(stored.weights, stored.config, self.config)
+        if rows and stored.head is head_of(self.model_class):
+            config = copy.copy(stored.config)
+            config.id2label = self.config.id2label
+            return replace(stored, config=config, weights=stored.weights | rows)
+        return stored
 
     def _complete(self, model: PreTrainedModel) -> None:
         """Change the model once it has its weights and its vocabulary. A LoRA run adds its adapters here."""

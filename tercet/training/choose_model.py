@@ -15,6 +15,8 @@ from ..options.fields import with_defaults
 from ..options.groups import MIN_SEQ_LENGTH, ModelOptions, OptimizationOptions
 from ..options.values import refuse_unknown
 from ..tasks.base import ModelNeeds
+from ..tasks.known_labels import knows_most
+from ..tasks.spec import TaskSpec
 from ..tokenization.tokenizer_classes import TercetWordPieceTokenizer
 from .build_model import ModelSpec
 from .defaults.model_size import choose_preset, fast_architecture, shrink_below_tiny
@@ -26,6 +28,7 @@ _SIZE_FIELDS = ("hidden_size", "intermediate_size", "_layers", "_heads")  # as t
 
 
 def choose_model(
+    task: TaskSpec,
     options: ModelOptions,
     optimization: OptimizationOptions,
     start: StartingPoint,
@@ -49,7 +52,16 @@ def choose_model(
         overrides = checked_overrides(options, start.family, vocabulary) | _kept_layers(options, start.config)
         options = replace(options, revision=start.commit)
         config, options = adapt_config(options, start.config, token_fields | needs.config_fields | overrides, needs)
-    return ModelSpec(model_class(start.family, needs.head), config, options, start, vocabulary, token_fields)
+    kind = model_class(start.family, needs.head)
+    scores_start = start.is_pretrained and (task.scores_start or _keeps_head(start, needs, config, options))
+    return ModelSpec(kind, config, options, start, vocabulary, token_fields, scores_start)
+
+
+def _keeps_head(start: StartingPoint, needs: ModelNeeds, config: TercetConfig, options: ModelOptions) -> bool:
+    """Return whether the model starts with a trained head for the task, on the layers that the head was trained on."""
+    if start.config is None or start.head is not needs.head or options.keep_layers:
+        return False
+    return knows_most(start.config.id2label.values(), config.id2label.values())
 
 
 def design_config(

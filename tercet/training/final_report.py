@@ -3,29 +3,31 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from transformers import PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
 from ..data.batching.ragged import token_lengths
-from ..data.corpus.scan import CorpusScan
 from ..data.formats.writers import WRITERS
 from ..data.sources.counts import DataCounts
 from ..hub.verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
 from ..metrics.verdict import Judgement, Marks, break_down
-from ..tasks.base import Metrics, Processor
+from ..tasks.base import RANKING_SCORES, Metrics
 from ..utils.files import write_texts
 from ..utils.logging import logger
 from .callbacks.evaluation import compared_samples
 from .checkpoints.manager import Checkpoint
 from .trainer import Trainer
 
-_MAIN_SCORES = ("f1", "spearman", "recall_at_1", "pearson")  # the first that a task has is compared with the baselines
+_MAIN_SCORES = (*RANKING_SCORES, "pearson")  # the first that a task has is compared with the baselines
 _MIN_STEPS = 50
 _MIN_GAIN = 0.02  # of the validation loss; a fine-tune that changes it by less has not mattered
 _ROUNDING_LOSS = 0.1  # the share of an adapter's gain that merging may lose without a warning
 _BLIND_SHARE = 0.8  # of the vocabulary's size, which is the perplexity of a blind guess
+_KEPT_START = (
+    "Training did not beat the starting model in validation, so the result has the starting model's weights. "
+    "To gain more, add examples, or lower --learning_rate."
+)
 
 
 def final_report(
@@ -56,17 +58,21 @@ def final_report(
     if corpus.scan.is_cross_validated:
         metrics["cross_validated"] = True
     if corpus.scan.seen_in_training:
-        metrics["without_overlap"] = _score_unseen(processor, model, corpus.scan, outputs)
+        metrics["validated_on_training_data"] = True
     if trainer.baselines:
         metrics["baselines"] = {name: processor.score_outputs(records, own) for name, own in trainer.baselines.items()}
     if judgements := processor.judge(records, outputs):
         metrics |= break_down(judgements, processor.f1_average)
+    keeps_start = bool(trainer.before) and best.get("adapter_loss", best["loss"]) == trainer.before["loss"]
     if any(metrics.get("baselines", {}).values()):
         if scores := trainer.before.get("scores"):
             metrics["baselines"]["start"] = scores
-        metrics["verdict"] = _verdict(metrics, trainer)
+        metrics["verdict"] = _verdict(metrics, trainer, keeps_start)
     if trainer.before:
         metrics["loss_before"] = trainer.before["loss"]
+    if keeps_start:
+        metrics["warning"] = _KEPT_START
+    elif trainer.before:
         _show_before_and_after(trainer, model, metrics)
         if "verdict" not in metrics and (warning := _fine_tuning_warning(metrics)):
             metrics["warning"] = warning
@@ -98,8 +104,6 @@ def _fine_tuning_warning(metrics: Metrics) -> str | None:
             f"Rounding the merged weights to 16 bits lost part of what was learnt: {figures}, and with the adapter to "
             f"{adapter_loss:.4f}. Train for longer, or load the adapter with PEFT."
         )
-    if after - before >= _MIN_GAIN * before:
-        return f"Fine-tuning made the model worse: {figures}. Lower --learning_rate, or add examples."
     if _is_short(metrics):
         return f"The run was too short to matter: {figures}. Raise --max_minutes, --max_steps or --num_train_epochs."
     return f"Fine-tuning changed little: {figures}. Add examples, or raise --learning_rate."
@@ -117,25 +121,11 @@ def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: T
     return perplexity >= _BLIND_SHARE * config.vocab_size
 
 
-def _score_unseen(
-    processor: Processor[Any], model: PreTrainedModel, scan: CorpusScan, outputs: Sequence[Any]
-) -> Metrics:
-    """Score the validation records that are not in the training data."""
-    unseen = sorted(set(range(len(scan.validation))).difference(scan.seen_in_training))
-    records = [scan.validation[index] for index in unseen]
-    metrics: Metrics = {"examples": len(records)}
-    if records and len(outputs):
-        return metrics | processor.score_outputs(records, [outputs[index] for index in unseen])
-    if records and len(token_lengths(table := processor.encode_validation(records).table)):
-        metrics |= processor.evaluate(model, records, table)
-        metrics |= processor.final_metrics(model, records, table, metrics["loss"])
-    return metrics
-
-
-def _verdict(metrics: Metrics, trainer: Trainer) -> str:
+def _verdict(metrics: Metrics, trainer: Trainer, keeps_start: bool) -> str:
     """Compare the model with its best baseline in one sentence. If it is no better, add the likeliest cure."""
     score = next(name for name in _MAIN_SCORES if name in metrics)
-    baseline, scores = max(metrics["baselines"].items(), key=lambda item: item[1][score])
+    rivals = {name: scores for name, scores in metrics["baselines"].items() if name != "start" or not keeps_start}
+    baseline, scores = max(rivals.items(), key=lambda item: item[1][score])
     figures = f"{BASELINE_NAMES[baseline]} ({score} {metrics[score]:.3f} against {scores[score]:.3f})"
     if metrics[score] > scores[score]:
         is_close = metrics.get("interval", {}).get(score, [1])[0] <= scores[score]
@@ -144,8 +134,6 @@ def _verdict(metrics: Metrics, trainer: Trainer) -> str:
     if not trainer.run.spec.start.is_pretrained:
         cure = "start from a pretrained model, with --model_name_or_path auto"
         cure += ", or train longer: this run was too short to learn" if is_short else ""
-    elif baseline == "start":
-        cure = "keep that one, or lower --learning_rate"
     elif is_short:
         cure = "the run was too short to learn, so raise --max_minutes or --max_steps"
     elif not trainer.run.task.takes_steps:
@@ -180,5 +168,7 @@ def print_summary(trainer: Trainer, metrics: Metrics) -> None:
     if "verdict" in metrics:
         logger.info(as_terminal_text(metrics))
         (logger.warning if "does not beat" in metrics["verdict"] else logger.info)(metrics["verdict"])
+    if metrics.get("validated_on_training_data"):
+        logger.warning("The validation examples are training examples, so the figures say nothing about new data.")
     if "warning" in metrics:
         logger.warning(metrics["warning"])

@@ -10,7 +10,7 @@ from ..distributed.ddp import StrategySettings
 from ..distributed.launch import Machine
 from ..distributed.strategy import Strategy
 from ..options.fields import OnResume, rules_of
-from ..tasks.base import Processor, Task, Validation
+from ..tasks.base import Fitted, Processor, Task
 from ..tasks.registry import ALL_OPTIONS
 from ..utils.logging import logger
 from .arguments.request import RunRequest
@@ -32,10 +32,6 @@ class ResolvedRun:
     @property
     def is_hurried(self) -> bool:
         return is_hurried(self.request, self.spec)
-
-    @property
-    def scores_start(self) -> bool:
-        return scores_start(self.request, self.spec)
 
     def to_options(self) -> dict[str, Any]:
         """Return the flat options that repeat the run, as run.yaml and the checkpoints hold them."""
@@ -74,7 +70,7 @@ class PreparedRun:
     corpus: Corpus
     strategy: Strategy  # which holds the model, or this process's part of it
     parameters: int  # of the whole model
-    fitted: Validation | None = None  # of a model that takes no steps
+    fitted: Fitted | None = None  # of a model that takes no steps
     download_seconds: float = 0.0  # which do not count against the time limit
 
 
@@ -107,14 +103,9 @@ def is_hurried(request: RunRequest, spec: ModelSpec) -> bool:
     return bool(request.optimization.max_minutes) and may_freeze_layers(request, spec)
 
 
-def scores_start(request: RunRequest, spec: ModelSpec) -> bool:
-    """Return whether the model is scored before its first step, as the baseline of the run."""
-    return spec.start.is_pretrained and request.task_spec.scores_start
-
-
-def scoring_passes(request: RunRequest, spec: ModelSpec) -> int:
+def scoring_passes(spec: ModelSpec) -> int:
     """Return how many passes over the validation examples a time limit must allow for."""
-    return 2 if scores_start(request, spec) else 1
+    return 2 if spec.scores_start else 1
 
 
 def may_freeze_layers(request: RunRequest, spec: ModelSpec) -> bool:

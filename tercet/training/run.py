@@ -1,5 +1,6 @@
 """One training run, from the options to the saved model: a straight line of frozen values, and then the trainer."""
 
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,7 +10,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.plugins import run_part_file
 from ..data.corpus.run_sources import resolve_sources
-from ..distributed.launch import Machine, detect_machine, launch, read_launcher_options
+from ..distributed.launch import Machine, detect_machine, launch
+from ..distributed.launcher_settings import read_launcher_options
 from ..distributed.strategy import make_strategy
 from ..errors import TercetError
 from .arguments.request import RunRequest, parse_request
@@ -29,7 +31,7 @@ from .distillation import taught_records
 from .failures import explain_failures
 from .output import check_destinations, claim_output_dir, record_start, save_and_report
 from .resolved_run import PreparedRun, ResolvedRun, announce, is_hurried, model_facts, scoring_passes
-from .starting_point import NO_OBJECTS, UserObjects, check_pipeline_stages, find_starting_point
+from .starting_point import NO_OBJECTS, UserObjects, check_pipeline_stages, find_earlier_model, find_starting_point
 from .time_budget import affordable_examples, limit_validation, scoring_precision
 from .trainer import Trainer, eval_mode
 
@@ -94,9 +96,10 @@ def prepare(
 ) -> PreparedRun:
     """Read the data, choose all that the user left open, and build the model."""
     seed = request.optimization.seed
+    given = request.values
     sources = resolve_sources(request.data)
     task = request.task_spec.load().from_data(request.task, sources, request.model)
-    scan = scan_corpus(task, sources, request.data, machine)
+    sources, scan = scan_corpus(task, sources, request.data, machine, checkpoint)
     check_same_data(scan.digests, checkpoint)
     task = task.with_defaults(scan.chosen_options)
     request = request.with_defaults(scan.chosen_options | {"languages": detect_languages(task, scan)})
@@ -105,22 +108,25 @@ def prepare(
         choose_start(request, task, scan, machine.flops_budget) if not checkpoint else (request, 0.0)
     )
     task = task.with_defaults(request.values)
-    scan = task.final_scan(scan)
     start = find_starting_point(request.model, task.spec, checkpoint, objects)
+    if earlier := find_earlier_model(start, request):
+        task = task.continuing(earlier, scan, given, machine.flops_budget or math.inf)
+    scan = task.final_scan(scan)
     tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
     needs = task.describe(scan.sample + scan.label_examples)
     estimate = estimate_workload(task, scan, tokenizer, machine)
-    spec = choose_model(request.model, request.optimization, start, needs, tokenizer, estimate)
+    spec = choose_model(task.spec, request.model, request.optimization, start, needs, tokenizer, estimate)
     if request.model.lora_r:
         from .lora.model_spec import LoraSpec  # loads PEFT
 
-        spec = LoraSpec.of(spec, bool(request.tokenizer.add_tokens), bool(machine.runtime.torch_compile))
+        spec = LoraSpec.of(
+            spec, bool(request.tokenizer.add_tokens), bool(machine.runtime.torch_compile), task, tokenizer
+        )
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
     if machine.flops_budget and is_hurried(request, spec) and not checkpoint and not scan.is_cross_validated:
-        passes = scoring_passes(request, spec)
-        examples = affordable_examples(processor, spec.config, scan, machine.flops_budget / passes)
+        examples = affordable_examples(processor, spec.config, scan, machine.flops_budget / scoring_passes(spec))
         request = request.with_defaults({"max_eval_samples": examples})
     scan = limit_validation(scan, request.output.max_eval_samples)
     records = None

@@ -2,18 +2,22 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.stored_model import read_config
+from ..architectures.stored_model import read_config, read_settings
 from ..configuration.base_config import TercetConfig
+from ..configuration.heads import Head, head_of, saved_head
 from ..configuration.presets import PRESETS
 from ..distributed.stages import STAGED_FAMILIES, check_depth
 from ..errors import TercetError
 from ..hub.download import read_json_file
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..options.groups import ModelOptions
+from ..tasks.base import EarlierModel
 from ..tasks.public_models import AUTO
+from ..tasks.registry import TASK_FIELD
 from ..tasks.spec import TaskSpec
 from ..utils.hub_files import pin_revision, split_revision
 from .arguments.request import RunRequest
@@ -39,6 +43,7 @@ class StartingPoint:
     objects: UserObjects = NO_OBJECTS
     is_pretrained: bool = False  # whether the run fine-tunes. A run that resumes stays what it was.
     is_checkpoint: bool = False
+    head: Head | None = None  # None for a new model
 
     @property
     def commit(self) -> str | None:
@@ -57,15 +62,28 @@ def find_starting_point(
     if pretrained and model is None and not checkpoint:
         pretrained = pin_revision(pretrained, options.revision)
     location = str(checkpoint.folder) if checkpoint else pretrained
-    config = None
+    config = head = None
     if model is not None and not checkpoint:
-        config = model.config
+        config, head = model.config, head_of(type(model))
     elif location:
         config = read_config(location)
+        head = saved_head(read_settings(location).get("architectures"), config.family)
     family = config.family if config else options.family or task.families[0]
     if family not in task.families:
         raise TercetError(f"This task needs a {' or '.join(task.families)} model, not a {family} model.")
-    return StartingPoint(family, config, location, objects, pretrained is not None, checkpoint is not None)
+    return StartingPoint(family, config, location, objects, pretrained is not None, checkpoint is not None, head)
+
+
+def find_earlier_model(start: StartingPoint, request: RunRequest) -> EarlierModel | None:
+    """Return the model that the run starts from, if tercet trained it for the same task and the run keeps it whole."""
+    if start.config is None or start.is_checkpoint or request.model.keep_layers:
+        return None
+    task = request.task_spec
+    if getattr(start.config, TASK_FIELD, None) != task.name or start.head not in task.heads:
+        return None
+    is_in_folder = start.location and Path(start.location).is_dir()
+    metrics = read_json_file(str(start.location), "metrics.json") if is_in_folder or start.commit else None
+    return EarlierModel(start.config, metrics or {})
 
 
 def check_pipeline_stages(request: RunRequest) -> None:

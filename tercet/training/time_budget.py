@@ -48,8 +48,7 @@ def limit_validation(scan: CorpusScan, examples: int | None) -> CorpusScan:
         return scan
     logger.warning(f"{examples:,} of the {total:,} validation examples are scored. For all: --max_eval_samples 0")
     kept = np.sort(np.random.default_rng(0).permutation(total)[:examples])
-    seen = np.flatnonzero(np.isin(kept, scan.seen_in_training)).tolist()
-    return replace(scan, validation=[scan.validation[index] for index in kept], seen_in_training=seen)
+    return replace(scan, validation=[scan.validation[index] for index in kept])
 
 
 def seconds_to_finish(model: PreTrainedModel, processor: Processor[Any], corpus: Corpus, passes: int) -> float:

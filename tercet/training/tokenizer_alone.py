@@ -66,7 +66,7 @@ def _train(data: DataOptions, settings: TokenizerOptions) -> PreTrainedTokenizer
 
     kind = settings.tokenizer_type or "bpe"
     size = settings.vocab_size or trainers.default_vocab_size(texts, kind, len(texts) / sample.seen if texts else 1)
-    tokenizer = trainers.train_tokenizer(texts, kind, size, settings.lowercase)
+    tokenizer = trainers.train_tokenizer(texts, kind, size, bool(settings.lowercase))
     if kind == "wordpiece":
         set_special_tokens(tokenizer, "bert")
     return tokenizer

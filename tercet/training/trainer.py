@@ -11,10 +11,11 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedModel
 
+from ..data.corpus.scan import SEEN_IN_TRAINING
 from ..distributed.collectives import from_rank_zero, max_over_ranks
 from ..errors import TercetError
 from ..options.groups import LIMITS
-from ..tasks.base import Validation
+from ..tasks.base import Fitted, Validation
 from ..utils.logging import logger
 from .best_model import BestModel
 from .callback import Callback
@@ -56,7 +57,7 @@ class Trainer:
         self.setup_seconds = from_rank_zero(time.monotonic() - started - prepared.download_seconds)
         self.optimizers = make_optimizers(self.strategy, self.run.hyper)
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
-        self.best = BestModel(self.strategy, self.run.task.spec.metric_for_best_model, self.run.spec.changing_weights)
+        self.best = BestModel(self.strategy, self.run.spec.changing_weights)
         self.before: dict[str, Any] = {}  # in rank 0: a pretrained model's `loss`, `scores` and `samples` at the start
         self.step = Step()
         self.requests = Requests()
@@ -69,15 +70,26 @@ class Trainer:
         with self.whole_model() as model:
             if model is not None and self.accelerator.is_main_process:
                 with eval_mode(model), scoring_precision(self.run.machine, is_hurried=True):
-                    passes = scoring_passes(self.run.request, self.run.spec)
+                    passes = scoring_passes(self.run.spec)
                     seconds = seconds_to_finish(model, self.processor, self.corpus, passes)
         return from_rank_zero(seconds)
 
-    def accept(self, validation: Validation) -> None:
+    def validate(self, model: PreTrainedModel) -> Validation:
+        with eval_mode(model), scoring_precision(self.run.machine, self.run.is_hurried):
+            return self.processor.validate(model, self.corpus.scan.validation, self.corpus.validation_table)
+
+    def record_start(self, validation: Validation, samples: Sequence[str] = ()) -> None:
+        """Keep what the model could do before the run, so that the end of the run can say what changed."""
+        scores = dict(validation.metrics)
+        self.before = {"loss": scores.pop("loss"), "scores": scores, "samples": list(samples)}
+
+    def accept(self, fitted: Fitted) -> None:
         """Take the model as it is, since it was fitted without steps."""
+        if fitted.start:
+            self.record_start(fitted.start)
         with self.whole_model() as model:
             if model is not None:
-                self.best.update(model, 0, validation)
+                self.best.update(model, 0, fitted.validation)
 
     def fit(self, resume: Checkpoint | None = None) -> None:
         if resume:
@@ -150,6 +162,7 @@ class Trainer:
             **self.schedule.state_dict(),
             **self.best.state_dict(),
             "before": self.before,
+            "skips_seen_validation": True,
             "scaler": scaler and scaler.state_dict(),
         }
 
@@ -206,6 +219,11 @@ class Trainer:
             best = folder / "best.safetensors"
             weights = load_file(best) if best.exists() else self.run.spec.read_checkpoint(folder)
             self.best.weights = self.strategy.copy_off_device(weights)
+        if self.corpus.counts.skipped[SEEN_IN_TRAINING] and not checkpoint.state.get("skips_seen_validation"):
+            self.before = {}  # like the best weights, the start was scored on examples that are now left out
+            with self.whole_model() as model:
+                if model is not None and self.accelerator.is_main_process and self.best.metrics:
+                    self.best.score_again(model, self.validate)
 
 
 @contextmanager

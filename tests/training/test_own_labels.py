@@ -85,7 +85,7 @@ def test_only_a_short_run_goes_without_dropout_and_a_huge_token_table_is_not_tra
         return public_models.starts_for_tuning(language, 1e6, flops)[0].options
 
     assert options("zh", 1e14)["skip_dropout"]
-    assert options("zh", 1e17) == {"lowercase": True}
+    assert options("zh", 1e17) == {}
     assert [options("fr", flops).get("frozen_layers") for flops in (1e17, float("inf"))] == [1, None]
 
 
@@ -121,11 +121,12 @@ def test_the_fitted_head_is_a_logistic_regression_on_standardized_vectors(monkey
     labels = (standardized[:, :3] + generator.normal(size=(90, 3))).argmax(1)
     monkeypatch.setattr(fitted_head, "_PENALTIES", (2.0,))
     folds = np.arange(90) % 5
-    head = fitted_head.fit_head(torch.tensor(vectors), torch.tensor(labels), folds, SINGLE_LABEL, 3)
+    config = tercet.TercetBertConfig(num_labels=3, problem_type=SINGLE_LABEL)
+    head, held_out_logits = fitted_head.fit_head(torch.tensor(vectors), torch.tensor(labels), folds, config)
     expected = LogisticRegression(C=0.5).fit(standardized, labels).predict_proba(standardized)
     close((torch.tensor(vectors) @ head.weight.T + head.bias).softmax(1).numpy(), expected.astype(np.float32), 5e-3)
     unseen = LogisticRegression(C=0.5).fit(standardized[folds > 0], labels[folds > 0]).predict_proba(standardized[::5])
-    close(head.held_out_logits[::5].softmax(1).numpy(), unseen.astype(np.float32), 5e-3)
+    close(held_out_logits[::5].softmax(1).numpy(), unseen.astype(np.float32), 5e-3)
 
 
 @pytest.mark.parametrize("kind", ["several labels", "regression", "head first"])

@@ -3,6 +3,7 @@
 import json
 import time
 from array import array
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
@@ -23,6 +24,7 @@ _SECONDS_BEFORE_THE_BAR = 3
 _MAX_LABELS = 50_000
 _ENOUGH_EXAMPLES = 400  # in a stratified split: with these, an accuracy of 0.9 is known to within 0.03
 _MAX_SHARE = 0.2
+SEEN_IN_TRAINING = "validation examples that are in the training data too"
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,15 @@ class CorpusScan:
         if held_out := set(self.held_out_keys):
             records = (record for index, record in enumerate(records) if task.split_key(record, index) not in held_out)
         return RecordPass(records, counts)
+
+    def without_seen_validation(self) -> Self:
+        """Leave out and count the validation records that are in the training data too, unless none would remain."""
+        seen = set(self.seen_in_training)
+        if len(seen) == len(self.validation):
+            return self
+        unseen = [record for index, record in enumerate(self.validation) if index not in seen]
+        counts = self.counts + DataCounts(skipped=Counter({SEEN_IN_TRAINING: len(seen)}))
+        return replace(self, validation=unseen, seen_in_training=[], counts=counts)
 
     def save(self, path: Path) -> None:
         values = vars(self) | {"counts": self.counts.to_dict()}

@@ -78,6 +78,8 @@ def projected_cross_entropy(
     hidden, labels = hidden.flatten(0, -2), labels.flatten()
     if len(positions) < len(labels):
         hidden, labels = hidden.index_select(0, positions), labels.index_select(0, positions)
+    if sample is None and (own_loss := getattr(head, "summed_cross_entropy", None)):  # a head with rows that learn
+        return LossTerm(own_loss(hidden, labels, label_smoothing), count_targets(labels))
     if sample is not None:
         labels = sample.places_of(labels)
     if not is_plain(head, nn.Linear):

@@ -55,5 +55,4 @@ SPEC = TaskSpec(
         "teacher_examples",
         "unlabelled_file",
     ),
-    metric_for_best_model="f1",
 )

@@ -9,18 +9,32 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...configuration.heads import MULTI_LABEL, SINGLE_LABEL
+from ...configuration.base_config import TercetConfig
+from ...configuration.heads import MULTI_LABEL, SINGLE_LABEL, problem_type_of
 from .reader import Labelled
 
+LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
 FOLDS = 5
 _PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5)  # of the squared weights, against the loss summed over all examples
+_STRONG_PENALTIES = _PENALTIES[:2]  # the folds cannot show how much a weaker one forgets of a label that they lack
+_BIAS_PENALTY = 100.0  # of a correction, so that a few rows do not decide how common each label is
 _ITERATIONS = 40
 
 
-class FittedHead(NamedTuple):
+class LinearHead(NamedTuple):
     weight: Tensor  # (labels, width)
     bias: Tensor
-    held_out_logits: Tensor  # (examples, labels), each from a head that did not see the example
+
+    def logits(self, vectors: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return F.linear(vectors, self.weight, self.bias)
+
+
+class EarlierHead(NamedTuple):
+    """The head of the classifier that a run continues, with a row for each of the run's labels."""
+
+    head: LinearHead
+    may_know_rows: bool  # whether it may have been fitted to the same rows. Its scores on them would flatter it.
 
 
 def assign_folds(records: Sequence[Labelled]) -> np.ndarray:
@@ -31,34 +45,70 @@ def assign_folds(records: Sequence[Labelled]) -> np.ndarray:
     return np.array([folds[record.texts[0]] for record in records])
 
 
-def fit_head(vectors: Tensor, targets: Tensor, folds: np.ndarray, problem_type: str, labels: int) -> FittedHead:
-    """Fit a logistic or ridge regression to standardized `vectors` (examples, width). The folds choose its penalty."""
+def fit_head(
+    vectors: Tensor, targets: Tensor, folds: np.ndarray, config: TercetConfig, earlier: EarlierHead | None = None
+) -> tuple[LinearHead, Tensor]:
+    """Fit a logistic or ridge regression to standardized `vectors` (examples, width). The folds choose its penalty.
+
+    With an earlier head, only a correction to that head is fitted and penalized, so the head keeps what the new rows
+    say nothing about. A new head is taken instead if it does better in the folds, and the rows have every label.
+
+    Returns:
+        The head, and the logits (examples, labels) that each example got from a head that did not see it.
+    """
     mean = vectors.mean(0)
     deviation = vectors.std(0, correction=0).clamp(min=1e-4)
     inputs = F.pad((vectors - mean) / deviation, (0, 1), value=1.0)  # the last column is for the bias
-    problem = _Problem(inputs, targets, problem_type)
-    held_out = [torch.from_numpy(folds == fold) for fold in range(FOLDS)]
-    starts = [torch.zeros(inputs.shape[1], labels)] * FOLDS
-    trials = []
-    for penalty in _PENALTIES:
-        starts = [problem.solve(~rows, penalty, start) for rows, start in zip(held_out, starts, strict=True)]
-        logits = torch.zeros(len(inputs), labels)
-        for rows, weights in zip(held_out, starts, strict=True):
-            logits[rows] = inputs[rows] @ weights
-        trials.append((problem.loss(logits, torch.ones(len(inputs), dtype=torch.bool)).item(), penalty, logits))
-    _, penalty, logits = min(trials, key=lambda trial: trial[0])
-    weights = problem.solve(torch.ones(len(inputs), dtype=torch.bool), penalty, torch.zeros_like(starts[0]))
+    problem = _Problem(inputs, targets, problem_type_of(config), torch.zeros(len(inputs), config.num_labels))
+    chosen = scored = problem.cross_validate(folds, _PENALTIES)
+    base = LinearHead(torch.zeros(()), torch.zeros(()))
+    if earlier:
+        lacks_labels = problem.lacks_labels()
+        correction = problem._replace(offsets=earlier.head.logits(vectors), bias_penalty=_BIAS_PENALTY)
+        corrected = correction.cross_validate(folds, _STRONG_PENALTIES if lacks_labels else _PENALTIES)
+        if lacks_labels or corrected.loss < chosen.loss:
+            problem, chosen, base = correction, corrected, earlier.head
+            scored = scored if earlier.may_know_rows else corrected
+    weights = problem.solve(torch.ones(len(inputs), dtype=torch.bool), chosen.penalty, problem.zeros())
     weight = weights[:-1].T / deviation  # so that the head takes the vectors as they are
-    return FittedHead(weight, weights[-1] - weight @ mean, logits)
+    return LinearHead(base.weight + weight, base.bias + weights[-1] - weight @ mean), scored.held_out_logits
+
+
+class _Trial(NamedTuple):
+    loss: float
+    penalty: float
+    held_out_logits: Tensor
 
 
 class _Problem(NamedTuple):
     inputs: Tensor
     targets: Tensor
     problem_type: str
+    offsets: Tensor  # (examples, labels), which are added to the logits
+    bias_penalty: float = 0.0
 
-    def loss(self, logits: Tensor, rows: Tensor) -> Tensor:
-        targets = self.targets[rows]
+    def zeros(self) -> Tensor:
+        return torch.zeros(self.inputs.shape[1], self.offsets.shape[1])
+
+    def lacks_labels(self) -> bool:
+        if self.problem_type == SINGLE_LABEL:
+            return len(self.targets.unique()) < self.offsets.shape[1]
+        return self.problem_type == MULTI_LABEL and not self.targets.any(0).all()
+
+    def cross_validate(self, folds: np.ndarray, penalties: Sequence[float]) -> _Trial:
+        """Return the trial of the penalty with the lowest held-out loss. Each starts from the weights of the last."""
+        held_out = [torch.from_numpy(folds == fold) for fold in range(FOLDS)]
+        starts = [self.zeros()] * FOLDS
+        trials = []
+        for penalty in penalties:
+            starts = [self.solve(~rows, penalty, start) for rows, start in zip(held_out, starts, strict=True)]
+            logits = self.offsets.clone()
+            for rows, weights in zip(held_out, starts, strict=True):
+                logits[rows] += self.inputs[rows] @ weights
+            trials.append(_Trial(self.loss(logits, self.targets).item(), penalty, logits))
+        return min(trials, key=lambda trial: trial.loss)
+
+    def loss(self, logits: Tensor, targets: Tensor) -> Tensor:
         if self.problem_type == SINGLE_LABEL:
             return F.cross_entropy(logits, targets, reduction="sum")
         if self.problem_type == MULTI_LABEL:
@@ -67,15 +117,14 @@ class _Problem(NamedTuple):
 
     @torch.enable_grad()
     def solve(self, rows: Tensor, penalty: float, start: Tensor) -> Tensor:
-        inputs = self.inputs[rows]
+        inputs, targets, offsets = self.inputs[rows], self.targets[rows], self.offsets[rows]
         weights = start.clone().requires_grad_()
         optimizer = torch.optim.LBFGS([weights], max_iter=_ITERATIONS, history_size=10, line_search_fn="strong_wolfe")
 
         def objective() -> Tensor:
             optimizer.zero_grad()
-            total = (self.loss(inputs @ weights, rows) + penalty / 2 * weights[:-1].square().sum()) / max(
-                1, len(inputs)
-            )
+            squares = penalty * weights[:-1].square().sum() + self.bias_penalty * weights[-1].square().sum()
+            total = (self.loss(inputs @ weights + offsets, targets) + squares / 2) / max(1, len(inputs))
             total.backward()
             return total
 

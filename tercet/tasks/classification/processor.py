@@ -1,6 +1,7 @@
 """Tokenizes and scores labelled texts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -17,23 +18,27 @@ from ...metrics.label_metrics import class_scores, regression_scores
 from ...metrics.verdict import Judgement
 from ...modeling.losses.loss_terms import classification_loss
 from ...utils.logging import logger
-from ..base import Metrics, Predictions, Processor, Validation, one_line
+from ..base import EarlierModel, Fitted, Metrics, Predictions, Processor, Validation, one_line
 from . import FINE_TUNE, FROZEN
 from .baselines import MAX_CHARACTERS, baseline_logits
-from .fitted_head import FOLDS, assign_folds, fit_head
+from .fitted_head import FOLDS, EarlierHead, LinearHead, assign_folds, fit_head
 from .imbalance import choose_shift
 from .labels import label_key, labels_of, value_of
 from .prediction import LONG_TEXTS_FIELD, encode_for_classifier, mean_logits, result_of
 from .reader import Labelled
 
 _HEAD_TOKENS = 25_000  # that a head is fitted on before fine-tuning
+_GROWN_FILE_SHARE = 0.75  # data with this share of an earlier model's rows may be those rows again
 _TEACHER_WEIGHT = 0.5  # beside the true label
 
 
+@dataclass(frozen=True)
 class ClassificationProcessor(Processor[Labelled]):
     """A record's output is its logits."""
 
     learns_from_scores = True
+
+    earlier: EarlierModel | None = None  # the classifier that the run continues
 
     @property
     def problem_type(self) -> str:
@@ -111,7 +116,7 @@ class ClassificationProcessor(Processor[Labelled]):
 
     # Around training
 
-    def fit_directly(self, model: PreTrainedModel, scan: CorpusScan) -> Validation | None:
+    def fit_directly(self, model: PreTrainedModel, scan: CorpusScan) -> Fitted | None:
         """Fit the head to the frozen encoder: on all examples if that is the whole method, and else on a few."""
         if self.options.method in (None, FINE_TUNE):
             return None
@@ -121,20 +126,46 @@ class ClassificationProcessor(Processor[Labelled]):
             tokens = token_lengths(self.encode(records).table)[:, 0].cumsum()
             records = records[: max(FOLDS, int(tokens.searchsorted(_HEAD_TOKENS)))]
         table = self.encode(records).table
-        vectors = torch.empty(len(records), self.config.hidden_size)
+        vectors = self._vectors(model, table)
+        targets = torch.from_numpy(np.asarray(table["labels"]))
+        earlier = self._earlier_head(model, scan)
+        with torch.autocast(model.device.type, enabled=False):
+            head, logits = fit_head(vectors, targets, assign_folds(records), self.config, earlier)
+        fitted = None
+        if self.options.method == FROZEN:
+            if not scan.is_cross_validated:
+                records = scan.validation
+                vectors = self._vectors(model, self.encode_validation(records).table)
+                logits = head.logits(vectors)
+            fitted = Fitted(self._validation(records, logits))
+            if earlier and not (scan.is_cross_validated and earlier.may_know_rows):
+                start = self._validation(records, earlier.head.logits(vectors))
+                if start.rank >= fitted.validation.rank:
+                    return Fitted(start, start)
+                fitted = Fitted(fitted.validation, start)
+        model.classifier.load_state_dict(head._asdict())
+        torch.clear_autocast_cache()
+        return fitted
+
+    def _earlier_head(self, model: PreTrainedModel, scan: CorpusScan) -> EarlierHead | None:
+        if self.earlier is None:
+            return None
+        head = LinearHead(model.classifier.weight.detach().cpu(), model.classifier.bias.detach().cpu())
+        return EarlierHead(head, may_know_rows=scan.examples >= _GROWN_FILE_SHARE * self._earlier_examples)
+
+    @property
+    def _earlier_examples(self) -> int:
+        """The size of the largest training data of the models that this one continues."""
+        metrics = self.earlier.metrics if self.earlier else {}
+        return max(metrics.get("train_examples") or 0, metrics.get("earlier_examples", 0))
+
+    def _vectors(self, model: PreTrainedModel, table: Table) -> torch.Tensor:
+        """Return what the model gives its last layer: (examples, width)."""
+        vectors = torch.empty(len(table["labels"]), self.config.hidden_size)
         for rows, batch in self.batches(model, table):
             del batch["labels"]
             vectors[rows] = model.pre_classifier(model.head_transform(model.model(**batch).pooler_output)).float().cpu()
-        with torch.autocast(model.device.type, enabled=False):
-            targets = torch.from_numpy(np.asarray(table["labels"]))
-            head = fit_head(vectors, targets, assign_folds(records), self.problem_type, self.config.num_labels)
-        model.classifier.load_state_dict({"weight": head.weight, "bias": head.bias})
-        torch.clear_autocast_cache()
-        if self.options.method != FROZEN:
-            return None
-        if scan.is_cross_validated:
-            return self._validation(records, head.held_out_logits)
-        return self.validate(model, scan.validation, self.encode_validation(scan.validation).table)
+        return vectors
 
     def calibrate(
         self, model: PreTrainedModel, training: Table, records: Sequence[Labelled], outputs: Sequence[Any]
@@ -145,6 +176,8 @@ class ClassificationProcessor(Processor[Labelled]):
             return outputs
         labels = np.asarray(training["labels"])
         counts = labels.sum(0) if labels.ndim == 2 else np.bincount(labels, minlength=len(bias))
+        if self.earlier:  # a label that the data lacks is not known to be rare
+            counts = np.where(counts, counts, counts.max())
         logits = np.asarray(outputs if len(outputs) else self.outputs(model, records))
         examples = len(labels) if self.problem_type == MULTI_LABEL else None
         shift = choose_shift(counts, examples, lambda shift: self.score_outputs(records, logits + shift)["f1"])
@@ -188,6 +221,9 @@ class ClassificationProcessor(Processor[Labelled]):
 
     def evaluate(self, model: PreTrainedModel, records: Sequence[Labelled], table: Table) -> Metrics:
         return self.validate(model, records, table).metrics
+
+    def final_metrics(self, model: PreTrainedModel, records: Sequence[Labelled], table: Table, loss: float) -> Metrics:
+        return {"earlier_examples": self._earlier_examples} if self._earlier_examples else {}
 
     def outputs(self, model: PreTrainedModel, records: Sequence[Labelled]) -> Sequence[Any]:
         return self.validate(model, records, self.encode_validation(records).table).outputs

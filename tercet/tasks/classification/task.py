@@ -2,34 +2,37 @@
 
 import math
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
-from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL
+from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL, problem_type_of
 from ...data.corpus.run_sources import RunSources, name_of
 from ...data.corpus.scan import CorpusScan
 from ...data.formats.cells import as_number
 from ...data.sources.source import Source
 from ...errors import TercetError
+from ...modeling.flops import FORWARD_SHARE, TokenFlops
 from ...utils.logging import logger
-from ..base import ModelNeeds, Processor, Task, label_fields, one_line
+from ..base import EarlierModel, ModelNeeds, Processor, Task, label_fields, one_line
+from ..known_labels import knows_most, label_names_of
 from ..public_models import PublicModel, Start, starts_for_encoding, starts_for_tuning
-from . import FINE_TUNE, FROZEN, SPEC
+from . import FINE_TUNE, FROZEN, HEAD_FIRST, SPEC
+from .fitted_head import LINEAR_HEAD
 from .labels import guess_problem_type, label_key, labels_of, merge_spellings, sort_labels, split_label, value_of
 from .prediction import LONG_TEXTS_FIELD
 from .processor import ClassificationProcessor
 from .reader import Labelled, read_labelled
 
+NEED_STEPS = {"max_steps", "num_train_epochs", "frozen_layers", "lora_r", "teacher"}
 _FEW_EXAMPLES = 1000
 _FEW_PER_LABEL = 40
 _SHORT_LENGTH = 128  # under a time limit, more examples teach more than longer ones
 _SHORTEST_LENGTH = 64  # where there is no time for an epoch
 _READ_LENGTH = 256  # a model that was trained on short crops still gains from reading more
-_LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
 
 
@@ -114,6 +117,27 @@ class ClassificationTask(Task[Labelled]):
 
         return [Start(model, options | {"method": method} | lengths(model)) for model, options in starts]
 
+    def continuing(self, earlier: EarlierModel, scan: CorpusScan, given: Mapping[str, Any], flops: float) -> Self:
+        """Keep the earlier classifier's labels and its method, if it knows most of the labels of the data."""
+        config = earlier.config
+        problem_type = self.options.problem_type
+        if problem_type == SINGLE_LABEL and config.problem_type == MULTI_LABEL and "problem_type" not in given:
+            problem_type = MULTI_LABEL  # a few rows may well have one label each
+        names = _label_names(scan.sample + scan.label_examples, problem_type)
+        has_linear_head = all(getattr(config, name, None) == value for name, value in LINEAR_HEAD.items())
+        method = self.options.method
+        if method is None and has_linear_head and not earlier.metrics.get("steps"):
+            tokens = self.estimate_tokens(scan, config.input_length)
+            has_time = tokens * FORWARD_SHARE * TokenFlops.of_shape(config.to_dict()).in_blocks() <= flops
+            method = FROZEN if has_time and _is_in_memory(scan) and not given.keys() & NEED_STEPS else HEAD_FIRST
+        knows_labels = knows_most(map(label_key, label_names_of(config)), map(label_key, names))
+        keeps_head = has_linear_head or method in (None, FINE_TUNE)
+        if not (knows_labels and keeps_head and problem_type == problem_type_of(config)):
+            return self.with_defaults({"method": method})
+        options = replace(self.options, method=method, problem_type=problem_type)
+        task = replace(self, options=options, earlier=earlier)
+        return task.with_defaults({"long_texts": getattr(config, LONG_TEXTS_FIELD, None)})
+
     def hurried_student_options(self, scan: CorpusScan) -> dict[str, Any]:
         return {"crop_length": _SHORTEST_LENGTH} if len(scan.sample[0].texts) == 1 else {}
 
@@ -125,7 +149,7 @@ class ClassificationTask(Task[Labelled]):
         """A frozen encoder is cross-validated, so the examples that were held out are trained on too."""
         if self.takes_steps:
             return scan
-        if len(scan.sample) < scan.examples or not scan.is_complete:
+        if not _is_in_memory(scan):
             raise TercetError(f"--method {FROZEN} holds all examples in memory, and these are too many. Leave it out.")
         if not scan.held_out_keys:
             return scan
@@ -136,11 +160,14 @@ class ClassificationTask(Task[Labelled]):
 
     def describe(self, records: Sequence[Labelled]) -> ModelNeeds:
         problem_type = self.options.problem_type
+        names = _label_names(records, problem_type)
+        if self.earlier:  # its labels keep their numbers, also those that the data lacks
+            known = {label_key(name): name for name in label_names_of(self.earlier.config)}
+            names = [*known.values(), *(name for name in names if label_key(name) not in known)]
+            logger.info(f"The run continues a trained classifier, with --method {self.options.method or FINE_TUNE}.")
         if problem_type == REGRESSION:
-            names = ["value"]
             logger.info(f"The labels are numbers, so this is regression. For classes: --problem_type {SINGLE_LABEL}")
         else:
-            names = sort_labels(merge_spellings(_count_spellings(records, problem_type)).values())
             if len(names) < (2 if problem_type == SINGLE_LABEL else 1):
                 raise TercetError(f"A classifier needs two different labels, but the data has only {names}.")
             kind = problem_type.replace("_", " ").capitalize()
@@ -149,12 +176,22 @@ class ClassificationTask(Task[Labelled]):
         config_fields[LONG_TEXTS_FIELD] = self.options.long_texts or "head_and_tail"
         if self.options.method in (None, FINE_TUNE):
             return ModelNeeds(SEQUENCE_CLASSIFICATION, config_fields=config_fields)
-        config_fields |= _LINEAR_HEAD
+        config_fields |= LINEAR_HEAD
         option = f"--method {self.options.method}"
         return ModelNeeds(SEQUENCE_CLASSIFICATION, config_fields=config_fields, needs_pretrained_bert=option)
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Labelled]:
-        return ClassificationProcessor(self.options, tokenizer, config, max_length)
+        return ClassificationProcessor(self.options, tokenizer, config, max_length, self.earlier)
+
+
+def _is_in_memory(scan: CorpusScan) -> bool:
+    return scan.is_complete and len(scan.sample) == scan.examples
+
+
+def _label_names(records: Iterable[Labelled], problem_type: str) -> list[str]:
+    if problem_type == REGRESSION:
+        return ["value"]
+    return sort_labels(merge_spellings(_count_spellings(records, problem_type)).values())
 
 
 def _count_spellings(records: Iterable[Labelled], problem_type: str) -> Counter[str]:

@@ -25,5 +25,4 @@ SPEC = TaskSpec(
     options=QuestionAnsweringOptions,
     evaluation_options=("max_windows",),
     extra_options=("frozen_layers", "skip_dropout"),
-    metric_for_best_model="f1",
 )

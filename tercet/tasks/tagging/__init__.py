@@ -12,5 +12,4 @@ SPEC = TaskSpec(
     heads=(TOKEN_CLASSIFICATION,),
     options=HoldOutOptions,
     extra_options=("frozen_layers", "skip_dropout", "label_names", "teacher", "teacher_examples", "unlabelled_file"),
-    metric_for_best_model="f1",
 )

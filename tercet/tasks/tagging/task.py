@@ -10,6 +10,7 @@ from ...configuration.heads import TOKEN_CLASSIFICATION
 from ...data.corpus.scan import CorpusScan
 from ...data.sources.source import Source
 from ..base import ModelNeeds, Processor, Task, label_fields
+from ..known_labels import knows_most, label_names_of
 from ..public_models import Start, starts_for_tuning
 from . import SPEC
 from .edges import EDGES_FIELD, find_edges
@@ -51,6 +52,8 @@ class TaggingTask(Task[Tagged]):
         """Ask for `B-` and `I-` tags, whatever the file's scheme, since the stock pipeline groups no others."""
         entity_types = sorted({tag[2:] for record in records for tag in record.tags if tag != "O"})
         tags = ["O", *(f"{prefix}-{entity_type}" for entity_type in entity_types for prefix in "BI")]
+        if self.earlier and knows_most(known := label_names_of(self.earlier.config), tags):
+            tags = list(dict.fromkeys([*known, *tags]))  # also the types that the data lacks
         return ModelNeeds(TOKEN_CLASSIFICATION, config_fields=label_fields(tags) | {EDGES_FIELD: find_edges(records)})
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Tagged]:

@@ -8,7 +8,6 @@ from transformers import PreTrainedModel
 from ...utils.logging import logger
 from ..callback import Callback
 from ..loop import Step
-from ..time_budget import scoring_precision
 from ..trainer import Trainer, eval_mode
 
 _SAMPLES = 3
@@ -28,11 +27,9 @@ class Evaluation(Callback):
         with trainer.whole_model() as model:
             if model is None:
                 return
+            validation = trainer.validate(model)
+            trainer.best.update(model, step.number, validation)
             with eval_mode(model):
-                corpus = trainer.corpus
-                with scoring_precision(trainer.run.machine, trainer.run.is_hurried):
-                    validation = trainer.processor.validate(model, corpus.scan.validation, corpus.validation_table)
-                trainer.best.update(model, step.number, validation)
                 trainer.emit("on_evaluate", validation.metrics)
         patience = trainer.run.hyper.patience
         if patience and trainer.best.evaluations_without_gain >= patience:
@@ -40,18 +37,16 @@ class Evaluation(Callback):
 
 
 class ScoreStart(Callback):
-    """Scores a pretrained model before it is fine-tuned, so that the end of the run can say what changed."""
+    """Scores a model that can do the task already. It is the best model until a step of training beats it."""
 
     def on_train_begin(self, trainer: Trainer, step: Step) -> None:
         model = trainer.model
-        if step.number or model is None or not trainer.run.scores_start:
+        if step.number or model is None or not trainer.run.spec.scores_start:
             return
-        corpus = trainer.corpus
-        with eval_mode(model), scoring_precision(trainer.run.machine, trainer.run.is_hurried):
-            scores = trainer.processor.evaluate(model, corpus.scan.validation, corpus.validation_table)
-        loss = scores.pop("loss")
-        logger.info(f"Before training: validation loss {loss:.4f}")
-        trainer.before = {"loss": loss, "scores": scores, "samples": compared_samples(trainer, model)}
+        validation = trainer.validate(model)
+        logger.info(f"Before training: validation loss {validation.metrics['loss']:.4f}")
+        trainer.best.update(model, 0, validation)
+        trainer.record_start(validation, compared_samples(trainer, model))
 
 
 def compared_samples(trainer: Trainer, model: PreTrainedModel) -> list[str]:
