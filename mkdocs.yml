@@ -29,6 +29,7 @@ nav:
       - reference/python.md
       - reference/formats.md
       - reference/troubleshooting.md
+      - CHANGELOG.md
   - Figures:
       - figures.md
       - benchmarks/studies/README.md

@@ -1,6 +1,6 @@
-"""What was released stays: the public names, signatures and options, and the folders that users have saved.
+"""What was released stays: the names, signatures and options that the manual shows, and what users have stored.
 
-`public_surface.json` may only grow. To add to it: python tests/test_promises.py
+An entry of `public_surface.json` may go only if CHANGELOG.md names it. To update it: python tests/test_promises.py
 """
 
 import argparse
@@ -12,7 +12,7 @@ import shutil
 from dataclasses import fields
 
 import pytest
-from every_task import TEXTS
+from every_task import NAMES, TEXTS
 from helpers import ROOT, WITHOUT_TERCET, close, run_python, write_lines
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForSeq2SeqLM, PreTrainedConfig
@@ -22,8 +22,9 @@ import tercet
 from tercet.cli.main import COMMANDS
 
 PINNED = ROOT / "tests/public_surface.json"
-METHODS = ("__init__", "__call__", "forward", "from_preset", "from_tokenizer", "add_words", "whole_word_ids")
-METHODS += tuple(name for name in vars(tercet.Callback) if name.startswith("on_"))
+PAGES = [*ROOT.glob("README*.md"), *(page for page in ROOT.glob("docs/**/*.md") if page.name != "architecture.md")]
+MANUAL = "".join(page.read_text("utf-8") for page in sorted(PAGES))
+LATER = ROOT / "tests/format_1/17fd12f"  # what that release could store, and the first one could not
 
 
 def signature(function):
@@ -41,12 +42,11 @@ def surface():
             found[name] = signature(thing)
         elif issubclass(thing, PreTrainedConfig):
             stock = {field.name for field in fields(PreTrainedConfig)}
-            found[name] = [f"{field.name}={field.default!r}" for field in fields(thing) if field.name not in stock]
-        for method in METHODS if inspect.isclass(thing) else ():
-            function = getattr(thing, method, None)
-            generated = method == "__init__" and issubclass(thing, PreTrainedConfig)
-            if getattr(function, "__module__", "").startswith("tercet") and not generated:
-                found[f"{name}.{method}"] = signature(function)
+            shown = (one for one in fields(thing) if one.name not in stock and re.search(rf"\b{one.name}\b", MANUAL))
+            found[name] = [f"{field.name}={field.default!r}" for field in shown]
+        for method in re.findall(rf"(?m)^{name}\.(\w+)\(", MANUAL):
+            found[f"{name}.{method}"] = signature(getattr(thing, method))
+    found["MaskingCollator"] = signature(tercet.MaskingCollator)
     for module in COMMANDS:
         module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
         names = [(action.option_strings or [action.dest])[0] for action in parser._actions]
@@ -57,6 +57,20 @@ def surface():
 
 def test_the_public_surface_is_the_pinned_one():
     assert surface() == json.loads(PINNED.read_text())
+
+
+def dropped_in_silence(pinned, now, changelog):
+    """The entries that have gone or changed, although the changelog has no code span with their name."""
+    named = set(re.findall(r"[\w-]+", " ".join(re.findall("`([^`]+)`", changelog))))
+    gone = ((owner, one) for owner, entries in pinned.items() for one in entries if one not in now.get(owner, ()))
+    return [f"{owner}: {one}" for owner, one in gone if re.findall(r"[\w-]+", one.split("=")[0])[-1] not in named]
+
+
+def test_an_entry_may_go_only_if_the_changelog_names_it():
+    pinned = {"tercet push": ["--private", "--revision"], "push": ["0: model", "private=False"]}
+    now = {"tercet push": ["--revision", "--public"], "push": ["0: model", "private=None"]}
+    assert dropped_in_silence(pinned, now, "Now private.") == ["tercet push: --private", "push: private=False"]
+    assert dropped_in_silence(pinned, now, "Leave out `--private`, and pass `private=False`.") == []
 
 
 def test_folders_of_format_1_give_the_outputs_that_they_gave():
@@ -109,13 +123,55 @@ def test_a_checkpoint_of_format_1_goes_on_where_it_stopped(tmp_path):
     assert metrics["loss"] == pytest.approx(expected["loss"], abs=1e-4)
 
 
+def test_a_frozen_classifier_an_embedder_and_a_translator_with_placeholders_give_the_outputs_that_they_gave():
+    expected = json.loads((LATER / "outputs.json").read_text("utf-8"))
+    compare(tercet.predict(LATER / "frozen", expected["texts"]), expected["frozen"])
+    compare(tercet.embed(LATER / "embedder", expected["texts"]).tolist(), expected["embedder"])
+    assert tercet.translate(LATER / "placeholders", expected["lines"]) == expected["placeholders"]
+
+
+def test_a_stored_frozen_classifier_is_continued_as_one(tmp_path):
+    rows = [{"text": f"{name} likes {name} tea.", "label": name} for name in ("Anna", "rain") for _ in range(3)]
+    metrics = tercet.train("classify", train_file=rows, model_name_or_path=LATER / "frozen", output_dir=tmp_path)
+    assert (metrics["steps"], metrics["earlier_examples"]) == (0, 64)
+    assert tercet.predict(tmp_path, ["tea"])[0]["scores"].keys() == set(NAMES)
+
+
+CHATS = [
+    {"messages": [{"role": "user", "content": text}, {"role": "assistant", "content": text.split()[0]}]}
+    for text in TEXTS
+]
+
+
+def resume_adapters(name, output_dir, **options):
+    """The checkpoint is step 20 of 21."""
+    start = {"resume_from_checkpoint": LATER / name / "step-00000020", "model_name_or_path": LATER.parent / "chat"}
+    return tercet.train("gpt", output_dir=output_dir, **start, **options)
+
+
+def test_a_lora_checkpoint_goes_on_where_it_stopped(tmp_path):
+    metrics = resume_adapters("lora", tmp_path, train_file=CHATS)
+    assert (metrics["resumed_from_step"], metrics["steps"]) == (20, 21)
+    expected = json.loads((LATER / "outputs.json").read_text("utf-8"))["lora"]
+    compare({name: metrics[name] for name in expected}, expected)
+
+
+def test_a_checkpoint_that_was_scored_on_training_rows_is_scored_again_without_them(tmp_path):
+    """Its unbroken run had a loss of 1.7214 on all validation rows, and of 1.7028 on the unseen ones."""
+    errors = []
+
+    class Watch(tercet.Callback):
+        def on_train_begin(self, trainer, step):
+            errors.append(trainer.best.metrics["loss"] - trainer.validate(trainer.model).metrics["loss"])
+
+    files = {"train_file": CHATS[:32], "validation_file": CHATS[8:]}
+    metrics = resume_adapters("lora_with_overlap", tmp_path, callbacks=[Watch()], **files)
+    assert errors == [0]
+    assert (metrics["validation_examples"], metrics["loss"]) == (32, pytest.approx(1.70276, abs=1e-4))
+
+
 if __name__ == "__main__":
     now = surface()
-    lost = [
-        f"{name}: {one}"
-        for name, was in json.loads(PINNED.read_text()).items()
-        for one in was
-        if one not in now.get(name, ())
-    ]
-    assert not lost, f"Released programs rely on these: {lost}"
+    lost = dropped_in_silence(json.loads(PINNED.read_text()), now, (ROOT / "CHANGELOG.md").read_text("utf-8"))
+    assert not lost, f"Programs that follow the manual rely on these. Keep them, or name them in CHANGELOG.md: {lost}"
     PINNED.write_text("{\n" + ",\n".join(f"{json.dumps(name)}: {json.dumps(now[name])}" for name in now) + "\n}\n")
