@@ -13,7 +13,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     output_help = (
         "File for the results. A document (.txt, .md, .html, .srt, .vtt, .json, .po, .xlf, .docx) gets the input with "
         "only its text changed. A table (.csv, .tsv, .xlsx, .jsonl) gets the input's rows, with the results beside "
-        "them. Default: one line for each line or row, on standard output."
+        "them. An existing file is kept as NAME.backup.EXT, and an existing catalogue gets only its missing "
+        "translations. Default: one line for each line or row, on standard output."
     )
     parser.add_argument("--output", metavar="FILE", help=output_help)
     glossary_help = "Table of terms and their translations, which the output must use."

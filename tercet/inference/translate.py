@@ -49,6 +49,7 @@ def translate(
             file exists, so pass text that you do not control in a list.
         output: A .csv, .tsv, .xlsx or .jsonl file, which gets the input's rows with the translations beside them.
             Or a document of the input's kind, such as .md, .srt or .docx, which gets only its text changed.
+            An existing file is kept as NAME.backup.EXT. An existing catalogue gets only its missing translations.
         **options: `tokenizer`, and the options of `tercet translate`, such as `num_beams`, `engine` and `glossary`,
             which may also be a dict.
 
