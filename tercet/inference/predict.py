@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 from typing import Any
 
 from transformers import PreTrainedModel
@@ -31,7 +31,6 @@ from .inputs import input_sources, read_once, require_at_least, row_progress, wi
 from .table_output import OutputPath, check_not_an_input, check_output_file, write_table
 
 _INPUTS_AT_ONCE = 512
-_MAX_WAITING_RESULTS = 100_000
 
 Result = dict[str, Any]
 
@@ -130,28 +129,7 @@ class _Predictor:
             yield result
 
     def streamed_results(self, rows: Iterable[InputRow]) -> Iterator[Result]:
-        """Yield the result of every row, or of none. If most rows are unreadable, end with an error in either case.
-
-        Only the end of the input shows whether most rows are unreadable, so results wait as long as it looks that way.
-        """
-        waiting: list[Result] = []
-        has_begun = False
-        for chunk in chunks(rows, _INPUTS_AT_ONCE):
-            waiting += self.results(chunk)
-            has_begun = has_begun or not self.readability.fails_on_most or len(waiting) > _MAX_WAITING_RESULTS
-            if has_begun:
-                yield from waiting
-                waiting = []
-        self.readability.require_most()
-
-    def _table_results(self, rows: Iterable[InputRow], total: int) -> Iterator[Result]:
-        """Yield the results. If most rows are unreadable, fail before the last, so that no table is written."""
-        for chunk in chunks(rows, _INPUTS_AT_ONCE):
-            results = self.results(chunk)
-            total -= len(chunk)
-            if not total:
-                self.readability.require_most()
-            yield from results
+        return self.readability.all_or_none(chain.from_iterable(map(self.results, chunks(rows, _INPUTS_AT_ONCE))))
 
     def write(self, sources: Sequence[Source], output: OutputPath) -> None:
         if not self.processor.input_roles:
@@ -159,7 +137,7 @@ class _Predictor:
             return
 
         def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
-            results = row_progress("Predicting", self._table_results(rows, total), total)
+            results = row_progress("Predicting", self.streamed_results(rows), total)
             return (list(_table_fields(result).values()) for result in results)
 
         names = [f"predicted_{name}" for name in _table_fields(self.empty_result)]

@@ -1,18 +1,24 @@
 """Decides which texts a vocabulary cannot read. To a model they all look alike, so they must get no result."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from unicodedata import normalize
 
-from transformers import PreTrainedTokenizerBase
-
 from ..errors import TercetError
+from ..utils.iteration import chunks
+from .as_text import AS_TEXT
 from .boundaries import has_han, is_chinese, text_size
-from .unknown_tokens import unknown_pieces
+
+if TYPE_CHECKING:  # CTranslate2 translates without loading transformers
+    from transformers import PreTrainedTokenizerBase
+
+Result = TypeVar("Result")
 
 UNREADABLE = "texts that the model's vocabulary cannot read"  # the cause under which they are counted
+_TEXTS_AT_ONCE = 256
+_MAX_WAITING_RESULTS = 100_000
 
 # English BERT knows 488 Chinese characters, which are 1.6% of its tokens. A multilingual vocabulary has thousands.
 # One that was trained on a few Chinese sentences has only hundreds, but they are a large share of its tokens.
@@ -28,6 +34,17 @@ _READS_ANY_LANGUAGE = {
 _READS_CHINESE = _READS_ANY_LANGUAGE | {"bert": "google-bert/bert-base-chinese"}
 
 
+def unknown_pieces(tokenizer: "PreTrainedTokenizerBase", texts: Sequence[str]) -> Iterator[tuple[list[str], int]]:
+    """Yield, for each text, the pieces that become `[UNK]` and the number of all its tokens. Needs a fast tokenizer."""
+    unknown = tokenizer.unk_token_id
+    for chunk in chunks(texts, _TEXTS_AT_ONCE):
+        tokenizer("", **AS_TEXT)  # configures the backend
+        encodings = tokenizer.backend_tokenizer.encode_batch(chunk, add_special_tokens=False)
+        for text, encoding in zip(chunk, encodings, strict=True):
+            tokens = zip(encoding.ids, encoding.offsets, strict=True)
+            yield [text[start:end] for token, (start, end) in tokens if token == unknown], len(encoding)
+
+
 @dataclass
 class Readability:
     """Judges the rows of one input, and counts them. A text is unreadable if most of its letters are unknown.
@@ -35,7 +52,7 @@ class Readability:
     Emoji, digits and punctuation count only in a text without letters. A Chinese character counts as three letters.
     """
 
-    tokenizer: PreTrainedTokenizerBase
+    tokenizer: "PreTrainedTokenizerBase"
     kind: str  # of the model: its family, or "embedder"
     lowercase: bool = False  # whether the model lower-cases a text before its tokenizer gets it
 
@@ -44,7 +61,7 @@ class Readability:
     example: str = ""  # the first unreadable text
 
     @classmethod
-    def of_model(cls, tokenizer: PreTrainedTokenizerBase, config: Any) -> Self:
+    def of_model(cls, tokenizer: "PreTrainedTokenizerBase", config: Any) -> Self:
         if getattr(config, "sentence_pooling", None):
             return cls(tokenizer, "embedder", config.sentence_lowercase)
         return cls(tokenizer, config.family)
@@ -76,6 +93,21 @@ class Readability:
             message += f" Use a model for that language, such as {reader}, or one that was trained from it."
         raise TercetError(f"{message} {other_cure}".strip())
 
+    def all_or_none(self, results: Iterable[Result]) -> Iterator[Result]:
+        """Yield all results of a stream, or none. If most rows are unreadable, end with an error in either case.
+
+        The rows are judged as `results` is read. Only its end shows whether most of them are unreadable, so the first
+        results wait as long as it looks that way.
+        """
+        waiting = []
+        rest = iter(results)
+        for result in rest:
+            waiting.append(result)
+            if not self.fails_on_most or len(waiting) > _MAX_WAITING_RESULTS:
+                yield from waiting
+                yield from rest
+        self.require_most()
+
     def _lost_parts(self, texts: Sequence[str]) -> list[str]:
         """Return the characters of each text that become the unknown token."""
         if self.tokenizer.is_fast:
@@ -101,7 +133,7 @@ class Readability:
     def _has_stray_chinese(self) -> bool:
         """Whether the vocabulary was made for another language, and has its Chinese characters only by chance."""
         chinese = sum(map(has_han, self._alphabet))
-        return chinese < min(_FEW_CHINESE_TOKENS, _SMALL_CHINESE_SHARE * len(self.tokenizer))
+        return chinese < min(_FEW_CHINESE_TOKENS, _SMALL_CHINESE_SHARE * len(self.tokenizer.get_vocab()))
 
 
 def _letters(text: str) -> str:

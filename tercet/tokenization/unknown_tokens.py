@@ -1,33 +1,21 @@
 """Finds the text that a pretrained vocabulary turns into `[UNK]`, and adds tokens for that text."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tokenizers import AddedToken
 from transformers import PreTrainedTokenizerBase
 
-from ..utils.iteration import chunks
-from .as_text import AS_TEXT
 from .boundaries import has_han
 from .normalization import bert_normalizer
-
-_TEXTS_AT_ONCE = 256
+from .readability import unknown_pieces
 
 
 @dataclass
 class Unknowns:
     share: float  # the fraction of all tokens that are `[UNK]`
     causes: Counter[str]  # how often each piece of text became `[UNK]`
-
-
-def unknown_pieces(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Iterator[tuple[list[str], int]]:
-    """Yield, for each text, the pieces that become `[UNK]` and the number of all its tokens. Needs a fast tokenizer."""
-    unknown = tokenizer.unk_token_id
-    for chunk in chunks(texts, _TEXTS_AT_ONCE):
-        encoded = tokenizer(chunk, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
-        for text, ids, offsets in zip(chunk, encoded["input_ids"], encoded["offset_mapping"], strict=True):
-            yield [text[a:b] for index, (a, b) in zip(ids, offsets, strict=True) if index == unknown], len(ids)
 
 
 def find_unknowns(tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Unknowns:

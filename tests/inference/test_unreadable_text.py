@@ -4,6 +4,7 @@ import csv
 import json
 
 import numpy as np
+import openpyxl
 import pytest
 import transformers as hf
 from helpers import WORDS, close, sentences, write_lines
@@ -92,6 +93,13 @@ def test_the_order_of_the_rows_does_not_decide(classifier, tmp_path, monkeypatch
     with pytest.raises(tercet.TercetError, match="6 of the 10"):
         tercet.predict(classifier, late, output=tmp_path / "refused.csv")
     assert not (tmp_path / "refused.csv").exists()
+    workbook = openpyxl.Workbook()
+    for text in ["text", *late]:
+        workbook.active.append([text])
+    workbook.save(tmp_path / "late.xlsx")
+    with pytest.raises(tercet.TercetError, match="6 of the 10"):
+        tercet.predict(classifier, tmp_path / "late.xlsx", output=tmp_path / "refused.xlsx")
+    assert not (tmp_path / "refused.xlsx").exists()
     results = []
     with pytest.raises(tercet.TercetError, match="6 of the 10"):
         results.extend(stream_predictions(classifier, late))
