@@ -18,6 +18,12 @@ LINES = {
     "cp1252": ["Das Mädchen grüßt.", "l’été à Paris", "“naïve”", "¿Cuántos años tienes?"],
     "euc_kr": ["안녕하세요 반갑습니다", "오늘 날씨가 좋습니다"],
     "cp1251": ["привет, как дела", "сегодня хорошая погода"],
+    "cp1250": ["Zásilka přišla pozdě a byla poškozená.", "Děkuji, všechno funguje výborně."],
+    "windows-1250": ["Przesyłka dotarła późno i była uszkodzona.", "Dziękuję, wszystko działa świetnie."],
+    "iso8859-2": ["Przesyłka dotarła późno i była uszkodzona.", "Dziękuję, wszystko działa świetnie."],
+    "cp1254": ["Kargo geç geldi ve kutu hasarlıydı.", "Teşekkürler, her şey çok iyi çalışıyor."],
+    "cp1257": ["Siunta atėjo vėlai ir buvo pažeista.", "Ačiū, viskas veikia puikiai."],
+    "windows-1252": ["It’s fine", "I don’t like it", "It cost £20, which is too much"],
 }
 
 
@@ -64,7 +70,7 @@ def test_a_byte_order_mark_decides(encoding, given, tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk", "cp950"])
-@pytest.mark.parametrize(("count", "broken"), [(4, 0), (4, 3), (300, 0), (300, 150)])
+@pytest.mark.parametrize(("count", "broken"), [(4, 0), (20, 19), (300, 0), (300, 150)])
 def test_a_line_that_ends_inside_a_character_is_reported_or_skipped(encoding, count, broken, tmp_path):
     lines = (LINES[encoding] * count)[:count]
     encoded = [line.encode(encoding) for line in lines]

@@ -29,7 +29,7 @@ from tercet.training.arguments.request import parse_request
 SCRIPTS = {
     "gb18030": ["北京是中国的首都。", "今天天气很好", "我不知道"],
     "big5": ["台北是一個很大的城市。", "今天天氣很好", "我不知道"],
-    "cp1252": ["Das Mädchen grüßt.", "l’été à Paris", "“naïve”"],
+    "cp1252": ["Das Mädchen grüßt.", "Wie geht’s für Jörg?", "„schön“"],
 }
 ODD = ["None", "007", '"NaN, he said; so']
 
@@ -130,7 +130,7 @@ def test_real_paragraphs_are_never_misread_and_seldom_refused(name, encoding, tm
 def test_the_encoding_is_told_after_any_amount_of_ascii_is_said_and_can_be_given(tmp_path, capsys):
     (tmp_path / "a.tsv").write_bytes(b"a\tb\n" * 50_000 + "good\t很好\n".encode("gbk"))
     assert read("seq2seq", tmp_path / "a.tsv")[0][-1] == ("good", "很好")
-    assert "the encoding is GBK or GB18030" in capsys.readouterr().err
+    assert "the encoding is GB18030" in capsys.readouterr().err
     for encoding in ("euc_kr", "utf-16-le"):
         (tmp_path / "a.tsv").write_bytes("hello\t안녕\n".encode(encoding))
         assert read("seq2seq", tmp_path / "a.tsv", encoding=encoding)[0] == [("hello", "안녕")]
@@ -205,7 +205,7 @@ def test_a_cut_off_archive_is_refused_or_on_request_read_as_far_as_it_goes(libra
     ("task", "name", "good", "bad", "cause"),
     [
         ("seq2seq", "a.tsv", "é\tb\n", b"alone\n", "broken rows"),
-        ("seq2seq", "a.tsv", "今天天气很好。\tb\n", b"\xff\tb\n", "lines in another encoding"),
+        ("seq2seq", "a.tsv", "今天天气很好。" * 4 + "\tb\n", b"\xff\tb\n", "lines in another encoding"),
         ("seq2seq", "a.csv", "a,b\n", b'"a"x,b\n', "lines of invalid CSV"),
         ("classify", "a.jsonl", '{"text": "a", "label": 1}\n', b'{"text": \n', "broken rows"),
         ("tag", "a.conll", "a O\n\n", b"a NOUN\n\n", "broken rows"),

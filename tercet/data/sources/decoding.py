@@ -12,15 +12,12 @@ from .source import STANDARD_INPUT, Source
 
 MAX_LINE_BYTES = 100 * 2**20  # the training set of SQuAD 2.0 is one line of 42 MB
 
-_NAMES = {"utf-8": "UTF-8", "gb18030": "GBK or GB18030", "cp950": "Big5", "cp1252": "Windows-1252"}
-_OTHER_LATIN_ENCODINGS = ("cp1250", "cp1254", "cp1257", "cp1258")  # chardet takes short Windows-1252 text for them
 _ASCII = bytes(range(128))
 # chardet gets the text up to this many bytes outside ASCII. The sample is small because one broken byte in it rules
 # out the true encoding, while a broken byte in a later line is reported with that line.
-_SAMPLE_BYTES = 32
+_SAMPLE_BYTES = 128
 _SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){%d}\S*|.*" % _SAMPLE_BYTES, re.DOTALL)
-_MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text. It is never sure of Windows-1252.
-_NO_WESTERN_WORD = re.compile(rb"[\xa1-\xff]{4}")  # chardet takes English with a few Chinese labels for Windows-1252
+_MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text
 _SEARCH_BYTES = 2**22  # how far the search for such lines goes
 
 
@@ -45,7 +42,7 @@ def decode_lines(source: Source, stream: Any) -> Iterator[str]:
             first_number += 1
             yield line.decode()  # ASCII reads the same in every encoding that is left
     encoding = encoding or "utf-8"
-    name = _NAMES.get(encoding, encoding)
+    name = encoding.upper()
     if encoding != "utf-8" or source.name != STANDARD_INPUT:
         source.say(f"the encoding is {name}")
     for number, line in enumerate(lines, start=first_number):
@@ -58,6 +55,7 @@ def decode_lines(source: Source, stream: Any) -> Iterator[str]:
 
 
 def detect_encoding(lines: list[bytes], source: Source, first_number: int) -> str:
+    """Return the encoding that chardet finds in these lines. Raises an error if chardet finds none."""
     import chardet
 
     sample = _SAMPLE.match(b"".join(line for line in lines if not line.isascii()))
@@ -65,15 +63,12 @@ def detect_encoding(lines: list[bytes], source: Source, first_number: int) -> st
     found = chardet.detect(
         sample[0],
         max_bytes=MAX_LINE_BYTES,
-        encoding_era=chardet.EncodingEra.MODERN_WEB,
-        exclude_encodings=_OTHER_LATIN_ENCODINGS,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO,
         prefer_superset=True,
         compat_names=False,
         no_match_encoding=None,
     )
-    is_western = found["encoding"] in ("cp1252", "iso8859-15")
-    is_doubtful = _NO_WESTERN_WORD.search(sample[0]) if is_western else found["confidence"] < _MIN_CONFIDENCE
-    if not found["encoding"] or is_doubtful:
+    if not found["encoding"] or found["confidence"] < _MIN_CONFIDENCE:
         broken = next((index for index, line in enumerate(lines) if line.decode(errors="ignore").encode() != line), 0)
         raise TercetError(
             f"{source}, line {first_number + broken}: this is not UTF-8. The encoding cannot be detected, or a "
