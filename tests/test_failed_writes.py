@@ -76,6 +76,9 @@ class Replacement:
         self.new = contents(self.folder)
         assert self.old != self.new
         assert all(self.new[file] == file.encode() for file in USERS_FILES)
+        self.backups = {name: content for name, content in self.new.items() if ".backup." in name}
+        assert list(self.backups.values()) == [self.old[one.replace(".backup.", ".")] for one in self.backups]
+        assert len(self.backups) == ("--output" in self.command)
 
     def run(self, command=None):
         try:
@@ -89,9 +92,9 @@ class Replacement:
         shutil.copytree(self.original, self.folder)
         self.capsys.readouterr()
 
-    def held_by(self, folder):
+    def held_by(self, folder, killed=False):
         found = contents(folder)
-        if found == self.old:
+        if found == self.old or (killed and found == self.old | self.backups):
             return "old"
         assert found.keys() == self.new.keys()
         for name, content in found.items():
@@ -148,7 +151,10 @@ def test_a_write_that_fails_leaves_one_whole_result(replacement):
 
     # The system also cuts files short, and those that a library writes without Python.
     for name, content in replacement.new.items():
-        if name.endswith((".safetensors", "tokenizer.json", ".html")) and name not in USERS_FILES:
+        if name.endswith((".safetensors", "tokenizer.json", ".html")) and name not in (
+            *USERS_FILES,
+            *replacement.backups,
+        ):
             replacement.reset()
             with files_of_at_most(len(content) - 1):
                 status = replacement.run()
@@ -167,9 +173,9 @@ def test_a_kill_at_any_write_leaves_one_whole_result_for_the_next_command(replac
         assert replacement.run() == 0
     for folder in frozen:
         if (folder / "config.json").exists():  # whatever loads is whole, also before the next command
-            replacement.held_by(folder)
+            replacement.held_by(folder, killed=True)
         with claim_folder(folder, overwrite=True):
-            replacement.held_by(folder)
+            replacement.held_by(folder, killed=True)
     assert replacement.held_by(frozen[0]) == "old"
 
 

@@ -20,17 +20,17 @@ def run(model: str, input: list[str] | None, output: str | None, **options: Any)
     import numpy as np
 
     from ..inference.embed import embed
-    from ..utils.files import replacing_file
+    from ..utils.files import replacing_output
     from ..utils.logging import logger
 
     inputs = input_of(input, options["dataset_name"])
     if output is None:
         for vector in embed(model, inputs, **options):
-            print(json.dumps(vector.tolist()))
+            print(json.dumps(None if np.isnan(vector).any() else vector.tolist()))
         return
     if Path(output).suffix.lower() != ".npy":
         raise TercetError(f"--output must end in .npy, but is {output}. Without --output, the vectors are printed.")
-    with replacing_file(output) as path, path.open("wb") as file:  # first, so that a bad path fails before the work
+    with replacing_output(output) as path, path.open("wb") as file:  # first, so that a bad path fails before the work
         vectors = embed(model, inputs, **options)
         np.save(file, vectors, allow_pickle=False)
     logger.info(f"{len(vectors):,} vectors of width {vectors.shape[1]} are in {output}")

@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(model: str, text: list[str], token: str | None, output: str) -> None:
     from ..inspection.report import inspect
 
-    if Path(output).suffix.lower() not in (".html", ".htm"):  # so that a slip cannot replace a corpus or a model
+    if Path(output).suffix.lower() not in (".html", ".htm"):
         raise TercetError(f"--output must name an .html file, not {output}.")
     inspect(model, text, token).save(output)
     print(output)

@@ -2,6 +2,7 @@
 
 import html
 import os
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +18,8 @@ from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
-from ..utils.files import replacing_file
+from ..utils.files import replacing_file, replacing_output
+from ..utils.own_files import holds_model
 from . import heads, model_inputs
 from .contexts import two_contexts
 from .history import REPLAY, before_training
@@ -60,12 +62,27 @@ class Report:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML page to `path`, and create its folder if needed."""
-        with replacing_file(path) as new:
-            new.write_text(self.html(), "utf-8")
+        page = self.html().encode()
+        replacing = replacing_file if _is_page_of_a_model_folder(Path(path)) else replacing_output
+        with replacing(path) as new:
+            new.write_bytes(page + _seal(page))
 
     def _repr_html_(self) -> str:
         frame = 'title="tercet report" sandbox="allow-scripts" style="width:100%;height:760px;border:0"'
         return f'<iframe {frame} srcdoc="{html.escape(self.html())}"></iframe>'
+
+
+def _seal(page: bytes) -> bytes:
+    """Return the last line of a saved page, which shows whether anyone has edited the page."""
+    return b"<!-- tercet inspect %08x -->\n" % zlib.crc32(page)
+
+
+def _is_page_of_a_model_folder(path: Path) -> bool:
+    """Return whether `path` is an unedited page that was saved beside a model. Such a page needs no backup."""
+    if not (os.path.isfile(path) and os.access(path, os.R_OK) and holds_model(path.parent)):
+        return False
+    saved = path.read_bytes()
+    return saved.endswith(_seal(saved[: -len(_seal(b""))]))
 
 
 @model_command

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -70,20 +70,33 @@ def replacing_output(path: str | os.PathLike[str]) -> Iterator[Path]:
 
     An earlier file that is empty, or equal to the new one, needs no backup.
     """
-    old = Path(path).resolve()
+    old = Path(os.path.realpath(path))
     backup = None
     try:
         with replacing_file(path) as new:
             yield new
             if old.is_file() and old.stat().st_size and not filecmp.cmp(old, new, shallow=False):
+                twin = _twin(old, new.with_name(f"old{new.suffix}~"))
                 backup = backup_path(old)
-                shutil.copy2(old, backup)
+                twin.rename(backup)
     except BaseException:
-        if backup:
-            backup.unlink(missing_ok=True)
+        with suppress(OSError):
+            # Ctrl-C may come just after the new file is in place. The backup is then the only copy.
+            if backup and filecmp.cmp(old, backup, shallow=False):
+                backup.unlink()
         raise
     if backup:
-        logger.warning(f"The earlier {path} is kept as {backup.name}.")
+        logger.warning(f"The earlier {path} is kept as {backup if os.path.islink(path) else backup.name}.")
+
+
+def _twin(file: Path, twin: Path) -> Path:
+    """Give a file a second name, which takes no time or space. Where the disk cannot do that, copy the file."""
+    try:
+        os.link(file, twin)
+    except OSError:
+        shutil.copy2(file, twin)
+        flush(twin.parent)
+    return twin
 
 
 def write_texts(folder: Path, texts: Mapping[str, str]) -> None:
