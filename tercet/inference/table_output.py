@@ -1,33 +1,32 @@
 """Writes the rows of the input to a file, with the predictions in new columns beside them."""
 
-import datetime
-import json
 import math
 import os
 import sys
 import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, count, tee
 from pathlib import Path
-from typing import IO, Any
+from typing import TYPE_CHECKING, Any
 
-from ..data.formats.cells import JsonNumber
 from ..data.formats.input_rows import InputRow, Inputs
-from ..data.formats.writers import WRITERS, Cells, Writer, cell_text, to_json
+from ..data.formats.rows import Line
+from ..data.formats.writers import WORKBOOK_TYPES, WRITERS, Cells, Writer, cell_text, escape_for_workbook
 from ..data.sources.counts import DataCounts
 from ..data.sources.source import STANDARD_INPUT, Source
 from ..errors import TercetError
-from ..utils.files import replacing_file, writing
+from ..utils.files import replacing_output, writing
+from ..utils.iteration import peek
 from ..utils.logging import logger
 from ..utils.output_folder import check_output
+from .stored_rows import StoredRow, StoredRows
+
+if TYPE_CHECKING:
+    from .workbook_output import UsersSheet
 
 OutputPath = str | os.PathLike[str]
 NewCells = Callable[[Iterator[InputRow], int], Iterator[Sequence[Any]]]  # for each row, given the rows and their number
-
-_TIME_TYPES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
-_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
 
 
 def check_output_file(output: OutputPath, option: str = "--output") -> None:
@@ -58,58 +57,52 @@ def write_table(output: OutputPath, inputs: Iterable[Inputs], new_names: Sequenc
     """Write the rows of the inputs with their new cells, whole or not at all, and in constant memory.
 
     The rows first go to a temporary file. So all columns are known before the header is written, and a broken row or
-    one too many for the format is refused before the model has done any work.
+    one too many for the format is refused before the model has done any work. From a workbook to a workbook, the
+    output is a copy of the input with new columns.
     """
-    writer = WRITERS[Path(output).suffix.lower()]
+    extension = Path(output).suffix.lower()
+    writer = WRITERS[extension]
     counts = DataCounts()
-    with replacing_file(output) as path, tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent) as stored:
-        names, total = _store_rows(inputs, stored, writer)
-        for_writer, for_model = tee(_load_rows(stored))
-        results = new_cells((InputRow(cells, texts) for cells, texts in for_model), total)
+    first, inputs = peek(inputs, 1)
+    sheet = _users_sheet(first[0].table_source) if first and extension in WORKBOOK_TYPES else None
+    with replacing_output(output) as path, tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent) as file:
+        stored = StoredRows(file, finds_numbers=extension in WORKBOOK_TYPES)
+        for row in stored.store(inputs):
+            if not sheet:  # a copy keeps the cells of the input as they are
+                _checked(row, stored.total, writer)
+        names = stored.names
+        added_names = [_unused_name(name, names) for name in new_names]
+        for_writer, for_model = tee(stored.load())
 
-        def joined() -> Iterator[Cells]:
-            for number, ((cells, _), new) in enumerate(zip(for_writer, results, strict=True), start=1):
+        def joined() -> Iterator[tuple[StoredRow, Cells]]:
+            results = new_cells((InputRow(row.cells, row.texts) for row in for_model), stored.total)
+            for number, (row, new) in enumerate(zip(for_writer, results, strict=True), start=1):
                 added = {column: _as_cell(value, writer) for column, value in enumerate(new, start=len(names))}
-                yield _checked(cells | added, number, writer)
+                yield row, _checked(added, number, writer)
 
-        writer.write(path, [*names, *(_unused_name(name, names) for name in new_names)], joined(), counts)
+        if sheet:
+            header_row = first[0].names.number if isinstance(first[0].names, Line) else None
+            _checked({}, stored.last_line - 1, writer)
+            values = ((row.line, list(added.values())) for row, added in joined())
+            sheet.write_copy(path, header_row, stored.last_line, added_names, values)
+        else:
+            writer.write(path, [*names, *added_names], ({**row.cells, **added} for row, added in joined()), counts)
     counts.report()
-    logger.info(f"Wrote {total:,} rows to {output}.")
+    logger.info(f"Wrote {stored.total:,} rows to {output}.")
 
 
-def _store_rows(inputs: Iterable[Inputs], file: IO[str], writer: Writer) -> tuple[list[str], int]:
-    """Write the rows to a file. Returns the names of all columns that any row has, and the number of rows."""
-    columns: dict[tuple[str, int], int] = {}  # by name, and by which of the columns with that name it is
+def _users_sheet(source: Source | None) -> "UsersSheet | None":
+    """Return the sheet that the results can be added to. Says what is lost if a workbook cannot be copied."""
+    if source is None or source.read_sheet is None:
+        return None
+    from .workbook_output import UsersSheet  # loads openpyxl
 
-    def positions(names: Iterable[Any]) -> Iterator[int]:
-        seen: Counter[str] = Counter()
-        for name in map(str, names):
-            seen[name] += 1
-            yield columns.setdefault((name, seen[name]), len(columns))
-
-    total = 0
-    for names, rows in inputs:
-        header = list(positions(names))
-        for cells, texts in rows:
-            if isinstance(cells, Mapping):
-                placed = dict(zip(positions(cells), cells.values(), strict=True))
-            else:
-                numbered = positions(f"column_{number + 1}" for number in range(len(header), len(cells)))
-                placed = dict(zip(chain(header, numbered), cells, strict=False))
-            total += 1
-            typed = [(column, type(value).__name__, value) for column, value in _checked(placed, total, writer).items()]
-            try:
-                print(to_json([typed, texts]), file=file)
-            except UnicodeEncodeError as error:
-                raise TercetError(f"Row {total:,} has half of a surrogate pair, which is not text.") from error
-    return [name for name, _ in columns], total
-
-
-def _load_rows(file: IO[str]) -> Iterator[tuple[dict[int, Any], list[str]]]:
-    file.seek(0)
-    for typed, texts in map(_DECODER.decode, file):
-        times = {column: _TIME_TYPES[kind].fromisoformat(value) for column, kind, value in typed if kind in _TIME_TYPES}
-        yield {column: value for column, _, value in typed} | times, texts
+    if not (sheet := UsersSheet.of(source)):
+        logger.warning(
+            f"The output has the values of {source}, but not its formulas, formats, charts or other sheets. "
+            "To keep those, give --input one .xlsx or .xlsm file."
+        )
+    return sheet
 
 
 def _as_cell(result: Any, writer: Writer) -> Any:
@@ -126,16 +119,18 @@ def _checked(cells: Cells, number: int, writer: Writer) -> Cells:
     elif max(cells, default=0) >= writer.max_columns:
         problem = f"{writer.max_columns:,} columns, and row {number:,} has more"
     elif writer.max_cell_length < math.inf and _longest(cells) > writer.max_cell_length:
-        problem = f"{writer.max_cell_length:,} characters in a cell, and row {number:,} has a longer one"
+        limit = f"{writer.max_cell_length:,} characters in a cell (a control character counts as seven)"
+        problem = f"{limit}, and row {number:,} has a longer one"
     else:
         return cells
     raise TercetError(f"A workbook holds {problem}. Give --output a .csv or .jsonl file.")
 
 
 def _longest(cells: Cells) -> int:
-    return max((len(cell_text(value)) for value in cells.values()), default=0)
+    return max((len(escape_for_workbook(cell_text(value))) for value in cells.values()), default=0)
 
 
 def _unused_name(name: str, taken: Sequence[str]) -> str:
     """Number the name if the input has it already, as the output of an earlier run does."""
-    return next(one for one in chain([name], (f"{name}_{number}" for number in count(2))) if one not in taken)
+    known = {one.strip().lower() for one in taken}
+    return next(one for one in chain([name], (f"{name}_{number}" for number in count(2))) if one.lower() not in known)

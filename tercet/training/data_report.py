@@ -2,8 +2,10 @@
 
 from typing import Any
 
-from ..data.corpus.run_sources import resolve_sources
+from ..data.corpus.run_sources import name_of, resolve_sources
 from ..data.corpus.statistics import measure_corpus
+from ..data.sources.counts import DataCounts
+from ..errors import TercetError
 from .arguments.request import parse_request
 
 
@@ -24,4 +26,9 @@ def describe_data(task: str, **options: Any) -> dict[str, Any]:
     request = parse_request(task, options | {"output_dir": "."})
     sources = resolve_sources(request.data)
     reader = request.task_spec.load().from_data(request.task, sources, request.model)
-    return measure_corpus(reader, sources, request.task_spec.is_parallel)
+    statistics = measure_corpus(reader, sources, request.task_spec.is_parallel)
+    for split, found in ((sources.training, statistics), (sources.validation, statistics.get("validation"))):
+        if found and not found["examples"]:
+            DataCounts.from_dict(found).report()
+            raise TercetError(f"{name_of(split)} holds no usable examples.")
+    return statistics

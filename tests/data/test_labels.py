@@ -116,7 +116,7 @@ def test_numbered_classes_get_their_names_also_in_evaluation(tmp_path):
     path = table(tmp_path, [1, 0] * 12)
     options = {"label_names": "bad,good", "config_overrides": SMALL, "max_steps": 1}
     tercet.train("classify", train_file=path, output_dir=tmp_path / "model", **options)
-    assert set(tercet.predict(tmp_path / "model", ["Fine."])[0]["scores"]) == {"bad", "good"}
+    assert set(tercet.predict(tmp_path / "model", ENGLISH[:1])[0]["scores"]) == {"bad", "good"}
     assert tercet.evaluate(tmp_path / "model", path)["examples"] == 24
     with pytest.raises(tercet.TercetError, match="line 2: the label 1 has no name"):
         described("classify", path, label_names="bad")

@@ -32,7 +32,7 @@ NEW = [
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     folder = tmp_path_factory.mktemp("animals")
-    options = {"columns": "Remark,Animal", "config_overrides": SMALL, "max_steps": 100}
+    options = {"columns": "Remark,Animal", "config_overrides": SMALL, "max_steps": 100, "tokenizer_type": "bpe"}
     tercet.train(
         "classify", train_file=write_csv(folder / "a.csv", [HEADER, *ROWS]), output_dir=folder / "m", **options
     )

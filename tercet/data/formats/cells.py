@@ -10,8 +10,9 @@ from contextlib import suppress
 from typing import Any
 
 from ...tokenization.boundaries import HAN
+from .error_values import ERROR_VALUES
 
-MISSING_VALUES = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "?", "\\n"))  # in lower case
+MISSING_VALUES = ERROR_VALUES | {"", "na", "n/a", "nan", "null", "none", "-", "?", "\\n"}  # in lower case
 LIST_SEPARATOR = re.compile("[,，、；]")
 
 _MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -34,13 +35,13 @@ _MAX_NAME_CHARACTERS = 40
 
 
 class SheetCell(str):
-    """The text of a workbook's cell that holds a number, a date or a truth value."""
+    """The text of a workbook's cell whose own value is something else, such as a number or a date."""
 
     value: Any
 
 
 class JsonNumber(str):
-    """A number with a fraction, as a JSON file spells it."""
+    """A number as a file spells it. From a JSON file, only a number with a fraction is read as one."""
 
     __slots__ = ()
 

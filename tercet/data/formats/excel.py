@@ -14,10 +14,12 @@ from ..sources.compression import open_binary
 from ..sources.source import Source
 from .base import Format, Layout, NumberedCells
 from .cells import SheetCell
+from .workbook_parts import SheetRows, cells_of, sheet_part
 
 _MAX_FILE_BYTES = 500 * 2**20
 _MAX_UNPACKED_BYTES = 1000 * 2**20
 _MAX_CELLS = 100_000_000  # calamine holds the whole rectangle of a sheet in memory, empty cells too
+_MAX_WHOLE_NUMBER = 1e16  # a larger one would get digits that the sheet does not have
 _CELL_PAST_COLUMN_Z = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^>]*>\s*<(?:v|is|f)\b')  # that is not empty
 _ROW_OF_FILLED_CELL = re.compile(rb'<c r="[A-Z]+(\d+)"[^>]*>\s*<(?:v|is|f)\b')
 _ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
@@ -35,7 +37,11 @@ def _read_sheet(source: Source) -> Iterator[NumberedCells]:
         _check_size(source, len(content), archive)
         if (sheet := _choose_sheet(source, content)) is None:
             return
+        source.read_sheet = sheet.name
         rows = sheet.to_python(skip_empty_area=False)
+        for (row, column), shown in _error_cells(archive, sheet.name) if archive else ():
+            if row < len(rows) and column < len(rows[row]):
+                rows[row][column] = shown
         merged = sheet.merged_cell_ranges or _merged_ranges_of_ods(archive, sheet.name)
         for (row, column), digits in _zero_padded_cells(content, archive, sheet):
             rows[row][column] = str(int(rows[row][column])).zfill(digits)
@@ -43,12 +49,12 @@ def _read_sheet(source: Source) -> Iterator[NumberedCells]:
         raise
     except BaseException as error:  # calamine reports some damage by a panic, which is no Exception
         raise TercetError(f"Cannot read {source} as a workbook: {str(error).rstrip('.')}.") from error
-    for (top, left), (bottom, _) in merged:  # a merged cell holds for all its rows
+    for (top, left), (bottom, _) in merged:  # a merged cell holds for all its rows, but is written only once
         for cells in rows[top + 1 : bottom + 1]:
             if left < len(cells):
-                cells[left] = rows[top][left]
+                cells[left] = _sheet_cell(_as_text(rows[top][left]), "")
     for number, cells in enumerate(rows, start=1):
-        yield number, [cell if type(cell) is str else _as_text(cell) for cell in cells]
+        yield number, [cell if isinstance(cell, str) else _as_text(cell) for cell in cells]
 
 
 def _check_size(source: Source, file_bytes: int, archive: zipfile.ZipFile | None) -> None:
@@ -107,6 +113,16 @@ def _merged_ranges_of_ods(archive: zipfile.ZipFile | None, name: str) -> list[Ra
     return ranges
 
 
+def _error_cells(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[Position, str]]:
+    """Yield the cells that hold an error such as #N/A. calamine gives them as empty."""
+    part = sheet_part(archive, name)
+    if part and re.search(rb"t=[\"']e[\"']", xml := archive.read(part)):
+        for number, row in SheetRows(io.BytesIO(xml)):
+            for column, cell in cells_of(row):
+                if cell.get("t") == "e":
+                    yield (number - 1, column - 1), cell.findtext("{*}v", "")
+
+
 def _zero_padded_cells(content: bytes, archive: zipfile.ZipFile | None, sheet: Any) -> Iterator[tuple[Position, int]]:
     """Yield the whole numbers that a format such as 0000 pads, with their digits. calamine reads no formats."""
     styles = b""
@@ -127,9 +143,13 @@ def _as_text(value: Any) -> SheetCell:
     """Return a number, a date or a truth value much as the sheet shows it."""
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
-    elif type(value) is float and value % 1 == 0:
+    elif type(value) is float and value % 1 == 0 and abs(value) < _MAX_WHOLE_NUMBER:
         value = int(value)
-    cell = SheetCell(value)
+    return _sheet_cell(str(value), value)
+
+
+def _sheet_cell(text: str, value: Any) -> SheetCell:
+    cell = SheetCell(text)
     cell.value = value
     return cell
 

@@ -33,6 +33,7 @@ class InputRow(NamedTuple):
 class Inputs(NamedTuple):
     names: Sequence[str]  # of the columns, as they are written. Objects name their own fields.
     rows: Iterator[InputRow]
+    table_source: Source | None = None  # where the rows come from, if they are those of a table
 
 
 def is_typed(source: Source) -> bool:
@@ -42,7 +43,7 @@ def is_typed(source: Source) -> bool:
 
 def table_inputs(table: Table, texts_of: Callable[[Row], Sequence[str]]) -> Inputs:
     """Return the rows of a table that was opened with `every_row`."""
-    return Inputs(table.header or (), (InputRow(row.original, texts_of(row)) for row in table.rows))
+    return Inputs(table.header or (), (InputRow(row.original, texts_of(row)) for row in table.rows), table.source)
 
 
 def line_inputs(lines: Iterator[str], texts_of: Callable[[str], Sequence[str]]) -> Inputs:

@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import Any
 
 from .cells import DATE, LIST_SEPARATOR, MISSING_VALUES, NUMBER, count_words, ends_a_sentence, plain_name
+from .error_values import is_error_value
 
 _JUDGED_CELLS = 100  # the shape of a column's cells is judged from about this many, spread over the sample
 _MIN_IDS = 4  # fewer different values may be labels
@@ -46,12 +47,13 @@ class Column:
 
     name: str  # its key in `Row.cells`
     number: int  # from 1
-    cells: Sequence[Any]  # one for each row of the sample; None where a row lacks the column
+    cells: Sequence[Any]  # one for each row of the sample; None where a row lacks the column or has an error
 
     @cached_property
     def values(self) -> list[str]:
-        """The cells that are not empty, as text."""
-        return [text for cell in self.cells if cell is not None and (text := str(cell).strip())]
+        """The cells that hold a value, as text. An error such as #N/A is no value."""
+        texts = (str(cell).strip() for cell in self.cells if cell is not None)
+        return [text for text in texts if text and not is_error_value(text)]
 
     @cached_property
     def distinct(self) -> int:

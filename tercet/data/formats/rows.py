@@ -1,6 +1,6 @@
 """Reads rows with named or numbered columns, from a source of any format."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import dropwhile
 from typing import Any
@@ -11,17 +11,26 @@ from ..sources.compression import first_bytes
 from ..sources.source import Source
 from .base import BLANK_LINE, Layout, NumberedCells
 from .cells import plain_name
+from .error_values import is_error_value
 from .header import find_header
 from .registry import find_format
 
 SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
 
 
+class Line(list[Any]):
+    """The cells of one row of a table, which know where the row is in its file or sheet."""
+
+    def __init__(self, number: int, cells: Iterable[Any]) -> None:
+        super().__init__(cells)
+        self.number = number
+
+
 @dataclass(slots=True)
 class Row:
     where: str  # the file and line, for messages
     cells: dict[str, Any]  # by column name in lower case; without a header, by number from "1"
-    original: Any = None  # on request: a list of the cells with their types, or the object with its own field names
+    original: Any = None  # on request: a `Line` of the cells with their types, or the object with its own field names
     table_columns: Sequence[str] = ()  # those of the header or of the first row. A short row lacks the last ones.
 
     def get(self, column: str) -> Any:
@@ -33,12 +42,16 @@ class Row:
         return self.cells[column]
 
     def text(self, column: str) -> str:
-        """Return a cell as text. A number is converted, and None is empty."""
-        if type(value := self.get(column)) is str:
-            return value
-        if isinstance(value, bool) or not isinstance(value, str | int | float | None):
+        """Return a cell as text. A number is converted, and None or an error such as #N/A is empty."""
+        if isinstance(value := self.get(column), str):
+            return "" if is_error_value(value) else str(value)
+        if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise TercetError(f"{self.where}: {column!r} must be text, not {type(value).__name__}.")
         return "" if value is None else str(value)
+
+    def has_error(self, column: str) -> bool:
+        """Return whether a cell holds a spreadsheet's error, such as #N/A."""
+        return is_error_value(self.cells.get(column))
 
     def find_column(self, names: Sequence[str]) -> str | None:
         """Return the first of `names` that is a column of this row."""
@@ -112,7 +125,7 @@ def read_header_and_rows(
     lines = dropwhile(lambda line: line[0] <= number, lines)
     if not every_row:
         lines = _without_repeated_headers(source, lines, header)
-    return header, _to_rows(source, lines, unique_names(header), True, every_row)
+    return Line(number, header), _to_rows(source, lines, unique_names(header), True, every_row)
 
 
 def _to_rows(
@@ -133,7 +146,7 @@ def _to_rows(
     def to_whole_row(line: NumberedCells) -> Row:
         cells = line[1] + [""] * (width - len(line[1]))
         row = to_row((line[0], cells))
-        row.original = [getattr(cell, "value", cell) for cell in cells[: len(row.cells)]]
+        row.original = Line(line[0], (getattr(cell, "value", cell) for cell in cells[: len(row.cells)]))
         return row
 
     return source.map_rows(to_whole_row if every_row else to_row, lines)

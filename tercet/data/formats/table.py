@@ -81,6 +81,7 @@ def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_
         raise TercetError(f"{source} holds no examples.")
     names = dict.fromkeys(name for row in sample for name in row.cells)
     columns = [
-        Column(name, number, [row.cells.get(name) for row in sample]) for number, name in enumerate(names, start=1)
+        Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
+        for number, name in enumerate(names, start=1)
     ]
     return Table(source, header, columns, sample, rows)

@@ -14,13 +14,19 @@ from typing import Any
 
 from ..sources.counts import DataCounts
 from .cells import JsonNumber
+from .spelled_numbers import survives_as_float
 
 Cells = Mapping[int, Any]  # one row, by the index of the column. A column that the row lacks is left out.
+WORKBOOK_TYPES = {
+    ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet.main+xml",
+    ".xlsm": "application/vnd.ms-excel.sheet.macroEnabled.main+xml",
+}
 
 # A sign before a plain number, or before nothing but more signs, starts no formula.
 _FORMULA = re.compile(r"\s*(?![-+]?[\d.,]+([eE][-+]?\d+)?%?\s*\Z|[-+]+\s*\Z)[=＝+\-@]")
 # XML cannot hold these characters. A workbook writes them as _x001B_, and so escapes a text that looks like that too.
 _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
+_FRACTION_WITH_LAST_ZERO = re.compile(r"-?\d+\.(\d{0,29}0)")  # a format must show the zero of 12.50
 _EXCEL_DIGITS = 15
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
@@ -77,23 +83,36 @@ def _write_json_lines(path: Path, names: Sequence[str], rows: Iterable[Cells], c
             print(to_json({keys[column]: value for column, value in row.items()}), file=file)
 
 
-def _write_workbook(path: Path, names: Sequence[str], rows: Iterable[Cells], counts: DataCounts) -> None:
+def escape_for_workbook(text: str) -> str:
+    return _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
+
+
+def _write_workbook(
+    path: Path, names: Sequence[str], rows: Iterable[Cells], counts: DataCounts, content_type: str
+) -> None:
     import openpyxl
     from openpyxl.cell import WriteOnlyCell
 
-    workbook = openpyxl.Workbook(write_only=True)
+    class Workbook(openpyxl.Workbook):
+        mime_type = content_type
+
+    workbook = Workbook(write_only=True)
     sheet = workbook.create_sheet()
     sheet.freeze_panes = "A2"
 
     def as_cell(value: Any) -> Any:
-        typed = float(value) if isinstance(value, JsonNumber) else value
-        if _keeps_its_type_in_excel(typed):
-            return typed
+        if _keeps_its_type_in_excel(value):
+            return value
         if not (text := cell_text(value)):
             return None
-        cell = WriteOnlyCell(sheet, _NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", text))
-        cell.data_type = "s"  # openpyxl would take =1+1 for a formula, and #N/A for an error
-        cell.quotePrefix = bool(_FORMULA.match(text))  # so it stays text when someone edits the cell
+        cell = WriteOnlyCell(sheet, escape_for_workbook(text))
+        if isinstance(value, JsonNumber | float) and survives_as_float(text):
+            cell.data_type = "n"  # openpyxl would round a float to 16 digits
+            if isinstance(value, JsonNumber) and (fraction := _FRACTION_WITH_LAST_ZERO.fullmatch(text)):
+                cell.number_format = "0." + "0" * len(fraction[1])
+        else:
+            cell.data_type = "s"  # openpyxl would take =1+1 for a formula, and #N/A for an error
+            cell.quotePrefix = bool(_FORMULA.match(text))  # so it stays text when someone edits the cell
         return cell
 
     try:
@@ -108,13 +127,19 @@ def _write_workbook(path: Path, names: Sequence[str], rows: Iterable[Cells], cou
 def _keeps_its_type_in_excel(value: Any) -> bool:
     if isinstance(value, datetime.date | datetime.time):
         return getattr(value, "tzinfo", None) is None
-    return isinstance(value, int | float) and abs(value) < 10**_EXCEL_DIGITS
+    return isinstance(value, int) and abs(value) < 10**_EXCEL_DIGITS
+
+
+def _workbook_writer(extension: str) -> Writer:
+    write = partial(_write_workbook, content_type=WORKBOOK_TYPES[extension])
+    return Writer(write, max_rows=2**20 - 1, max_columns=2**14, max_cell_length=2**15 - 1)
 
 
 WRITERS = {
     # Without a byte order mark, Excel reads a CSV file in the system's old encoding.
     ".csv": Writer(partial(_write_delimited, dialect="excel", encoding="utf-8-sig")),
     ".tsv": Writer(partial(_write_delimited, dialect="excel-tab", encoding="utf-8")),
-    ".xlsx": Writer(_write_workbook, max_rows=2**20 - 1, max_columns=2**14, max_cell_length=2**15 - 1),
+    ".xlsx": _workbook_writer(".xlsx"),
+    ".xlsm": _workbook_writer(".xlsm"),
     ".jsonl": Writer(_write_json_lines, holds_lists=True),
 }

@@ -41,6 +41,7 @@ class Source:
     version: str | None = None  # changes with a dataset's content, so that the digest need not read the rows
     one_of_several: bool = False  # whether the user gave other files together with this file
     cut_off: bool = False  # becomes true when the damaged end of a compressed file is skipped
+    read_sheet: str | None = None  # becomes the name of the sheet, when a workbook is read
 
     def __str__(self) -> str:
         return "standard input" if self.name == STANDARD_INPUT else self.name

@@ -17,7 +17,8 @@ from ...errors import TercetError
 from .label_columns import FLAGS, choose_columns
 
 DECIMAL_COMMA = re.compile(r"[-+]?\d+(,(?!\d{3}$)\d+)?")  # 1,000 may be a thousand
-_NO_CATEGORY = frozenset(("-", "?", "nan", "null", "#n/a", "\\n"))  # `None` and `NA` may be classes
+_NO_CATEGORY = frozenset(("-", "?", "null"))  # `None` and `NA` may be classes
+_NEVER_A_LABEL = frozenset(("nan", "\\n"))  # as pandas and databases write an empty cell
 _MAX_KNOWN_LABELS = 10_000
 _MAX_MISSING_SHARE = 0.2  # a more common value is a class
 
@@ -89,6 +90,8 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
     )
 
     def read(row: Row) -> Label:
+        if row.has_error(name):
+            return ""
         value = parse_container(row.get(name)) if has_lists else row.get(name)
         if are_vectors and value not in (None, ""):
             if not isinstance(value, list | tuple) or len(value) != width or not _are_flags(value):
@@ -98,7 +101,7 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
         if isinstance(value, list | tuple):
             return tuple(_named(str(label), names, row) for label in value)
         text = str(value).lower() if isinstance(value, bool) else row.text(name).strip()
-        if missing and text.lower() in missing:
+        if text.lower() in missing:
             return ""
         if names:
             return _named(text, names, row)
@@ -120,7 +123,8 @@ def _missing_values(column: Column) -> frozenset[str]:
     if column.kind is Kind.NUMBER and any((as_number(value) or 0) % 1 for value in column.values):
         return missing
     count = sum(value.lower() in missing for value in column.values)
-    return missing if count < _MAX_MISSING_SHARE * len(column.values) and "+" not in column.values else frozenset()
+    is_rare = count < _MAX_MISSING_SHARE * len(column.values) and "+" not in column.values
+    return _NEVER_A_LABEL | missing if is_rare else _NEVER_A_LABEL
 
 
 def _named(label: str, names: Sequence[str], row: Row) -> str:
@@ -141,6 +145,8 @@ def _flag_reader(table: Table, columns: Sequence[str]) -> Callable[[Row], Label]
     written = {name: table.header[table.column(name).number - 1].strip() if table.header else name for name in columns}
 
     def read(row: Row) -> Label:
+        if any(map(row.has_error, columns)):
+            return ""
         cells = {name: "" if (cell := row.cells.get(name)) is None else str(cell).strip().lower() for name in columns}
         if wrong := [name for name, cell in cells.items() if cell and cell not in FLAGS]:
             raise TercetError(f"{row.where}: column {wrong[0]} must hold 0 or 1, not {cells[wrong[0]][:40]!r}.")

@@ -62,7 +62,7 @@ def _examples_of(row: Row, columns: EmbeddingColumns, width: int) -> list[Exampl
     if columns.target:
         value = row.get(columns.target.name)
         cell = "" if value is None else str(value).strip()
-        if not cell or (len(texts) == 2 and cell.lower() in MISSING_VALUES):
+        if not cell or row.has_error(columns.target.name) or (len(texts) == 2 and cell.lower() in MISSING_VALUES):
             return []
         if len(texts) == 1:
             label = cell

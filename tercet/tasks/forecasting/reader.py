@@ -11,6 +11,7 @@ import numpy as np
 
 from ...data.formats.base import NumberedCells
 from ...data.formats.cells import MISSING_VALUES, as_number
+from ...data.formats.error_values import is_error_value
 from ...data.formats.header import count_filled
 from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
@@ -94,7 +95,7 @@ def read_series(source: Source, known_channels: Sequence[str] = ()) -> Series:
 
 def _read_table(source: Source) -> Iterator[Row]:
     """Yield the rows of a table. A header may have any names, so it is the fullest row above the first time."""
-    lines = (line for line in find_format(source).read(source) if any(map(str.strip, line[1])))
+    lines = (line for line in find_format(source).read(source) if any(map(_holds_a_value, line[1])))
     names: list[str] = []
     for first_line in lines:
         first_cells = [cell.strip() for cell in first_line[1]]
@@ -113,6 +114,10 @@ def _read_table(source: Source) -> Iterator[Row]:
         return Row(f"{source}, line {number}", dict(zip(names, chain(cells, [""] * len(names)), strict=False)))
 
     yield from source.map_rows(to_row, chain([first_line], lines))
+
+
+def _holds_a_value(cell: str) -> bool:
+    return bool(cell.strip()) and not is_error_value(cell)
 
 
 def _time_columns(table: Table, given: Sequence[str]) -> list[str]:

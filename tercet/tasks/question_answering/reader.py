@@ -87,7 +87,7 @@ def _flatten(row: Row) -> Iterator[Row]:
 
 
 def _is_contained(column: Column, table: Table) -> bool:
-    rows = [row.cells for row in table.sample[:_JUDGED_ROWS] if row.cells.get(column.name)]
+    rows = [row.cells for row, cell in zip(table.sample, column.cells, strict=True) if cell][:_JUDGED_ROWS]
 
     def is_inside(cells: Mapping[str, Any]) -> bool:
         texts = [cell for name, cell in cells.items() if name != column.name and isinstance(cell, str)]

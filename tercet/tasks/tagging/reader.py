@@ -1,14 +1,15 @@
 """Reads tagged sentences: from a row for each token, or from a row for each sentence with its tags or spans."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
-from typing import Any
+from typing import Any, TypeVar
 
 from ...data.formats.cells import parse_container
 from ...data.formats.columns import TAG_COLUMNS, TEXT_COLUMNS, TEXT_HINTS, TOKEN_COLUMNS
 from ...data.formats.conll import CONLL, CONLLU, read_blocks
+from ...data.formats.error_values import is_error_value
 from ...data.formats.label_studio import without_label_studio
 from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
@@ -30,6 +31,8 @@ _SPAN_COLUMNS = ("label", "labels", "entities", "spans", "annotations")
 _JUDGED_ROWS = 50
 _TOKEN_SEPARATOR = "\x02"  # as PaddleNLP's corpora have it
 
+Item = TypeVar("Item")
+
 
 def read_tagged(source: Source) -> Iterator[Tagged]:
     """Yield the tagged sentences. `source.columns` names the tokens and the tags, or the text and the spans."""
@@ -43,10 +46,21 @@ def read_tagged(source: Source) -> Iterator[Tagged]:
         return _read_spans(table)
     roles = [_Tokens("tokens", (*TOKEN_COLUMNS, *TEXT_COLUMNS), ranked=True), _Tags("tags", TAG_COLUMNS, ranked=True)]
     tokens, tags = assign_roles(table, roles).values()
-    return _to_records(source, source.map_rows(lambda row: _to_sentence(row, tokens, tags), table.rows), False)
+    rows = _without_errors(source, table.rows, lambda row: (row.cells.get(tokens), row.cells.get(tags)))
+    return _to_records(source, source.map_rows(lambda row: _to_sentence(row, tokens, tags), rows), False)
+
+
+def _without_errors(source: Source, items: Iterable[Item], cells: Callable[[Item], Iterable[Any]]) -> Iterator[Item]:
+    """Leave out the rows or sentences that have an error such as #N/A among their `cells`. Their tags are unknown."""
+    for item in items:
+        if any(map(is_error_value, cells(item))):
+            source.counts.skipped["sentences with an error such as #N/A in place of a tag"] += 1
+        else:
+            yield item
 
 
 def _to_records(source: Source, sentences: Iterator[Sentence], is_treebank: bool) -> Iterator[Tagged]:
+    sentences = _without_errors(source, sentences, lambda sentence: (tag for _, tag, _ in sentence))
     sample, sentences = peek(sentences, SAMPLE_SENTENCES)
     to_iob2 = choose_converter(source, sample, is_deliberate=is_treebank or bool(source.columns))
 
@@ -64,6 +78,7 @@ def _has_a_sentence_on_each_row(source: Source) -> bool:
         return False
     unseen = replace(source, counts=DataCounts())  # what is skipped here is counted when the file is read
     rows = [cells for cells, _ in islice(chain.from_iterable(read_blocks(unseen, file_format)), _JUDGED_ROWS)]
+    rows = [cells for cells in rows if not any(map(is_error_value, cells))] or rows
     if any(parse_spans(cell) for cells in rows for cell in cells):
         return True
     return sum(any(_are_tags(_as_list(cell)) for cell in cells[1:]) for cells in rows) >= max(1, len(rows) / 2)
@@ -138,7 +153,8 @@ def _read_spans(table: Table) -> Iterator[Tagged]:
             raise TercetError(f"{row.where}: each entity in {span_column!r} needs a start, an end and a label.")
         return tag_spans(row.text(text_column), spans, row.where, source.counts)
 
-    for record in source.map_rows(to_record, table.rows):
+    rows = _without_errors(source, table.rows, lambda row: [row.cells.get(span_column)])
+    for record in source.map_rows(to_record, rows):
         if record.tags:
             yield record
         else:

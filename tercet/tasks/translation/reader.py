@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import NamedTuple
 
+from ...data.formats.error_values import is_error_value
 from ...data.formats.input_rows import Inputs, line_inputs, open_input, table_inputs, texts_in
 from ...data.formats.instructions import join_prompt
 from ...data.formats.parallel_text import FUZZY, TRANSLATION_FORMATS
@@ -27,8 +28,8 @@ class Pair(NamedTuple):
 def read_pairs(source: Source, targets: Source | None = None) -> Iterator[Pair]:
     """Yield the pairs from the columns of `source`, or from the aligned lines of `source` and `targets`."""
     for text, target in read_aligned(source, targets) if targets else _read_columns(source):
-        text = text.strip()
-        target = target.strip()
+        text = "" if is_error_value(text) else text.strip()
+        target = "" if is_error_value(target) else target.strip()
         if text and target:
             yield Pair(text, target)
         elif text or target:
