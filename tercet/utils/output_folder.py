@@ -14,6 +14,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import TercetError
+from .file_modes import follow_umask
 from .files import backup_path, checksum, flush, list_files, replacing_file, write_texts, writing
 from .logging import logger
 from .own_files import FILE_LIST, RUN_RECORDS, Checksums, is_inside, own_files
@@ -120,6 +121,7 @@ def _staging(folder: Path) -> Iterator[Path]:
 def _swapped(folder: Path, own: Checksums, in_the_way: Collection[str]) -> Iterator[None]:
     """Swap the staged result for the old one. The swap becomes final when the block ends without an error."""
     renames = _plan(folder, own, in_the_way)
+    follow_umask(folder / _NEW)
     flush(folder / _NEW)
     with replacing_file(folder / _JOURNAL) as journal:
         journal.write_text(json.dumps(renames))

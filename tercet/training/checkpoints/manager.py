@@ -13,6 +13,7 @@ from typing import Any, Self
 
 from ...errors import TercetError
 from ...hub.download import TRAINED_WEIGHTS
+from ...utils.file_modes import follow_umask, not_permitted
 from ...utils.files import backup_path, checksum, flush, list_files, writing
 from ...utils.logging import logger
 from ...utils.own_files import own_files
@@ -40,6 +41,8 @@ class Checkpoint:
         try:
             checksums = dict(json.loads((folder / _CHECKSUMS).read_bytes()))
             changed = [name for name in (_STATE, *checksums) if checksums.get(name) != checksum(folder / name)]
+        except PermissionError as error:  # it is whole, and must not give way to an older one
+            raise not_permitted(Path(error.filename)) from error
         except (OSError, ValueError, TypeError) as error:
             unreadable = Path(getattr(error, "filename", None) or _CHECKSUMS).name
             raise DamagedCheckpoint(f"The checkpoint {folder} is damaged: {unreadable} cannot be read.") from error
@@ -110,6 +113,7 @@ class CheckpointManager:
                 (partial / _STATE).write_text(json.dumps({"format_version": CHECKPOINT_FORMAT, **state}, indent=1))
                 checksums = {name: checksum(partial / name) for name in list_files(partial)}
                 (partial / _CHECKSUMS).write_text(json.dumps(checksums))
+                follow_umask(partial)
                 flush(partial)
                 self._delete(folder)
                 partial.rename(folder)
