@@ -6,9 +6,11 @@ import io
 import json
 import os
 import re
+import time
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 import yaml
@@ -39,9 +41,16 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.repositories, self.blobs = {}, {}
+        self.blobs = {}
+        self.reset()
+
+    def reset(self):
+        self.repositories = {}
         self.fault = None  # at the commit: "refuse" or "hang up"
         self.broken = {}  # by file name: the status that its download gets, or "hang up"
+        self.is_mirror = False  # which lists no files, and answers a plain 404 for a missing one
+        self.delay = 0  # seconds before each answer
+        self.requests = []
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -59,6 +68,8 @@ class Handler(BaseHTTPRequestHandler):
     def route(self):
         hub, path = self.server, unquote(urlparse(self.path).path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        hub.requests.append(path)
+        time.sleep(hub.delay)
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         known = token in (TOKEN, READ_TOKEN)
         if path.startswith("/blobs/"):
@@ -104,6 +115,8 @@ class Handler(BaseHTTPRequestHandler):
         self.answer({})
 
     def on_unknown(self, name, repository, path, body):
+        if self.server.is_mirror:
+            return self.answer(b"", 404)
         self.answer({"error": "Entry not found"}, 404, X_Error_Code="EntryNotFound", X_Repo_Commit=repository.sha)
 
     def on_revision(self, name, repository, path, body):
@@ -111,10 +124,20 @@ class Handler(BaseHTTPRequestHandler):
         self.answer({"id": name, "sha": repository.sha, "private": repository.private, "siblings": files})
 
     def on_tree(self, name, repository, path, body):
-        if path:
+        if path or self.server.is_mirror:
             return self.on_unknown(name, repository, path, body)
-        files = repository.files.items()
-        self.answer([{"type": "file", "path": p, "size": len(b), "oid": hashlib.sha1(b).hexdigest()} for p, b in files])
+        entries = []
+        for file, content in repository.files.items():
+            entries.append(
+                {"type": "file", "path": file, "size": len(content), "oid": hashlib.sha1(content).hexdigest()}
+            )
+            if file.endswith("tensors"):
+                entries[-1]["lfs"] = {
+                    "oid": hashlib.sha256(content).hexdigest(),
+                    "size": len(content),
+                    "pointerSize": 1,
+                }
+        self.answer(entries)
 
     def on_resolve(self, name, repository, path, body):
         if fault := self.server.broken.get(path):
@@ -161,3 +184,10 @@ def as_client(program, token):
         except SystemExit as stop:
             status = stop.code
     return status, output.getvalue()
+
+
+def published(hub, folder, name, **settings):
+    """Put a model on the Hub. Each test takes another name, since the client keeps its cache."""
+    files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+    hub.at[name] = Repository(private=False, files=files, **settings)
+    return hub.at[name]

@@ -8,8 +8,9 @@ import transformers
 from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import HEADS, Head, head_of
-from ..hub.download import ModelArgument, TokenizerArgument, origin_of, resolve_tokenizer
+from ..hub.download import ModelArgument, TokenizerArgument, fetch_tokenizer, origin_of, resolve_tokenizer, weight_files
 from ..utils.devices import chosen_device
+from ..utils.hub_files import find_file, is_out_of_reach, pin_revision
 from ..utils.logging import without_transformers_bars
 from .auto_classes import register_auto_classes
 from .model_command import at_revision
@@ -68,6 +69,8 @@ def pipeline(task: str, model: ModelArgument, **options: Any) -> Pipeline:
     name = "translation" if task.startswith("translation_") else task  # as in translation_en_to_zh
     head = next((head for head in HEADS if name in head.own_pipelines), None)
     if head is None:
+        if isinstance(model, str) and "cache_dir" not in options.get("model_kwargs", ()):
+            model = _cached_folder(model, options.get("revision"), generates=task == "text-generation") or model
         with without_transformers_bars():
             return transformers.pipeline(task, model, **options)
     if isinstance(model, str):
@@ -77,3 +80,14 @@ def pipeline(task: str, model: ModelArgument, **options: Any) -> Pipeline:
     module, _, class_name = head.own_pipelines[name].partition(".")
     pipeline_class = getattr(import_module(f"..pipelines.{module}", __package__), class_name)
     return pipeline_class(model=model, tokenizer=tokenizer, task=task, **{"device": model.device, **options})
+
+
+def _cached_folder(name: str, revision: str | None, generates: bool) -> str | None:
+    """Return a Hub model's folder in the cache if the Hub cannot be asked, since transformers would wait for it."""
+    if not is_out_of_reach(f"{name}@{revision}" if revision else name):
+        return None
+    pinned = pin_revision(name, revision)
+    fetch_tokenizer(pinned)  # each of these refuses a file that the model may have and the cache lacks
+    if generates:
+        find_file(pinned, "generation_config.json")
+    return str(weight_files(pinned)[0].parent)

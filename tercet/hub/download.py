@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from tokenizers import normalizers
 from torch import Tensor
 from transformers import AutoTokenizer, BertTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, tokenizer_class_from_name
 from transformers.utils import logging
 
 from ..errors import TercetError
 from ..modeling.backbone.upload_files import TOKENIZER_SETTINGS
+from ..utils.hub_cache import file_list
 from ..utils.hub_files import find_file, pin_revision, split_revision
 from ..utils.logging import without_transformers_bars
 from .bert_tokenizer import for_generator, is_generator_with_bert_tokenizer
@@ -101,36 +102,46 @@ def has_tokenizer(name: str) -> bool:
     return any(find_file(name, filename) for filename in _VOCABULARY_FILES)
 
 
-def load_tokenizer(name: str, lowercase: bool = False) -> PreTrainedTokenizerBase:
-    """Load the tokenizer of a folder or a Hub model. With `lowercase`, make a BERT tokenizer lower-case its input."""
+def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
+    """Load the tokenizer of a folder or a Hub model."""
     pinned = pin_revision(name)
     if not has_tokenizer(pinned):
         raise TercetError(f"{name} has no tokenizer.")
-    for filename in TOKENIZER_SETTINGS:  # transformers would silently do without one whose download fails
-        find_file(pinned, filename)
+    fetch_tokenizer(pinned)
     location, revision = split_revision(pinned)
     config, tokenizer_config = (read_json_file(pinned, file) or {} for file in ("config.json", "tokenizer_config.json"))
     is_borrowed = is_generator_with_bert_tokenizer(pinned, config, tokenizer_config)
     kind = BertTokenizer if is_borrowed else AutoTokenizer
     try:
-        tokenizer = kind.from_pretrained(location, revision=revision, trust_remote_code=False)
+        tokenizer = kind.from_pretrained(location, revision=revision, trust_remote_code=False, local_files_only=True)
     except (OSError, ValueError, ImportError) as error:
         raise TercetError(f"Cannot load the tokenizer of {name}: {' '.join(str(error).split())[:300]}") from error
-    if lowercase:
-        _make_lowercase(tokenizer, name)
     return for_generator(tokenizer, config["model_type"]) if is_borrowed else tokenizer
 
 
-def _make_lowercase(tokenizer: PreTrainedTokenizerBase, name: str) -> None:
-    normalizer = tokenizer.backend_tokenizer.normalizer if tokenizer.is_fast else None
-    if not isinstance(normalizer, normalizers.BertNormalizer):
-        raise TercetError(f"--lowercase can change BERT's tokenizers only, and the tokenizer of {name} is not one.")
-    if normalizer.lowercase:
+def fetch_tokenizer(name: str) -> None:
+    """Download every file of a tokenizer, so that transformers need not ask the Hub.
+
+    transformers would wait for a silent Hub, and would then do without a file such as the chat template.
+    """
+    found = {filename: find_file(name, filename) for filename in TOKENIZER_SETTINGS}
+    repo_id, commit = split_revision(name)
+    if commit is None:
         return
-    strip_accents = bool(normalizer.strip_accents)  # if this stayed None, lower-casing would also strip accents
-    normalizer.lowercase = tokenizer.do_lower_case = True
-    normalizer.strip_accents = tokenizer.strip_accents = strip_accents
-    tokenizer.init_kwargs |= {"do_lower_case": True, "strip_accents": strip_accents}
+    wanted = [file for file in file_list(repo_id, commit) or () if file.startswith("additional_chat_templates/")]
+    if found["tokenizer.json"] is None:
+        wanted += _vocabulary_files(name)
+    for filename in wanted:
+        find_file(name, filename)
+
+
+def _vocabulary_files(name: str) -> list[str]:
+    """Return the files that a model's tokenizer is built from where there is no tokenizer.json."""
+    config = read_json_file(name, "config.json") or {}
+    settings = config | (read_json_file(name, "tokenizer_config.json") or {})
+    class_name = settings.get("tokenizer_class") or TOKENIZER_MAPPING_NAMES.get(config.get("model_type", ""))
+    kind = tokenizer_class_from_name(class_name.removesuffix("Fast")) if class_name else None
+    return list(getattr(kind, "vocab_files_names", {}).values()) or list(_VOCABULARY_FILES)
 
 
 def check_model_object(model: object) -> None:

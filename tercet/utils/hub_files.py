@@ -1,19 +1,33 @@
 """Finds one file of a model, in a folder or on the Hub. A failed download is never taken for a missing file.
 
 A Hub name may end in a revision, as in OWNER/NAME@v1. So the name alone says which commit each file comes from.
+A model in the cache waits only seconds for the Hub. Any other model is downloaded however slow the link is.
 """
 
 import re
-import warnings
+from collections.abc import Sequence
 from pathlib import Path
 
-from huggingface_hub import constants, hf_hub_download, try_to_load_from_cache
+from huggingface_hub import constants, hf_hub_download
 from huggingface_hub import errors as hub_errors
 
 from ..errors import TercetError
+from .file_modes import is_readable_file
+from .hub_cache import (
+    cached_file,
+    file_list,
+    has_cached_weights,
+    is_known_absent,
+    note_file_list,
+    note_not_found,
+    was_not_found,
+)
+from .hub_contact import announce_cached_copy, ask_commit, ask_file_list, status_of
 
 _COMMIT = re.compile(r"[0-9a-f]{40}")
+_CONFIGS = ("config.json", "tokenizer_config.json")  # a repository may hold a tokenizer alone
 _LOG_IN = "run `hf auth login`, or set HF_TOKEN"
+_listed: set[tuple[str, str]] = set()  # the repositories and commits whose list of files this process has asked for
 
 
 class NoSuchModel(TercetError):
@@ -39,55 +53,142 @@ def pin_revision(name: str, revision: str | None = None) -> str:
         return name
     repo_id, revision_in_name = split_revision(name)
     revision = revision or revision_in_name
-    if config := _download(repo_id, "config.json", revision):
-        revision = config.parent.name  # the cache has one folder for each commit
+    try:
+        revision = _cached_commit(repo_id, revision) or _downloaded_commit(repo_id, revision) or revision
+    except hub_errors.HFValidationError as error:
+        raise _explain(error, repo_id, "config.json", revision) from error
     return f"{repo_id}@{revision}" if revision else repo_id
 
 
 def find_file(name: str, filename: str) -> Path | None:
     """Return the local path of a model's file, downloading it if needed. Returns None if there is no such file."""
     if Path(name).exists():
-        return Path(name, filename) if Path(name, filename).is_file() else None
-    repo_id, revision = split_revision(pin_revision(name))
-    return _download(repo_id, filename, revision)
+        path: Path | None = Path(name, filename)
+    else:
+        repo_id, revision = split_revision(pin_revision(name))
+        path = cached_file(repo_id, filename, revision) or _fetch(repo_id, filename, revision)
+    return path if path and is_readable_file(path) else None
+
+
+def is_out_of_reach(name: str) -> bool:
+    """Return whether `name` is a model in the cache, and the Hub cannot be asked about it."""
+    repo_id, revision = split_revision(name)
+    return _is_cached(name) and ask_commit(repo_id, "config.json", revision) is None
+
+
+def available_first(names: Sequence[str]) -> list[str]:
+    """Order models that can stand in for each other. While the Hub is silent, those on this machine come first."""
+    at_hand = [name for name in names if Path(name).exists() or _is_cached(name)]
+    if not at_hand or at_hand[0] == names[0]:
+        return list(names)
+    repo_id, revision = split_revision(next(filter(_is_cached, at_hand), names[0]))
+    if ask_commit(repo_id, "config.json", revision) is not None:
+        return list(names)
+    return at_hand + [name for name in names if name not in at_hand]
+
+
+def _is_cached(name: str) -> bool:
+    try:
+        return not Path(name).exists() and has_cached_weights(*split_revision(name))
+    except hub_errors.HFValidationError:
+        return False
+
+
+def _cached_config(repo_id: str, revision: str | None) -> Path | None:
+    """Return a config from the cache. Its folder is named after its commit."""
+    return next(filter(None, (cached_file(repo_id, filename, revision) for filename in _CONFIGS)), None)
+
+
+def _cached_commit(repo_id: str, revision: str | None) -> str | None:
+    """Return the commit that the cache has for `revision`, unless the Hub knows better."""
+    if (config := _cached_config(repo_id, revision)) is None:
+        return None
+    commit = config.parent.name
+    if revision == commit:
+        return commit
+    answer = ask_commit(repo_id, config.name, revision)
+    if answer is None:
+        announce_cached_copy(repo_id)
+        return commit
+    if answer != commit:
+        return None
+    _list_files(repo_id, commit)
+    return commit
+
+
+def _downloaded_commit(repo_id: str, revision: str | None) -> str | None:
+    for filename in _CONFIGS:
+        if config := _download(repo_id, filename, revision):
+            _list_files(repo_id, config.parent.name)
+            return config.parent.name
+    return None
+
+
+def _list_files(repo_id: str, commit: str) -> None:
+    """Store the list of a commit's files. Any later command then knows without the Hub which files do not exist."""
+    if constants.HF_HUB_OFFLINE or (repo_id, commit) in _listed or file_list(repo_id, commit) is not None:
+        return
+    _listed.add((repo_id, commit))
+    files = ask_file_list(repo_id, commit)
+    if files and not set(_CONFIGS).isdisjoint(files):
+        note_file_list(repo_id, commit, files)
+
+
+def _fetch(repo_id: str, filename: str, revision: str | None) -> Path | None:
+    """Get a file that is not in the cache. Returns None only if the Hub says, or has said, that there is none."""
+    config = _cached_config(repo_id, revision)
+    if config is None:
+        return _download(repo_id, filename, revision)
+    commit = config.parent.name
+    if is_known_absent(repo_id, filename, commit):
+        return None
+    if was_not_found(repo_id, filename, commit) and ask_commit(repo_id, config.name, commit) is None:
+        announce_cached_copy(repo_id)
+        return None
+    must_not_wait = constants.HF_HUB_OFFLINE or has_cached_weights(repo_id, commit)
+    if must_not_wait and ask_commit(repo_id, config.name, commit, insist=True) is None:
+        raise _not_in_cache(repo_id, filename, config.parent)
+    path = _download(repo_id, filename, commit)
+    if path is None and file_list(repo_id, commit) is not None:
+        raise TercetError(f"{repo_id} has a {filename}, but {constants.ENDPOINT} lacks it. Try another HF_ENDPOINT.")
+    if path is None:
+        note_not_found(repo_id, filename, commit)
+    return path
 
 
 def _download(repo_id: str, filename: str, revision: str | None) -> Path | None:
-    is_known_missing = False
     try:
-        is_known_missing = not isinstance(try_to_load_from_cache(repo_id, filename, revision=revision), str | None)
-        if is_known_missing and _COMMIT.fullmatch(revision or ""):  # a commit never changes
-            return None
         return Path(hf_hub_download(repo_id, filename, revision=revision))
     except hub_errors.RemoteEntryNotFoundError:
         return None
     except hub_errors.LocalEntryNotFoundError as error:
         # A mirror may answer a plain 404, without the Hub's header that says what is missing.
-        is_not_found = filename != "config.json" and _status(error.__cause__) == 404
-        if is_known_missing or is_not_found:
-            return None
-        if constants.HF_HUB_OFFLINE and _is_cached(repo_id, revision):
-            warnings.warn(f"HF_HUB_OFFLINE is set, so {repo_id} is loaded without any {filename}.", stacklevel=1)
+        if filename != "config.json" and status_of(error.__cause__) == 404:
             return None
         raise _explain(error, repo_id, filename, revision) from error
     except Exception as error:  # the client's errors share no base class, and its HTTP library depends on its version
         raise _explain(error, repo_id, filename, revision) from error
 
 
-def _status(error: BaseException | None) -> int | None:
-    return getattr(getattr(error, "response", None), "status_code", None)
-
-
-def _is_cached(repo_id: str, revision: str | None) -> bool:
-    configs = ("config.json", "tokenizer_config.json")
-    return any(isinstance(try_to_load_from_cache(repo_id, config, revision=revision), str) for config in configs)
+def _not_in_cache(repo_id: str, filename: str, snapshot: Path) -> TercetError:
+    """Make the error for a file that a cached model has, or may have, when the Hub cannot be asked."""
+    if constants.HF_HUB_OFFLINE:
+        message = "HF_HUB_OFFLINE is set. Unset it for one run"
+    else:
+        message = f"{constants.ENDPOINT} does not answer. Check the connection and try again, or set HF_ENDPOINT"
+    if file_list(repo_id, snapshot.name) is not None:
+        return TercetError(f"{filename} of {repo_id} is not in the cache, and {message}.")
+    return TercetError(
+        f"The cache does not show whether {repo_id} has a {filename}, and {message}. "
+        f"If you know that it has none, give this folder as the model: {snapshot}"
+    )
 
 
 def _explain(error: BaseException, repo_id: str, filename: str, revision: str | None) -> TercetError:
     """Make the error for a failed download, with its cause and its cure."""
     if isinstance(error, hub_errors.LocalEntryNotFoundError):
         error = error.__cause__ or error
-    status = _status(error)
+    status = status_of(error)
     page = f"{constants.ENDPOINT}/{repo_id}"
     no_model = f"{repo_id} is neither a folder nor a model that can be fetched from the Hub."
     if isinstance(error, hub_errors.GatedRepoError):
