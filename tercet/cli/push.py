@@ -2,20 +2,24 @@
 
 from argparse import ArgumentParser
 
+from ..errors import TercetError
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("model", help="The folder of the model to upload.")
     parser.add_argument(
         "repo_id", help="The Hub repository, as NAME or OWNER/NAME. It is created if it does not exist."
     )
-    parser.add_argument(
-        "--private",
-        action="store_true",
-        help="Create a private repository, and refuse an existing public one. Default: a new repository is public.",
-    )
+    text = "Publish the model: create a public repository, or upload to one. Default: only to a private repository."
+    parser.add_argument("--public", action="store_true", help=text)
+    parser.add_argument("--private", action="store_true", help="Upload only to a private repository, as by default.")
+    text = "Replace a model that is not an earlier version of this one. Default: such a repository is refused."
+    parser.add_argument("--overwrite", action="store_true", help=text)
 
 
-def run(model: str, repo_id: str, private: bool) -> None:
+def run(model: str, repo_id: str, public: bool, private: bool, overwrite: bool) -> None:
     from ..hub.upload import push
 
-    print(push(model, repo_id, private=private))
+    if public and private:
+        raise TercetError("--public cannot be combined with --private.")
+    print(push(model, repo_id, private=not public, overwrite=overwrite))

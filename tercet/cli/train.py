@@ -4,10 +4,11 @@ import json
 import time
 from argparse import ArgumentParser
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from ..tasks.registry import TASKS
-from ..utils.logging import is_rank_zero
+from ..utils.logging import is_rank_zero, logger
 from .parser import add_training_options
 
 
@@ -29,9 +30,14 @@ def run(task: str, **options: Any) -> None:
     import psutil
 
     from ..training.arguments.request import parse_request
+    from ..training.checkpoints.manager import size_of_checkpoints
     from ..training.run import run_request
 
     age = time.time() - psutil.Process().create_time()  # importing torch counts against --max_minutes too
-    metrics = run_request(parse_request(task, options), started=time.monotonic() - age)
+    request = parse_request(task, options)
+    metrics = run_request(request, started=time.monotonic() - age)
     if is_rank_zero():
+        checkpoints = Path(request.output.output_dir, "checkpoints")
+        if size := size_of_checkpoints(checkpoints):
+            logger.info(f"{checkpoints} ({size / 1e6:,.1f} MB) is needed only to train for longer. You can delete it.")
         print(json.dumps(metrics, ensure_ascii=False))

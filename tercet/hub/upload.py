@@ -5,7 +5,6 @@ import shlex
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from fnmatch import fnmatch
 from pathlib import Path
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, get_token
@@ -17,20 +16,37 @@ from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import head_of
 from ..errors import TercetError
 from ..modeling.backbone.sentence_files import SENTENCE_FILES
-from ..modeling.backbone.upload_files import CARD, CURVE, TOKENIZER_FILES, copy_card_if_unchanged, set_model_name
+from ..modeling.backbone.upload_files import (
+    CARD,
+    CURVE,
+    TOKENIZER_FILES,
+    copy_card_if_unchanged,
+    set_model_name,
+    uploaded_weights,
+)
+from ..options.groups import OutputOptions
+from ..utils.earlier_versions import (
+    WEIGHT_FILES,
+    check_replaceable,
+    matches,
+    outdated_files,
+    weights_ever_in,
+    with_its_start,
+)
 from ..utils.logging import logger, without_transformers_bars
-from .download import ModelArgument, TokenizerArgument, check_model_object, read_json_file, resolve_tokenizer
+from ..utils.own_files import code_files
+from ..utils.private_uploads import check_visibility, create_repository
+from .download import ModelArgument, TokenizerArgument, check_model_object, origin_of, read_json_file, resolve_tokenizer
 from .model_card import CardInfo, is_edited, write_card
 
 # Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
-_WEIGHT_FILES = ("model.safetensors", "model-*.safetensors", "model.safetensors.index.json")
 ADAPTER_FILES = ("adapter/adapter_config.json", "adapter/adapter_model.safetensors")
 _IN_SUBFOLDERS = (*SENTENCE_FILES, *ADAPTER_FILES)
 _MODEL_FILES = (
-    *_WEIGHT_FILES,
+    *WEIGHT_FILES,
+    "model.safetensors.index.json",
     "config.json",
     "generation_config.json",
-    "tercet_*.py",
     "metrics.json",
     CURVE,
     *_IN_SUBFOLDERS,
@@ -42,7 +58,14 @@ _HTTP_CAUSES = {
 }
 
 
-def push(model: ModelArgument, repo_id: str, *, private: bool = False, tokenizer: TokenizerArgument = None) -> str:
+def push(
+    model: ModelArgument,
+    repo_id: str,
+    *,
+    private: bool = True,
+    tokenizer: TokenizerArgument = None,
+    overwrite: bool = False,
+) -> str:
     """Upload a model to the Hub: its weights, tokenizer, code and card, in one commit.
 
     The files of an earlier model in the repository are removed. A card that a person has edited is kept.
@@ -50,27 +73,37 @@ def push(model: ModelArgument, repo_id: str, *, private: bool = False, tokenizer
     Args:
         model: A folder or a loaded model.
         repo_id: The repository, as NAME or OWNER/NAME. It is created if it does not exist.
-        private: Whether to create a private repository, and to refuse an existing public one.
+        private: Only False creates a public repository, or uploads to one.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
+        overwrite: Whether to replace a model that is not an earlier version of this one.
 
     Returns:
         The repository's URL.
 
     Example:
-        >>> tercet.push("en-zh", "my-name/en-zh", private=True)
+        >>> tercet.push("en-zh", "my-name/en-zh")
         'https://huggingface.co/my-name/en-zh'
     """
     check_access(repo_id)
     with tempfile.TemporaryDirectory() as temporary:
+        advice = ""
         if isinstance(model, str | os.PathLike):
-            folder = os.fspath(model)
-            files = _prepare_folder(folder, repo_id, tokenizer, Path(temporary))
-            advice = _retry_advice(folder, repo_id, private) if tokenizer is None else ""
+            files = _prepare_folder(os.fspath(model), repo_id, tokenizer, Path(temporary))
+            uploaded: set[str] = set()
+            if tokenizer is None:
+                command = _push_command(os.fspath(model), repo_id, private, overwrite)
+                advice = f"\nThe model is safe in {os.fspath(model)}. To try again:  {command}"
         else:
             files = _save_model(model, repo_id, tokenizer, Path(temporary))
-            advice = ""
-        repo_id = open_repository(repo_id, private, advice)
+            uploaded = uploaded_weights(model)
+            uploaded.update(weights_ever_in(Path(temporary)))
         with _explain_errors(repo_id, advice):
+            repo_id = _open_for_writing(repo_id, private, "--public (in Python, private=False)")
+            if not overwrite:
+                config = read_json_file(str(files["config.json"].parent), "config.json") or {}
+                class_name = (config.get("architectures") or [""])[0]
+                cure = "Choose another name, or replace it with --overwrite (in Python, overwrite=True)."
+                check_replaceable(repo_id, class_name, with_its_start(origin_of(model)), cure, uploaded=uploaded)
             _commit(files, repo_id)
     return f"{HfApi().endpoint}/{repo_id}"
 
@@ -87,23 +120,30 @@ def check_access(repo_id: str) -> None:
         HfApi().whoami()
 
 
-def open_repository(repo_id: str, private: bool, advice: str = "") -> str:
-    """Create the repository if it does not exist, and check the right to write to it. Returns its name as OWNER/NAME.
+def reserve_repository(options: OutputOptions, class_name: str, start: str) -> str:
+    """Open the repository of a run that has yet to train, and refuse what its upload would. Returns the full name.
 
-    `advice` ends an error's message.
+    `class_name` is the class of the run's model, and `start` is the folder or Hub name that the run starts from.
     """
-    with _explain_errors(repo_id, advice):
-        repo_id = HfApi().create_repo(repo_id, private=private or None, exist_ok=True).repo_id
-        HfApi().auth_check(repo_id, write=True)  # `create_repo` accepts any repository that the token can read
-        if private and not HfApi().model_info(repo_id).private:
-            raise TercetError(f"{repo_id} exists and is public. Make it private on the Hub, or choose another name.")
+    with _explain_errors(options.model_id):
+        repo_id = _open_for_writing(options.model_id, options.hub_private_repo, "--hub_private_repo false")
+        command = _push_command(options.output_dir, repo_id, options.hub_private_repo, overwrite=True)
+        cure = f"Choose another --hub_model_id. To replace it, train without --push_to_hub, and then run:  {command}"
+        check_replaceable(repo_id, class_name, [options.output_dir, start], cure)
+    return repo_id
+
+
+def _open_for_writing(repo_id: str, private: bool, to_publish: str) -> str:
+    repo_id = create_repository(repo_id, private)
+    HfApi().auth_check(repo_id, write=True)  # `create_repo` accepts any repository that the token can read
+    check_visibility(repo_id, private, to_publish)
     return repo_id
 
 
 def _prepare_folder(folder: str, repo_id: str, tokenizer: TokenizerArgument, temporary: Path) -> dict[str, Path]:
     """Return the files to upload for a folder. A given tokenizer is uploaded in place of the folder's tokenizer."""
     files = _list_files(Path(folder))
-    if "config.json" not in files or not any(_matches(name, _WEIGHT_FILES) for name in files):
+    if "config.json" not in files or not any(matches(name, WEIGHT_FILES) for name in files):
         raise TercetError(f"{folder} holds no model: it needs a config.json and a model.safetensors.")
     _add_missing_card(Path(folder), repo_id, CardInfo())
     files = _list_files(Path(folder))
@@ -136,12 +176,9 @@ def _add_missing_card(folder: Path, repo_id: str, info: CardInfo) -> None:
 
 def _list_files(folder: Path) -> dict[str, Path]:
     """Return the files of `folder` that may be uploaded, by name."""
-    names = [path.name for path in folder.glob("*") if _matches(path.name, _UPLOADED_FILES)]
+    names = [path.name for path in folder.glob("*") if matches(path.name, _UPLOADED_FILES)]
+    names += {path.name for path in folder.glob("tercet_*.py")}.intersection(code_files(folder))
     return {name: folder / name for name in (*names, *_IN_SUBFOLDERS) if (folder / name).is_file()}
-
-
-def _matches(name: str, patterns: tuple[str, ...]) -> bool:
-    return any(fnmatch(name, pattern) for pattern in patterns)
 
 
 def _commit(files: dict[str, Path], repo_id: str) -> None:
@@ -154,21 +191,25 @@ def _commit(files: dict[str, Path], repo_id: str) -> None:
             logger.warning(f"The card of {repo_id} was edited on the Hub, so the generated card is not uploaded.")
         else:
             operations.append(CommitOperationAdd(CARD, set_model_name(card, repo_id).encode()))
-    for name in remote_files:
-        if name not in files and _matches(name, (*_MODEL_FILES, *TOKENIZER_FILES)):
-            operations.append(CommitOperationDelete(name))
+    earlier = [name for name in remote_files if matches(name, (*_MODEL_FILES, *TOKENIZER_FILES, "tercet_*.py"))]
+    outdated = sorted({*earlier, *outdated_files(remote_files, files.__contains__)} - set(files))
+    operations += map(CommitOperationDelete, outdated)
     HfApi().create_commit(repo_id, operations, commit_message="Upload the model, its tokenizer and its card")
+    if removed := [name for name in outdated if not name.endswith(".py")]:
+        logger.info(f"Removed with the earlier model, and kept in the repository's history: {', '.join(removed)}")
 
 
 def _download_card(repo_id: str) -> str:
     return Path(HfApi().hf_hub_download(repo_id, CARD)).read_text("utf-8", errors="replace")
 
 
-def _retry_advice(folder: str, repo_id: str, private: bool) -> str:
+def _push_command(folder: str, repo_id: str, private: bool, overwrite: bool) -> str:
     command = ["tercet", "push", folder, repo_id]
-    if private:
-        command.append("--private")
-    return f"\nThe model is safe in {folder}. To try again:  {shlex.join(command)}"
+    if private is False:
+        command.append("--public")
+    if overwrite:
+        command.append("--overwrite")
+    return shlex.join(command)
 
 
 @contextmanager

@@ -117,7 +117,7 @@ class TokenizerOptions:
     vocab_size: int | None = option(
         "Maximum vocabulary size of the new tokenizer.", otherwise="chosen from the corpus size, at most 32,000"
     )
-    lowercase: bool = option("Lower-case all text.", False)
+    lowercase: bool | None = option("Lower-case all text.", otherwise="only if a pretrained vocabulary has no capitals")
     add_tokens: list[str] | None = option("Words to add to the vocabulary. `auto` adds the unknown words that recur.")
 
 
@@ -258,7 +258,11 @@ class OutputOptions:
     hub_model_id: str | None = option(
         "Repository to upload to, as NAME or OWNER/NAME.", otherwise="the name of --output_dir", on_resume=_FREE
     )
-    hub_private_repo: bool = option("Upload only to a private repository.", False, on_resume=_FREE)
+    hub_private_repo: bool = option(
+        "Upload only to a private repository. With false, the model is published.",
+        True,
+        on_resume=OnResume.NOT_INHERITED,
+    )
     languages: list[str] | None = option(
         "Languages for the model card, such as en,zh.", otherwise="detected in the text", on_resume=_FREE
     )

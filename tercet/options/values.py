@@ -53,14 +53,18 @@ def refuse_unknown(what: str, names: Collection[str], known: Collection[str]) ->
 
 
 def read_options_file(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read the options in a YAML or JSON file. The library versions in a run.yaml are left out."""
+    """Read the options in a YAML or JSON file. The library versions in a run.yaml are left out.
+
+    So is `hub_private_repo`: a file may be old or someone else's, and only the user can ask to publish a model.
+    """
     try:
         values = yaml.safe_load(Path(path).read_bytes())
     except (OSError, yaml.YAMLError) as error:
         raise TercetError(f"Cannot read the options in {path}: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict):
         raise TercetError(f"{path} must map option names to values.")
-    return without_none({str(key).replace("-", "_"): value for key, value in values.items() if key != "versions"})
+    options = without_none({str(key).replace("-", "_"): value for key, value in values.items()})
+    return {name: value for name, value in options.items() if name not in ("versions", "hub_private_repo")}
 
 
 def _check_range(name: str, value: float, rules: Rules) -> None:

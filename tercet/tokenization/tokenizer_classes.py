@@ -10,6 +10,7 @@ from typing import Any, Self
 from tokenizers import Regex, decoders
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
+from ..utils.private_uploads import PrivateUploads
 from .boundaries import HAN
 from .word_segmentation import WordFinder, require_wordpiece
 
@@ -25,7 +26,7 @@ def wordpiece_decoder() -> decoders.Decoder:
     )
 
 
-class TercetTokenizer(TokenizersBackend):
+class TercetTokenizer(PrivateUploads, TokenizersBackend):
     """Tokenizes with BPE, Unigram or single characters. Decoding gives back the exact text.
 
     An unknown character is encoded as its bytes. The arguments are those of `transformers.TokenizersBackend`.
@@ -39,7 +40,7 @@ class TercetTokenizer(TokenizersBackend):
     model_input_names = ["input_ids", "attention_mask"]
 
 
-class TercetWordPieceTokenizer(TokenizersBackend):
+class TercetWordPieceTokenizer(PrivateUploads, TokenizersBackend):
     """Tokenizes as BERT does: `looked` can become `look`, `##ed`, and each Chinese character is one token.
 
     Decoding puts no spaces next to Chinese. The arguments are those of `transformers.TokenizersBackend`.

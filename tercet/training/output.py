@@ -17,15 +17,16 @@ from ..errors import Diverged
 from ..hub.languages import check_languages
 from ..hub.model_card import CardInfo, write_card
 from ..hub.model_folder import replacing_model
-from ..hub.upload import check_access, open_repository, push
+from ..hub.upload import check_access, push, reserve_repository
 from ..options.groups import OutputOptions
+from ..utils.earlier_versions import start_of
 from ..utils.files import write_texts
 from ..utils.logging import is_rank_zero, logger
 from ..utils.output_folder import check_output, claim_folder
 from ..utils.own_files import holds_model
 from .callback import Callback
 from .callbacks.trackers import find_trackers
-from .checkpoints.manager import Checkpoint, find_checkpoint, size_of_checkpoints
+from .checkpoints.manager import Checkpoint, find_checkpoint
 from .checkpoints.records import copy_records, end_records, start_records
 from .final_report import final_report, print_summary, write_verdict_files
 from .resolved_run import PreparedRun
@@ -72,7 +73,8 @@ def record_start(prepared: PreparedRun) -> PreparedRun:
     run = prepared.run
     options = run.request.output
     if options.push_to_hub:
-        full_name = run_on_rank_zero(open_repository, options.model_id, options.hub_private_repo)
+        base_model = start_of(run.spec.options.model_name_or_path, run.spec.options.revision)
+        full_name = run_on_rank_zero(reserve_repository, options, run.spec.model_class.__name__, base_model)
         run = replace(run, request=run.request.updated({"hub_model_id": full_name}))
     versions = {name: _version(name) for name in _LIBRARIES}
     record = {"task": run.request.task_spec.name, **run.to_options(), "versions": versions}
@@ -91,10 +93,10 @@ def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | Non
     if is_rank_zero():
         print_summary(trainer, metrics)
         logger.info(f"The model is in {options.output_dir}")
-        _mention_checkpoints(Path(options.output_dir, "checkpoints"))
     trainer.accelerator.wait_for_everyone()
     if options.push_to_hub and is_rank_zero():
-        logger.info(f"Uploaded to {push(options.output_dir, options.model_id, private=options.hub_private_repo)}")
+        address = push(options.output_dir, options.model_id, private=options.hub_private_repo)
+        logger.info(f"Uploaded privately to {address}" if options.hub_private_repo else f"Uploaded to {address}")
     return metrics
 
 
@@ -153,11 +155,6 @@ def _write_card(trainer: Trainer, folder: Path) -> None:
     held_out = not trainer.corpus.sources.validation
     info = CardInfo(request.output.languages or (), request.model.model_name_or_path, held_out)
     write_card(str(folder), request.output.model_id, info)
-
-
-def _mention_checkpoints(folder: Path) -> None:
-    if size := size_of_checkpoints(folder):
-        logger.info(f"{folder} ({size / 1e6:,.1f} MB) is needed only to train for longer. You can delete it.")
 
 
 def _version(library: str) -> str | None:

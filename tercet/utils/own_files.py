@@ -57,8 +57,7 @@ def _unlisted_files(folder: Path) -> list[str]:
     config = _read_json(folder / "config.json")
     if "model_type" in config:
         shards = _read_json(folder / _SHARD_INDEX).get("weight_map", {}).values()
-        parts = (config.get("part_files") or {}).values()
-        names += [*_MODEL, *shards, *parts, *_code_files(folder)]
+        names += [*_MODEL, *shards, *code_files(folder)]
         if _has_run_record(folder):
             names += ["metrics.json", "training_curve.svg"]
     elif "eos_token" in config and (folder / "model.bin").exists():
@@ -72,13 +71,13 @@ def _unlisted_files(folder: Path) -> list[str]:
     return names
 
 
-def _code_files(folder: Path) -> list[str]:
-    """Return the copies of the model's code: `tercet_portable.py`, and all that it imports."""
+def code_files(folder: Path) -> list[str]:
+    """Return the copies of the model's code: `tercet_portable.py`, all that it imports, and the model's parts."""
     names = ["tercet_portable.py"]
     for name in names:  # the list grows as it is read
         imported = re.findall(r"^ *from \.(tercet_\w+) import", _read_text(folder / name), flags=re.MULTILINE)
         names += {f"{module}.py" for module in imported} - set(names)
-    return names
+    return [*names, *(_read_json(folder / "config.json").get("part_files") or {}).values()]
 
 
 def _has_run_record(folder: Path) -> bool:

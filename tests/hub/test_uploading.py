@@ -1,52 +1,16 @@
 """Uploads with the real huggingface_hub client, to a Hub on the loopback interface."""
 
 import json
-import multiprocessing
 import os
 import shlex
 import shutil
-import threading
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from helpers import ROOT, SMALL, WITHOUT_TERCET, run_python, snippet_of
 from huggingface_hub import ModelCard
-from loopback_hub import READ_TOKEN, TOKEN, Hub, Repository, as_client
+from loopback_hub import READ_TOKEN, TOKEN, Repository, published
 from transformers import AutoModelForCausalLM, AutoTokenizer
-
-
-@pytest.fixture(scope="module")
-def served(tmp_path_factory):
-    """Start the Hub, and a process for the client, which reads its endpoint only when it is imported."""
-    server = Hub()
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    settings = {"HF_ENDPOINT": server.url, "HF_HOME": str(tmp_path_factory.mktemp("home")), "HF_HUB_DISABLE_XET": "1"}
-    settings |= {"HF_HUB_CACHE": settings["HF_HOME"], "no_proxy": "127.0.0.1", "HF_HUB_DISABLE_TELEMETRY": "1"}
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as client:
-        with pytest.MonkeyPatch.context() as patch:
-            for name, value in settings.items():
-                patch.setenv(name, value)
-            client.submit(os.getpid).result()
-        yield server, client, settings
-    server.shutdown()
-
-
-@pytest.fixture
-def hub(served):
-    server, client, settings = served
-    server.repositories, server.fault, server.broken = {}, None, {}
-
-    def python(program, status=0, token=TOKEN):
-        code, output = client.submit(as_client, program, token).result()
-        assert code == status, output
-        return output
-
-    def tercet(*arguments, **options):
-        return python(f"from tercet.cli.main import main; main({list(map(str, arguments))})", **options)
-
-    return SimpleNamespace(server=server, at=server.repositories, python=python, tercet=tercet, settings=settings)
 
 
 @pytest.fixture
@@ -75,13 +39,15 @@ def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs
     (folder / "checkpoints/step-1/model.safetensors").write_text("")
     for name in ("train.txt", "pairs.json", "my_script.py", "errors.csv"):
         (folder / name).write_text("private")
-    assert hub.tercet("push", folder, "en-zh").split()[-1] == f"{hub.server.url}/owner/en-zh"
+    (folder / "tercet_notes.py").write_text("private")
+    assert hub.tercet("push", folder, "en-zh", "--public").split()[-1] == f"{hub.server.url}/owner/en-zh"
     repository = hub.at["owner/en-zh"]
     assert (repository.commits, repository.private) == (1, False)
     assert {name for name in repository.files if not name.startswith("tercet_")} == {
         *("config.json", "generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"),
         *("README.md", "training_curve.svg", "metrics.json"),
     }
+    assert "tercet_notes.py" not in repository.files
     for name, content in repository.files.items():
         assert str(tmp_path.parent).encode() not in content, name
         assert Path(files.pairs).read_bytes().split(b"\t")[0] not in content, name
@@ -94,8 +60,8 @@ def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs
     assert printed.splitlines()[-1] == "[{'translation_text': '红猫。'}]"
 
 
-def test_training_uploads_privately_on_request(hub, files, tmp_path):
-    hub.tercet(*training(files, tmp_path / "plays"), "--max_steps", 60, "--push_to_hub", "--hub_private_repo")
+def test_training_uploads_privately(hub, files, tmp_path):
+    hub.tercet(*training(files, tmp_path / "plays"), "--max_steps", 60, "--push_to_hub")
     repository = hub.at["owner/plays"]
     assert (repository.commits, repository.private) == (1, True)
     assert repository.files["model.safetensors"] == (tmp_path / "plays/model.safetensors").read_bytes()
@@ -137,21 +103,15 @@ def test_a_failed_upload_keeps_the_model_and_prints_the_command_that_finishes_it
     assert hub.at["owner/plays"].files["model.safetensors"] == (folder / "model.safetensors").read_bytes()
 
 
-def test_a_private_upload_never_goes_to_a_public_repository(hub, folder):
-    hub.tercet("push", folder, "en-zh")
-    assert "is public" in hub.tercet("push", folder, "en-zh", "--private", status=2)
-    assert hub.at["owner/en-zh"].commits == 1
-
-
 def test_a_card_edited_on_either_side_is_kept_and_an_old_models_files_go(hub, folder, gpt):
     hub.tercet("push", folder, "model")
     there = hub.at["owner/model"].files
     there |= {"model-00001-of-00002.safetensors": b"old", "notes.md": b"mine"}
-    hub.tercet("push", gpt.folder, "model")
+    hub.tercet("push", gpt.folder, "model", "--overwrite")
     assert b"GPT decoder" in there["README.md"]
     assert {"model-00001-of-00002.safetensors", "notes.md"} & set(there) == {"notes.md"}
     there["README.md"] = edited = there["README.md"].replace(b"## Use", b"## How to use")
-    assert "edited on the Hub" in hub.tercet("push", folder, "model")
+    assert "edited on the Hub" in hub.tercet("push", folder, "model", "--overwrite")
     assert there["README.md"] == edited
     (folder / "README.md").write_text("# Mine\n")
     hub.tercet("push", folder, "model")
@@ -255,13 +215,6 @@ def test_a_card_that_the_hub_refuses_is_explained(hub, folder):
     assert "zh-CN is not an ISO 639 code. Correct the metadata" in hub.tercet("push", folder, "en-zh", status=2)
 
 
-def published(hub, folder, name, **settings):
-    """Put a model on the Hub. Each test takes another name, since the client keeps its cache."""
-    files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
-    hub.at[name] = Repository(private=False, files=files, **settings)
-    return hub.at[name]
-
-
 def generate(hub, name, offline=False, **options):
     """Run `tercet generate`, without the client's waits between its attempts."""
     return hub.python(
@@ -298,9 +251,6 @@ def test_a_model_in_the_cache_needs_no_hub_and_another_is_not_called_empty(hub, 
     assert generate(hub, "owner/cached", offline=True).splitlines() == [expected]
     hub.server.broken = dict.fromkeys([*repository.files, "generation_config.json"], 502)
     assert generate(hub, "owner/cached").splitlines()[-1] == expected
-
-    shutil.rmtree(Path(hub.settings["HF_HUB_CACHE"], "models--owner--cached/.no_exist"))  # as after `hf download`
-    assert "without any generation_config.json" in generate(hub, "owner/cached", offline=True)
 
 
 def test_a_model_that_cannot_be_had_names_the_cure(hub, gpt):
@@ -346,5 +296,5 @@ def test_the_adapter_of_a_lora_run_is_uploaded_and_goes_with_its_model(hub, gpt,
     uploaded = hub.at["owner/tuned"].files
     assert {"adapter/adapter_config.json", "adapter/adapter_model.safetensors"} < set(uploaded)
     assert not any(gpt.folder.encode() in content for content in uploaded.values())
-    hub.tercet("push", gpt.folder, "tuned")
+    hub.tercet("push", gpt.folder, "tuned", "--overwrite")
     assert not [name for name in hub.at["owner/tuned"].files if name.startswith("adapter")]

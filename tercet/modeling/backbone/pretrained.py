@@ -1,6 +1,7 @@
 """Defines the base class of every model, which initializes, loads and saves the weights."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any, Self
 
@@ -14,9 +15,12 @@ from ...configuration.base_config import TercetConfig
 from ...configuration.plugins import collect_part_files, run_part_file
 from ...errors import TercetError
 from ...portable import describe_code, write_code
+from ...utils.earlier_versions import check_replaceable, weights_ever_in, with_its_start
+from ...utils.file_modes import follow_umask, is_readable_file
+from ...utils.private_uploads import open_for_saving, open_repository
 from ..layers.position_embeddings import SinusoidalPositions, sinusoids
 from .sentence_files import write_sentence_files
-from .upload_files import complete_upload
+from .upload_files import complete_upload, delete_outdated_files, uploaded_weights
 
 _DOWNLOAD_OPTIONS = ("revision", "subfolder", "cache_dir", "token", "local_files_only")
 
@@ -54,7 +58,12 @@ class TercetPreTrainedModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Self:
         """Load a model as transformers does. With `trust_remote_code=True`, first run the files of its parts."""
-        if kwargs.get("trust_remote_code") and (name := pretrained_model_name_or_path):
+        name = pretrained_model_name_or_path
+        if name and os.path.isdir(name):
+            for weights in Path(name, kwargs.get("subfolder") or "").glob("model*.safetensors"):
+                if re.fullmatch(r"model(-\d+-of-\d+)?", weights.stem):
+                    is_readable_file(weights)
+        if name and kwargs.get("trust_remote_code"):
             options = {key: kwargs[key] for key in _DOWNLOAD_OPTIONS if key in kwargs}
             files = TercetConfig.get_config_dict(name, **options)[0].get("part_files") or {}
             for file in dict.fromkeys(files.values()):
@@ -70,9 +79,48 @@ class TercetPreTrainedModel(PreTrainedModel):
         describe_code(self.config, type(self).__name__)
         part_files, _ = collect_part_files(self.modules())
         self.config.part_files = part_files or None
-        super().save_pretrained(save_directory, *args, **kwargs)
-        if kwargs.get("is_main_process", True):
-            self._write_code(Path(save_directory))
+        folder = Path(save_directory)
+        is_main_process = kwargs.get("is_main_process", True)
+        overwrite = kwargs.pop("overwrite", False)
+        if kwargs.get("push_to_hub") and is_main_process:
+            kwargs = open_for_saving(folder, kwargs)
+            if not overwrite:
+                self._check_replaceable(kwargs["repo_id"], kwargs, os.fspath(folder))
+        before = _weight_files(folder)
+        try:
+            super().save_pretrained(save_directory, *args, **kwargs)
+        finally:  # the upload may fail after the weights are saved
+            if written := _weight_files(folder) - before:
+                follow_umask(folder, [path for path, *_ in written])
+        if is_main_process:
+            self._write_code(folder)
+
+    def push_to_hub(self, repo_id: str, *, private: bool = True, overwrite: bool = False, **options: Any) -> Any:
+        """Upload the model as transformers does, with its code, its tokenizer and its card.
+
+        Args:
+            repo_id: The repository, as NAME or OWNER/NAME. It is created if it does not exist.
+            private: Only False creates a public repository, or uploads to one.
+            overwrite: Whether to replace a model that is not an earlier version of this one.
+            **options: The options of transformers' `push_to_hub`.
+        """
+        repo_id = open_repository(repo_id, private, options.get("token"))
+        if not overwrite:
+            self._check_replaceable(repo_id, options)
+        return super().push_to_hub(repo_id, private=private, **options)
+
+    def _check_replaceable(self, repo_id: str, options: dict[str, Any], *folders: str) -> None:
+        if options.get("create_pr"):  # which replaces nothing until the owner agrees
+            return
+        check_replaceable(
+            repo_id,
+            type(self).__name__,
+            [*folders, *with_its_start(self.name_or_path)],
+            "Choose another name, or pass overwrite=True to replace it.",
+            uploaded=uploaded_weights(self),
+            revision=options.get("revision"),
+            token=options.get("token"),
+        )
 
     def _write_code(self, folder: Path) -> None:
         write_code(folder)
@@ -86,4 +134,14 @@ class TercetPreTrainedModel(PreTrainedModel):
         """Add the code, tokenizer and card to an upload. `push_to_hub` and `save_pretrained` both upload here."""
         self._write_code(Path(working_dir))
         complete_upload(Path(working_dir), self.config, repo_id)
-        return super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
+        commit = super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
+        uploaded_weights(self).update(weights_ever_in(Path(working_dir)))
+        revision = commit.pr_revision or kwargs.get("revision")
+        delete_outdated_files(Path(working_dir), repo_id, revision, kwargs.get("token"))
+        return commit
+
+
+def _weight_files(folder: Path) -> set[tuple[Path, int, int]]:
+    """Return the weight files in a folder, each with what changes when it is written again."""
+    states = {path: path.lstat() for path in folder.glob("model*.safetensors")}
+    return {(path, state.st_ino, state.st_mtime_ns) for path, state in states.items()}

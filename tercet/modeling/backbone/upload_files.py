@@ -6,11 +6,13 @@ import re
 import shutil
 import warnings
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import ModelCard
-from transformers import PreTrainedConfig
+from huggingface_hub import CommitOperationDelete, HfApi, ModelCard
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from ...configuration.heads import saved_head
+from ...utils.earlier_versions import outdated_files
 from ...utils.hub_files import NoSuchModel, find_file
 
 CARD = "README.md"
@@ -62,6 +64,20 @@ def complete_upload(folder: Path, config: PreTrainedConfig, repo_id: str) -> Non
         blank_card = ModelCard.load(card)
         blank_card.data.pipeline_tag = pipeline_tag(config)
         blank_card.save(card)
+
+
+def delete_outdated_files(folder: Path, repo_id: str, revision: str | None, token: Any) -> None:
+    """Delete the files of an earlier model that the upload of `folder` has left. transformers only adds files."""
+    api = HfApi(token=token)
+    outdated = outdated_files(api.list_repo_files(repo_id, revision=revision), lambda name: (folder / name).exists())
+    if outdated:
+        operations = [CommitOperationDelete(name) for name in outdated]
+        api.create_commit(repo_id, operations, revision=revision, commit_message="Delete the earlier model's files")
+
+
+def uploaded_weights(model: PreTrainedModel) -> set[str]:
+    """Return the model object's own record of the weights that it has uploaded, which are its earlier versions."""
+    return vars(model).setdefault("_uploaded_weights", set())
 
 
 def copy_card_if_unchanged(origin: str, folder: Path, repo_id: str) -> bool:
