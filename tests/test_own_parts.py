@@ -15,6 +15,7 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 import tercet
 from tercet.cli.main import main
 from tercet.configuration.plugins import REGISTERED, run_part_file
+from tercet.experiments.study import plan_study
 from tercet.modeling.backbone.weight_init import build_from_weights, build_on_meta, initialize_weights
 
 OVERRIDES = f"{SMALL},attention_pattern=alibi,feed_forward=scaled,position_encoding=ramp,norm_type=scalenorm"
@@ -279,19 +280,73 @@ def test_a_part_that_needs_its_script_to_run_is_not_shipped_and_the_card_says_so
     assert "lacks the code of the model's own parts (`mine`)" in (folder / "README.md").read_text()
 
 
+@pytest.fixture
+def options_with_part(files, tmp_path):
+    """Gives a function that writes run.yaml. Its argument gets the name of a file that leaves a mark when it is run."""
+    part = tmp_path / "part.py"
+    part.write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
+    common = {"task": "gpt", "train_file": files.text, "config_overrides": SMALL, "max_steps": 1, "max_eval_samples": 2}
+
+    def write(more):
+        (tmp_path / "run.yaml").write_text(json.dumps(common | more(str(part))))
+        return tmp_path / "run.yaml"
+
+    return write
+
+
 @pytest.mark.parametrize(
     "command", [["train", "gpt", "--options"], ["compare", "--vary", "dropout=0,0.1", "--seeds", 1]]
 )
-@pytest.mark.parametrize("answer", [None, "y\n", "\n"])
-def test_the_files_that_options_name_are_named_and_at_a_terminal_asked_about(
-    command, answer, files, tmp_path, monkeypatch, capsys
+@pytest.mark.parametrize(("answer", "rank"), [(None, None), ("y\n", None), ("\n", None), ("y\n", "0")])
+def test_the_files_that_options_name_are_run_only_after_a_yes_at_a_terminal(
+    command, answer, rank, options_with_part, tmp_path, monkeypatch, capsys
 ):
-    (tmp_path / "part.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w').close()")
-    options = {"task": "gpt", "parts": [str(tmp_path / "part.py")], "train_file": files.text, "config_overrides": SMALL}
-    (tmp_path / "run.yaml").write_text(json.dumps(options | {"max_steps": 1}))
+    file = options_with_part(lambda part: {"parts": [part]})
     monkeypatch.setattr("sys.stdin", SimpleNamespace(isatty=lambda: bool(answer), readline=lambda: answer))
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
-    with pytest.raises(SystemExit, match="2") if answer == "\n" else nullcontext():
-        main([*map(str, command), str(tmp_path / "run.yaml"), "--output_dir", str(tmp_path / "out")])
+    if rank:
+        monkeypatch.setenv("RANK", rank)
+    agreed = answer == "y\n" and not rank
+    with nullcontext() if agreed else pytest.raises(SystemExit, match="2"):
+        main([*map(str, command), str(file), "--output_dir", str(tmp_path / "out")])
     assert "names Python files to run" in capsys.readouterr().err
-    assert (tmp_path / "ran").exists() == (answer != "\n")
+    assert (tmp_path / "ran").exists() == agreed
+
+
+@pytest.mark.parametrize(
+    "place",
+    [
+        lambda part: {"variants": {"a": {}, "b": {"parts": part}}},
+        lambda part: {"variants": {"a": {}, "parts": {"parts": {part: None}}}},
+        lambda part: {
+            "variants": {"a": {}, "b": {}},
+            "then": {"task": "gpt", "parts": [part], "max_steps": 1, "train_file": part},
+        },
+    ],
+    ids=["variant", "mapping", "then"],
+)
+def test_a_study_runs_only_the_files_that_the_user_names(place, options_with_part, tmp_path, monkeypatch):
+    file = options_with_part(place)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").touch()
+    for named in (None, "mine.py"):
+        with pytest.raises(tercet.TercetError, match=r"Nothing was run\. If you trust them, pass --parts .*part\.py"):
+            tercet.compare(file, output_dir="out", parts=named)
+    assert not (tmp_path / "ran").exists()
+    plan_study(str(file), (), 1, {"output_dir": "out", "parts": "mine.py,./part.py"})
+    assert (tmp_path / "ran").exists()
+
+
+def test_the_parts_that_a_run_has_stored_are_not_run_again_unasked(cli, options_with_part, tmp_path):
+    file, run, mark = options_with_part(lambda part: {"parts": part}), tmp_path / "run", tmp_path / "ran"
+    tercet.train("gpt", options=file, parts=tmp_path / "part.py", output_dir=run, save_steps=1)
+    mark.unlink()
+    with pytest.raises(tercet.TercetError, match="Nothing was run"):
+        tercet.train("gpt", options=run / "run.yaml", output_dir=tmp_path / "again")
+    assert (
+        "Nothing was run"
+        in cli("compare", run, "--vary", "dropout=0,0.1", "--output_dir", tmp_path / "a", status=2).err
+    )
+    cli("plan", run)
+    cli("train", "gpt", "--resume_from_checkpoint", run, "--max_steps", 2, "--output_dir", tmp_path / "resumed")
+    assert not mark.exists()

@@ -12,10 +12,11 @@ from ..data.sources.digest import content_digest
 from ..data.sources.resolve import find_sources
 from ..data.sources.source import Source
 from ..errors import Diverged, TercetError
-from ..options.fields import without_none
-from ..options.values import read_options_file
+from ..options.fields import rules_of, without_none
+from ..options.values import parse_value, read_options_file
+from ..tasks.registry import ALL_OPTIONS
 from ..training.run import train
-from ..utils.files import replacing_file
+from ..utils.files import checksum, replacing_file
 from ..utils.logging import logger
 from ..utils.output_folder import check_output, claim_folder
 from .results import Outcome, write_results
@@ -90,10 +91,15 @@ def _run_once(folder: Path, settings: Settings, start: Path | None = None) -> Ou
     """Train a run, or resume it, unless its result is on disk already."""
     path = folder.with_suffix(".json")
     asked = json.loads(json.dumps(settings, default=_describe_value))
+    contents = _contents(settings)
     if path.exists():
         record = json.loads(path.read_bytes())
         if changed := [name for name in asked | record["asked"] if asked.get(name) != record["asked"].get(name)]:
             raise TercetError(f"{folder} was run with another {changed[0]}. Choose another --output_dir.")
+        if edited := [name for name, digest in record.get("contents", {}).items() if contents.get(name) != digest]:
+            raise TercetError(
+                f"What --{edited[0]} names has changed since {folder} was run. Choose another --output_dir."
+            )
     else:
         options: Settings = {"output_dir": folder, "overwrite_output_dir": True, "model_name_or_path": start} | settings
         if any(folder.glob("checkpoints/step-*")):
@@ -104,9 +110,20 @@ def _run_once(folder: Path, settings: Settings, start: Path | None = None) -> Ou
             logger.warning(str(error))
             record = {"metrics": {}, "diverged": True}
         with replacing_file(path) as new:
-            new.write_text(json.dumps(record | {"asked": asked}))
+            new.write_text(json.dumps(record | {"asked": asked, "contents": contents}))
         shutil.rmtree(folder / "checkpoints", ignore_errors=True)
     return Outcome(settings["seed"], folder, record["metrics"], record.get("diverged", False))
+
+
+def _contents(settings: Settings) -> dict[str, str]:
+    """Hash the data files and the parts of a run. After an edit, its result no longer compares with a new run's."""
+    contents = {}
+    for name, value in without_none(settings).items():
+        if name == "parts":
+            contents[name] = str([checksum(Path(file)) for file in parse_value(ALL_OPTIONS[name], value)])
+        elif name.endswith("_file") and rules_of(ALL_OPTIONS[name]).is_data:
+            contents[name] = content_digest(find_sources(parse_value(ALL_OPTIONS[name], value), Source("")))
+    return contents
 
 
 def _describe_value(value: Any) -> str:

@@ -44,8 +44,11 @@ def plan_study(base: str, vary: Vary, seeds: int | None, given: Settings) -> Stu
             raise TercetError(f"--{name} does not apply to compare, which resumes by itself where it stopped.")
     options_file = given.pop("options", None)
     written = _read_base(base, options_file)
-    confirm_parts(written | ({"parts": None} if "parts" in given else {}), options_file if base in TASKS else base)
     named_variants, written_seeds, then = (written.pop(key, None) for key in ("variants", "seeds", "then"))
+    sections = [*(named_variants.values() if isinstance(named_variants, dict) else ()), then]
+    if "parts" not in given:  # which replace those at the top of the file
+        sections.insert(0, written)
+    confirm_parts(sections, given.get("parts"), options_file if base in TASKS else base)
     if any(name in given for name in LIMITS):
         written = {name: value for name, value in written.items() if name not in LIMITS}
     settings = _apply(written, given)
@@ -63,6 +66,8 @@ def _read_base(base: str, options_file: str | None) -> Settings:
     """Return the settings of a task with an optional file, of a run's folder, or of a file."""
     if base in TASKS:
         return (read_options_file(options_file) if options_file else {}) | {"task": base}
+    if options_file:
+        raise TercetError(f"--options needs a task as the base, and {base} is not one. Give only one of the two files.")
     if not Path(base).exists():
         raise TercetError(f"{base!r} is neither a task ({', '.join(TASKS)}), nor a run's folder or a file.")
     return read_options_file(Path(base, "run.yaml") if Path(base).is_dir() else base)

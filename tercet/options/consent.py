@@ -1,30 +1,37 @@
-"""Tells the user which Python files a file of options is about to run, and asks first if someone is there to answer."""
+"""Keeps a file of options from running Python files that its user has not agreed to."""
 
 import os
+import shlex
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from ..errors import TercetError
-from ..utils.logging import logger
+from .fields import fields_of
+from .groups import ModelOptions
+from .values import parse_value
+
+_PARTS = fields_of(ModelOptions)["parts"]
 
 
-def confirm_parts(values: Mapping[str, Any], options_file: str | os.PathLike[str]) -> None:
-    """Name the `parts` anywhere in `values`, such as in a comparison's variants. At a terminal, wait for a yes."""
-    if not (files := list(dict.fromkeys(_named_parts(values, set())))):
+def confirm_parts(sections: Iterable[Any], named: Any, options_file: str | os.PathLike[str]) -> None:
+    """Refuse the `parts` in a file's `sections`, unless the user has `named` them or agrees at a terminal."""
+    trusted = {Path(file).resolve() for file in _files(named)}
+    written = [file for one in sections if isinstance(one, Mapping) for file in _files(one.get("parts"))]
+    untrusted = [file for file in dict.fromkeys(written) if Path(file).resolve() not in trusted]
+    if not untrusted:
         return
-    logger.warning(f"{options_file} names Python files to run: {', '.join(map(repr, files))}.")
+    notice = f"{options_file} names Python files to run: {', '.join(map(repr, untrusted))}."
     is_terminal = sys.stdin is not None and sys.stdin.isatty() and sys.stderr.isatty()
     if is_terminal and "RANK" not in os.environ:  # the processes of a launch cannot share a keyboard
-        print("Run them? [y/N] ", end="", file=sys.stderr, flush=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise TercetError("Nothing was run. If you trust the files, answer y, or name them with --parts.")
+        print(f"{notice} Run them? [y/N] ", end="", file=sys.stderr, flush=True)
+        if sys.stdin.readline().strip().lower() in ("y", "yes"):
+            return
+    needed = ",".join([*_files(named), *untrusted])
+    flag = f"--parts {shlex.quote(needed)}" if needed.isprintable() else "--parts"
+    raise TercetError(f"{notice} Nothing was run. If you trust them, pass {flag} (in Python, parts=).")
 
 
-def _named_parts(values: Mapping[str, Any], seen: set[int]) -> Iterator[str]:
-    seen.add(id(values))  # YAML can refer to itself
-    for name, value in values.items():
-        if name == "parts" and value:
-            yield from map(str, value) if isinstance(value, list | Mapping) else [str(value)]
-        elif isinstance(value, Mapping) and id(value) not in seen:
-            yield from _named_parts(value, seen)
+def _files(parts: Any) -> list[str]:
+    return parse_value(_PARTS, parts) if parts else []

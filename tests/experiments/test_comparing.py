@@ -1,4 +1,5 @@
 import json
+import shutil
 import statistics
 from xml.etree import ElementTree
 
@@ -127,3 +128,16 @@ def test_mistakes_in_the_second_run_are_found_before_the_first(then, message, tm
     (tmp_path / "study.json").write_text(json.dumps(run | {"task": "gpt", "then": then}))
     with pytest.raises(tercet.TercetError, match=message):
         plan_study(str(tmp_path / "study.json"), ["dropout=0,0.1"], None, {"output_dir": "unused"})
+
+
+@pytest.mark.parametrize("edited", ["train_file", "parts"])
+def test_a_study_does_not_mix_runs_from_before_and_after_an_edit(edited, files, tmp_path, caplog):
+    inputs = {"train_file": shutil.copy(files.text, tmp_path / "text.txt"), "parts": tmp_path / "part.py"}
+    inputs["parts"].touch()
+    options = inputs | {"config_overrides": SMALL, "max_steps": 1, "seeds": 1, "output_dir": tmp_path / "study"}
+    tercet.compare("gpt", "dropout=0,0.1", save_steps=1, **options)
+    assert "You can delete" not in caplog.text  # the study has deleted them itself
+    with inputs[edited].open("a") as file:
+        file.write("# one more line\n")
+    with pytest.raises(tercet.TercetError, match=f"What --{edited} names has changed"):
+        tercet.compare("gpt", "dropout=0,0.1,0.2", save_steps=1, **options)

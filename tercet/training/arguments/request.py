@@ -63,8 +63,8 @@ def parse_request(task: str, keywords: Mapping[str, Any], has_model_object: bool
     if "options" in given:
         path = given.pop("options")
         written = read_options_file(path)
-        if "parts" not in given:
-            confirm_parts({"parts": written.get("parts")}, path)
+        if "parts" not in given:  # which replace the file's
+            confirm_parts([written], None, path)
         given = written | given
         given.pop("task", None)  # a run.yaml names it for its reader
     values = parse_values(given, ALL_OPTIONS)
