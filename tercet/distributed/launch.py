@@ -3,28 +3,35 @@
 import atexit
 import gc
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
-from accelerate.utils import parse_flag_from_env, patch_environment
+from accelerate.utils import patch_environment
 
-from ..errors import TercetError, check_choice
+from ..errors import TercetError
 from ..options.fields import with_defaults
 from ..options.groups import RuntimeOptions
 from ..utils import hardware
 from ..utils.devices import chosen_device, using_device
 from ..utils.logging import logger
 from .collectives import from_rank_zero
+from .launcher_settings import launcher_settings
 from .step_time import seconds_per_block
 
 # The other processes wait while rank 0 tokenizes or evaluates. A process that dies closes its connections at once.
 _TIMEOUT = timedelta(days=7)
+# The parts of Accelerate that would otherwise act on the launcher's settings. tercet applies those settings itself.
+_TURNED_OFF = {
+    "accelerate_use_fsdp": "false",  # on a CPU, it would silently give DDP
+    "accelerate_use_parallelism_config": "false",
+    "accelerate_mixed_precision": "no",  # it would override --precision
+    "accelerate_dynamo_backend": "no",
+}
 
 
 @dataclass(frozen=True)
@@ -36,30 +43,10 @@ class Machine:
     memory: int | None = None  # of one GPU, in bytes
 
 
-def read_launcher_options(given: Collection[str]) -> dict[str, Any]:
-    """Return the options that follow from the settings of `accelerate launch`. `given` names the user's options."""
-    for other in ("DeepSpeed", "Megatron_LM"):
-        if parse_flag_from_env(f"ACCELERATE_USE_{other.upper()}"):
-            raise TercetError(f"tercet does not run under {other}. Launch without it, and shard with --fsdp.")
-    options: dict[str, Any] = {}
-    if "precision" not in given and (precision := os.environ.get("ACCELERATE_MIXED_PRECISION", "no").lower()) != "no":
-        check_choice("mixed precision of the launcher", precision, ("bf16", "fp16"))
-        options["precision"] = precision
-    if not parse_flag_from_env("ACCELERATE_USE_FSDP"):
-        return options
-    logger.info("Sharding with FSDP2, block by block. Of Accelerate's FSDP settings, only checkpointing is used.")
-    if parse_flag_from_env("FSDP_ACTIVATION_CHECKPOINTING") and "gradient_checkpointing" not in given:
-        options["gradient_checkpointing"] = True
-    return options | {"fsdp": True}  # also in place of the `false` in a run.yaml
-
-
 @contextmanager
 def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
-    """Join the processes. Accelerate's FSDP and mixed precision are turned off, since the strategies apply their own.
-
-    On a CPU its FSDP would silently give DDP, and its precision would override --precision.
-    """
-    with patch_environment(accelerate_use_fsdp="false", accelerate_mixed_precision="no"), using_device(runtime.device):
+    """Join the processes, and give their `Accelerator`."""
+    with patch_environment(**_TURNED_OFF), using_device(runtime.device):
         # Processes on a CPU find each other only if they are told that they are on one.
         on_cpu = chosen_device().type == "cpu" and ("WORLD_SIZE" in os.environ or torch.accelerator.is_available())
         handlers = [
@@ -115,9 +102,11 @@ def _check_launch(runtime: RuntimeOptions, accelerator: Accelerator) -> None:
     stages = runtime.pipeline_stages
     if (started := int(os.environ.get("WORLD_SIZE", processes))) != processes:
         raise TercetError(f"{started} processes were started, but they cannot be joined on {accelerator.device.type}.")
-    # An address without a size is all that `accelerate launch --cpu --num_processes 2` leaves of the request.
-    if processes == 1 and "MASTER_ADDR" in os.environ and "WORLD_SIZE" not in os.environ:
-        logger.warning("The launch asked for several processes, but started one. On a CPU: torchrun --nproc_per_node N")
+    if processes == 1 and (asked := launcher_settings().get("num_processes", 1)) > 1:
+        raise TercetError(
+            f"accelerate launch was asked for {asked} processes, but started one. On GPUs, add --multi_gpu. "
+            f"On a CPU, start the run with: torchrun --standalone --nproc_per_node {asked} -m tercet train …"
+        )
     if runtime.fsdp and stages > 1:
         raise TercetError("--fsdp and --pipeline_stages cannot be combined. Choose one.")
     if processes % stages:

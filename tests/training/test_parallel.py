@@ -240,11 +240,11 @@ def test_when_one_process_dies_the_other_ends_and_the_checkpoint_is_whole(cases,
     )
 
 
-def test_a_launch_that_starts_one_process_for_two_says_so(cases, tmp_path):
-    options = cases["bert"][1] | {"output_dir": tmp_path, "max_steps": 1, "fsdp": True}
-    said = run_python(*accelerate_launch("bert", options, "--cpu", free_port())).stderr
-    assert "asked for several processes, but started one" in said
-    assert "--fsdp shards nothing" in said
+def test_a_launch_that_starts_one_process_for_two_is_refused(tmp_path):
+    options = {"train_file": "absent.txt", "output_dir": tmp_path}
+    result = run_python(*accelerate_launch("bert", options, "--cpu", free_port()), check=False)
+    assert result.returncode != 0
+    assert "was asked for 2 processes, but started one" in result.stderr
 
 
 @pytest.mark.parametrize(
