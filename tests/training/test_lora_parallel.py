@@ -36,7 +36,9 @@ def folder(tmp_path_factory):
         base = folder / f"{kind}-base"
         tokenizer = AutoTokenizer.from_pretrained(ROOT / "tests/format_1" / tokenizer_name)
         tokenizer.save_pretrained(base)
-        stock_model(stock, vocab_size=len(tokenizer)).to(torch.bfloat16).save_pretrained(base)
+        # The chat model has another end token than its template, so the rows of that token learn too.
+        ends = {"eos_token_id": tokenizer.eos_token_id + 1, "tie_word_embeddings": True} if kind == "chat" else {}
+        stock_model(stock, vocab_size=len(tokenizer), **ends).to(torch.bfloat16).save_pretrained(base)
         rows = write_lines(folder / f"{kind}.jsonl", map(row, TEXTS))
         options = EXACT | more | {"model_name_or_path": str(base), "train_file": rows}
         tercet.train(task, output_dir=folder / kind, **options)

@@ -69,11 +69,25 @@ class ChatTask(Task[Dialogue]):
         return ModelNeeds(CAUSAL_LM, default_length=512)
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Dialogue]:
-        if tokenizer.eos_token is None:
-            raise TercetError("This tokenizer has no end token, which a dialogue needs to close a turn.")
-        tokenizer = copy.copy(tokenizer)
-        tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
-        return ChatProcessor(self.options, tokenizer, config, max_length)
+        return ChatProcessor(self.options, _with_template(tokenizer), config, max_length)
+
+    def untrained_tokens(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]:
+        """Return the chat template's control tokens, if it closes a reply with another token than the model's end."""
+        tokenizer = _with_template(tokenizer)
+        known = tokenizer.eos_token_id if config.eos_token_id is None else config.eos_token_id
+        end_ids = {known} if isinstance(known, int) else set(known)
+        if end_of_turn_id(tokenizer) in end_ids:
+            return []
+        used = {token_id for sequence in encode_dialogue(tokenizer, TWO_EXCHANGES) for token_id in sequence.ids}
+        return sorted(used.intersection(tokenizer.added_tokens_decoder) - end_ids)
+
+
+def _with_template(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    if tokenizer.eos_token is None:
+        raise TercetError("This tokenizer has no end token, which a dialogue needs to close a turn.")
+    tokenizer = copy.copy(tokenizer)
+    tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
+    return tokenizer
 
 
 class ChatProcessor(NextTokenProcessor[Dialogue]):

@@ -35,18 +35,30 @@ _TASK_TYPES = {
 }
 
 
-def write_adapter(folder: Path, lora: Lora, weights: Mapping[str, Tensor], model: PreTrainedModel, base: str) -> None:
+def write_adapter(
+    folder: Path,
+    lora: Lora,
+    weights: Mapping[str, Tensor],
+    token_rows: Mapping[str, Tensor],
+    model: PreTrainedModel,
+    base: str,
+) -> None:
     """Write the adapter into a subfolder of `folder`. `base` is a folder, a Hub name, or "" for a model object."""
     tied = {name: weights[origin] for name, origin in model.all_tied_weights_keys.items() if origin in weights}
     own = {name.removeprefix("model."): weight.detach().cpu() for name, weight in {**weights, **tied}.items()}
     receiver, sources = _receiver(model, base)
     tensors: dict[str, Tensor] = {}
     ranks: dict[str, int] = {}
+    tokens: dict[str, list[int]] = {}  # by layer
+    own_rows = {name.removeprefix("model."): rows.cpu() for name, rows in token_rows.items()}
     for name, our_names in sources.items():
         layer = name.rpartition(".")[0]
         pieces = [piece.removeprefix("model.") for piece in our_names]
         if pieces and all(piece in own for piece in pieces):
             tensors[name] = torch.cat([own[piece] for piece in pieces])
+        elif pieces and pieces[0] in own_rows and name not in receiver.all_tied_weights_keys:
+            tensors[f"{layer}.token_adapter.trainable_tokens_delta"] = own_rows[pieces[0]]  # PEFT stores whole rows
+            tokens[layer] = list(lora.token_ids)
         elif any(_adapter_name(piece, "A") in own for piece in pieces):
             rows = [len(model.get_parameter(_our_name(model, piece))) for piece in pieces]
             tensors[f"{layer}.lora_A.weight"], tensors[f"{layer}.lora_B.weight"] = _join(own, pieces, rows)
@@ -65,6 +77,7 @@ def write_adapter(folder: Path, lora: Lora, weights: Mapping[str, Tensor], model
         task_type=_TASK_TYPES.get(heads.head_of(type(model)).suffix),
         base_model_name_or_path=name if is_on_hub else None,
         revision=revision,
+        trainable_token_indices=tokens or None,
         inference_mode=True,
     )
     config.target_modules = list(ranks)  # PEFT has made it a set, whose order changes from run to run

@@ -13,6 +13,7 @@ from ...architectures.stored_model import StoredModel
 from ...errors import TercetError
 from ...kernels.lora import ADAPTER, FrozenLinear, FusedLoraLinear, use_frozen_linears
 from ...modeling.backbone.block import Block
+from .token_rows import add_rows
 
 ALL_LINEAR = "all-linear"  # PEFT's word for every linear layer of the blocks
 _DEFAULT_ALPHA = 32  # as in TRL
@@ -24,6 +25,7 @@ class Lora:
     alpha: int
     targets: tuple[str, ...]  # the ends of the names of the layers that get an adapter
     trained_whole: frozenset[str] = frozenset()  # the weights that learn without an adapter, such as a new head
+    token_ids: tuple[int, ...] = ()  # the tokens whose rows learn in the frozen embedding and output layer
 
     @classmethod
     def for_model(cls, model: PreTrainedModel, rank: int, alpha: int | None, targets: Sequence[str] | None) -> "Lora":
@@ -53,6 +55,8 @@ class Lora:
         for name in learning:
             model.get_parameter(name).requires_grad_(True)
         use_frozen_linears(_blocks(model))
+        if self.token_ids:
+            add_rows(model, self.token_ids)
         return model
 
     def weights_of(self, model: PreTrainedModel) -> dict[str, Tensor]:

@@ -1,9 +1,10 @@
 """Builds and saves the model of a LoRA run."""
 
 import copy
+import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Protocol, Self, runtime_checkable
 
 import torch
 from safetensors import safe_open
@@ -22,6 +23,14 @@ from .adapter_folder import write_adapter
 from .adapters import Lora, merge_adapters, weights_to_train_whole
 from .base_model import checksum_of, dtype_of, open_base_model, put_half_matrices, without_half_matrices
 from .shared_tokens import share_tokens
+from .token_rows import merge_rows
+
+
+@runtime_checkable
+class MarksTurns(Protocol):
+    """A task whose examples hold control tokens that a pretrained model may never have learnt."""
+
+    def untrained_tokens(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]: ...
 
 
 @dataclass(frozen=True)
@@ -31,9 +40,17 @@ class LoraSpec(ModelSpec):
     base_checksum: int
     shares_tokens: bool  # not in compiled blocks, which would be compiled again for each batch
     adapter: dict[str, Tensor] = field(default_factory=dict)  # the trained weights, once the model is merged
+    rows: dict[str, Tensor] = field(default_factory=dict)  # the same for the rows of `lora.token_ids`
 
     @classmethod
-    def of(cls, spec: ModelSpec, adds_tokens: bool, is_compiled: bool) -> Self:
+    def of(
+        cls,
+        spec: ModelSpec,
+        adds_tokens: bool,
+        is_compiled: bool,
+        task: object,
+        tokenizer: PreTrainedTokenizerBase | None,
+    ) -> Self:
         """Open the base model and choose the adapters. Refuses to resume on a base model that has changed."""
         options = spec.options
         assert options.lora_r
@@ -46,6 +63,15 @@ class LoraSpec(ModelSpec):
         empty = build_on_meta(spec.model_class, config)
         lora = Lora.for_model(empty, options.lora_r, options.lora_alpha, options.lora_target_modules)
         lora = replace(lora, trained_whole=weights_to_train_whole(empty, base, adds_tokens))
+        if spec.start.is_checkpoint:
+            token_ids = json.loads(_metadata(Path(str(spec.start.location))).get("token_ids", "[]"))
+            lora = replace(lora, token_ids=tuple(token_ids))
+        elif (
+            isinstance(task, MarksTurns)
+            and tokenizer is not None
+            and "model.embed_tokens.weight" not in lora.trained_whole
+        ):
+            lora = replace(lora, token_ids=tuple(task.untrained_tokens(tokenizer, base.config)))
         options = replace(options, lora_alpha=lora.alpha)
         shared: dict[str, Any] = vars(spec) | {"options": options}
         return cls(**shared, lora=lora, base=base, base_checksum=checksum, shares_tokens=not is_compiled)
@@ -88,7 +114,8 @@ class LoraSpec(ModelSpec):
 
     def save_checkpoint(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
         """Save all but the frozen weights, of which only a checksum is kept."""
-        save_file(self.changing_weights(model), folder / TRAINED_WEIGHTS, {"base": str(self.base_checksum)})
+        metadata = {"base": str(self.base_checksum), "token_ids": json.dumps(self.lora.token_ids)}
+        save_file(self.changing_weights(model), folder / TRAINED_WEIGHTS, metadata)
         model.config.save_pretrained(folder)
         if model.can_generate():
             model.generation_config.save_pretrained(folder)
@@ -100,8 +127,9 @@ class LoraSpec(ModelSpec):
 
     def finish(self, model: PreTrainedModel) -> Self:
         adapter = {name: weight.detach() for name, weight in self.changing_weights(model).items()}
+        rows = merge_rows(model)
         merge_adapters(model, dtype_of(self.base))
-        return replace(self, adapter=adapter)
+        return replace(self, adapter=adapter, rows=rows)
 
     @property
     def rounds_weights(self) -> bool:
@@ -118,13 +146,18 @@ class LoraSpec(ModelSpec):
         finally:
             for weight, value in values.items():
                 weight.data = value
-        write_adapter(folder, self.lora, self.adapter, model, "" if self.start.objects.model else self.base.name)
+        base = "" if self.start.objects.model else self.base.name
+        write_adapter(folder, self.lora, self.adapter, self.rows, model, base)
 
 
 def _check_base_model(checkpoint: Path, base: StoredModel, checksum: int) -> None:
+    if _metadata(checkpoint)["base"] != str(checksum):
+        raise TercetError(
+            f"The weights of {base.name} are not those that {checkpoint} was trained on. "
+            "A LoRA checkpoint holds only the adapters, so give that same model as --model_name_or_path."
+        )
+
+
+def _metadata(checkpoint: Path) -> dict[str, str]:
     with safe_open(checkpoint / TRAINED_WEIGHTS, "pt") as file:
-        if file.metadata()["base"] != str(checksum):
-            raise TercetError(
-                f"The weights of {base.name} are not those that {checkpoint} was trained on. "
-                "A LoRA checkpoint holds only the adapters, so give that same model as --model_name_or_path."
-            )
+        return file.metadata()
