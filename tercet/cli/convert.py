@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--sample_file",
         metavar="FILE",
-        help="Texts on which an int8 ONNX graph or a GGUF file is compared with the model: one to a line, or in a "
+        help="Texts on which rounded weights are compared with the model: one to a line, or in a "
         "table's column `text`. Default: a few built-in sentences.",
     )
     parser.add_argument(
@@ -39,8 +39,8 @@ def run(source: str, destination: str, sample_file: str | None, **options: Any) 
 
     folder = convert(source, destination, sample_texts=_read_texts(sample_file) if sample_file else None, **options)
     is_rounded = options["quantization"] or options["to"] == "gguf"
-    when = "Before its weights were rounded, it gave" if is_rounded else "It gives"
-    logger.info(f"The model for {options['to']} is in {folder}. {when} the same outputs as {source} on a sample.")
+    outputs = "nearly the same outputs" if is_rounded else "the same outputs"
+    logger.info(f"The model for {options['to']} is in {folder}. It gives {outputs} as {source} on a sample.")
 
 
 def _read_texts(path: str) -> list[str]:

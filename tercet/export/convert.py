@@ -53,8 +53,8 @@ def convert(
         quantization: `int8` for `ctranslate2` or `onnx`, and `q8_0` for `gguf`. Default: f16 for `gguf`, else fp32.
         overwrite_output_dir: Whether to write into a folder that is not empty, or to replace a GGUF file.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
-        sample_texts: The texts on which an int8 ONNX graph or a GGUF file is compared with the model. The result is
-            logged. Default: a few built-in sentences.
+        sample_texts: The texts on which rounded weights are compared with the model. A result whose predictions
+            moved too far is refused. Default: a few built-in sentences.
 
     Returns:
         The path of `output_dir`.
@@ -88,10 +88,8 @@ def _make_exporter(to: str, quantization: str | None, sample_texts: Sequence[str
         if quantization not in TARGETS[to].quantizations:
             raise TercetError(f"--quantization needs --to {' or '.join(targets_with(quantization))}.")
     if sample_texts is not None:
-        if to != "gguf" and (to != "onnx" or quantization is None):
-            raise TercetError(
-                "A sample (--sample_file, sample_texts) needs --to onnx and --quantization, or --to gguf."
-            )
+        if to != "gguf" and quantization is None:
+            raise TercetError("A sample (--sample_file, sample_texts) needs --quantization, or --to gguf.")
         sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
         if not sample_texts:
             raise TercetError("The sample (--sample_file, sample_texts) holds no text.")

@@ -1,10 +1,13 @@
-"""Rounds the weights of an ONNX graph to int8, and reports how far the predictions moved."""
+"""Rounds the weights of an ONNX graph to int8, in the first way that leaves the predictions near the model's."""
 
 import copy
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,52 +15,91 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration import heads
 from ..tokenization.as_text import AS_TEXT
+from ..tokenization.boundaries import has_han
 from ..utils.logging import logger, progress_bar
+from .onnx_movement import movement_of
+from .rounding import Movement, accept_or_refuse
 from .verify import SAMPLE_SENTENCES, sample_batch
 
 Graph = Callable[[dict[str, Tensor]], list[Tensor]]
 
-_PREDICTIONS = {heads.MASKED_LM: "tokens", heads.PRETRAINING: "tokens", heads.QUESTION_ANSWERING: "starts and ends"}
+_BLOCK = 32  # this many weights, or activations, share one scale
 
 
 def quantize_graph(
     path: Path, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, texts: Sequence[str] | None
 ) -> None:
-    """Replace the fp32 graph of `model` at `path` by an int8 graph, and log how the two differ on `texts`."""
+    """Replace the fp32 graph of `model` at `path` by an int8 graph, if the two nearly agree on `texts`."""
+    sample, inputs = _sample_inputs(model, tokenizer, texts)
     with TemporaryDirectory(dir=path.parent) as folder:
         int8_path = Path(folder, path.name)
-        _write_int8(path, int8_path)
-        logger.info(_compare(path, int8_path, model, tokenizer, texts))
+
+        def rounded_by(write: Callable[[Any, Path], None]) -> Movement:
+            with _quiet_quantizer():
+                write(_load_graph(path), int8_path)
+            fp32, int8 = _open_graph(path), _open_graph(int8_path)
+            batches = progress_bar(inputs, desc="Comparing", terminal_only=True)
+            movement = movement_of(model, ((fp32(batch), int8(batch)) for batch in batches))
+            return replace(movement, details=f"on {sample}, {movement.details}")
+
+        movement = rounded_by(_write_by_channel)
+        if not movement.is_small:
+            logger.info(f"The usual int8 moves a prediction by {movement.mean:.1%}. Rounding in small blocks instead.")
+            movement = rounded_by(_write_in_blocks)
+        accept_or_refuse(movement, "int8")
         path.with_name(f"{path.name}.data").unlink(missing_ok=True)  # holds the weights of a graph of over 2 GB
         int8_path.replace(path)
 
 
-def _compare(
-    path: Path,
-    int8_path: Path,
-    model: PreTrainedModel,
-    tokenizer: PreTrainedTokenizerBase | None,
-    texts: Sequence[str] | None,
-) -> str:
-    """Run both graphs on the sample, and return a sentence on how they differ."""
-    sample, inputs = _sample_inputs(model, tokenizer, texts)
-    fp32 = _open_graph(path)
-    int8 = _open_graph(int8_path)
-    outputs = ((fp32(batch), int8(batch)) for batch in progress_bar(inputs, desc="Comparing", terminal_only=True))
-    return f"int8 against fp32, on {sample}: {_describe_change(model, outputs)}."
-
-
-def _write_int8(path: Path, int8_path: Path) -> None:
+def _load_graph(path: Path) -> Any:
     import onnx
-    from onnxruntime.quantization import quantize_dynamic
 
     graph = onnx.load(path)
     del graph.graph.value_info[:]  # the quantizer transposes some weights, and would trip over their recorded shapes
-    # The quantizer logs through the root logger. Without a handler there, Python would set up the program's logging.
+    return graph
+
+
+def _write_by_channel(graph: Any, path: Path) -> None:
+    """Give each column of weights a scale. When the graph runs, all activations of a layer share one scale."""
+    from onnxruntime.quantization import quantize_dynamic
+
+    quantize_dynamic(graph, path, per_channel=True, reduce_range=True)  # 8 bits can overflow without VNNI
+
+
+def _write_in_blocks(graph: Any, path: Path) -> None:
+    """Give each block of weights and of activations a scale, so that a few huge values cannot erase the others."""
+    from onnxruntime.quantization.matmul_nbits_quantizer import DefaultWeightOnlyQuantConfig, MatMulNBitsQuantizer
+
+    settings = DefaultWeightOnlyQuantConfig(block_size=_BLOCK, is_symmetric=True, accuracy_level=4, bits=8)
+    quantizer = MatMulNBitsQuantizer(graph, bits=8, algo_config=settings)
+    quantizer.process()
+    _round_embeddings(quantizer.model.model.graph)
+    quantizer.model.save_model_to_file(str(path))
+
+
+def _round_embeddings(graph: Any) -> None:
+    """Store each table of embeddings in int8, with a scale for each row. The runtime restores it when it loads."""
+    from onnx import TensorProto, helper, numpy_helper
+
+    tables = {node.input[0] for node in graph.node if node.op_type == "Gather"}
+    for stored in list(graph.initializer):
+        if (name := stored.name) not in tables or stored.data_type != TensorProto.FLOAT or len(stored.dims) != 2:
+            continue
+        table = numpy_helper.to_array(stored)
+        scales = abs(table).max(axis=1, keepdims=True).clip(min=1e-12) / 127
+        stored.CopyFrom(numpy_helper.from_array((table / scales).round().astype("int8"), f"{name}.int8"))
+        graph.initializer.append(numpy_helper.from_array(scales, f"{name}.scales"))
+        graph.node.insert(0, helper.make_node("Cast", [f"{name}.int8"], [f"{name}.float"], to=TensorProto.FLOAT))
+        graph.node.insert(1, helper.make_node("Mul", [f"{name}.float", f"{name}.scales"], [name]))
+
+
+@contextmanager
+def _quiet_quantizer() -> Iterator[None]:
+    """Keep the quantizer from setting up the program's logging, which it does if the root logger has no handler."""
     handler = logging.NullHandler()
     logging.getLogger().addHandler(handler)
     try:
-        quantize_dynamic(graph, int8_path, per_channel=True, reduce_range=True)  # 8 bits can overflow without VNNI
+        yield
     finally:
         logging.getLogger().removeHandler(handler)
 
@@ -74,10 +116,16 @@ def _sample_inputs(
     tokenizer = copy.deepcopy(tokenizer)  # a tokenizer remembers its truncation, and would be saved with it
     length = model.config.input_length
     options = {"truncation": True, "max_length": length, "return_attention_mask": True, "return_tensors": "pt"}
-    inputs = [dict(tokenizer(text, **options, **AS_TEXT)) for text in texts or SAMPLE_SENTENCES]
+    has_questions = heads.head_of(type(model)) is heads.QUESTION_ANSWERING
+    rows = [(_question_about(text), text) if has_questions else (text,) for text in texts or SAMPLE_SENTENCES]
+    inputs = [dict(tokenizer(*row, **options, **AS_TEXT)) for row in rows]
     if texts is None:
         return f"{len(inputs)} built-in English and Chinese sentences (for your own, pass --sample_file)", inputs
     return f"your {len(inputs):,} texts, each up to {length} tokens", inputs
+
+
+def _question_about(text: str) -> str:
+    return "发生了什么？" if has_han(text) else "What happened?"
 
 
 def _open_graph(path: Path) -> Graph:
@@ -91,32 +139,3 @@ def _open_graph(path: Path) -> Graph:
         return [torch.from_numpy(output[0]) for output in session.run(None, feed)]
 
     return run
-
-
-def _describe_change(model: PreTrainedModel, outputs: Iterable[tuple[list[Tensor], list[Tensor]]]) -> str:
-    """Say how far the predictions moved. `outputs` holds the fp32 and the int8 outputs for each text."""
-    head = heads.head_of(type(model))
-    problem = heads.problem_type_of(model.config) if head is heads.SEQUENCE_CLASSIFICATION else None
-    if head is heads.BASE:
-        cosine = min(float(torch.cosine_similarity(old[0].mean(0), new[0].mean(0), dim=0)) for old, new in outputs)
-        return f"the lowest cosine between a text's two mean vectors is {cosine:.4f}"
-    if problem == heads.REGRESSION:
-        change = max(float((old[0] - new[0]).abs().max()) for old, new in outputs)
-        return f"the largest change in a predicted value is {change:.3g}"
-
-    def probabilities(logits: list[Tensor]) -> Tensor:
-        if problem == heads.MULTI_LABEL:  # each label is a choice between no and yes
-            return torch.stack([1 - logits[0].sigmoid(), logits[0].sigmoid()], dim=-1)
-        return (torch.stack(logits) if head is heads.QUESTION_ANSWERING else logits[0]).softmax(-1)
-
-    agreements: list[bool] = []
-    change = 0.0
-    for old, new in outputs:
-        before = probabilities(old)
-        after = probabilities(new)
-        agreements += (before.argmax(-1) == after.argmax(-1)).flatten().tolist()
-        change = max(change, float((before - after).abs().max()))
-    return (
-        f"{sum(agreements):,} of {len(agreements):,} predicted {_PREDICTIONS.get(head, 'labels')} are the same "
-        f"({sum(agreements) / len(agreements):.1%}), and the largest change in a probability is {change:.3f}"
-    )

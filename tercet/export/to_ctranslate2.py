@@ -1,5 +1,6 @@
 """Writes a seq2seq model or a GPT for CTranslate2, by filling that library's description of a Transformer."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,13 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError, require_extra
 from ..modeling.layers.position_embeddings import LearnedPositions
+from ..tokenization.as_text import AS_TEXT
 from .exporter import Exporter, save_stock_tokenizer
-from .verify import check_same, sample_batch
+from .rounding import MAX_TOKEN_MOVEMENT, Movement, accept_or_refuse
+from .verify import SAMPLE_SENTENCES, check_same, sample_batch
 
+_SAMPLE_TEXTS = 64  # at most, on which the rounding is measured
+_SAMPLE_OUTPUT = 16  # tokens for each text
 _ACTIVATIONS = {"relu": "RELU", "relu2": "RELU", "gelu": "GELU", "gelu_new": "GELUTanh", "silu": "SWISH"}
 
 
@@ -25,22 +30,32 @@ class CTranslate2Exporter(Exporter):
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
         save_stock_tokenizer(tokenizer, folder, segments=False)
-        write_ctranslate2(model, tokenizer, folder, self.quantization)
+        write_ctranslate2(model, tokenizer, folder, self.quantization, self.sample_texts)
 
 
 def write_ctranslate2(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path, quantization: str | None = None
+    model: PreTrainedModel,
+    tokenizer: PreTrainedTokenizerBase,
+    folder: Path,
+    quantization: str | None = None,
+    sample_texts: Sequence[str] | None = None,
 ) -> None:
     """Write the CTranslate2 model into `folder`.
 
     It is first written and checked in fp32, so that the rounding of `quantization` cannot hide a wrong conversion.
+    The rounded model is then compared with that one on `sample_texts`, by default some built-in sentences.
     """
     _check_supported(model)
     tokens = vocabulary(model, tokenizer)
     _save(model, tokens, folder, quantization=None)
     _verify(model, tokens, folder)
     if quantization:
+        texts = (sample_texts or SAMPLE_SENTENCES)[:_SAMPLE_TEXTS]
+        ids = (tokenizer(text, **AS_TEXT)["input_ids"][: model.config.input_length] for text in texts)
+        sample = [[tokens[index] for index in row] for row in ids if row]
+        exact = _open(model, folder)
         _save(model, tokens, folder, quantization)
+        accept_or_refuse(_movement(model, exact, _open(model, folder), sample), quantization)
 
 
 def vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[str]:
@@ -192,20 +207,46 @@ def _fill_norm(spec: Any, norm: nn.LayerNorm | nn.RMSNorm) -> None:
         spec.beta = torch.zeros_like(spec.gamma) if norm.bias is None else _cpu_float(norm.bias)
 
 
+def _open(model: PreTrainedModel, folder: Path) -> Any:
+    import ctranslate2
+
+    return (ctranslate2.Translator if model.config.is_encoder_decoder else ctranslate2.Generator)(str(folder))
+
+
+def _movement(model: PreTrainedModel, exact: Any, rounded: Any, sample: list[list[str]]) -> Movement:
+    """Let the exact model write on from each text, and compare the probabilities that both give to its tokens."""
+    length = min(_SAMPLE_OUTPUT, model.config.max_position_embeddings // 2)
+    if model.config.is_encoder_decoder:
+        written = [
+            result.hypotheses[0] for result in exact.translate_batch(sample, beam_size=1, max_decoding_length=length)
+        ]
+        scores = [[one.log_probs for one in runner.score_batch(sample, written)] for runner in (exact, rounded)]
+    else:
+        prompts = [text[:length] for text in sample]
+        results = (
+            exact.generate_batch([prompt], max_length=length, min_length=length, include_prompt_in_result=False)
+            for prompt in prompts
+        )
+        texts = [prompt + result.sequences[0] for prompt, (result,) in zip(prompts, results, strict=True)]
+        scores = [[one.log_probs[-length:] for one in runner.score_batch(texts)] for runner in (exact, rounded)]
+    before, after = (torch.tensor([score for text in side for score in text]).exp() for side in scores)
+    changes = (before - after).abs()
+    details = f"the probabilities of {len(changes):,} tokens that the model writes change by up to {changes.max():.3f}"
+    return Movement.of(changes, MAX_TOKEN_MOVEMENT, details)
+
+
 @torch.no_grad()
 def _verify(model: PreTrainedModel, tokens: list[str], folder: Path) -> None:
     """Check that the model and CTranslate2 give the same log-probability to each token of a sample."""
-    import ctranslate2
-
     ids = sample_batch(model)["input_ids"][:1]
     text = [tokens[index] for index in ids[0].tolist()]
     if model.config.is_encoder_decoder:
         logits = model(ids, labels=ids).logits
         targets = ids
-        (scored,) = ctranslate2.Translator(str(folder)).score_batch([text], [text])
+        (scored,) = _open(model, folder).score_batch([text], [text])
     else:
         logits = model(ids).logits[:, :-1]
         targets = ids[:, 1:]
-        (scored,) = ctranslate2.Generator(str(folder)).score_batch([text])
+        (scored,) = _open(model, folder).score_batch([text])
     expected = logits.log_softmax(-1).gather(2, targets[..., None]).flatten()
     check_same("CTranslate2", torch.tensor(scored.log_probs[: len(expected)]), expected)

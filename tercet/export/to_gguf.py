@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import CAUSAL_LM, head_of
 from ..errors import TercetError, require_extra
-from ..utils.files import backup_path, replacing_file
+from ..utils.files import replacing_file, replacing_output
 from ..utils.logging import logger
 from ..utils.output_folder import check_output
 from .exporter import Exporter
@@ -20,6 +20,7 @@ from .llama_cpp.architectures import Metadata, find_architecture, model_metadata
 from .llama_cpp.modelfile import modelfile_text, render_chat
 from .llama_cpp.reference_model import ReferenceModel
 from .llama_cpp.vocabulary import reference_tokenizer, special_token_metadata, vocabulary_metadata
+from .rounding import MAX_TOKEN_MOVEMENT, Movement, accept_or_refuse, total_variation
 from .verify import SAMPLE_SENTENCES, check_same
 
 _SAMPLE_TOKENS = 256  # the model is run on this many tokens of the sample
@@ -48,12 +49,9 @@ class GgufExporter(Exporter):
     def staging(self, destination: Path, overwrite: bool) -> Iterator[Path]:
         """Give a path for the GGUF file. An earlier Modelfile with other contents is kept, since users edit theirs."""
         modelfile = _modelfile_of(destination)
-        with replacing_file(modelfile) as new_modelfile, replacing_file(destination) as new:
+        with replacing_output(modelfile) as new_modelfile, replacing_file(destination) as new:
             yield new
             shutil.copyfile(_modelfile_of(new), new_modelfile)
-            if modelfile.exists() and modelfile.read_bytes() != new_modelfile.read_bytes():
-                backup = shutil.copyfile(modelfile, backup_path(modelfile))
-                logger.warning(f"The earlier {modelfile} is kept as {backup.name}.")
         logger.info(f"Its Modelfile for Ollama is {modelfile}.")
 
     def check(self, model: PreTrainedModel) -> None:
@@ -142,13 +140,15 @@ def _check_logits(
     rounded: Mapping[str, Tensor],
     number_format: str,
 ) -> None:
-    """Check that the `exact` tensors give the model's logits, and log how far the `rounded` tensors move them."""
+    """Check that the `exact` tensors give the model's logits, and that the `rounded` tensors move them little."""
     expected = model(ids, use_cache=False).logits
     check_same("llama.cpp", ReferenceModel(metadata, exact).logits(ids), expected)
     found = ReferenceModel(metadata, rounded).logits(ids)
     same = int((found.argmax(-1) == expected.argmax(-1)).sum())
     change = (found.softmax(-1) - expected.softmax(-1)).abs().max()
-    logger.info(
-        f"With weights in {number_format}, the most likely next token stays the same at {same} of {ids.numel()} "
-        f"positions of the sample. The largest change in a probability is {change:.4f}."
+    details = (
+        f"the most likely next token stays the same at {same} of {ids.numel()} positions of the sample. "
+        f"The largest change in a probability is {change:.4f}"
     )
+    changes = total_variation(expected[0].softmax(-1), found[0].softmax(-1))
+    accept_or_refuse(Movement.of(changes, MAX_TOKEN_MOVEMENT, details), number_format)

@@ -228,7 +228,7 @@ def test_the_tokenizer_beside_an_onnx_graph_returns_the_inputs_of_the_graph(bert
         ({"to": "ctranslate2", "quantization": "int3"}, "Unknown quantization 'int3'"),
         ({"to": "transformers", "quantization": "int8"}, "--quantization needs --to ctranslate2 or onnx"),
         ({"to": "onnx", "quantization": "q8_0"}, "--quantization needs --to gguf"),
-        ({"to": "onnx", "sample_texts": ["red"]}, "needs --to onnx and --quantization"),
+        ({"to": "onnx", "sample_texts": ["red"]}, "needs --quantization, or --to gguf"),
         ({"to": "onnx", "quantization": "int8", "sample_texts": []}, "holds no text"),
         ({"to": "ctranslate2"}, "pass its tokenizer too"),
     ],

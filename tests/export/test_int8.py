@@ -1,4 +1,4 @@
-"""An int8 ONNX graph is smaller, and the report says how far its predictions moved."""
+"""A model with rounded weights is smaller, and is written only if its predictions stay near those of its source."""
 
 import logging
 
@@ -6,11 +6,12 @@ import onnxruntime
 import pytest
 import torch
 import transformers as hf
-from helpers import ROOT, sentences, small_model, write_lines
+from gguf_models import own_tokenizer
+from helpers import ROOT, padded_batch, sentences, small_model, write_lines
 from stock_models import stock_model
 
 import tercet
-from tercet.export.onnx_int8 import _describe_change
+from tercet.export.onnx_movement import movement_of
 
 
 @pytest.mark.slow
@@ -60,4 +61,73 @@ def test_the_report_gives_the_true_change_and_the_tokenizer_fits_the_graph(cli, 
 def test_each_head_is_compared_by_what_it_predicts(kind, fields, before, after, message):
     model = small_model("bert", getattr(tercet, f"TercetBert{kind}"), **fields)
     outputs = [(list(torch.tensor(before).float()), list(torch.tensor(after).float()))]
-    assert message in _describe_change(model, outputs)
+    assert message in movement_of(model, outputs).details
+
+
+def movement(kind, before, after, **fields):
+    """Return the movement between two lists that have a graph's first output for each text."""
+    model = small_model("bert", getattr(tercet, f"TercetBert{kind}"), **fields)
+    pairs = zip(torch.tensor(before).float(), torch.tensor(after).float(), strict=True)
+    return movement_of(model, [([old], [new]) for old, new in pairs])
+
+
+def test_close_decisions_may_tip_and_sure_ones_may_not():
+    kind = "ForSequenceClassification"
+    assert movement(kind, [[0, 0.05]] * 16, [[0.05, 0]] * 16).mean == pytest.approx(0.025, abs=1e-4)
+    assert movement(kind, [[0, 9]] * 16, [[9, 0]] + [[0, 9]] * 15).is_small
+    assert not movement(kind, [[0, 9]] * 16, [[9, 0]] * 2 + [[0, 9]] * 14).is_small
+    assert not movement(kind, [[0, 9]] * 16, [[0, float("nan")]] + [[0, 9]] * 15).is_small
+
+
+def test_a_tagger_that_loses_its_few_entities_has_moved_too_far():
+    outside, entity = [9, 0], [0, 9]
+    assert not movement("ForTokenClassification", [[entity] * 3 + [outside] * 200], [[outside] * 203]).is_small
+    assert movement("ForTokenClassification", [[outside] * 9], [[outside] * 9]).is_small
+
+
+def test_vectors_are_held_to_the_distance_between_texts():
+    assert movement("Model", [[[1, 0]], [[0, 1]]], [[[1, 0.1]], [[0.1, 1]]]).is_small
+    assert not movement("Model", [[[1, 0]], [[1, 0.1]]], [[[1, 0.1]], [[1, 0]]]).is_small
+
+
+def sensitive_model(family, kind=None, neurons=slice(0, None, 32)):
+    """Return a model in which some neurons are huge, and their outgoing weights tiny."""
+    shape = {"hidden_size": 64, "intermediate_size": 512, "vocab_size": len(own_tokenizer())}
+    parts = {"hidden_act": "gelu_new" if family == "gpt" else "relu", "tie_word_embeddings": False}
+    model = small_model(family, kind, **shape, **parts).requires_grad_(False)
+    for layer in model.modules():
+        if hasattr(layer, "up_proj"):
+            layer.up_proj.weight[neurons] *= 2**12
+            layer.up_proj.bias[neurons] *= 2**12
+            layer.down_proj.weight[:, neurons] /= 2**12
+    if hasattr(model, "lm_head"):
+        model.lm_head.weight *= 10  # so that the model is sure of its tokens
+    return model
+
+
+@pytest.mark.slow
+def test_a_graph_that_the_usual_rounding_breaks_is_rounded_in_blocks(tmp_path, caplog):
+    model = sensitive_model("bert", tercet.TercetBertModel, neurons=slice(32))
+    folder = tercet.convert(model, tmp_path / "out", to="onnx", quantization="int8", tokenizer=own_tokenizer())
+    assert "Rounding in small blocks" in caplog.text
+    assert (folder / "model.onnx").stat().st_size < 0.5 * 4 * model.num_parameters()
+    batch = padded_batch("bert", lengths=(9, 9))
+    session = onnxruntime.InferenceSession(folder / "model.onnx")
+    found = session.run(None, {name: values.numpy() for name, values in batch.items()})[0]
+    assert torch.cosine_similarity(torch.from_numpy(found), model(**batch)[0], dim=-1).min() > 0.98
+
+
+@pytest.mark.parametrize(
+    ("family", "kind", "to", "quantization", "name"),
+    [
+        pytest.param("bert", tercet.TercetBertModel, "onnx", "int8", "out", marks=pytest.mark.slow),
+        ("gpt", None, "ctranslate2", "int8", "out"),
+        ("seq2seq", None, "ctranslate2", "int8", "out"),
+        ("gpt", None, "gguf", "q8_0", "out.gguf"),
+    ],
+)
+def test_a_model_that_rounding_breaks_is_not_written(family, kind, to, quantization, name, tmp_path):
+    model = sensitive_model(family, kind)
+    with pytest.raises(tercet.TercetError, match=r"moves by .*%, and the limit is .*Leave out --quantization"):
+        tercet.convert(model, tmp_path / name, to=to, quantization=quantization, tokenizer=own_tokenizer())
+    assert not list(tmp_path.iterdir())
