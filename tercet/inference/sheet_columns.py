@@ -146,7 +146,7 @@ def _add_cells(row: Element, number: int, first_column: int, values: Sequence[An
     row.attrib.pop("spans", None)  # a hint at the columns in use
     cells = dict(cells_of(row))
     for column, value in filled.items():
-        cell = _as_cell(row, value)
+        cell = _as_cell(row, f"{get_column_letter(column)}{number}", value)
         # The style of an empty cell might show a number as a date.
         old_style = cells[column].get("s") if column in cells and cell.get("t") else None
         if own_style := style or old_style:
@@ -159,9 +159,9 @@ def _add_cells(row: Element, number: int, first_column: int, values: Sequence[An
     row[:] = [*(cells[column] for column in sorted(cells)), *others]
 
 
-def _as_cell(row: Element, value: Any) -> Element:
+def _as_cell(row: Element, address: str, value: Any) -> Element:
     """Return a new cell. A text is an inline string, which is never run as a formula."""
-    cell = row.makeelement(_tag(row, "c"))
+    cell = row.makeelement(_tag(row, "c"), r=address)
     if isinstance(value, bool):
         cell.set("t", "b")
         etree.SubElement(cell, _tag(row, "v")).text = str(int(value))

@@ -5,12 +5,15 @@ The parts of the archive are copied as they are, since a library that loads and 
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, ZipFile, is_zipfile
+from typing import IO
+from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
 
 from lxml import etree
 from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundaries
@@ -58,7 +61,7 @@ class UsersSheet:
         self, path: Path, header_row: int | None, last_row: int, names: Sequence[str], values: Iterable[NumberedValues]
     ) -> None:
         """Write the workbook with the new columns to the right of all that the table's rows hold."""
-        with ZipFile(self.path) as old, ZipFile(path, "w") as new:
+        with self._opened() as old:
             with old.open(self.part) as xml:
                 survey = survey_sheet(xml, header_row)
             frame = survey.frame
@@ -81,22 +84,24 @@ class UsersSheet:
                     values = _without_totals(values, table)
             header = [(header_row, names)] if header_row else []
             styles = {header_row: survey.header_style} if header_row else {}
-
-            for member in old.infolist():
-                if member.filename in changes and changes[member.filename] is None:
-                    continue
-                described = copy(member)
-                described.compress_type = ZIP_DEFLATED
-                with old.open(member) as original, new.open(described, "w") as written:
-                    if member.filename == self.part:
-                        write_sheet(original, written, frame, first, chain(header, values), styles)
-                    elif member.filename in changes:
-                        root = changes[member.filename]
-                        written.write(etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True))
-                    else:
-                        shutil.copyfileobj(original, written)
+            rows = chain(header, values)
+            _copy_archive(
+                old, path, changes, self.part, lambda xml, new: write_sheet(xml, new, frame, first, rows, styles)
+            )
         places = [f"{name} in column {get_column_letter(number)}" for number, name in enumerate(names, start=first)]
         logger.info(f"Sheet {self.name!r} has {', '.join(places)}.")
+
+    @contextmanager
+    def _opened(self) -> Iterator[ZipFile]:
+        """Open the workbook. A part that was not needed to read the sheet may turn out to be damaged."""
+        try:
+            with ZipFile(self.path) as archive:
+                yield archive
+        except (BadZipFile, zlib.error, etree.XMLSyntaxError) as error:
+            raise TercetError(
+                f"Cannot copy {self.path}, which is damaged: {str(error).rstrip('.')}. "
+                "Open it and save it again, or give --output a .csv or .jsonl file."
+            ) from error
 
     def _table_parts(self, archive: ZipFile, frame: Element) -> list[str]:
         return [referred_part(archive, self.part, one) for one in frame.iterfind("{*}tableParts/{*}tablePart")]
@@ -136,6 +141,25 @@ class UsersSheet:
             relationships.remove(relationship)
         types[:] = [one for one in types if not one.get("PartName") or "vbaProject" not in one.get("ContentType")]
         return changes | {relationships_of(WORKBOOK): relationships}
+
+
+def _copy_archive(
+    old: ZipFile, path: Path, changes: Changes, sheet: str, write_sheet_part: Callable[[IO[bytes], IO[bytes]], None]
+) -> None:
+    with ZipFile(path, "w") as new:
+        for member in old.infolist():
+            if member.filename in changes and changes[member.filename] is None:
+                continue
+            described = copy(member)
+            described.compress_type = ZIP_DEFLATED
+            with old.open(member) as original, new.open(described, "w") as written:
+                if member.filename == sheet:
+                    write_sheet_part(original, written)
+                elif member.filename in changes:
+                    root = changes[member.filename]
+                    written.write(etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True))
+                else:
+                    shutil.copyfileobj(original, written)
 
 
 def _ends_before(element: Element, header_row: int | None, column: int) -> bool:

@@ -89,7 +89,7 @@ def test_everything_in_the_workbook_stays(tmp_path):
     old, new = parts_of(path), parts_of(output)
     assert list(new) == list(old)
     assert [name for name in old if new[name] != old[name]] == [SHEET]
-    without_new_cells = re.sub(rb'<c [^>]*r="[EF]\d".*?</c>', b"", new[SHEET])
+    without_new_cells = re.sub(rb'<c r="[EF]\d".*?</c>', b"", new[SHEET])
     assert without_new_cells[without_new_cells.index(b"<worksheet") :] == old[SHEET].replace(b"<v></v>", b"<v/>")
     assert [row[2:6] for row in values(output)[1:]] == [
         ["twice", "note", *NAMES],
@@ -136,6 +136,13 @@ def test_a_sheet_without_room_is_refused(tmp_path):
     with pytest.raises(tercet.TercetError, match="in use up to column XFD"):
         extend(saved(book, tmp_path / "a.xlsx"))
     assert not (tmp_path / "out.xlsx").exists()
+
+
+def test_a_damaged_part_is_reported(tmp_path):
+    path = saved(small_book(), tmp_path / "a.xlsx", lambda parts: parts.update({"xl/media/a.png": b"an image"}))
+    path.write_bytes(path.read_bytes().replace(b"an image", b"a damage"))
+    with pytest.raises(tercet.TercetError, match=r"a\.xlsx, which is damaged"):
+        extend(path)
 
 
 def test_hidden_columns_and_empty_cells_with_a_style_show_the_results(tmp_path):

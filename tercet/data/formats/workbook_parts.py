@@ -37,11 +37,12 @@ def referred_part(archive: ZipFile, part: str, reference: Element) -> str:
 
 
 def sheet_part(archive: ZipFile, name: str) -> str | None:
-    """Return the part that holds the sheet of this name. Returns None if the archive is another kind of workbook."""
-    if WORKBOOK not in archive.namelist():
+    """Return the part that holds the sheet of this name. Returns None if the archive is laid out in another way."""
+    if not {WORKBOOK, relationships_of(WORKBOOK)} <= set(archive.namelist()):
         return None
     sheets = parse_part(archive, WORKBOOK).iterfind("{*}sheets/{*}sheet")
-    return next((referred_part(archive, WORKBOOK, sheet) for sheet in sheets if sheet.get("name") == name), None)
+    part = next((referred_part(archive, WORKBOOK, sheet) for sheet in sheets if sheet.get("name") == name), None)
+    return part if part in archive.namelist() else None
 
 
 class SheetRows:
