@@ -29,7 +29,8 @@ def normalized_if_published(
 
 def _is_from_tercet(model: ModelArgument) -> bool:
     origin = origin_of(model)
-    is_name = isinstance(model, str | os.PathLike)
-    model_type = read_settings(origin)["model_type"] if is_name else model.config.model_type
+    model_type = (
+        read_settings(origin)["model_type"] if isinstance(model, str | os.PathLike) else model.config.model_type
+    )
     is_converted = bool(origin) and Path(origin, FILE_LIST).is_file()
     return model_type in OUR_CONFIGS or is_converted

@@ -50,8 +50,8 @@ def with_normalization(tokenizer: PreTrainedTokenizerBase, lowercase: bool) -> P
     if lowercase and not first.lowercase:
         first.strip_accents = bool(first.strip_accents)  # if this stayed None, lower-casing would also strip accents
         first.lowercase = True
-    current = tokenizer.backend_tokenizer.normalizer
-    steps = [first, *(list(current)[1:] if isinstance(current, normalizers.Sequence) else ())]
+    current: Any = tokenizer.backend_tokenizer.normalizer
+    steps = [first] if isinstance(current, normalizers.BertNormalizer) else [first, *list(current)[1:]]
     replacements = _replacements(normalizers.Sequence(steps), tokenizer.get_vocab())
     if not replacements and first.lowercase == original.lowercase:
         return tokenizer

@@ -5,7 +5,7 @@ import json
 from guide_runner import FULL, Download, Guide
 
 ORIGIN = "https://raw.githubusercontent.com/UniversalNER/UNER_Chinese-GSDSIMP/1f0307599dece7b83f4cba90ce9b63ef37a7b162"
-SENTENCE = "李明去年从北京大学毕业，现在住在杭州。"
+SENTENCE = "李明去年离开北京，现在住在杭州。"
 
 
 def check(run):
@@ -15,7 +15,7 @@ def check(run):
     assert all(entity["word"] == SENTENCE[entity["start"] : entity["end"]] for entity in entities)
     if FULL:
         assert metrics["f1"] > 0.7 > 0.2 > metrics["baselines"]["lookup"]["f1"]
-        assert [entity["word"] for entity in entities] == ["李明", "北京大学", "杭州"]
+        assert [entity["word"] for entity in entities] == ["李明", "北京", "杭州"]
         assert "PER 王芳\nLOC 上海\nORG 联合国" in run.output_of("pipeline(")
 
 

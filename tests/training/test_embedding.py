@@ -92,6 +92,7 @@ def test_lists_of_positives_and_negatives_lose_no_text(tmp_path):
         ([(a, b, ("red", "blue")[score % 2]) for a, b, score in SCORED], {}, "does not say how similar"),
         ([(a, b, 1) for a, b, _ in SCORED], {}, "Every pair has the score 1"),
         ([*SCORED, ("A text.", "文本。", "high")], {}, "line 201: the score 'high' is not a number"),
+        ([(a, ENGLISH[0], 4 - len({*a.split()} & {*ENGLISH[0].split()})) for a in ENGLISH], {}, "have lower scores"),
         (SCORED, {"fsdp": True}, "--fsdp does not apply to embed"),
         (SCORED, {"pipeline_stages": 2}, "--pipeline_stages does not apply to embed"),
     ],
@@ -252,12 +253,12 @@ def test_a_new_model_learns_what_tfidf_cannot_see(data, tmp_path, kind, metric):
     assert tercet.evaluate(tmp_path, data[kind])[metric] > 0.7
 
 
-def test_a_run_that_damages_its_starting_model_says_so(data, tmp_path):
+def test_a_run_that_damages_its_starting_model_delivers_the_start(data, tmp_path):
     files = dict.fromkeys(("train_file", "validation_file"), data["scored pairs"])
     start = tercet.train("embed", output_dir=tmp_path / "start", max_steps=60, **files, **TINY)
     assert set(start["baselines"]) == {"tfidf"}
     options = {"model_name_or_path": tmp_path / "start", "max_steps": 3, "learning_rate": 0.5, "precision": "fp32"}
     damaged = tercet.train("embed", output_dir=tmp_path / "damaged", **files, **options)
     assert damaged["baselines"]["start"]["spearman"] == pytest.approx(start["spearman"], abs=1e-4)
-    assert damaged["verdict"].startswith("The model does not beat the starting model (spearman")
-    assert damaged["verdict"].endswith("or lower --learning_rate.")
+    assert_same_weights(tmp_path / "start", tmp_path / "damaged", 0)
+    assert damaged["warning"].startswith("Training did not beat the starting model")

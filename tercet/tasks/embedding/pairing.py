@@ -52,5 +52,5 @@ def pair_by_cropping(table: Table, before: int, after: int, generator: np.random
 def _table_of_pairs(ids: np.ndarray, text_lengths: np.ndarray, singles: Table) -> Table:
     """Make the table of the pairs. Both texts of a pair have the key and the prompt of their row in `singles`."""
     lengths = text_lengths.reshape(-1, 2)
-    shared = {name: np.asarray(singles[name]).repeat(2, axis=1) for name in ("keys", "unpooled") if name in singles}
+    shared: Table = {name: np.asarray(singles[name]).repeat(2, 1) for name in ("keys", "unpooled") if name in singles}
     return {"input_ids": Ragged.from_lengths(ids, lengths.sum(1)), "lengths": lengths, **shared}
