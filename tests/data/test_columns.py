@@ -111,10 +111,7 @@ def random_table(generator, folder, wanted):
     path = folder / f"a.{generator.choice(['csv', 'tsv', 'txt'])}"
     encoding = generator.choice(["utf-8", "utf-8-sig", "utf-16", "gb18030"])
     quoting = generator.choice([csv.QUOTE_MINIMAL, csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-    write_csv(path, [*header, *zip(*columns, strict=True)], generator.choice(",;\t"), encoding, quoting=quoting)
-    # Two Chinese words among English sentences are too few to tell their encoding.
-    has_chinese_text = any(column[0] in CHINESE for column in wanted)
-    return Source(str(path), encoding=None if has_chinese_text or encoding != "gb18030" else encoding)
+    return write_csv(path, [*header, *zip(*columns, strict=True)], generator.choice(",;\t"), encoding, quoting=quoting)
 
 
 @pytest.mark.parametrize("task", ["classify", "seq2seq"])
@@ -127,13 +124,13 @@ def test_random_tables_give_the_same_records_or_a_refusal(task, tmp_path):
         if task == "classify":
             texts = generator.choice([english, chinese])
             labels = generator.choice([["good", "bad"], ["0", "1"], ["好评", "差评"]]) * 13
-            source = random_table(generator, tmp_path, generator.choice([[texts, labels], [labels, texts]]))
+            path = random_table(generator, tmp_path, generator.choice([[texts, labels], [labels, texts]]))
             expected = [((text,), label) for text, label in zip(texts, labels, strict=True)]
         else:
-            source = random_table(generator, tmp_path, [english, chinese])
+            path = random_table(generator, tmp_path, [english, chinese])
             expected = list(zip(english, chinese, strict=True))
         try:
-            records = [record[:2] for record in (read_labelled if task == "classify" else read_pairs)(source)]
+            records = [record[:2] for record in (read_labelled if task == "classify" else read_pairs)(Source(path))]
         except tercet.TercetError as error:
             assert re.search("--columns|--header|--encoding|--delimiter", str(error))
             refused += 1

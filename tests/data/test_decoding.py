@@ -87,6 +87,13 @@ def test_a_line_that_ends_inside_a_character_is_reported_or_skipped(encoding, co
     assert read(tmp_path / "a.txt", content, skip_bad_rows=True, **given) == lines
 
 
+@pytest.mark.parametrize("labels", [("好评", "差评"), ("是", "否")])
+def test_chinese_labels_among_english_texts_are_not_garbled(labels, tmp_path):
+    content = "".join(f"The room was number {number}.,{labels[number % 2]}\n" for number in range(40)).encode("gbk")
+    with pytest.raises(TercetError, match="Name the encoding"):
+        read(tmp_path / "a.txt", content)
+
+
 def test_one_broken_byte_in_a_file_of_one_long_line_is_reported(tmp_path):
     half = "Das Mädchen grüßt. ".encode() * 50
     with pytest.raises(TercetError, match="line 1: this is not UTF-8"):

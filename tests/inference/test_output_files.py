@@ -140,16 +140,16 @@ def test_the_other_tasks_add_their_own_columns(task, rows, new_columns, tmp_path
     assert len(written) == len(rows) + (8 if task == "forecast" else 0)
 
 
-def test_validation_rows_that_were_trained_on_are_pointed_out_and_scored_apart(cli, tmp_path):
+def test_validation_rows_that_were_trained_on_are_left_out_and_counted(cli, tmp_path):
     training = write_csv(tmp_path / "a.csv", [row[2:] for row in ROWS])
     unseen = [["a cat sits on the mat.", "cat"], ["a dog lies in the sun.", "dog"]]
     validation = write_csv(tmp_path / "b.csv", [*(row[2:] for row in ROWS[:8]), *unseen])
     flags = "--output_dir", tmp_path / "model", "--config_overrides", SMALL, "--max_steps", 20
     run = cli("train", "classify", "--train_file", training, "--validation_file", validation, *flags)
-    assert "8 of the 10 validation examples are in the training data" in run.err
+    assert "Skipped 8: validation examples that are in the training data too" in run.err
     alone = tercet.evaluate(tmp_path / "model", write_csv(tmp_path / "c.csv", unseen))
-    apart = json.loads(run.out)["without_overlap"]
-    assert (apart["examples"], apart["accuracy"]) == (2, alone["accuracy"])
+    metrics = json.loads(run.out)
+    assert (metrics["validation_examples"], metrics["accuracy"]) == (2, alone["accuracy"])
 
 
 def test_skipped_dialogues_are_no_training_examples(tmp_path):

@@ -18,6 +18,8 @@ _ASCII = bytes(range(128))
 _SAMPLE_BYTES = 128
 _SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){%d}\S*|.*" % _SAMPLE_BYTES, re.DOTALL)
 _MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text
+# chardet takes English with Chinese labels for plain English, in which no word consists of such bytes.
+_NO_ENGLISH_WORD = re.compile(rb"[\xa1-\xff]{4}|\B[\xb0-\xff][\xa1-\xff]\B")
 _SEARCH_BYTES = 2**22  # how far the search for such lines goes
 
 
@@ -68,7 +70,8 @@ def detect_encoding(lines: list[bytes], source: Source, first_number: int) -> st
         compat_names=False,
         no_match_encoding=None,
     )
-    if not found["encoding"] or found["confidence"] < _MIN_CONFIDENCE:
+    would_garble = found["encoding"] != "utf-8" and found["language"] == "en" and _NO_ENGLISH_WORD.search(sample[0])
+    if not found["encoding"] or found["confidence"] < _MIN_CONFIDENCE or would_garble:
         broken = next((index for index, line in enumerate(lines) if line.decode(errors="ignore").encode() != line), 0)
         raise TercetError(
             f"{source}, line {first_number + broken}: this is not UTF-8. The encoding cannot be detected, or a "
