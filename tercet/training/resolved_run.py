@@ -1,9 +1,9 @@
 """A run with every option chosen, and all that is built before its first step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from ..configuration.heads import CAUSAL_LM, SEQ2SEQ_LM, SEQUENCE_CLASSIFICATION, head_of
+from ..configuration.heads import BASE, CAUSAL_LM, SEQ2SEQ_LM, SEQUENCE_CLASSIFICATION, head_of
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.scan import CorpusScan
 from ..distributed.ddp import StrategySettings
@@ -81,7 +81,14 @@ def model_facts(request: RunRequest, spec: ModelSpec) -> ModelFacts:
     may_freeze = may_freeze_layers(request, spec) and request.runtime.pipeline_stages == 1
     labels_whole_texts = head_of(spec.model_class) is SEQUENCE_CLASSIFICATION
     uses_lora = bool(request.model.lora_r)
-    return ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze, labels_whole_texts, uses_lora)
+    facts = ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze, labels_whole_texts, uses_lora)
+    return replace(facts, is_trained_embedder=_is_trained_embedder(spec))
+
+
+def _is_trained_embedder(spec: ModelSpec) -> bool:
+    """Return whether the run trains the vectors of a model that has learnt to embed texts, with all its layers."""
+    has_pooling = bool(getattr(spec.start.config, "sentence_pooling", None))
+    return has_pooling and head_of(spec.model_class) is BASE and not spec.options.keep_layers
 
 
 def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters: int) -> None:

@@ -91,6 +91,13 @@ def test_a_head_keeps_its_rows_when_the_labels_come_in_another_order(as_object, 
     close(weights_of(tmp_path / "run")["classifier.weight"], rows[[1, 2, 0]])
 
 
+def test_named_labels_keep_the_numbers_that_they_have_in_the_file(tmp_path):
+    rows = [row | {"label": int(row["label"] == "cat")} for row in ROWS]
+    options = {"label_names": "other,cat", "config_overrides": SMALL, "max_steps": 1}
+    tercet.train("classify", train_file=rows, output_dir=tmp_path, **options)
+    assert labels_of(tmp_path) == ["other", "cat"]
+
+
 def test_a_continued_tagger_keeps_the_types_that_the_new_data_lacks(bert, tmp_path):
     both = [{"tokens": words, "tags": ["B-COLOUR", "B-ANIMAL", "O", "O"]} for words in sentences(200)]
     options = {"learning_rate": 3e-3, "max_steps": 30, "model_name_or_path": bert.folder}

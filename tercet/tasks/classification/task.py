@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from transformers import PreTrainedTokenizerBase
@@ -16,11 +16,12 @@ from ...data.formats.cells import as_number
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...modeling.flops import FORWARD_SHARE, TokenFlops
+from ...options.groups import ModelOptions
 from ...utils.logging import logger
 from ..base import EarlierModel, ModelNeeds, Processor, Task, label_fields, one_line
 from ..known_labels import knows_most, label_names_of
 from ..public_models import PublicModel, Start, starts_for_encoding, starts_for_tuning
-from . import FINE_TUNE, FROZEN, HEAD_FIRST, SPEC
+from . import FINE_TUNE, FROZEN, HEAD_FIRST, SPEC, ClassificationOptions
 from .fitted_head import LINEAR_HEAD
 from .labels import guess_problem_type, label_key, labels_of, merge_spellings, sort_labels, split_label, value_of
 from .prediction import LONG_TEXTS_FIELD
@@ -36,9 +37,16 @@ _READ_LENGTH = 256  # a model that was trained on short crops still gains from r
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
 
 
+@dataclass(frozen=True)
 class ClassificationTask(Task[Labelled]):
     spec = SPEC
     record_type = Labelled
+
+    given_names: Sequence[str] = ()  # from --label_names
+
+    @classmethod
+    def from_data(cls, options: ClassificationOptions, sources: RunSources, model_options: ModelOptions) -> Self:
+        return cls(options, sources.first[0].label_names if sources.first else ())
 
     def read(self, source: Source, targets: Source | None) -> Iterator[Labelled]:
         return read_labelled(source)
@@ -161,6 +169,8 @@ class ClassificationTask(Task[Labelled]):
     def describe(self, records: Sequence[Labelled]) -> ModelNeeds:
         problem_type = self.options.problem_type
         names = _label_names(records, problem_type)
+        places = {label_key(name): place for place, name in enumerate(self.given_names)}
+        names.sort(key=lambda name: places.get(label_key(name), len(places)))
         if self.earlier:  # its labels keep their numbers, also those that the data lacks
             known = {label_key(name): name for name in label_names_of(self.earlier.config)}
             names = [*known.values(), *(name for name in names if label_key(name) not in known)]

@@ -72,6 +72,7 @@ class ModelFacts:
     labels_whole_texts: bool = False  # whether an example has one target, and not one for each token
     uses_lora: bool = False
     scores_every_token: bool = False  # whether each position goes through an output layer over the vocabulary
+    is_trained_embedder: bool = False
 
 
 def choose_hyperparameters(
@@ -181,9 +182,12 @@ def _fine_tuning(
     wanted_steps = 400 if model.may_freeze else 200
     batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, tokens / wanted_steps)))
     rate = 5e-5 * max(1, 768 / config.hidden_size)
+    if model.is_trained_embedder:  # at the usual rate, it forgets more than a few thousand examples teach
+        rate = 2e-5 * max(1, 384 / config.hidden_size)
     if model.uses_lora:
         rate *= _LORA_RATE_FACTOR
-    elif model.may_freeze and budget < math.inf:  # an encoder that gets few steps, or has few layers, needs larger ones
+    elif model.may_freeze and budget < math.inf and not model.is_trained_embedder:
+        # An encoder that gets few steps, or has few layers, needs larger ones.
         steps = tokens / (options.batch_tokens or batch_tokens)
         factor = math.sqrt(3000 / steps * max(1, 12 / config.num_hidden_layers))
         # A classifier's batch holds only a few labels, and with much larger steps it does not settle.
