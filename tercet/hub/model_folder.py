@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..modeling.backbone.upload_files import CARD
-from ..utils.earlier_versions import EARLIER_WEIGHTS, weights_ever_in
 from ..utils.logging import logger
 from ..utils.output_folder import replacing
 from .model_card import is_edited
@@ -28,15 +27,7 @@ def replacing_model(folder: Path) -> Iterator[Path]:
     if card.is_file() and is_edited(card.read_text("utf-8", errors="replace")):
         with replacing(folder, keep=[CARD], in_the_way=_LOADED_WITH_A_MODEL) as new:
             yield new
-            _note_earlier_weights(folder, new)
         logger.warning(f"{card} has been edited, and stays as it is. It may show the results of an earlier model.")
     else:
         with replacing(folder, also_own=[CARD], in_the_way=_LOADED_WITH_A_MODEL) as new:
             yield new
-            _note_earlier_weights(folder, new)
-
-
-def _note_earlier_weights(folder: Path, new: Path) -> None:
-    """Record the weights that are about to be replaced, so that an upload can know its own earlier versions."""
-    if hashes := weights_ever_in(folder):
-        (new / EARLIER_WEIGHTS).write_text("".join(f"{one}\n" for one in sorted(hashes)))

@@ -19,7 +19,7 @@ from ..hub.model_card import CardInfo, write_card
 from ..hub.model_folder import replacing_model
 from ..hub.upload import check_access, push, reserve_repository
 from ..options.groups import OutputOptions
-from ..utils.earlier_versions import start_of
+from ..utils.earlier_versions import note_earlier_weights, start_of
 from ..utils.files import write_texts
 from ..utils.logging import is_rank_zero, logger
 from ..utils.output_folder import check_output, claim_folder
@@ -120,6 +120,7 @@ def _save_result(
     def save_model(folder: Path) -> None:
         spec.save(model, trainer.tokenizer, folder)
         copy_records(output_dir, folder)
+        note_earlier_weights(Path(output_dir), folder)
 
     try:
         metrics, judgements = final_report(trainer, model, parameters, resumed)

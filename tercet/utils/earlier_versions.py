@@ -20,7 +20,7 @@ from huggingface_hub.hf_api import RepoFile
 from ..errors import TercetError
 from .hub_files import split_revision
 
-EARLIER_WEIGHTS = ".tercet_earlier_weights"  # in a model's folder: the hashes of the weights that it held before
+_EARLIER_WEIGHTS = ".tercet_earlier_weights"  # in a model's folder: the hashes of the weights that it held before
 WEIGHT_FILES = ("model.safetensors", "model-*.safetensors")
 _ANY_WEIGHTS = ("*.safetensors", "*.bin", "*.h5", "*.msgpack", "*.ot", "*.onnx", "*.gguf", "*.pt", "*.pth", "*.ckpt")
 # Some library would load each of these with a new model, or in its place.
@@ -51,8 +51,14 @@ def weights_ever_in(folder: Path) -> set[str]:
     """Return the hashes of the weights that a folder holds, and of those that it held before."""
     hashes = {_hash(path) for pattern in WEIGHT_FILES for path in folder.glob(pattern) if path.is_file()}
     with suppress(OSError):
-        hashes.update((folder / EARLIER_WEIGHTS).read_text("utf-8", errors="replace").split())
+        hashes.update((folder / _EARLIER_WEIGHTS).read_text("utf-8", errors="replace").split())
     return hashes
+
+
+def note_earlier_weights(folder: Path, new: Path) -> None:
+    """Record in `new` the weights of the `folder` that it is about to replace."""
+    if hashes := weights_ever_in(folder):
+        (new / _EARLIER_WEIGHTS).write_text("".join(f"{one}\n" for one in sorted(hashes)))
 
 
 def with_its_start(origin: str) -> list[str]:

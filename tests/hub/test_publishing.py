@@ -168,7 +168,7 @@ def test_no_upload_holds_a_row_of_the_data_or_a_local_path(kind, hub, tmp_path):
     start = "translation" if task == "seq2seq" else "chat" if task == "gpt" else "fill-mask"
     base = shutil.copytree(STORED / start, tmp_path / "private-base")
     flags = "--model_name_or_path", base, "--max_steps", 2, "--max_seq_length", 40, "--output_dir", tmp_path / "model"
-    hub.tercet("train", task, "--train_file", file, *flags, "--push_to_hub")
+    hub.tercet("train", task, "--train_file", file, *flags, "--add_tokens", "Who,?", "--push_to_hub")
     for name, content in hub.at["owner/model"].files.items():
         for secret in (str(tmp_path), "private-file", "private-base", *TEXTS):
             assert secret.encode() not in content, (name, secret)
