@@ -110,6 +110,8 @@ def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     fetch_tokenizer(pinned)
     location, revision = split_revision(pinned)
     config, tokenizer_config = (read_json_file(pinned, file) or {} for file in ("config.json", "tokenizer_config.json"))
+    if not config and (settings := find_file(pinned, "tokenizer_config.json")):
+        location = str(settings.parent)  # by its Hub name, transformers would insist on a config.json
     is_borrowed = is_generator_with_bert_tokenizer(pinned, config, tokenizer_config)
     kind = BertTokenizer if is_borrowed else AutoTokenizer
     try:
