@@ -102,7 +102,8 @@ def _check_launch(runtime: RuntimeOptions, accelerator: Accelerator) -> None:
     stages = runtime.pipeline_stages
     if (started := int(os.environ.get("WORLD_SIZE", processes))) != processes:
         raise TercetError(f"{started} processes were started, but they cannot be joined on {accelerator.device.type}.")
-    if processes == 1 and (asked := launcher_settings().get("num_processes", 1)) > 1:
+    settings = launcher_settings() if processes == 1 else {}
+    if (asked := max(settings.get("num_processes", 1), settings.get("num_machines", 1))) > 1:
         raise TercetError(
             f"accelerate launch was asked for {asked} processes, but started one. On GPUs, add --multi_gpu. "
             f"On a CPU, start the run with: torchrun --standalone --nproc_per_node {asked} -m tercet train …"

@@ -19,9 +19,10 @@ _OTHER_PARALLELISM = {"TP": "tensor", "CP": "context", "SP": "sequence"}
 
 def read_launcher_options(given: Mapping[str, Any]) -> dict[str, Any]:
     """Return the options that follow from the launcher's settings. The user's options, `given`, come first."""
-    _refuse_unsupported()
+    settings = launcher_settings()
+    _refuse_unsupported(settings)
     options = {}
-    for name, value in parse_values(_asked_options(), fields_of(*SHARED_GROUPS)).items():
+    for name, value in parse_values(_asked_options(settings), fields_of(*SHARED_GROUPS)).items():
         if name not in given:
             options[name] = value
         elif given[name] != value:
@@ -32,9 +33,8 @@ def read_launcher_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return options | {"fsdp": True}  # also in place of the `false` in a run.yaml
 
 
-def _asked_options() -> dict[str, Any]:
+def _asked_options(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Return what the launcher asks for under the names of tercet's options. None stands for nothing."""
-    settings = launcher_settings()
     steps = settings.get("gradient_accumulation_steps", os.environ.get("ACCELERATE_GRADIENT_ACCUMULATION_STEPS"))
     options = {"gradient_accumulation_steps": steps, "max_grad_norm": settings.get("gradient_clipping")}
     options = {name: value for name, value in options.items() if value not in ("auto", "none")}
@@ -51,7 +51,10 @@ def _asked_options() -> dict[str, Any]:
     return options
 
 
-def _refuse_unsupported() -> None:
+def _refuse_unsupported(settings: Mapping[str, Any]) -> None:
+    for name in ("zero_stage", "offload_optimizer_device", "offload_param_device"):
+        if settings.get(name, "none") not in ("none", 0):
+            raise TercetError(f"The launcher's --{name} is for DeepSpeed. Launch without it, and shard with --fsdp.")
     for other in ("DeepSpeed", "Megatron_LM"):
         if parse_flag_from_env(f"ACCELERATE_USE_{other.upper()}"):
             raise TercetError(f"tercet does not run under {other}. Launch without it, and shard with --fsdp.")
@@ -96,8 +99,6 @@ def _launcher_arguments() -> list[str] | None:
         program = Path(word).name.removesuffix(".exe")
         if program in ("accelerate-launch", "accelerate.commands.launch"):
             return words[place + 1 :]
-        if program in ("accelerate", "accelerate.commands.accelerate_cli") and words[place + 1 : place + 2] == [
-            "launch"
-        ]:
-            return words[place + 2 :]
+        if program == "launch" and place and "accelerate" in Path(words[place - 1]).name:
+            return words[place + 1 :]
     return None

@@ -72,6 +72,12 @@ def test_what_cannot_be_honoured_is_refused(environment, message, launched):
         read_launcher_options({})
 
 
+def test_a_flag_for_deepspeed_is_refused(launched):
+    launched("--zero_stage 3")
+    with pytest.raises(tercet.TercetError, match="--zero_stage is for DeepSpeed"):
+        read_launcher_options({})
+
+
 def test_the_address_that_a_cluster_sets_is_no_request_for_processes(files, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("MASTER_ADDR", "127.0.0.1")
     tercet.train("gpt", train_file=files.text, config_overrides=SMALL, max_steps=1, output_dir=tmp_path)
