@@ -178,7 +178,8 @@ def test_a_16_bit_model_stays_so_and_learns_as_in_fp32(dtype, tmp_path):
 
 def test_the_losses_are_those_of_the_base_model_and_of_the_rounded_one(tmp_path):
     base = saved_stock("LlamaForCausalLM", tmp_path, torch.bfloat16)
-    validation = write_lines(tmp_path / "validation.jsonl", map(ROWS["chat"][1], TEXTS[:3]))
+    unseen = [f"{text} {text}" for text in TEXTS[:3]]
+    validation = write_lines(tmp_path / "validation.jsonl", map(ROWS["chat"][1], unseen))
     metrics = fine_tune("chat", base, tmp_path, validation_file=validation, max_steps=10)
     for name, folder in (("loss_before", base), ("loss", tmp_path / "run")):
         assert metrics[name] == pytest.approx(tercet.evaluate(folder, validation_file=validation)["loss"], abs=1e-5)
