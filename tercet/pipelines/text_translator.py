@@ -66,13 +66,14 @@ class TextTranslator:
 
     def _translate_cut_texts_again(self, texts: Sequence[Parts], translations: list[Translation]) -> None:
         """Use shorter pieces where the translation of a long input has lost its end to the limit for an output."""
-        length = min(self.facts.input_length, self.facts.max_length // 2)
+        length = self.facts.max_length // 2  # leaves room for a translation that is twice as long
         cut = [
             row
             for row, translation in enumerate(translations)
             if any(not output.is_finished and output.source_tokens > length for _, output in translation.steps)
         ]
-        in_shorter_pieces = replace(self, facts=replace(self.facts, input_length=length, max_length=length))
+        facts = replace(self.facts, input_length=min(length, self.facts.input_length), max_length=length)
+        in_shorter_pieces = replace(self, facts=facts)
         for row, translation in zip(cut, in_shorter_pieces._translate([texts[row] for row in cut]), strict=True):
             translations[row] = translation
 
