@@ -117,8 +117,8 @@ def _sample_inputs(
     length = model.config.input_length
     options = {"truncation": True, "max_length": length, "return_attention_mask": True, "return_tensors": "pt"}
     has_questions = heads.head_of(type(model)) is heads.QUESTION_ANSWERING
-    rows = [(_question_about(text), text) if has_questions else (text,) for text in texts or SAMPLE_SENTENCES]
-    inputs = [dict(tokenizer(*row, **options, **AS_TEXT)) for row in rows]
+    sides = [(_question_about(text), text) if has_questions else (text,) for text in texts or SAMPLE_SENTENCES]
+    inputs = [dict(tokenizer(*row, **options, **AS_TEXT)) for row in sides]
     if texts is None:
         return f"{len(inputs)} built-in English and Chinese sentences (for your own, pass --sample_file)", inputs
     return f"your {len(inputs):,} texts, each up to {length} tokens", inputs

@@ -22,7 +22,7 @@ def movement_of(model: PreTrainedModel, outputs: Outputs) -> Movement:
     if head is heads.BASE:
         return _of_vectors(outputs)
     if problem == heads.REGRESSION:
-        return _of_values(outputs)
+        return _of_values(outputs, model.classifier.weight.detach())
     return _of_probabilities(outputs, head, problem == heads.MULTI_LABEL)
 
 
@@ -37,11 +37,13 @@ def _of_vectors(outputs: Outputs) -> Movement:
     return Movement.of((1 - cosines) / max(between_texts, _MIN_DISTANCE), MAX_MOVEMENT, details)
 
 
-def _of_values(outputs: Outputs) -> Movement:
+def _of_values(outputs: Outputs, head_weights: Tensor) -> Movement:
     """Measure a value's change as a share of the root mean square of the values."""
     before, after = (torch.stack(side) for side in zip(*((old[0], new[0]) for old, new in outputs), strict=True))
     changes = (before - after).abs()
-    sizes = before.square().mean(0).sqrt().clamp(min=1e-6)
+    sizes = before.square().mean(0).sqrt()
+    # A sample's values can all be near 0. The length of the head's weights says how large they could be.
+    sizes = sizes.maximum(head_weights.norm(dim=-1).clamp(1e-6, 0.5))
     details = f"the largest change in a predicted value is {changes.max():.3g}"
     return Movement.of((changes / sizes).amax(-1), MAX_MOVEMENT, details)
 

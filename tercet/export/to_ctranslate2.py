@@ -50,9 +50,9 @@ def write_ctranslate2(
     _save(model, tokens, folder, quantization=None)
     _verify(model, tokens, folder)
     if quantization:
-        texts = (sample_texts or SAMPLE_SENTENCES)[:_SAMPLE_TEXTS]
+        texts = [text for text in sample_texts or () if text.strip()][:_SAMPLE_TEXTS] or SAMPLE_SENTENCES
         ids = (tokenizer(text, **AS_TEXT)["input_ids"][: model.config.input_length] for text in texts)
-        sample = [[tokens[index] for index in row] for row in ids if row]
+        sample = [[tokens[index] for index in row] for row in ids]
         exact = _open(model, folder)
         _save(model, tokens, folder, quantization)
         accept_or_refuse(_movement(model, exact, _open(model, folder), sample), quantization)

@@ -19,10 +19,13 @@ def test_the_report_gives_the_true_change_and_the_tokenizer_fits_the_graph(cli, 
     tokenizer = hf.AutoTokenizer.from_pretrained(ROOT / "tests/format_1/fill-mask")
     tokenizer = hf.BertTokenizer(vocab=tokenizer.get_vocab())  # returns segment ids, which DistilBERT does not take
     shape = {"vocab_size": len(tokenizer), "num_hidden_layers": 1, "hidden_size": 128, "hidden_dim": 512}
+    torch.manual_seed(0)
     stock = stock_model("DistilBertForSequenceClassification", **shape)
+    texts = [" ".join(words) for words in sentences(20)]
+    first = tokenizer(texts[0], return_tensors="pt")["input_ids"]
+    stock.classifier.bias.data -= stock(first).logits[0].detach()  # a model that is sure of a label hardly moves
     stock.save_pretrained(tmp_path / "stock")
     tokenizer.save_pretrained(tmp_path / "stock")
-    texts = [" ".join(words) for words in sentences(20)]
     sample = write_lines(tmp_path / "sample.txt", texts)
     monkeypatch.setattr(logging.getLogger(), "handlers", [])
     out = tmp_path / "out"
@@ -83,6 +86,12 @@ def test_a_tagger_that_loses_its_few_entities_has_moved_too_far():
     outside, entity = [9, 0], [0, 9]
     assert not movement("ForTokenClassification", [[entity] * 3 + [outside] * 200], [[outside] * 203]).is_small
     assert movement("ForTokenClassification", [[outside] * 9], [[outside] * 9]).is_small
+
+
+def test_values_near_zero_are_held_to_the_range_of_their_head():
+    kind = "ForSequenceClassification"
+    assert movement(kind, [[0.01]] * 4, [[0.015]] * 4, num_labels=1).is_small
+    assert not movement(kind, [[3.0]] * 4, [[3.2]] * 4, num_labels=1).is_small
 
 
 def test_vectors_are_held_to_the_distance_between_texts():
