@@ -39,6 +39,19 @@ def test_json_is_a_catalogue_or_rows_by_the_output(translator, tmp_path):
     assert tercet.translate(translator.folder, tmp_path / "rows.json") == ["红猫。", "狗。"]
 
 
+def test_an_existing_catalogue_is_filled_and_earlier_files_are_kept(cli, translator, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    earlier = {"en.json": '{"one": "red cat.", "two": "dog."}', "zh.json": '{"one": "我的猫"}', "check.csv": "my notes"}
+    for name, text in earlier.items():
+        (tmp_path / name).write_text(text, "utf-8")
+    command = "translate", translator.folder, "--input", "en.json", "--output", "zh.json", "--suspects", "check.csv"
+    assert "Kept 1 existing translations, and filled 1 missing ones." in cli(*command).err
+    assert (tmp_path / "zh.json").read_text("utf-8") == '{"one": "我的猫", "two": "狗。"}'
+    cli(*command)
+    backups = {path.name: path.read_text("utf-8") for path in tmp_path.glob("*.backup*")}
+    assert backups == {"zh.backup.json": earlier["zh.json"], "check.backup.csv": "my notes"}
+
+
 def test_a_file_named_after_its_language_is_plain_text(translator, tmp_path):
     tercet.translate(translator.folder, write_lines(tmp_path / "a.en", ["dog.", "", "7"]), output=tmp_path / "a.zh")
     assert (tmp_path / "a.zh").read_text("utf-8") == "狗。\n\n7\n"
