@@ -23,7 +23,8 @@ def test_the_report_gives_the_true_change_and_the_tokenizer_fits_the_graph(cli, 
     stock = stock_model("DistilBertForSequenceClassification", **shape)
     texts = [" ".join(words) for words in sentences(20)]
     first = tokenizer(texts[0], return_tensors="pt")["input_ids"]
-    stock.classifier.bias.data -= stock(first).logits[0].detach()  # a model that is sure of a label hardly moves
+    # The model is made unsure, since one that is sure of a label hardly moves.
+    stock.classifier.bias.data += torch.tensor([0, 0.5]) - stock(first).logits[0].detach()
     stock.save_pretrained(tmp_path / "stock")
     tokenizer.save_pretrained(tmp_path / "stock")
     sample = write_lines(tmp_path / "sample.txt", texts)
