@@ -89,7 +89,8 @@ def test_a_line_that_ends_inside_a_character_is_reported_or_skipped(encoding, co
 
 @pytest.mark.parametrize("labels", [("好评", "差评"), ("是", "否")])
 def test_chinese_labels_among_english_texts_are_not_garbled(labels, tmp_path):
-    content = "".join(f"The room was number {number}.,{labels[number % 2]}\n" for number in range(40)).encode("gbk")
+    texts = ["The room was clean and the staff were kind.", "Nothing worked, and nobody came to help us."]
+    content = "".join(f"{texts[number % 2]}\t{labels[number % 2]}\n" for number in range(40)).encode("gbk")
     with pytest.raises(TercetError, match="Name the encoding"):
         read(tmp_path / "a.txt", content)
 
