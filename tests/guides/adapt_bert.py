@@ -12,12 +12,12 @@ def check(run):
     if FULL:
         assert metrics["loss"] < metrics["loss_before"] and "warning" not in metrics
     else:  # both scorings hide the same tokens, so one step changes the loss very little
-        assert 0 < abs(metrics["loss"] / metrics["loss_before"] - 1) < 0.03
+        assert 0.97 < metrics["loss"] / metrics["loss_before"] <= 1
 
 
 GUIDE = Guide(
     check,
-    downloads={f"{ORIGIN}/train.tsv": Download("chnsenticorp/train.tsv.gz", short_lines=120)},
+    downloads={f"{ORIGIN}/train.tsv": Download("chnsenticorp/train.tsv.gz", short_lines=270)},
     shorter={"--max_steps 40": "--max_steps 1"},
     learnt=("(?<=most often: ).*", "(?<=before: ).*", "(?<=after: ).*"),
 )

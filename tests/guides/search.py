@@ -1,5 +1,6 @@
 """Describes docs/guides/search.md to the test of the guides."""
 
+import csv
 import json
 
 import pytest
@@ -9,6 +10,8 @@ import tercet
 
 MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ORIGIN = "https://raw.githubusercontent.com/PhilipMay/stsb-multi-mt/30de0dec4ee199b7f42351d3f1a0b19592955385/data"
+FILES = ("train.csv", "dev.csv")
+COLUMNS = ("sentence1", "sentence2", "score")
 
 
 def check(run):
@@ -17,7 +20,10 @@ def check(run):
     assert len(found) == 4 and all(sentences[one["index"]] == one["text"] for one in found)
     metrics = json.loads((run.folder / "embedder/metrics.json").read_text("utf-8"))
     start, tfidf = (metrics["baselines"][name]["spearman"] for name in ("start", "tfidf"))
-    evaluated = tercet.evaluate(MODEL, run.folder / "dev.csv")
+    train, dev = (list(csv.reader((run.folder / name).read_text("utf-8").splitlines())) for name in FILES)
+    seen = {(first, second) for first, second, _ in train}
+    unseen = [dict(zip(COLUMNS, row, strict=True)) for row in dev if (row[0], row[1]) not in seen]
+    evaluated = tercet.evaluate(MODEL, unseen)
     assert metrics["baselines"]["tfidf"] == evaluated["baselines"]["tfidf"]
     assert start == pytest.approx(evaluated["spearman"], abs=0.005)
     if FULL:
