@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..modeling.flops import FLOPS_PER_WEIGHT, FORWARD_SHARE, TokenFlops
 
 AUTO = "auto"
+NEED_STEPS = {"max_steps", "num_train_epochs", "frozen_layers", "lora_r", "teacher"}  # no frozen run can obey these
 _MIN_LAYERS = 3
 _LARGE_WIDTH = 768
 _MIN_TUNING_TOKENS = 60_000  # a model that would see fewer gives way to a smaller one
@@ -67,6 +68,7 @@ FOR_VECTORS: ModelTable = {
 _FOR_FEW_LABELS = FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
 # BERT knows Chinese topics better, but MiniLM has already learnt which sentences mean the same.
 FOR_SIMILARITY = FOR_VECTORS | {"zh": (_MULTILINGUAL_MINILM, _CHINESE_BERT)}
+EMBEDDERS = (_MINILM_6, _MINILM_12, _MULTILINGUAL_MINILM, _E5)  # whose vectors are worse without their top layers
 _FEW_LABELS = 5
 
 
@@ -80,11 +82,17 @@ def is_short_run(tokens: float, flops: TokenFlops, budget: float) -> bool:
 
 
 def starts_for_tuning(
-    language: str | None, tokens: float, budget: float, enough_layers: int = 12, table: ModelTable | None = None
+    language: str | None,
+    tokens: float,
+    budget: float,
+    enough_layers: int = 12,
+    table: ModelTable | None = None,
+    kept_whole: Sequence[PublicModel] = (),
 ) -> list[Start]:
     """Return the checkpoints to fine-tune on `tokens` an epoch within `budget` FLOPs, the best first.
 
     A large model that cannot see all the data once keeps only the `enough_layers` that the task needs most.
+    The models in `kept_whole` keep all their layers.
     """
     wanted = min(3 * tokens, _MIN_TUNING_TOKENS)
 
@@ -94,7 +102,7 @@ def starts_for_tuning(
 
     starts = []
     for model in _by_fit(table or _FOR_TUNING, language, affordable_layers):
-        layers = affordable_layers(model) or _MIN_LAYERS
+        layers = model.layers if model in kept_whole else affordable_layers(model) or _MIN_LAYERS
         if model.is_large and tokens * model.flops(layers).in_blocks() > budget:
             layers = min(layers, enough_layers)
         options: dict[str, Any] = {}

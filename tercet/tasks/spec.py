@@ -25,7 +25,6 @@ class TaskSpec:
     extra_options: tuple[str, ...] = ()  # the shared `opt_in` options that apply to the task
     excluded_options: tuple[str, ...] = ()  # other shared options that do not apply
     fixed_options: Mapping[str, Any] = field(default_factory=dict)  # values that replace the user's
-    metric_for_best_model: str | None = None  # higher is better. Without one, the lowest loss wins.
     max_epochs: float = 20.0  # for a new model, in a run without a limit
     validation_share: float = 0.05  # of the examples, if the user gives no validation data
     scores_start: bool = False  # whether any pretrained model can do the task, without a head for it

@@ -11,12 +11,12 @@ from ..distributed.collectives import run_on_rank_zero
 from ..errors import TercetError
 from ..hub.download import load_tokenizer, weight_files
 from ..tasks.base import Task
-from ..tasks.public_models import AUTO, Start
+from ..tasks.public_models import AUTO, NEED_STEPS, Start
+from ..utils.hub_files import available_first
 from ..utils.logging import logger
 from .arguments.request import RunRequest
 
 _STUDENT_DEPTH = 1 / 3  # of the teacher's
-_NEED_STEPS = {"max_steps", "num_train_epochs", "frozen_layers", "lora_r"}
 
 
 def choose_start(
@@ -33,7 +33,7 @@ def choose_start(
     if options.model_name_or_path != AUTO:
         return request, 0.0
     languages = request.output.languages or ()
-    must_take_steps = options.teacher or request.values.keys() & _NEED_STEPS
+    must_take_steps = request.values.keys() & NEED_STEPS
     language = languages[0] if len(languages) == 1 else None
     starts = task.choose_starts(scan, language, flops_budget or math.inf, bool(must_take_steps))
     if not starts:
@@ -47,7 +47,8 @@ def choose_start(
 
 def _first_available(starts: Sequence[Start]) -> tuple[str, dict[str, Any]]:
     """Download the checkpoints in turn until one arrives. Returns its name and its options."""
-    for model, options in starts:
+    order = available_first([model.name for model, _ in starts])
+    for model, options in sorted(starts, key=lambda start: order.index(start[0].name)):
         try:
             read_config(model.name)
             load_tokenizer(model.name)

@@ -200,3 +200,24 @@ def test_figures_from_the_training_data_itself_are_marked_and_not_claimed_in_the
     assert metrics["validated_on_training_data"] and metrics["train_examples"] == 64
     card = (tmp_path / "README.md").read_text()
     assert "64 training examples, not from new data" in card and "model-index" not in card
+
+
+# Embedding models
+
+
+def test_a_trained_embedder_gets_a_low_rate_also_under_a_time_limit(starts, bert):
+    start, pairs = starts["embed"]
+    rates = [
+        prepared_run("embed", train_file=pairs, model_name_or_path=model, max_minutes=1e-4).run.hyper.learning_rate
+        for model in (start, bert.folder)
+    ]
+    assert rates == pytest.approx([2e-5 * 384 / 32, 5e-5 * 768 / 32])
+
+
+def test_auto_keeps_all_layers_of_a_trained_embedder():
+    pairs = [
+        {"a": text, "b": text + " Yes.", "score": len(text) / 7}
+        for text in (one["text"] for one in topics("food sport", 0, 8))
+    ]
+    run = prepared_run("embed", train_file=pairs, model_name_or_path="auto", languages="en", max_minutes=1e-6)
+    assert run.run.spec.options.keep_layers is None and run.run.hyper.frozen_layers

@@ -20,7 +20,7 @@ from ...options.groups import ModelOptions
 from ...utils.logging import logger
 from ..base import EarlierModel, ModelNeeds, Processor, Task, label_fields, one_line
 from ..known_labels import knows_most, label_names_of
-from ..public_models import PublicModel, Start, starts_for_encoding, starts_for_tuning
+from ..public_models import NEED_STEPS, PublicModel, Start, starts_for_encoding, starts_for_tuning
 from . import FINE_TUNE, FROZEN, HEAD_FIRST, SPEC, ClassificationOptions
 from .fitted_head import LINEAR_HEAD
 from .labels import guess_problem_type, label_key, labels_of, merge_spellings, sort_labels, split_label, value_of
@@ -28,7 +28,6 @@ from .prediction import LONG_TEXTS_FIELD
 from .processor import ClassificationProcessor
 from .reader import Labelled, read_labelled
 
-NEED_STEPS = {"max_steps", "num_train_epochs", "frozen_layers", "lora_r", "teacher"}
 _FEW_EXAMPLES = 1000
 _FEW_PER_LABEL = 40
 _SHORT_LENGTH = 128  # under a time limit, more examples teach more than longer ones

@@ -15,7 +15,6 @@ SPEC = TaskSpec(
     heads=(ENCODER, BASE),
     extra_options=("frozen_layers", "skip_dropout"),
     excluded_options=("fsdp", "pipeline_stages", "label_smoothing_factor"),
-    metric_for_best_model="spearman",
     validation_share=0.1,
     scores_start=True,
 )

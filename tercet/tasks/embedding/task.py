@@ -13,7 +13,7 @@ from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
 from ..base import ModelNeeds, Processor, Task
-from ..public_models import FOR_SIMILARITY, FOR_VECTORS, Start, starts_for_tuning
+from ..public_models import EMBEDDERS, FOR_SIMILARITY, FOR_VECTORS, Start, starts_for_tuning
 from . import ENCODER, SPEC
 from .processor import EmbeddingProcessor
 from .reader import Example, read_examples
@@ -46,7 +46,8 @@ class EmbeddingTask(Task[Example]):
 
     def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
         table = FOR_VECTORS if scan.sample[0].score is None else FOR_SIMILARITY
-        return starts_for_tuning(language, self.estimate_tokens(scan, 512), flops, enough_layers=6, table=table)
+        tokens = self.estimate_tokens(scan, 512)
+        return starts_for_tuning(language, tokens, flops, enough_layers=6, table=table, kept_whole=EMBEDDERS)
 
     def describe(self, records: Sequence[Example]) -> ModelNeeds:
         first = records[0]

@@ -78,9 +78,7 @@ class LoraSpec(ModelSpec):
 
     def _load(self) -> PreTrainedModel:
         """Build the model from the base model's weights. A model object of the user's stays as it is."""
-        stored = without_half_matrices(self.base)
-        if self.options.keep_layers:
-            stored = stored.with_lowest_layers(self.options.keep_layers)
+        stored = self._adapted(without_half_matrices(self.base))
         config = copy.deepcopy(self.config)
         if self.start.is_checkpoint:
             config.vocab_size = stored.config.vocab_size  # `build` adds the new tokens again
