@@ -55,6 +55,10 @@ ROWS = {
     "label lists": lambda fact: {"text": english(fact), "labels": [fact[0], fact[2]]},
     "scores": lambda fact: {"text": english(fact), "score": len(fact[2]) / 4},
     "tags": tagged,
+    "tags that the encoder reads": lambda fact: {
+        "tokens": ["Anna" if fact[0] < "N" else "Mozart", *["likes"] * len(fact[1].split()[1]), "tea" * len(fact[2])],
+        "tags": ["B-PER", *["O"] * len(fact[1].split()[1]), "B-FOOD"],
+    },
     "questions": lambda fact: {"question": "Who is with the children?", "context": english(fact), "answer": fact[0]},
 }
 BY_RECIPE = {
@@ -80,7 +84,7 @@ RUNS = {
     "epochs": ("gpt", "english", {"max_steps": None, "num_train_epochs": 4, "max_seq_length": 32}),
     "no limit": ("tag", "tags", {"max_steps": None}),
     "fine-tuned classifier": ("classify", "labels", {"model_name_or_path": ENCODER, "add_tokens": "auto"}),
-    "frozen layers": ("tag", "tags", {"model_name_or_path": ENCODER, "frozen_layers": 1}),
+    "frozen layers": ("tag", "tags that the encoder reads", {"model_name_or_path": ENCODER, "frozen_layers": 1}),
     "fine-tuned translator": ("seq2seq", "pairs", {"model_name_or_path": TRANSLATOR}),
 }
 

@@ -68,20 +68,25 @@ def _hash_files(folder: Path) -> dict[str, str]:
 class _BareTokenizer:
     """Answers the engine's calls as transformers' tokenizer would, with the `tokenizers` library alone."""
 
+    is_fast = True
+
     def __init__(self, folder: Path) -> None:
-        self.backend = Tokenizer.from_file(str(folder / _BARE_TOKENIZER))
-        self.backend.no_padding()
-        self.decode = self.backend.decode
+        self.backend_tokenizer = Tokenizer.from_file(str(folder / _BARE_TOKENIZER))
+        self.backend_tokenizer.no_padding()
+        self.decode = self.backend_tokenizer.decode
+        self.get_vocab = self.backend_tokenizer.get_vocab
+        unknown_ids = map(self.backend_tokenizer.token_to_id, ("<unk>", "[UNK]"))
+        self.unk_token_id = next((token for token in unknown_ids if token is not None), None)
 
     def __call__(
         self, text: str, split_special_tokens: bool, max_length: int | None = None, **unused: Any
     ) -> dict[str, list[int]]:
-        self.backend.encode_special_tokens = split_special_tokens
+        self.backend_tokenizer.encode_special_tokens = split_special_tokens
         if max_length:
-            self.backend.enable_truncation(max_length)
+            self.backend_tokenizer.enable_truncation(max_length)
         else:
-            self.backend.no_truncation()
-        return {"input_ids": self.backend.encode(text).ids}
+            self.backend_tokenizer.no_truncation()
+        return {"input_ids": self.backend_tokenizer.encode(text).ids}
 
 
 class CTranslate2Engine(TextEngine):

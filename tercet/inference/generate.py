@@ -12,6 +12,7 @@ from ..configuration.heads import CAUSAL_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..tasks.causal_lm.generation import continue_text, reply
+from ..tokenization.readability import Readability
 from ..utils.logging import logger
 from .inputs import require_at_least, without_dropout
 
@@ -78,8 +79,20 @@ def generate(
         messages = _newest_turns([*opening, *prompt], own_tokenizer, window)
         return _EMPTY_REASONING.sub("", reply(loaded, own_tokenizer, messages, reply_tokens, **sampling))
 
+    prompts = [inputs] if isinstance(inputs, str) or _is_conversation(inputs) else list(inputs)
+    for prompt in prompts:
+        _require_readable(prompt, own_tokenizer)
     with without_dropout(loaded):
-        return complete(inputs) if isinstance(inputs, str) or _is_conversation(inputs) else list(map(complete, inputs))
+        return complete(inputs) if isinstance(inputs, str) or _is_conversation(inputs) else list(map(complete, prompts))
+
+
+def _require_readable(prompt: Any, tokenizer: PreTrainedTokenizerBase) -> None:
+    """Refuse a text, or the last message of a conversation, that the vocabulary cannot read."""
+    text = prompt[-1]["content"] if _is_conversation(prompt) else prompt
+    if isinstance(text, str):
+        readability = Readability(tokenizer, "gpt")
+        readability.judge([[text]])
+        readability.require_most()
 
 
 def _newest_turns(

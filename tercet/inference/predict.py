@@ -45,7 +45,7 @@ def predict(
         model: A folder, a Hub name or a loaded model.
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
-        output: A .csv, .tsv, .xlsx or .jsonl file, which gets the input's rows with the predictions beside them.
+        output: A .csv, .tsv, .xlsx, .xlsm or .jsonl file. It gets the input's rows with the predictions beside them.
         **options: `tokenizer`, and the options of `tercet predict`, such as `columns` and `batch_size`.
 
     Returns:

@@ -1,16 +1,18 @@
 """Translates or summarizes texts."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from functools import partial
-from itertools import count
+from itertools import count, tee
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..architectures.model_command import model_command
 from ..data.formats.input_rows import InputRow, is_typed
+from ..data.sources.counts import DataCounts
 from ..data.sources.source import Source
 from ..documents.batches import BATCHES_PER_STEP, SORTED_TEXTS
 from ..documents.formats.registry import translate_document
@@ -27,6 +29,8 @@ from ..pipelines.translator_facts import UNITS
 from ..tasks.registry import COLUMNS_FIELD, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
+from ..tokenization.readability import UNREADABLE, Readability
+from ..utils.iteration import chunks
 from ..utils.logging import logger
 from .ctranslate2_backend import open_ctranslate2
 from .document_output import find_document, is_table, kind_of, mention_documents
@@ -47,7 +51,7 @@ def translate(
         model: A folder, a Hub name or a loaded model.
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
-        output: A .csv, .tsv, .xlsx or .jsonl file, which gets the input's rows with the translations beside them.
+        output: A .csv, .tsv, .xlsx, .xlsm or .jsonl file. It gets the input's rows with the translations beside them.
             Or a document of the input's kind, such as .md, .srt or .docx, which gets only its text changed.
             An existing file is kept as NAME.backup.EXT. An existing catalogue gets only its missing translations.
         **options: `tokenizer`, and the options of `tercet translate`, such as `num_beams`, `engine` and `glossary`,
@@ -75,7 +79,7 @@ def translate(
         translate_segments = partial(translator.translate_segments, as_lines=kind_of(document) == ".txt")
         translate_document(document, Path(output), translate_segments, sources[0].encoding)
         logger.info(f"Wrote {output}.")
-    translator.segments.finish()
+    translator.finish()
     return None
 
 
@@ -92,7 +96,7 @@ def stream_translations(model: "ModelArgument", inputs: Any, *, progress: bool =
             translator.segments.suspects.show()
     else:
         yield from translator.translate_texts(texts, locations, progress=progress)
-    translator.segments.finish()
+    translator.finish()
 
 
 @dataclass(frozen=True)
@@ -107,6 +111,11 @@ class _Overrides:
 class _Translator:
     segments: SegmentTranslator
     in_use: Callable[[], AbstractContextManager[None]]  # holds the model ready for the time of a translation
+    readability: Readability
+
+    def finish(self) -> None:
+        DataCounts(skipped=Counter({UNREADABLE: self.readability.unreadable})).report()
+        self.segments.finish()
 
     def translate_texts(
         self, texts: Iterable[str], locations: Iterator[str], total: int | None = None, progress: bool = True
@@ -116,14 +125,27 @@ class _Translator:
 
     def translate_segments(self, segments: Sequence[Segment], as_lines: bool) -> list[Pieces]:
         """Translate a document. With `as_lines`, each result is what a line of standard output would be."""
-        translations = list(self._translate(segments, len(segments), progress=True))
+        translations = list(self._translate(segments, len(segments), progress=True, keep_unreadable=not as_lines))
         if as_lines or self.segments.texts.facts.summarizes:
             return translations
         return list(map(without_added_stop, (segment.pieces for segment in segments), translations))
 
-    def _translate(self, segments: Iterable[Segment], total: int | None, progress: bool) -> Iterator[Pieces]:
+    def _translate(
+        self, segments: Iterable[Segment], total: int | None, progress: bool, keep_unreadable: bool = False
+    ) -> Iterator[Pieces]:
+        """Yield the translations. A segment that the vocabulary cannot read gets none, or stays as it is."""
+        for_model, for_results = tee(self._judged(segments))
         with self.in_use(), row_progress("Translating", None, total, progress) as bar:
-            yield from self.segments.translate(segments, bar)
+            found = self.segments.translate((segment for segment, is_readable in for_model if is_readable), bar)
+            yield from self.readability.all_or_none(
+                next(found) if is_readable else segment.pieces if keep_unreadable else ()
+                for segment, is_readable in for_results
+            )
+
+    def _judged(self, segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
+        for chunk in chunks(segments, self.segments.texts_per_step):
+            texts = [[" ".join(piece for piece in segment.pieces if isinstance(piece, str))] for segment in chunk]
+            yield from zip(chunk, self.readability.judge(texts), strict=True)
 
 
 def _prepare(
@@ -163,7 +185,8 @@ def _prepare(
     step = SORTED_TEXTS if engine == "ctranslate2" else BATCHES_PER_STEP * decoding["batch_size"]
     generate = partial(run.generate, scored=True, **decoding)
     texts = TextTranslator(generate, run.count_tokens, run.facts.overridden(**overrides))
-    return _Translator(SegmentTranslator(texts, step, terms, SuspectList(suspects)), in_use), sources
+    segments = SegmentTranslator(texts, step, terms, SuspectList(suspects))
+    return _Translator(segments, in_use, Readability(run.tokenizer, "seq2seq")), sources
 
 
 def _open_engine(

@@ -89,10 +89,11 @@ def test_continued_pretraining_reports_unknown_words_and_can_add_them(cli, tmp_p
         1,
         "--batch_tokens",
         32,
+        "--lowercase",
+        "false",
     ]
     report = cli(*start, "--output_dir", tmp_path / "plain").err
     assert "16.67% of the tokens become [UNK], most often: CT (11), MRI (11)" in report  # 2 of 12
-    assert "or --lowercase" in report
     assert "--add_tokens" in report
 
     report = cli(*start, "--output_dir", tmp_path / "cured", "--add_tokens", "auto", "--whole_word_mask").err
@@ -102,13 +103,6 @@ def test_continued_pretraining_reports_unknown_words_and_can_add_them(cli, tmp_p
     filler = tercet.pipeline("fill-mask", tmp_path / "cured")
     assert filler.model.config.vocab_size == len(tokenizer) == 21128 + 2
     assert filler(QUESTION)[0]["token_str"] == "中"
-
-
-def test_lower_casing_cures_capitals_and_is_saved(tmp_path):
-    from tercet.hub.download import load_tokenizer
-
-    load_tokenizer(BERT, lowercase=True).save_pretrained(tmp_path)
-    assert AutoTokenizer.from_pretrained(tmp_path).tokenize("做CT") == ["做", "ct"]
 
 
 @pytest.mark.slow

@@ -155,3 +155,12 @@ def test_both_engines_give_the_mean_log_probability(beams, translator):
     other = open_ctranslate2(ours.model, ours.tokenizer, None)
     scores = [output.score for output in other.generate(texts, 8, scored=True, num_beams=beams)]
     assert scores == pytest.approx([output.score for output in outputs], abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+def test_text_that_the_vocabulary_cannot_read_is_not_translated(engine):
+    texts = ["translate English to German: Good day.", "房间很脏", "服务很差"]
+    assert tercet.translate("google-t5/t5-small", texts[:2], engine=engine, num_beams=1) == ["Guter Tag.", ""]
+    with pytest.raises(tercet.TercetError, match="cannot read 2 of the 3"):
+        tercet.translate("google-t5/t5-small", texts, engine=engine, num_beams=1)
