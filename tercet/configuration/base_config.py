@@ -7,6 +7,7 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from ..errors import TercetError, check_choice
+from ..utils.private_uploads import PrivateUploads
 from .plugins import BUILT_IN, REGISTERED
 from .presets import preset_fields
 
@@ -45,7 +46,7 @@ class _HeadDim:
 
 
 @strict
-class TercetConfig(PreTrainedConfig):
+class TercetConfig(PrivateUploads, PreTrainedConfig):
     """Holds the fields that all families share. `docs/models.md` describes every field."""
 
     family: ClassVar[str] = ""

@@ -142,7 +142,8 @@ def _load_stock(name: str, head: Head) -> PreTrainedModel | None:
     stock_class = ARCHITECTURES[settings["model_type"]].stock_class(head)
     config = AutoConfig.for_model(**settings)
     name, revision = split_revision(name)
-    return stock_class.from_pretrained(name, revision=revision, config=config, dtype=torch.float32, weights_only=True)
+    options = {"dtype": torch.float32, "weights_only": True, "local_files_only": True}  # the files are in the cache
+    return stock_class.from_pretrained(name, revision=revision, config=config, **options)
 
 
 def _copy_in_fp32(model: PreTrainedModel) -> PreTrainedModel:
