@@ -83,7 +83,8 @@ MARKS_OF_THE_PAST = re.compile(
     r"[†‡]|(?<![\w/.-])(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}(?![\w/.-])"  # a footnote for older code; a commit
     r"|\b(?:issue|PR) #?\d|\bTODO\b|\btoday's\b|\bpresent defaults\b"
     r"|\b(?:older|earlier|previous|old) (?:code|version|recipe|default)s?\b"
-    r"|\b(?:previously|formerly|used to be|since version|new in \d|(?:is|are) now (?:faster|the default)|changelog(?!\.md))"
+    r"|\b(?:previously|formerly|used to be|since version|new in \d|(?:is|are) now (?:faster|the default))"
+    r"|\bchangelog(?!\.md)"
     r"|\| target \| measured\b|\bthe target (?:is|was) [≥≤<>\d]|\btarget for \d"  # a goal, not a translation
     r"|\b(?:meets?|met|miss(?:es|ed)?|holds? .* to) (?:its|the|a|our) target\b"
     r"|旧版|以前的版本|早期版本|更新日志|目标值|未?达标",

@@ -15,7 +15,7 @@ import pytest
 from every_task import NAMES, TEXTS
 from helpers import ROOT, WITHOUT_TERCET, close, run_python, write_lines
 from safetensors.torch import load_file
-from transformers import AutoModel, AutoModelForSeq2SeqLM, PreTrainedConfig
+from transformers import AutoModel, AutoModelForSeq2SeqLM, PreTrainedConfig, PreTrainedModel
 from use_folders import compare, use_all
 
 import tercet
@@ -44,9 +44,11 @@ def surface():
             stock = {field.name for field in fields(PreTrainedConfig)}
             shown = (one for one in fields(thing) if one.name not in stock and re.search(rf"\b{one.name}\b", MANUAL))
             found[name] = [f"{field.name}={field.default!r}" for field in shown]
+            found[f"{name}.from_preset"] = signature(thing.from_preset)
+        elif issubclass(thing, PreTrainedModel) or thing is tercet.MaskingCollator:
+            found[name] = signature(thing.__init__)
         for method in re.findall(rf"(?m)^{name}\.(\w+)\(", MANUAL):
             found[f"{name}.{method}"] = signature(getattr(thing, method))
-    found["MaskingCollator"] = signature(tercet.MaskingCollator)
     for module in COMMANDS:
         module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
         names = [(action.option_strings or [action.dest])[0] for action in parser._actions]

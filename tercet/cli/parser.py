@@ -101,7 +101,8 @@ def add_input(parser: argparse.ArgumentParser, columns_help: str) -> None:
 
 def add_output(parser: argparse.ArgumentParser) -> None:
     text = (
-        "File that gets the input's rows and columns, with the results beside them: .csv, .tsv, .xlsx or .jsonl. "
+        "File that gets the input's rows and columns, with the results beside them: .csv, .tsv, .xlsx, .xlsm or "
+        ".jsonl. "
         "Default: only the results, on standard output."
     )
     parser.add_argument("--output", metavar="FILE", help=text)

@@ -12,8 +12,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add_input(parser, "Column of the source text, in a table. Default: found in the file.")
     output_help = (
         "File for the results. A document (.txt, .md, .html, .srt, .vtt, .json, .po, .xlf, .docx) gets the input with "
-        "only its text changed. A table (.csv, .tsv, .xlsx, .jsonl) gets the input's rows, with the results beside "
-        "them. An existing file is kept as NAME.backup.EXT, and an existing catalogue gets only its missing "
+        "only its text changed. A table (.csv, .tsv, .xlsx, .xlsm, .jsonl) gets the input's rows, with the results "
+        "beside them. An existing file is kept as NAME.backup.EXT, and an existing catalogue gets only its missing "
         "translations. Default: one line for each line or row, on standard output."
     )
     parser.add_argument("--output", metavar="FILE", help=output_help)
