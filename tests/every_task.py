@@ -41,7 +41,7 @@ def use_every_task(folder, device_type, **settings):
     kinds = KINDS | {
         "frozen": ("classify", labelled, encoder | {"method": "frozen"}),
         "student": ("classify", labelled, {"teacher": folder / "frozen", "max_minutes": 60}),
-        "embed": ("embed", lambda text: {"question": text, "answer": text.upper()}, encoder),
+        "embed": ("embed", lambda text: {"question": text, "answer": text + " tea"}, encoder),
         "forecast": ("forecast", lambda text: {"time": TEXTS.index(text), "value": len(text)}, {}),
     }
     for name, (task, row, options) in kinds.items():

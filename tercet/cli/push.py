@@ -13,7 +13,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     text = "Publish the model: create a public repository, or upload to one. Default: only to a private repository."
     parser.add_argument("--public", action="store_true", help=text)
     parser.add_argument("--private", action="store_true", help="Upload only to a private repository, as by default.")
-    text = "Replace a model that is not an earlier version of this one. Default: such a repository is refused."
+    text = "Replace an unrelated model that the repository holds. Default: such a repository is refused."
     parser.add_argument("--overwrite", action="store_true", help=text)
 
 

@@ -75,7 +75,7 @@ def push(
         repo_id: The repository, as NAME or OWNER/NAME. It is created if it does not exist.
         private: Only False creates a public repository, or uploads to one.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
-        overwrite: Whether to replace a model that is not an earlier version of this one.
+        overwrite: Whether to replace an unrelated model that the repository holds.
 
     Returns:
         The repository's URL.

@@ -63,7 +63,7 @@ def test_dirty_pairs_are_reported_and_left_out_only_on_request(dirty_file, cli):
 
 
 def test_a_run_reports_them_too(dirty_file, tmp_path, caplog):
-    validation = list(map(list, CLEAN[:2]))
+    validation = [[f"Yes. {source}", f"是的。{target}"] for source, target in CLEAN[:2]]
     options = {"train_file": dirty_file, "validation_file": validation, **TINY}
     assert tercet.train("seq2seq", output_dir=tmp_path / "all", **options)["train_examples"] == len(CLEAN) + 5
     assert "3 pairs with a side in the wrong language" in caplog.text

@@ -17,7 +17,7 @@ RUNS = KINDS | {
     "next sentence": ("bert", lambda text: {"text": f"{text} {text} {text}"}, {"recipe": "paper"}),
     "embed": (
         "embed",
-        lambda text: {"question": text, "answer": text.upper()},
+        lambda text: {"question": text, "answer": text + " tea"},
         {"model_name_or_path": ROOT / "tests/format_1/fill-mask"},
     ),
     "forecast": ("forecast", lambda text: {"time": TEXTS.index(text), "value": len(text)}, {}),

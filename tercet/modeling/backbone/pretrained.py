@@ -101,7 +101,7 @@ class TercetPreTrainedModel(PreTrainedModel):
         Args:
             repo_id: The repository, as NAME or OWNER/NAME. It is created if it does not exist.
             private: Only False creates a public repository, or uploads to one.
-            overwrite: Whether to replace a model that is not an earlier version of this one.
+            overwrite: Whether to replace an unrelated model that the repository holds.
             **options: The options of transformers' `push_to_hub`.
         """
         repo_id = open_repository(repo_id, private, options.get("token"))
