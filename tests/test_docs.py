@@ -8,13 +8,14 @@ import shlex
 
 import pytest
 from every_task import KINDS, TEXTS
-from helpers import ROOT, write_lines
+from helpers import ROOT, SMALL, write_lines
 
 from tercet.configuration.plugins import REGISTERED
 
 # The examples in tasks.md train the models that the other pages use.
 PAGES = sorted(ROOT.glob("docs/*.md"), key=lambda page: (page.name != "tasks.md", page.name))
 MANUAL = [*sorted(ROOT.glob("README*.md")), ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
+CHINESE_BERT = "google-bert/bert-base-chinese"
 BLOCK = re.compile(r"^```(sh|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -31,15 +32,17 @@ def write_examples(folder):
 
 
 @pytest.mark.slow
-def test_the_examples_run(cli, bert, tmp_path, monkeypatch):
+def test_the_examples_run(cli, tmp_path, monkeypatch):
     write_examples(tmp_path)
     monkeypatch.chdir(tmp_path)
+    small = "--tokenizer_name", CHINESE_BERT, "--config_overrides", SMALL, "--max_steps", 1
+    cli("train", "bert", "--train_file", "wiki.txt", "--output_dir", "small-bert", *small)
     for field in REGISTERED:
         monkeypatch.setitem(REGISTERED, field, {})
     names, commands = {"__name__": "manual"}, 0
     for page in PAGES:
         for language, block in BLOCK.findall(page.read_text("utf-8")):
-            block = block.replace("google-bert/bert-base-chinese", bert.folder)  # which other tests load for real
+            block = block.replace(CHINESE_BERT, "small-bert")  # which other tests load for real
             if language == "python":
                 exec(compile(block, page.name, "exec"), names)
                 continue

@@ -189,7 +189,7 @@ def test_a_pretrained_bert_is_stretched_and_fine_tuned(tmp_path):
         "classify",
         model_name_or_path=tmp_path / "short",
         config_overrides="max_position_embeddings=4096,attention_pattern=window,sliding_window=128,global_tokens=1",
-        **{"train_file": rows, "validation_file": rows[1:], "output_dir": tmp_path / "long", "num_train_epochs": 1},
+        **{"train_file": rows, "validation_file": rows, "output_dir": tmp_path / "long", "num_train_epochs": 1},
     )
     assert metrics["cut"] == {}
     classify = tercet.pipeline("text-classification", tmp_path / "long")

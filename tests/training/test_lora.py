@@ -24,6 +24,7 @@ CHAT, ENCODER, TRANSLATOR = (str(ROOT / "tests/format_1" / name) for name in ("c
 QUICK = {"lora_r": 2, "max_steps": 4, "learning_rate": 0.01, "precision": "fp32", "max_seq_length": 40}
 ROWS = {name: (task, row) for name, (task, row, _) in KINDS.items()}
 ROWS["embedding"] = "embed", lambda text: {"anchor": text, "positive": text.lower()}
+ROWS["question-answering"] = "qa", lambda text: KINDS["question-answering"][1](text) | {"question": "likes tea"}
 
 
 def data(kind, folder):
@@ -116,7 +117,8 @@ STOCK_CASES = [
 @pytest.mark.parametrize(("kind", "stock", "auto", "options"), STOCK_CASES, ids=["-".join(c[:2]) for c in STOCK_CASES])
 def test_peft_loads_the_adapter_into_the_stock_class_and_gives_the_merged_model(kind, stock, auto, options, tmp_path):
     base = saved_stock(stock, tmp_path)
-    fine_tune(kind, base, tmp_path, **options)
+    # Scored on its training data, the adapter beats a base model whose weights are random.
+    fine_tune(kind, base, tmp_path, validation_file=data(kind, tmp_path), **options)
     merged, _ = load(str(tmp_path / "run"))
     fields = {"num_labels": merged.config.num_labels, "pad_token_id": merged.config.pad_token_id}
     plain = getattr(hf, auto).from_pretrained(base, **fields)
