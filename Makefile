@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PARALLEL := tests/training/test_parallel.py
+PARALLEL := tests/distributed/test_parallel.py
 
 .PHONY: demo test test-slow test-faults test-parallel gpu-check lint reference figures site install check-install
 

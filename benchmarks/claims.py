@@ -14,9 +14,9 @@ from harness import Figures, Places, main
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from tercet.data.sources.source import Source
-from tercet.experiments.results import summarize
+from tercet.experiments.runner import summarize
 from tercet.hub.download import read_log
-from tercet.inspection.history import before_training
+from tercet.inspection.trace import before_training
 from tercet.tasks.tagging.reader import read_tagged
 from tercet.utils.plotting import points_of
 

@@ -18,7 +18,7 @@ import psutil
 from harness import Figures, Places, main
 from trials import our_batches, our_steps, set_up
 
-from tercet.data.corpus.arrow_files import map_table, write_table
+from tercet.data.corpus.tokenized import map_table, write_table
 
 WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40
 

@@ -26,19 +26,19 @@ from torch._dynamo.utils import counters as compile_counters
 from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from tercet.data.corpus.position import DataPosition
+from tercet.data.corpus.corpus import DataPosition
 from tercet.data.sources.lines import read_lines
 from tercet.data.sources.source import Source
-from tercet.distributed.batches import GlobalBatch
+from tercet.distributed.ddp import GlobalBatch
 from tercet.distributed.launch import detect_machine, launch
 from tercet.pipelines.chunked import batches_by_length
-from tercet.training.arguments.request import parse_request
 from tercet.training.dataloader import iterate_batches
 from tercet.training.loop import Step, train_steps
 from tercet.training.optim.optimizers import make_optimizers
 from tercet.training.optim.schedule import Schedule
 from tercet.training.resolved_run import PreparedRun
 from tercet.training.run import prepare
+from tercet.training.setup.request import parse_request
 from tercet.utils import hardware
 
 ROOT = Path(__file__).parent.parent

@@ -37,8 +37,8 @@ fresh/bin/tercet demo --output_dir demo
 fresh/bin/accelerate launch -m tercet train gpt --train_file demo/data/train.tsv --columns 2 --max_steps 5 --output_dir gpt
 fresh/bin/pytest -q -p no:cacheprovider "$root/tests/modeling" "$root/tests/configuration" "$root/tests/pipelines" \
     "$root/tests/architectures/test_stock_parity.py" "$root/tests/architectures/test_loading.py" \
-    "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py" "$root/tests/data/test_labels.py" \
-    "$root/tests/data/test_entities.py" "$root/tests/data/test_layouts.py"
+    "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py" "$root/tests/tasks/test_labels.py" \
+    "$root/tests/tasks/test_entities.py" "$root/tests/tasks/test_layouts.py"
 
 echo "With the newest transformers: folders that $oldest saved"
 fresh/bin/python "$root/tests/every_task.py" old 2>training.log || { cat training.log; exit 1; }

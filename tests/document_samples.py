@@ -4,8 +4,8 @@ import random
 import tempfile
 from pathlib import Path
 
-from tercet.documents.formats.registry import translate_document
-from tercet.documents.segments import Markup
+from tercet.translation.formats.registry import translate_document
+from tercet.translation.segments import Markup
 
 AWKWARD = "<b>甲 & *乙* | \"丙\" 'd' `e` [f](g) \\n &amp; ]]> _h_"
 _BITS = [*"中“”。 a1<>&*_|\"'`[]()#-+=!:~\\%\n\0", "**", "1. ", "&amp;", "<b>", "-->", "\n\n", "word"]

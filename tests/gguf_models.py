@@ -9,10 +9,10 @@ from helpers import small_model
 from stock_models import stock_model
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from tercet.export.verify import SAMPLE_SENTENCES
+from tercet.export.exporter import SAMPLE_SENTENCES
 from tercet.tokenization.special_tokens import set_special_tokens
 from tercet.tokenization.trainers import remove_run_limits, train_tokenizer
-from tercet.training.defaults.recipes import FAMILY_DEFAULTS
+from tercet.training.setup.recipes import FAMILY_DEFAULTS
 
 FAST = FAMILY_DEFAULTS["gpt"].fast_architecture
 TEXTS = [

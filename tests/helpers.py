@@ -15,8 +15,8 @@ from accelerate import Accelerator
 
 import tercet
 from tercet.distributed.launch import detect_machine
-from tercet.training.arguments.request import parse_request
 from tercet.training.run import prepare
+from tercet.training.setup.request import parse_request
 
 ROOT = Path(__file__).parent.parent
 DATA = Path(os.environ.get("TERCET_DATA", ROOT.parent / "shared/data"))

@@ -1,13 +1,19 @@
-"""BART, of Lewis et al. (2020): an encoder-decoder with learned positions and a norm after the embeddings."""
+"""Marian, the architecture of the OPUS-MT translators. It is BART with sinusoidal positions and no embedding norm.
+
+BART, of Lewis et al. (2020): an encoder-decoder with learned positions and a norm after the embeddings.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
-from transformers import BartConfig, PreTrainedConfig
+from transformers import BartConfig, MarianConfig, PreTrainedConfig
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import TercetSeq2SeqConfig
+from ..configuration.heads import SEQ2SEQ_LM
 from .architecture import Architecture, import_activation, require_fields, same_fields
 
 _SAME_FIELDS = (
@@ -70,3 +76,17 @@ class Bart(Architecture):
             "activation_function": ours.hidden_act,
             "forced_eos_token_id": None,
         }
+
+
+class Marian(Bart):
+    model_type = "marian"
+    class_prefix = "Marian"
+    class_names = {SEQ2SEQ_LM: "MarianMTModel"}
+    derived_weights = (*Bart.derived_weights, "embed_positions")
+
+    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
+        require_fields(stock, share_encoder_decoder_embeddings=True, decoder_vocab_size=stock.vocab_size)
+        return TercetSeq2SeqConfig(**self.import_fields(stock))
+
+    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
+        return MarianConfig(**self.export_fields(ours))

@@ -1,11 +1,33 @@
-"""BERT, of Devlin et al. (2019)."""
+"""XLM-R, of Conneau et al. (2020). It is RoBERTa with a multilingual vocabulary.
+
+RoBERTa, of Liu et al. (2019). It is BERT with positions that start after the padding id, and with other heads.
+
+ELECTRA, of Clark et al. (2020). It is BERT without a pooler, and its embeddings may have their own width.
+
+ERNIE, of Sun et al. (2019). It is BERT with an optional embedding of the pretraining task.
+
+BERT, of Devlin et al. (2019).
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 from typing import Any, ClassVar
 
-from transformers import BertConfig, PreTrainedConfig
+from torch import Tensor
+from transformers import (
+    BertConfig,
+    ElectraConfig,
+    ErnieConfig,
+    PreTrainedConfig,
+    PreTrainedModel,
+    RobertaConfig,
+    XLMRobertaConfig,
+)
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import TercetBertConfig
+from ..configuration.heads import BASE, PRETRAINING, Head
+from ..errors import TercetError
 from .architecture import Architecture, import_activation, require_fields, same_fields
 
 _SAME_FIELDS = ("num_hidden_layers", "intermediate_size", "classifier_dropout")
@@ -70,3 +92,106 @@ class Bert(Architecture):
     def gelu_transform(stock: PreTrainedConfig) -> str | None:
         """Return `transform_act` for a variant whose masked-token head uses GELU, whatever `hidden_act` is."""
         return None if import_activation(stock, "hidden_act") == "gelu" else "gelu"
+
+
+class Ernie(Bert):
+    model_type = "ernie"
+    class_prefix = "Ernie"
+    config_class = ErnieConfig
+    renames = ((r"^ernie\.", ""), *Bert.renames, (r"embeddings\.task_type_embeddings", "embed_tasks"))
+
+    def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
+        tasks = stock.task_type_vocab_size if stock.use_task_id else 0
+        return super().import_fields(stock) | {"task_type_vocab_size": tasks}
+
+    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
+        tasks = ours.task_type_vocab_size
+        task_fields = {"use_task_id": True, "task_type_vocab_size": tasks} if tasks else {}
+        return super().export_fields(ours) | task_fields
+
+
+class Electra(Bert):
+    model_type = "electra"
+    class_prefix = "Electra"
+    config_class = ElectraConfig
+    renames = (
+        (r"^electra\.", ""),
+        (r"^embeddings_project", "model.embed_projection"),
+        (r"^classifier\.dense", "pre_classifier.dense"),
+        (r"^classifier\.out_proj", "classifier"),
+        (r"^generator_predictions\.dense", "head_transform.dense"),
+        (r"^generator_predictions\.LayerNorm", "head_transform.norm"),
+        (r"^generator_lm_head", "lm_head"),
+        *Bert.renames,
+    )
+
+    def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
+        return super().import_fields(stock) | {
+            "embedding_size": None if stock.embedding_size == stock.hidden_size else stock.embedding_size,
+            "classifier_pooling": "cls",
+            "pre_classifier_act": "gelu",
+            "transform_act": self.gelu_transform(stock),
+        }
+
+    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
+        return super().export_fields(ours) | {"embedding_size": ours.embedding_size or ours.hidden_size}
+
+    def head(self, class_names: list[str] | None) -> Head:
+        """Take a discriminator as a model without a head. Its class is `ElectraForPreTraining`."""
+        head = super().head(class_names)
+        return BASE if head is PRETRAINING else head
+
+    def stock_class(self, head: Head) -> type[PreTrainedModel]:
+        if head is PRETRAINING:
+            raise TercetError("In transformers, electra has no head that predicts the next sentence.")
+        return super().stock_class(head)
+
+    def import_weights(self, stock_weights: dict[str, Tensor], config: TercetConfig) -> dict[str, Tensor]:
+        """Also drop the projection that old files store even if the two widths are equal, and never use."""
+        if config.embedding_size is None:
+            stock_weights = {name: tensor for name, tensor in stock_weights.items() if "embeddings_project" not in name}
+        return super().import_weights(stock_weights, config)
+
+
+class Roberta(Bert):
+    model_type = "roberta"
+    class_prefix = "Roberta"
+    config_class = RobertaConfig
+    renames = (
+        (r"^roberta\.", ""),
+        (r"^classifier\.dense", "pooler.dense"),  # the same tanh layer over the first token as BERT's pooler
+        (r"^classifier\.out_proj", "classifier"),
+        (r"^lm_head\.dense", "head_transform.dense"),
+        (r"^lm_head\.layer_norm", "head_transform.norm"),
+        (r"^lm_head\.decoder", "lm_head"),
+        *Bert.renames,
+    )
+
+    def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
+        if stock.pad_token_id is None:
+            raise TercetError(f"A {self.model_type} model needs pad_token_id, because its positions start after it.")
+        offset = stock.pad_token_id + 1
+        return super().import_fields(stock) | {
+            "position_offset": offset,
+            "max_position_embeddings": stock.max_position_embeddings - offset,
+            "transform_act": self.gelu_transform(stock),
+        }
+
+    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
+        pad_token_id = ours.pad_token_id or 0
+        return super().export_fields(ours) | {
+            "pad_token_id": pad_token_id,
+            "max_position_embeddings": ours.max_position_embeddings + pad_token_id + 1,
+        }
+
+    def import_weights(self, stock_weights: dict[str, Tensor], config: TercetConfig) -> dict[str, Tensor]:
+        """Also drop the pooler that old classifiers store beside their own dense layer, and never use."""
+        if "classifier.dense.weight" in stock_weights:
+            stock_weights = {name: tensor for name, tensor in stock_weights.items() if "pooler." not in name}
+        return super().import_weights(stock_weights, config)
+
+
+class XLMRoberta(Roberta):
+    model_type = "xlm-roberta"
+    class_prefix = "XLMRoberta"
+    config_class = XLMRobertaConfig

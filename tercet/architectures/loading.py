@@ -9,8 +9,8 @@ from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import HEADS, Head, head_of
 from ..hub.download import ModelArgument, TokenizerArgument, fetch_tokenizer, origin_of, resolve_tokenizer, weight_files
+from ..hub.files import find_file, is_out_of_reach, pin_revision
 from ..utils.devices import chosen_device
-from ..utils.hub_files import find_file, is_out_of_reach, pin_revision
 from ..utils.logging import without_transformers_bars
 from .auto_classes import register_auto_classes
 from .model_command import at_revision

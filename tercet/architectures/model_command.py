@@ -28,6 +28,6 @@ def at_revision(model: Any, revision: str | None) -> Any:
     is_name = isinstance(model, str) or (revision and isinstance(model, os.PathLike))
     if not is_name or (os.path.exists(model) and not revision):
         return model
-    from ..utils.hub_files import pin_revision  # the Hub's client takes a third of a second to import
+    from ..hub.files import pin_revision  # the Hub's client takes a third of a second to import
 
     return pin_revision(os.fspath(model), revision)

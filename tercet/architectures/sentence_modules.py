@@ -5,8 +5,8 @@ from typing import Any
 
 from ..errors import TercetError
 from ..hub.download import read_json_file
+from ..hub.files import find_file
 from ..modeling.backbone.sentence_files import POOLING_FLAGS
-from ..utils.hub_files import find_file
 
 _SUPPORTED = (["Transformer", "Pooling"], ["Transformer", "Pooling", "Normalize"])
 _DOCUMENT_PROMPTS = ("document", "passage", "corpus")

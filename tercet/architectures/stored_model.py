@@ -1,4 +1,9 @@
-"""Loads a pretrained model, tercet's or a stock one, into one of tercet's classes. Every weight must fit."""
+"""Loads a pretrained model, tercet's or a stock one, into one of tercet's classes. Every weight must fit.
+
+Turns a checkpoint's generation settings into a config that transformers agrees to save.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import copy
 import os
@@ -10,17 +15,18 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, GenerationConfig, PreTrainedModel
+from transformers import AutoConfig, GenerationConfig, PreTrainedConfig, PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import MASKED_LM, PRETRAINING, Head, head_of, saved_head
 from ..errors import TercetError
-from ..hub.bert_tokenizer import GENERATOR_TYPES, is_generator_with_bert_tokenizer
 from ..hub.download import (
+    GENERATOR_TYPES,
     ModelArgument,
     check_model_object,
     has_tokenizer,
+    is_generator_with_bert_tokenizer,
     load_tokenizer,
     quiet_loading,
     read_json_file,
@@ -29,9 +35,37 @@ from ..hub.download import (
 from ..modeling.backbone.weight_init import build_on_meta
 from ..utils.logging import logger
 from .architecture import Architecture
-from .generation_settings import generation_config_from
 from .registry import ARCHITECTURES
 from .sentence_modules import read_sentence_fields
+
+_MODES = ("do_sample", "num_beams", "use_cache", "return_dict_in_generate")  # other settings are valid only with these
+
+
+def generation_config_from(settings: dict[str, Any], config: PreTrainedConfig, model_name: str) -> GenerationConfig:
+    """Return a generation config with the token ids of `config`, and with each of the `settings` that is valid.
+
+    transformers refuses to save a setting such as `temperature` without `do_sample`, which would stop a run at its end.
+    """
+    known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
+    wanted = {name: getattr(config, name, None) for name in sorted(known) if name.endswith("_token_id")}
+    wanted |= {name: value for name, value in settings.items() if name in known}
+    kept: dict[str, Any] = {}
+    for name in sorted(wanted, key=lambda name: name not in _MODES):
+        if _is_valid(kept | {name: wanted[name]}):
+            kept[name] = wanted[name]
+    if dropped := ", ".join(f"{name}={value!r}" for name, value in wanted.items() if name not in kept):
+        logger.warning(f"These generation settings of {model_name} do not fit the others, and are left out: {dropped}.")
+    return GenerationConfig(**kept)
+
+
+def _is_valid(settings: dict[str, Any]) -> bool:
+    try:
+        with quiet_loading():
+            GenerationConfig(**settings).validate(strict=True)
+    except ValueError:
+        return False
+    return True
+
 
 OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
 _LABEL_WEIGHTS = ("classifier.", "score.")

@@ -1,10 +1,15 @@
-"""T5, of Raffel et al. (2020), with its version 1.1 and Flan-T5: an encoder-decoder with a relative position bias."""
+"""mT5, of Xue et al. (2021), which is version 1.1 of T5 for 101 languages.
+
+T5, of Raffel et al. (2020), with its version 1.1 and Flan-T5: an encoder-decoder with a relative position bias.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import copy
 from typing import Any
 
 from torch import Tensor
-from transformers import PreTrainedConfig, PreTrainedModel, T5Config
+from transformers import MT5Config, PreTrainedConfig, PreTrainedModel, T5Config
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.family_configs import TercetSeq2SeqConfig
@@ -109,3 +114,14 @@ class T5(Architecture):
             "layer_norm_epsilon": ours.norm_eps,
             "dropout_rate": ours.dropout,
         }
+
+
+class MT5(T5):
+    model_type = "mt5"
+    class_prefix = "MT5"
+
+    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
+        return MT5Config(**self.export_fields(ours))
+
+    def scales_outputs(self, stock: PreTrainedConfig) -> bool:
+        return False

@@ -17,7 +17,6 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(**options: Any) -> None:
-    from ..experiments.results import format_table
-    from ..experiments.runner import compare
+    from ..experiments.runner import compare, format_table
 
     print(format_table(compare(**options)))

@@ -29,9 +29,9 @@ def add_arguments(parser: ArgumentParser, arguments: Sequence[str] = ()) -> None
 def run(task: str, **options: Any) -> None:
     import psutil
 
-    from ..training.arguments.request import parse_request
     from ..training.checkpoints.manager import size_of_checkpoints
     from ..training.run import run_request
+    from ..training.setup.request import parse_request
 
     age = time.time() - psutil.Process().create_time()  # importing torch counts against --max_minutes too
     request = parse_request(task, options)

@@ -7,7 +7,7 @@ from huggingface_hub.dataclasses import strict
 from transformers import PreTrainedConfig
 
 from ..errors import TercetError, check_choice
-from ..utils.private_uploads import PrivateUploads
+from ..hub.private_uploads import PrivateUploads
 from .plugins import BUILT_IN, REGISTERED
 from .presets import preset_fields
 

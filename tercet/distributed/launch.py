@@ -1,8 +1,14 @@
-"""Joins the processes of a launch, checks that it is the launch that was meant, and describes the machine."""
+"""Joins the processes of a launch, checks that it is the launch that was meant, and describes the machine.
+
+Measures the least time that a step takes. On a GPU, a small model waits for Python and not for its products.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import atexit
 import gc
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,15 +19,41 @@ import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import patch_environment
 
+from ..configuration.family_configs import TercetGPTConfig
 from ..errors import TercetError
+from ..modeling.models.gpt import TercetGPTForCausalLM
 from ..options.fields import with_defaults
 from ..options.groups import RuntimeOptions
 from ..utils import hardware
 from ..utils.devices import chosen_device, using_device
+from ..utils.hardware import autocast
 from ..utils.logging import logger
 from .collectives import from_rank_zero
 from .launcher_settings import launcher_settings
-from .step_time import seconds_per_block
+
+_BLOCKS = 4
+_STEPS = 8
+
+
+def seconds_per_block(device: torch.device, precision: str | None) -> float:
+    """Time real steps of a model whose arithmetic is negligible, and return the best step's time for each block."""
+    shape = {"vocab_size": 64, "hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": _BLOCKS}
+    with torch.random.fork_rng([]):
+        model = TercetGPTForCausalLM(TercetGPTConfig(**shape, dropout=0.0, attention_dropout=0.0)).to(device)
+    optimizer = torch.optim.AdamW(model.parameters())
+    ids = torch.ones(2, 16, dtype=torch.long, device=device)
+    seconds = []
+    for _ in range(_STEPS):
+        began = time.perf_counter()
+        with autocast(device, precision):
+            loss = model(ids, labels=ids, loss_only=True).loss
+        loss.backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        loss.item()
+        seconds.append(time.perf_counter() - began)
+    return min(seconds) / _BLOCKS
+
 
 # The other processes wait while rank 0 tokenizes or evaluates. A process that dies closes its connections at once.
 _TIMEOUT = timedelta(days=7)

@@ -9,9 +9,8 @@ import psutil
 from accelerate.utils import parse_flag_from_env
 
 from ..errors import TercetError, check_choice
-from ..options.fields import fields_of, without_none
+from ..options.fields import fields_of, parse_values, without_none
 from ..options.groups import SHARED_GROUPS
-from ..options.values import parse_values
 from ..utils.logging import logger
 
 _OTHER_PARALLELISM = {"TP": "tensor", "CP": "context", "SP": "sequence"}

@@ -20,8 +20,7 @@ from ..modeling.backbone.weight_init import initialize_weights
 from ..modeling.flops import TokenFlops
 from ..utils.hardware import autocast
 from ..utils.logging import logger
-from .batches import GlobalBatch
-from .ddp import Tensors
+from .ddp import GlobalBatch, Tensors
 from .split_model import SplitModel
 from .stages import count_micro_batches, split_into_stages
 

@@ -11,11 +11,11 @@ from ..configuration.base_config import choices
 from ..configuration.family_configs import CONFIGS
 from ..configuration.plugins import run_part_file
 from ..errors import TercetError, check_choice
-from ..options.consent import confirm_parts
+from ..options.fields import parse_value, read_options_file, refuse_unknown
 from ..options.groups import LIMITS
-from ..options.values import parse_value, read_options_file, refuse_unknown
+from ..options.validation import confirm_parts
 from ..tasks.registry import ALL_OPTIONS, TASKS
-from ..training.arguments.request import parse_request
+from ..training.setup.request import parse_request
 
 Settings = dict[str, Any]  # the options of a run, with `task` among them
 Vary = Sequence[str] | Mapping[str, Sequence[Any]]  # as ["dropout=0,0.1"], or as {"dropout": [0, 0.1]}

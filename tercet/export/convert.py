@@ -23,12 +23,11 @@ from ..hub.download import (
     quiet_loading,
     resolve_tokenizer,
 )
+from ..hub.files import split_revision
 from ..hub.model_card import CardInfo, write_card
-from ..utils.hub_files import split_revision
 from ..utils.logging import logger, without_transformers_bars
-from .exporter import Exporter
+from .exporter import Exporter, check_same, sample_batch
 from .registry import QUANTIZATIONS, TARGETS, targets_with
-from .verify import check_same, sample_batch
 
 
 @model_command

@@ -13,9 +13,16 @@ from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError, require_extra
 from ..modeling.layers.position_embeddings import LearnedPositions
 from ..tokenization.as_text import AS_TEXT
-from .exporter import Exporter, save_stock_tokenizer
-from .rounding import MAX_TOKEN_MOVEMENT, Movement, accept_or_refuse
-from .verify import SAMPLE_SENTENCES, check_same, sample_batch
+from .exporter import (
+    MAX_TOKEN_MOVEMENT,
+    SAMPLE_SENTENCES,
+    Exporter,
+    Movement,
+    accept_or_refuse,
+    check_same,
+    sample_batch,
+    save_stock_tokenizer,
+)
 
 _SAMPLE_TEXTS = 64  # at most, on which the rounding is measured
 _SAMPLE_OUTPUT = 16  # tokens for each text

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..errors import TercetError, require_extra
-from .exporter import Exporter, save_stock_tokenizer
+from .exporter import Exporter, check_same, sample_batch, save_stock_tokenizer
 from .onnx_int8 import quantize_graph
-from .verify import check_same, sample_batch
 
 
 class OnnxExporter(Exporter):

@@ -18,8 +18,7 @@ from ..configuration.heads import Head, head_of
 from ..errors import TercetError
 from ..modeling.backbone.sentence_files import write_sentence_files
 from ..utils.logging import logger
-from .exporter import Exporter, save_stock_tokenizer
-from .verify import check_same, has_segments, sample_batch
+from .exporter import Exporter, check_same, has_segments, sample_batch, save_stock_tokenizer
 
 # The config fields that decide a model's outputs. Biases are not listed, since a missing bias can be exported as zero.
 _ARCHITECTURE_FIELDS = (

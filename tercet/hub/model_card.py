@@ -1,8 +1,16 @@
-"""Writes the model card. A card holds no training text and no local path. An edited card is never replaced."""
+"""Replaces the model in an output folder, with its card.
+
+Writes the model card. A card holds no training text and no local path. An edited card is never replaced.
+
+Turns --languages into the codes that the Hub accepts in a card.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import hashlib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,12 +20,46 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
 from ..configuration.plugins import BUILT_IN
+from ..errors import TercetError
 from ..modeling.backbone.upload_files import CARD, CURVE, pipeline_tag, set_model_name
-from ..utils.hub_files import split_revision
+from ..training.report.verdict_tables import as_markdown
+from ..utils.logging import logger
+from ..utils.output_folder import replacing
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
-from .languages import language_metadata
-from .verdict_tables import as_markdown
+from .files import split_revision
+
+# An ISO 639 code, and then any subtags of BCP 47, such as a script or a region.
+_LANGUAGE_TAG = re.compile(r"([a-z]{2,3}|code|multilingual)(-[a-z0-9]{2,8})*")
+
+
+def check_languages(languages: Sequence[str]) -> None:
+    """Refuse a language that is not written as a code, since the Hub would not list the model under it."""
+    for language in languages:
+        if not _subtags(language):
+            raise TercetError(f"--languages takes ISO 639 codes, such as en,zh or zh-CN, and {language!r} is not one.")
+
+
+def language_metadata(languages: Sequence[str]) -> dict[str, list[str] | None]:
+    """Return a card's `language` and `language_bcp47`. The Hub takes zh as the first, and zh-CN only as the second.
+
+    A language that `check_languages` refuses is left out.
+    """
+    tags = [subtags for subtags in map(_subtags, languages) if subtags]
+    return {
+        "language": list(dict.fromkeys(subtags[0] for subtags in tags)) or None,
+        "language_bcp47": list(dict.fromkeys("-".join(subtags) for subtags in tags if len(subtags) > 1)) or None,
+    }
+
+
+def _subtags(language: str) -> list[str]:
+    """Split a language tag, with each subtag in its usual case, as in zh-Hant-TW. Any other text gives no subtags."""
+    tag = language.strip().lower().replace("_", "-")
+    if not _LANGUAGE_TAG.fullmatch(tag):
+        return []
+    code, *others = tag.split("-")
+    return [code, *({2: subtag.upper(), 4: subtag.title()}.get(len(subtag), subtag) for subtag in others)]
+
 
 # A generated card ends with this comment. It holds a hash of the text above it, which shows whether that was edited.
 _FOOTER = "\n<!-- tercet keeps this card as it is once you have edited it: {} -->\n"
@@ -198,3 +240,27 @@ def _results_section(metrics: dict[str, Any], held_out: bool) -> str:
 | metric | value | method |
 |---|---|---|
 {rows}{signature}"""
+
+
+# transformers would load these together with the new model, whoever put them there.
+_LOADED_WITH_A_MODEL = (
+    *("model.safetensors", "model.safetensors.index.json", "generation_config.json", "adapter_config.json"),
+    *("modules.json", "config_sentence_transformers.json"),
+    *("tokenizer.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja"),
+)
+
+
+@contextmanager
+def replacing_model(folder: Path) -> Iterator[Path]:
+    """Give an empty folder to write a model into, and then swap that for the model in the claimed `folder`.
+
+    A card that a person has written or edited stays as it is.
+    """
+    card = folder / CARD
+    if card.is_file() and is_edited(card.read_text("utf-8", errors="replace")):
+        with replacing(folder, keep=[CARD], in_the_way=_LOADED_WITH_A_MODEL) as new:
+            yield new
+        logger.warning(f"{card} has been edited, and stays as it is. It may show the results of an earlier model.")
+    else:
+        with replacing(folder, also_own=[CARD], in_the_way=_LOADED_WITH_A_MODEL) as new:
+            yield new

@@ -25,19 +25,12 @@ from ..modeling.backbone.upload_files import (
     uploaded_weights,
 )
 from ..options.groups import OutputOptions
-from ..utils.earlier_versions import (
-    WEIGHT_FILES,
-    check_replaceable,
-    matches,
-    outdated_files,
-    weights_ever_in,
-    with_its_start,
-)
 from ..utils.logging import logger, without_transformers_bars
-from ..utils.own_files import code_files
-from ..utils.private_uploads import check_visibility, create_repository
+from ..utils.output_folder import code_files
 from .download import ModelArgument, TokenizerArgument, check_model_object, origin_of, read_json_file, resolve_tokenizer
+from .earlier_versions import WEIGHT_FILES, check_replaceable, matches, outdated_files, weights_ever_in, with_its_start
 from .model_card import CardInfo, is_edited, write_card
+from .private_uploads import check_visibility, create_repository
 
 # Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
 ADAPTER_FILES = ("adapter/adapter_config.json", "adapter/adapter_model.safetensors")

@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from ..data.formats.registry import has_known_extension
-from ..data.formats.writers import WRITERS
 from ..data.sources.source import STANDARD_INPUT, Source
-from ..documents.formats.registry import DOCUMENT_EXTENSIONS
+from ..data.tables.writers import WRITERS
 from ..errors import TercetError
 from ..options.fields import without_none
 from ..options.groups import TABLE_OPTIONS
+from ..translation.formats.registry import DOCUMENT_EXTENSIONS
 from ..utils.logging import logger
 from .table_output import OutputPath
 

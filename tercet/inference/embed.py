@@ -12,24 +12,19 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..architectures.model_command import model_command
 from ..architectures.stored_model import StoredModel
 from ..data.batching.ragged import Ragged
-from ..data.formats.roles import assign_roles
-from ..data.formats.rows import has_columns, is_delimited
-from ..data.formats.table import open_table
-from ..data.formats.text_roles import text_roles
-from ..data.sources.counts import DataCounts
 from ..data.sources.lines import read_lines
-from ..data.sources.source import Source
+from ..data.sources.source import DataCounts, Source
+from ..data.tables.roles import assign_roles, text_roles
+from ..data.tables.table import has_columns, is_delimited, open_table
 from ..hub.download import ModelArgument, TokenizerArgument, resolve_tokenizer
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..modeling.models.bert import TercetBertModel
-from ..tasks.embedding.columns import HEADER_NAMES
-from ..tasks.embedding.prompts import Prompt, Use
-from ..tasks.embedding.vectors import check_can_embed, embed_ids, tokenize, tokenize_in_windows
+from ..tasks.embedding.reader import HEADER_NAMES
+from ..tasks.embedding.vectors import Prompt, Use, check_can_embed, embed_ids, tokenize, tokenize_in_windows
 from ..tasks.registry import columns_of_model
 from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.devices import chosen_device
-from .inputs import input_sources, without_dropout
-from .published_tokenizer import normalized_if_published
+from .inputs import input_sources, normalized_if_published, without_dropout
 
 
 @model_command

@@ -12,14 +12,12 @@ from ..data.corpus.run_sources import name_of, resolve_sources
 from ..data.corpus.scan import read_validation
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..options.fields import make_group
+from ..options.fields import make_group, parse_values
 from ..options.groups import DataOptions
 from ..options.validation import check_combinations, with_language_columns
-from ..options.values import parse_values
 from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, check_options_apply, columns_of_model, task_of_model
 from ..tokenization.readability import UNREADABLE, Readability
-from .inputs import choose_data, without_dropout
-from .published_tokenizer import normalized_if_published
+from .inputs import choose_data, normalized_if_published, without_dropout
 
 
 @model_command

@@ -10,8 +10,7 @@ from ..configuration.heads import MASKED_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..tokenization.readability import Readability
-from .inputs import require_at_least, without_dropout
-from .published_tokenizer import normalized_if_published
+from .inputs import normalized_if_published, require_at_least, without_dropout
 
 
 @torch.no_grad()

@@ -1,26 +1,62 @@
-"""Turns what a caller gives to `evaluate`, `predict` or `translate` into sources, and loads the model for them."""
+"""Turns what a caller gives to `evaluate`, `predict` or `translate` into sources, and loads the model for them.
+
+Gives a published encoder that is used as it is the tokenizer which a training run would give it.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..architectures.stored_model import OUR_CONFIGS, read_settings
+from ..configuration.heads import BASE, MASKED_LM, PRETRAINING, head_of
 from ..data.corpus.run_sources import reading_settings
 from ..data.formats.registry import has_known_extension
 from ..data.sources.datasets import OneShotRows, open_dataset
 from ..data.sources.resolve import find_sources, sources_from_rows
 from ..data.sources.source import Source
 from ..errors import TercetError
-from ..options.fields import fields_of, make_group
+from ..hub.download import ModelArgument, origin_of
+from ..options.fields import fields_of, make_group, parse_values
 from ..options.groups import TABLE_OPTIONS, DataOptions
 from ..options.validation import check_combinations
-from ..options.values import parse_values
+from ..tokenization.normalization import lacks_capitals, with_normalization
 from ..utils.logging import progress_bar
+from ..utils.output_folder import FILE_LIST
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel
+
+
+def normalized_if_published(
+    model: ModelArgument, loaded: PreTrainedModel, tokenizer: PreTrainedTokenizerBase
+) -> PreTrainedTokenizerBase:
+    """Return the tokenizer with the normalization that its vocabulary needs, if `model` is a plain pretrained encoder.
+
+    Any other model keeps the tokenizer that it was trained with: one that tercet wrote, a sentence-transformers model,
+    or one with the head of a task. `loaded` is the model that was built from `model`.
+    """
+    if loaded.config.family != "bert" or loaded.config.sentence_pooling:
+        return tokenizer
+    if head_of(type(loaded)) not in (BASE, MASKED_LM, PRETRAINING) or _is_from_tercet(model):
+        return tokenizer
+    return with_normalization(tokenizer, lacks_capitals(tokenizer))
+
+
+def _is_from_tercet(model: ModelArgument) -> bool:
+    origin = origin_of(model)
+    model_type = (
+        read_settings(origin)["model_type"] if isinstance(model, str | os.PathLike) else model.config.model_type
+    )
+    is_converted = bool(origin) and Path(origin, FILE_LIST).is_file()
+    return model_type in OUR_CONFIGS or is_converted
+
 
 _READING_OPTIONS = (*TABLE_OPTIONS, "dataset_name", "dataset_config_name")
 _SECONDS_BEFORE_THE_BAR = 3

@@ -12,14 +12,12 @@ from transformers import PreTrainedModel
 from ..architectures.loading import load
 from ..architectures.model_command import model_command
 from ..data.corpus.run_sources import RunSources
-from ..data.formats.input_rows import InputRow, Inputs, is_typed
-from ..data.formats.unlabelled import read_text_inputs
-from ..data.sources.counts import DataCounts
-from ..data.sources.source import Source
+from ..data.sources.source import DataCounts, Source
+from ..data.tables.input_rows import InputRow, Inputs, is_typed
+from ..data.tables.unlabelled import read_text_inputs
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..options.fields import make_group
-from ..options.values import parse_values
+from ..options.fields import make_group, parse_values
 from ..tasks.base import Processor
 from ..tasks.question_answering.reader import read_question_inputs
 from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, columns_of_model, task_of_model

@@ -9,7 +9,7 @@ import numpy as np
 from ..architectures.model_command import model_command
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..tasks.embedding.prompts import Use
+from ..tasks.embedding.vectors import Use
 from .embed import Embedder
 from .inputs import require_at_least
 

@@ -1,29 +1,114 @@
-"""Writes the rows of the input to a file, with the predictions in new columns beside them."""
+"""Writes the rows of the input to a file, with the predictions in new columns beside them.
 
+Keeps the rows of the inputs in a temporary file, with the types of their cells, until they are written.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+import datetime
+import json
 import math
 import os
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import chain, count, tee
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from ..data.formats.input_rows import InputRow, Inputs
-from ..data.formats.rows import Line
-from ..data.formats.writers import WORKBOOK_TYPES, WRITERS, Cells, Writer, cell_text, escape_for_workbook
-from ..data.sources.counts import DataCounts
-from ..data.sources.source import STANDARD_INPUT, Source
+from ..data.cells import JsonNumber
+from ..data.sources.source import STANDARD_INPUT, DataCounts, Source
+from ..data.tables.input_rows import InputRow, Inputs
+from ..data.tables.table import Line
+from ..data.tables.writers import (
+    WORKBOOK_TYPES,
+    WRITERS,
+    Cells,
+    NumberColumns,
+    Writer,
+    cell_text,
+    escape_for_workbook,
+    to_json,
+)
 from ..errors import TercetError
 from ..utils.files import replacing_output, writing
 from ..utils.iteration import peek
 from ..utils.logging import logger
 from ..utils.output_folder import check_output
-from .stored_rows import StoredRow, StoredRows
 
 if TYPE_CHECKING:
     from .workbook_output import UsersSheet
+
+
+_TIME_TYPES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
+_SPELLED_NUMBER = "spelled number"
+_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
+
+
+class StoredRow(NamedTuple):
+    cells: Cells
+    texts: list[str]
+    line: int  # in the input's sheet. A row that comes from no sheet follows the row before it.
+
+
+class StoredRows:
+    """With `finds_numbers`, the columns of numbers in a CSV or TSV file come back as numbers."""
+
+    def __init__(self, file: IO[str], finds_numbers: bool) -> None:
+        self.total = 0
+        self.last_line = 0
+        self._file = file
+        self._finds_numbers = finds_numbers
+        self._number_columns = NumberColumns()
+        self._columns: dict[tuple[str, int], int] = {}  # by name, and by which of the columns with that name it is
+
+    @property
+    def names(self) -> list[str]:
+        """The names of all columns that any row has."""
+        return [name for name, _ in self._columns]
+
+    def store(self, inputs: Iterable[Inputs]) -> Iterator[Cells]:
+        """Write the rows to the file, and yield the cells of each row as it is written."""
+        for one in inputs:
+            header = list(self._positions(one.names))
+            has_types = one.table_source is None or one.table_source.read_sheet is not None
+            for row in one.rows:
+                if isinstance(row.cells, Mapping):
+                    placed = dict(zip(self._positions(row.cells), row.cells.values(), strict=True))
+                else:
+                    numbered = self._positions(f"column_{index + 1}" for index in range(len(header), len(row.cells)))
+                    placed = dict(zip(chain(header, numbered), row.cells, strict=False))
+                self.total += 1
+                self.last_line = row.cells.number if isinstance(row.cells, Line) else self.last_line + 1
+                is_spelled = self._finds_numbers and isinstance(row.cells, Line) and not has_types
+                typed = [(column, self._kind(column, value, is_spelled), value) for column, value in placed.items()]
+                try:
+                    print(to_json([typed, row.texts, self.last_line]), file=self._file)
+                except UnicodeEncodeError as error:
+                    raise TercetError(f"Row {self.total:,} has half of a surrogate pair, which is not text.") from error
+                yield placed
+
+    def load(self) -> Iterator[StoredRow]:
+        self._file.seek(0)
+        for typed, texts, line in map(_DECODER.decode, self._file):
+            yield StoredRow({column: self._restored(column, kind, value) for column, kind, value in typed}, texts, line)
+
+    def _positions(self, names: Iterable[Any]) -> Iterator[int]:
+        seen: Counter[str] = Counter()
+        for name in map(str, names):
+            seen[name] += 1
+            yield self._columns.setdefault((name, seen[name]), len(self._columns))
+
+    def _kind(self, column: int, value: Any, is_spelled: bool) -> str:
+        return _SPELLED_NUMBER if is_spelled and self._number_columns.add(column, value) else type(value).__name__
+
+    def _restored(self, column: int, kind: str, value: Any) -> Any:
+        if kind == _SPELLED_NUMBER and column in self._number_columns:
+            return JsonNumber(value)
+        return _TIME_TYPES[kind].fromisoformat(value) if kind in _TIME_TYPES else value
+
 
 OutputPath = str | os.PathLike[str]
 NewCells = Callable[[Iterator[InputRow], int], Iterator[Sequence[Any]]]  # for each row, given the rows and their number

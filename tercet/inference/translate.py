@@ -11,18 +11,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..architectures.model_command import model_command
-from ..data.formats.input_rows import InputRow, is_typed
-from ..data.sources.counts import DataCounts
-from ..data.sources.source import Source
-from ..documents.batches import BATCHES_PER_STEP, SORTED_TEXTS
-from ..documents.formats.registry import translate_document
-from ..documents.full_stops import without_added_stop
-from ..documents.segments import Pieces, Segment
-from ..documents.suspect_list import SuspectList
-from ..documents.translator import SegmentTranslator
+from ..data.sources.source import DataCounts, Source
+from ..data.tables.input_rows import InputRow, is_typed
 from ..errors import TercetError, check_choice
-from ..options.fields import fields_of, option, without_none
-from ..options.values import parse_values
+from ..options.fields import fields_of, option, parse_values, without_none
 from ..pipelines.text_engine import TextEngine
 from ..pipelines.text_translator import TextTranslator
 from ..pipelines.translator_facts import UNITS
@@ -30,6 +22,11 @@ from ..tasks.registry import COLUMNS_FIELD, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
 from ..tokenization.readability import UNREADABLE, Readability
+from ..translation.batches import BATCHES_PER_STEP, SORTED_TEXTS
+from ..translation.formats.registry import translate_document
+from ..translation.segments import Pieces, Segment
+from ..translation.suspects import SuspectList
+from ..translation.translator import SegmentTranslator, without_added_stop
 from ..utils.iteration import chunks
 from ..utils.logging import logger
 from .ctranslate2_backend import open_ctranslate2

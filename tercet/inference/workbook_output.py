@@ -18,17 +18,9 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
 from lxml import etree
 from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundaries
 
-from ..data.formats.workbook_parts import (
-    WORKBOOK,
-    Element,
-    linked_part,
-    parse_part,
-    referred_part,
-    relationships_of,
-    sheet_part,
-)
-from ..data.formats.writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
+from ..data.formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
 from ..data.sources.source import Source
+from ..data.tables.writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
 from ..errors import TercetError
 from ..utils.logging import logger
 from .sheet_columns import NumberedValues, show_columns, survey_sheet, widened, write_sheet

@@ -19,12 +19,11 @@ from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..utils.files import replacing_file, replacing_output
-from ..utils.own_files import holds_model
+from ..utils.output_folder import holds_model
 from . import heads, model_inputs
-from .contexts import two_contexts
-from .history import REPLAY, before_training
+from .model_inputs import two_contexts
 from .rendering import render
-from .trace import Trace
+from .trace import REPLAY, Trace, before_training
 
 
 @dataclass(repr=False)

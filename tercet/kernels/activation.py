@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..modeling.layers.activations import SquaredReLU
+from ..modeling.layers.feed_forward import SquaredReLU
 from .library import Dropout, call
 
 

@@ -10,8 +10,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..modeling.attention.attention_context import AttentionContext, select_positions
 from ..modeling.attention.multi_head import CrossAttention, MultiHeadAttention, SelfAttention
+from ..modeling.attention.visibility import AttentionContext, select_positions
 from ..modeling.backbone.block import Block
 from ..modeling.layers.dropout import Dropout
 from ..modeling.layers.feed_forward import FeedForward, GatedFeedForward

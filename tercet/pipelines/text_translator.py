@@ -9,9 +9,19 @@ from typing import NamedTuple
 
 from ..tokenization.boundaries import halve, space_between
 from ..tokenization.sentences import find_sentences
-from .masked_text import MASK, MASKS, MaskedText
-from .protected_text import Parts, Protected, Role, find_protected, has_letters, split_at, split_texts
-from .stand_ins import Between, Restored, Whole, with_stand_ins
+from .placeholders import Between, Restored, Whole, with_stand_ins
+from .protected_text import (
+    MASK,
+    MASKS,
+    MaskedText,
+    Parts,
+    Protected,
+    Role,
+    find_protected,
+    has_letters,
+    split_at,
+    split_texts,
+)
 from .translator_facts import TranslatorFacts
 
 _LINE_END = re.compile(r"\r\n?|[\n\u2028\u2029]")

@@ -12,9 +12,8 @@ from ..modeling.backbone.block import Block
 from ..modeling.flops import scored_share
 from ..modeling.losses.linear_cross_entropy import rows_per_chunk
 from ..options.groups import RuntimeOptions
-from ..training.defaults.hyperparameters import Hyperparameters
-from ..training.optim.muon import matrices_at_once
-from ..training.optim.optimizers import goes_to_muon
+from ..training.optim.optimizers import goes_to_muon, matrices_at_once
+from ..training.setup.hyperparameters import Hyperparameters
 
 _FLOAT = 4  # bytes. Weights that learn, gradients and optimizer state are fp32 under either precision.
 _HEAP_FACTOR = 1.5  # what glibc's heap takes for short-lived tensors, over their size. It was measured.

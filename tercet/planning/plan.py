@@ -19,17 +19,16 @@ from ..distributed.stages import STAGED_FAMILIES, idle_share, split_into_stages
 from ..errors import TercetError, check_choice
 from ..modeling.backbone.weight_init import build_on_meta
 from ..modeling.flops import TokenFlops
-from ..options.fields import without_none
+from ..options.fields import parse_values, without_none
 from ..options.groups import ModelOptions
 from ..options.validation import check_combinations
-from ..options.values import parse_values
 from ..tasks.base import ModelNeeds
 from ..tasks.registry import ALL_OPTIONS, TASKS
 from ..tokenization.trainers import LARGEST_VOCABULARY
-from ..training.arguments.request import RunRequest
-from ..training.choose_model import adapt_config, checked_overrides, design_config
-from ..training.defaults.hyperparameters import LORA_FLOPS_SHARE, ModelFacts, choose_hyperparameters
-from ..training.defaults.workload import Workload
+from ..training.setup.choose_model import adapt_config, checked_overrides, design_config
+from ..training.setup.hyperparameters import LORA_FLOPS_SHARE, ModelFacts, choose_hyperparameters
+from ..training.setup.request import RunRequest
+from ..training.setup.workload import Workload
 from . import FAMILIES, PLAN_OPTIONS
 from .memory import MemoryModel
 

@@ -14,16 +14,14 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.heads import Head
-from ..data.batching.ragged import Table, token_lengths
-from ..data.batching.sampler import gather, plan_batches, to_tensors
+from ..data.batching.ragged import TokenTable, gather, plan_batches, to_tensors, token_lengths
 from ..data.corpus.fingerprint import tokenizer_key
 from ..data.corpus.interfaces import Encoded, RecordPass
 from ..data.corpus.run_sources import RunSources, Split, counting_into
 from ..data.corpus.scan import CorpusScan, scan_records
-from ..data.sources.counts import DataCounts
-from ..data.sources.source import Source
+from ..data.sources.source import DataCounts, Source
 from ..errors import TercetError
-from ..metrics.verdict import Judgement
+from ..metrics.label_metrics import Judgement
 from ..modeling.losses.loss_terms import count_targets
 from ..options.fields import with_defaults
 from ..options.groups import HoldOutOptions, ModelOptions
@@ -219,7 +217,7 @@ class Processor(ABC, Generic[Record]):
     def encode(self, records: Sequence[Record], validation: bool = False) -> Encoded:
         """Tokenize records into a table that can be stored. The tables of consecutive records are concatenated."""
 
-    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded:
         """Return the examples of one epoch, for a task whose examples change. For validation, `epoch` is None."""
         return Encoded(stored, DataCounts())
 
@@ -233,11 +231,11 @@ class Processor(ABC, Generic[Record]):
         labels = self.config.family, self.config.problem_type, self.config.id2label
         return type(self).__name__, self.options, self.max_length, labels, tokenizer_key(self.tokenizer)
 
-    def plan_epoch(self, table: Table, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
+    def plan_epoch(self, table: TokenTable, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
         """Return the rows of each training batch, in the order of training."""
         return plan_batches(token_lengths(table), batch_tokens, generator)
 
-    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+    def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         """Return the model's arguments for some rows of a table."""
         return gather(table, rows, self.tokenizer.pad_token_id or 0)
 
@@ -245,7 +243,7 @@ class Processor(ABC, Generic[Record]):
         """Count the targets of each loss term in a batch. The loop needs these before the forward pass."""
         return {name.removeprefix("shift_"): count_targets(batch[name]) for name in _TARGET_ARGUMENTS if name in batch}
 
-    def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
+    def batches(self, model: PreTrainedModel, table: TokenTable) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
         """Yield the rows and the tensors of each validation batch. They are the same for every seed."""
         plan = plan_batches(token_lengths(table), VALIDATION_BATCH_TOKENS)
         for rows in progress_bar(plan, desc="Scoring", leave=False, delay=5, terminal_only=True):
@@ -253,10 +251,10 @@ class Processor(ABC, Generic[Record]):
 
     # Around training
 
-    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+    def before_training(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
         """Set the model's defaults for later use, such as its output length, from the training examples."""
 
-    def after_training(self, model: PreTrainedModel, training: Table, validation: Table) -> None:
+    def after_training(self, model: PreTrainedModel, training: TokenTable, validation: TokenTable) -> None:
         """Fit the weights that need no gradient, once the best weights are in the model."""
 
     def fit_directly(self, model: PreTrainedModel, scan: CorpusScan) -> Fitted | None:
@@ -264,7 +262,7 @@ class Processor(ABC, Generic[Record]):
         return None
 
     def calibrate(
-        self, model: PreTrainedModel, training: Table, records: Sequence[Record], outputs: Sequence[Any]
+        self, model: PreTrainedModel, training: TokenTable, records: Sequence[Record], outputs: Sequence[Any]
     ) -> Sequence[Any]:
         """Adjust the best model to its `outputs` for the validation records. Returns those as they are then."""
         return outputs
@@ -275,7 +273,7 @@ class Processor(ABC, Generic[Record]):
 
     # Scoring and predicting
 
-    def validate(self, model: PreTrainedModel, records: Sequence[Record], table: Table) -> Validation:
+    def validate(self, model: PreTrainedModel, records: Sequence[Record], table: TokenTable) -> Validation:
         """Evaluate, and keep the outputs if there are any, so that the best model need not be run again."""
         return Validation(self.evaluate(model, records, table))
 
@@ -287,7 +285,7 @@ class Processor(ABC, Generic[Record]):
         """Set the true labels of each record beside the predicted ones, in a task that has labels."""
         return []
 
-    def evaluate(self, model: PreTrainedModel, records: Sequence[Record], table: Table) -> Metrics:
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Record], table: TokenTable) -> Metrics:
         """Compute the metrics that are cheap enough for every evaluation. The loss has no label smoothing."""
         totals: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         for _, batch in self.batches(model, table):
@@ -295,7 +293,9 @@ class Processor(ABC, Generic[Record]):
                 totals[name] += term.total.item(), term.targets.item()
         return {"loss": float(sum(total / max(1, targets) for total, targets in totals.values()))}
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Record], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Record], table: TokenTable, loss: float
+    ) -> Metrics:
         """Compute the metrics that are taken only once, of the final model. `loss` is from `evaluate`."""
         return {}
 

@@ -10,7 +10,7 @@ from typing import Any, Self
 from tokenizers import Regex, decoders
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
-from ..utils.private_uploads import PrivateUploads
+from ..hub.private_uploads import PrivateUploads
 from .boundaries import HAN
 from .word_segmentation import WordFinder, require_wordpiece
 

@@ -1,12 +1,99 @@
-"""`tercet data`: shows what a run would read, without training."""
+"""`tercet data`: shows what a run would read, without training.
 
+Measures a corpus without training on it: columns, labels, lengths, duplicates and overlap.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+from array import array
+from collections import Counter
+from itertools import islice
 from typing import Any
 
-from ..data.corpus.run_sources import name_of, resolve_sources
-from ..data.corpus.statistics import measure_corpus
-from ..data.sources.counts import DataCounts
+import numpy as np
+
+from ..data.corpus.interfaces import RecordReader
+from ..data.corpus.run_sources import RunSources, name_of, resolve_sources
+from ..data.corpus.scan import with_progress
+from ..data.sources.source import DataCounts
 from ..errors import TercetError
-from .arguments.request import parse_request
+from .setup.request import parse_request
+
+_SHOWN_RECORDS = 5
+_SHOWN_CHARACTERS = 500
+_CHECKED_RECORDS = 30_000  # at most, for faults that take long to find
+_SUSPICIOUS_RATIO = 3  # a target this many times longer or shorter than is usual for its source
+
+
+def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -> dict[str, Any]:
+    """Read the data once, and return its statistics. Memory grows by a few numbers for each example.
+
+    In a parallel corpus, each record is a source and its target.
+    """
+    first: list[Any] = []
+    sample: list[Any] = []  # every `stride`th record
+    stride = 1
+    labels: Counter[Any] = Counter()
+    sizes = array("i")
+    record_hashes = array("q")
+    input_hashes = array("q")
+    records, counts = task.read_split(sources.training)
+    for record in with_progress(records, "Reading"):
+        texts = tuple(task.user_texts(record))
+        if len(first) < _SHOWN_RECORDS:
+            first.append(record)
+        if is_parallel and len(record_hashes) % stride == 0:
+            sample.append(record)
+            if len(sample) > _CHECKED_RECORDS:
+                sample, stride = sample[::2], 2 * stride
+        for label in task.label_names(record):
+            labels[label] += 1
+        sizes.extend((len(texts[0]), sum(map(len, texts[1:]))))
+        record_hashes.append(hash(texts))
+        if sources.validation:
+            input_hashes.append(hash(task.input_key(record)))
+
+    lengths = np.asarray(sizes).reshape(-1, 2)
+    sides = ("source", "target") if is_parallel else ("text", "other_texts")
+    statistics = {
+        "examples": len(record_hashes),
+        **counts.to_dict(),
+        "columns": [{key: column[key] for key in ("name", "kind", "role")} for column in sources.notices.columns],
+        **task.summarize(first, labels, sources),
+        "first": [list(map(_shorten, task.user_texts(record))) for record in first],
+        "lengths": {side: _quantiles(column) for side, column in zip(sides, lengths.T, strict=True) if column.any()},
+        "duplicates": len(record_hashes) - len(np.unique(record_hashes)),
+    }
+    if is_parallel and len(lengths):
+        statistics["suspicious_length_ratios"] = _find_suspicious_pairs(task, sources, lengths)
+        statistics |= task.find_faults(sample)
+    if sources.validation:
+        hashes = [hash(task.input_key(record)) for record in task.read_split(sources.validation).records]
+        overlap = int(np.isin(hashes, input_hashes).sum())
+        statistics["validation"] = {"examples": len(hashes), "also_in_training": overlap}
+    return statistics
+
+
+def _shorten(text: str) -> str:
+    return text if len(text) <= _SHOWN_CHARACTERS else text[:_SHOWN_CHARACTERS] + "…"
+
+
+def _quantiles(lengths: np.ndarray) -> dict[str, int]:
+    shares = {"min": 0, "median": 0.5, "p99": 0.99, "max": 1}
+    return {name: round(np.quantile(lengths, share)) for name, share in shares.items()}
+
+
+def _find_suspicious_pairs(task: RecordReader, sources: RunSources, lengths: np.ndarray) -> dict[str, Any]:
+    """Find the pairs whose ratio of lengths is far from the corpus's median.
+
+    No fixed ratio would do, since Chinese is far shorter than its English. The added 3 lets short texts vary more.
+    """
+    expected = lengths[:, 0] * np.median(lengths[:, 1] / lengths[:, 0])
+    (suspicious,) = np.nonzero(np.abs(np.log((lengths[:, 1] + 3) / (expected + 3))) > np.log(_SUSPICIOUS_RATIO))
+    shown = suspicious[:_SHOWN_RECORDS].tolist()
+    records = islice(task.read_split(sources.training).records, max(shown, default=-1) + 1)
+    first = [list(map(_shorten, task.user_texts(record))) for index, record in enumerate(records) if index in shown]
+    return {"count": len(suspicious), "first": first}
 
 
 def describe_data(task: str, **options: Any) -> dict[str, Any]:

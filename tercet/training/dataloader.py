@@ -1,4 +1,9 @@
-"""Makes the batches that the loop trains on. Their order depends only on the seed and the position in the data."""
+"""Makes the batches that the loop trains on. Their order depends only on the seed and the position in the data.
+
+Chooses the tokens that a step scores under a sampled softmax.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import math
 from collections.abc import Iterator
@@ -9,21 +14,33 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..data.batching.ragged import Table, token_lengths
-from ..data.batching.sampler import to_tensors
-from ..data.batching.vocabulary_sample import sample_vocabulary
-from ..data.corpus.corpus import Corpus
-from ..data.corpus.position import DataPosition
-from ..data.corpus.streaming import StreamedCorpus
-from ..distributed.batches import BatchShard, GlobalBatch
+from ..data.batching.ragged import Ragged, TokenTable, to_tensors, token_lengths
+from ..data.corpus.corpus import Corpus, DataPosition, StreamedCorpus
+from ..distributed.ddp import BatchShard, GlobalBatch
 from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tasks.base import Processor
 from ..utils.iteration import prefetched
-from .defaults.hyperparameters import Hyperparameters
+from .setup.hyperparameters import Hyperparameters
+
+
+def sample_vocabulary(
+    table: TokenTable, rows: np.ndarray, vocab_size: int, share: float, generator: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """Choose each token that can be a label in these rows, and each other token with the probability `share`.
+
+    Returns the model's arguments. One sample serves the whole batch, so that splitting it changes no gradient.
+    """
+    targets = table.get("shift_labels", table.get("labels", table["input_ids"]))  # BERT's labels are inputs
+    assert isinstance(targets, Ragged)
+    labels = targets.select(rows).flat()
+    probabilities = np.full(vocab_size, share, np.float32)
+    probabilities[labels[labels >= 0]] = 1
+    ids = np.flatnonzero(generator.random(vocab_size) < probabilities)
+    return {"sampled_ids": ids, "sampled_offsets": -np.log(probabilities[ids])}
 
 
 class _PlannedBatch(NamedTuple):
-    table: Table
+    table: TokenTable
     rows: np.ndarray
     tokens: int
     epochs: float

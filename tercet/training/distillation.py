@@ -8,8 +8,8 @@ import numpy as np
 from ..architectures.loading import load
 from ..data.corpus.run_sources import RunSources, reading_settings
 from ..data.corpus.scan import CorpusScan
-from ..data.formats.unlabelled import read_unlabelled
 from ..data.sources.resolve import find_sources
+from ..data.tables.unlabelled import read_unlabelled
 from ..distributed.launch import Machine
 from ..errors import TercetError
 from ..modeling.flops import FORWARD_SHARE, TokenFlops
@@ -18,8 +18,8 @@ from ..tasks.registry import task_of_model
 from ..utils.hardware import autocast
 from ..utils.iteration import chunks
 from ..utils.logging import logger, progress_bar
-from .arguments.request import RunRequest
-from .defaults.workload import count_tokens
+from .setup.request import RunRequest
+from .setup.workload import count_tokens
 
 _TEACHING_SHARE = 0.4  # of the time limit
 _REVIEWING_SHARE = 0.1  # if all texts have a label already, to which the teacher adds little

@@ -9,8 +9,8 @@ from typing import Any, Self
 
 import torch
 
-from ..data.corpus.position import DataPosition
-from ..distributed.batches import GlobalBatch
+from ..data.corpus.corpus import DataPosition
+from ..distributed.ddp import GlobalBatch
 from ..distributed.strategy import Strategy
 from ..errors import Diverged
 from ..kernels.apply import fused_layers

@@ -14,23 +14,19 @@ from transformers import PreTrainedModel
 
 from ..distributed.collectives import require_same_everywhere, run_on_rank_zero
 from ..errors import Diverged
-from ..hub.languages import check_languages
-from ..hub.model_card import CardInfo, write_card
-from ..hub.model_folder import replacing_model
+from ..hub.earlier_versions import note_earlier_weights, start_of
+from ..hub.model_card import CardInfo, check_languages, replacing_model, write_card
 from ..hub.upload import check_access, push, reserve_repository
 from ..options.groups import OutputOptions
-from ..utils.earlier_versions import note_earlier_weights, start_of
 from ..utils.files import write_texts
 from ..utils.logging import is_rank_zero, logger
-from ..utils.output_folder import check_output, claim_folder
-from ..utils.own_files import holds_model
+from ..utils.output_folder import check_output, claim_folder, holds_model
+from .budget import scoring_precision
 from .callback import Callback
-from .callbacks.trackers import find_trackers
-from .checkpoints.manager import Checkpoint, find_checkpoint
-from .checkpoints.records import copy_records, end_records, start_records
-from .final_report import final_report, print_summary, write_verdict_files
+from .callbacks.logging import find_trackers
+from .checkpoints.manager import Checkpoint, copy_records, end_records, find_checkpoint, start_records
+from .report.final_report import final_report, print_summary, write_verdict_files
 from .resolved_run import PreparedRun
-from .time_budget import scoring_precision
 from .trainer import Trainer, eval_mode
 
 _LIBRARIES = ("tercet", "torch", "transformers", "tokenizers", "accelerate")

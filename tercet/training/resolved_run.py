@@ -13,10 +13,10 @@ from ..options.fields import OnResume, rules_of
 from ..tasks.base import Fitted, Processor, Task
 from ..tasks.registry import ALL_OPTIONS
 from ..utils.logging import logger
-from .arguments.request import RunRequest
-from .build_model import ModelSpec
-from .defaults.hyperparameters import Hyperparameters, ModelFacts
-from .defaults.workload import Workload
+from .setup.hyperparameters import Hyperparameters, ModelFacts
+from .setup.model import ModelSpec
+from .setup.request import RunRequest
+from .setup.workload import Workload
 
 _MAX_FINE_TUNING_EPOCHS = 3.0  # in a run without a limit
 

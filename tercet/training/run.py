@@ -14,25 +14,29 @@ from ..distributed.launch import Machine, detect_machine, launch
 from ..distributed.launcher_settings import read_launcher_options
 from ..distributed.strategy import make_strategy
 from ..errors import TercetError
-from .arguments.request import RunRequest, parse_request
-from .arguments.resuming import check_same_data, merge_resumed
-from .auto_start import choose_start
-from .build_corpus import detect_languages, scan_corpus, tokenize_corpus
-from .build_model import freeze_layers, turn_off_dropout
-from .build_tokenizer import build_tokenizer
+from .budget import affordable_examples, limit_validation, scoring_precision
 from .callback import Callback
 from .callbacks.defaults import with_default_callbacks
 from .checkpoints.manager import Checkpoint
-from .choose_model import choose_model
-from .defaults.hyperparameters import choose_hyperparameters, planned_flops
-from .defaults.runtime import choose_speedups
-from .defaults.workload import count_tokens, estimate_workload, measure_workload
 from .distillation import taught_records
 from .failures import explain_failures
 from .output import check_destinations, claim_output_dir, record_start, save_and_report
 from .resolved_run import PreparedRun, ResolvedRun, announce, is_hurried, model_facts, scoring_passes
-from .starting_point import NO_OBJECTS, UserObjects, check_pipeline_stages, find_earlier_model, find_starting_point
-from .time_budget import affordable_examples, limit_validation, scoring_precision
+from .setup.choose_model import choose_model
+from .setup.corpus import detect_languages, scan_corpus, tokenize_corpus
+from .setup.hyperparameters import choose_hyperparameters, planned_flops
+from .setup.model import freeze_layers, turn_off_dropout
+from .setup.request import RunRequest, check_same_data, merge_resumed, parse_request
+from .setup.starting_point import (
+    NO_OBJECTS,
+    UserObjects,
+    check_pipeline_stages,
+    choose_start,
+    find_earlier_model,
+    find_starting_point,
+)
+from .setup.tokenizer import build_tokenizer
+from .setup.workload import choose_speedups, count_tokens, estimate_workload, measure_workload
 from .trainer import Trainer, eval_mode
 
 

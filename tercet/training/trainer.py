@@ -18,6 +18,7 @@ from ..options.groups import LIMITS
 from ..tasks.base import Fitted, Validation
 from ..utils.logging import logger
 from .best_model import BestModel
+from .budget import scoring_precision, seconds_to_finish
 from .callback import Callback
 from .checkpoints.manager import Checkpoint, CheckpointManager
 from .checkpoints.tensors import gather_optimizer_state, gather_random_state, load_optimizer_state, load_random_state
@@ -27,7 +28,6 @@ from .loop import Step, train_steps
 from .optim.optimizers import make_optimizers
 from .optim.schedule import Schedule
 from .resolved_run import PreparedRun, scoring_passes
-from .time_budget import scoring_precision, seconds_to_finish
 
 
 @dataclass

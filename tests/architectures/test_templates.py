@@ -6,7 +6,7 @@ import transformers as hf
 from stock_models import stock_model
 
 import tercet
-from tercet.pipelines.answer_windows import answer_windows
+from tercet.pipelines.question_answering import answer_windows
 from tercet.tasks.masked_lm.sentence_pairs import Spans, draw_pairs
 from tercet.tokenization.templates import Template
 

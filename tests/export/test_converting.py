@@ -19,7 +19,7 @@ from tercet.export.convert import convert
 from tercet.export.registry import TARGETS
 from tercet.export.to_ctranslate2 import write_ctranslate2
 from tercet.export.to_transformers import as_stock
-from tercet.training.defaults.recipes import FAMILY_DEFAULTS
+from tercet.training.setup.recipes import FAMILY_DEFAULTS
 
 FAST_PARTS = {family: defaults.fast_architecture for family, defaults in FAMILY_DEFAULTS.items()}
 LEARNED = {"position_encoding": "learned", "position_offset": 2, "embedding_norm": True}

@@ -19,9 +19,9 @@ from transformers import GenerationConfig
 import tercet
 from tercet.export import to_gguf
 from tercet.export.llama_cpp import architectures
-from tercet.export.llama_cpp.gguf_file import write_gguf
 from tercet.export.llama_cpp.modelfile import modelfile_text
 from tercet.export.llama_cpp.vocabulary import reference_tokenizer, vocabulary_metadata
+from tercet.export.to_gguf import write_gguf
 from tercet.tokenization.trainers import train_tokenizer
 
 

@@ -11,7 +11,7 @@ from helpers import ROOT, padded_batch, sentences, small_model, write_lines
 from stock_models import stock_model
 
 import tercet
-from tercet.export.onnx_movement import movement_of
+from tercet.export.onnx_int8 import movement_of
 
 
 @pytest.mark.slow

@@ -3,7 +3,7 @@ import json
 from guide_runner import FULL, Download, Guide
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from tercet.data.corpus.splits import HoldOut
+from tercet.data.corpus.scan import HoldOut
 from tercet.metrics.text_metrics import text_scores
 
 ADDRESS = (

@@ -52,7 +52,7 @@ def run(hub, code, endpoint=None, offline=False):
     return hub.python(
         "import tercet\nfrom unittest.mock import patch\n"
         f"with patch.multiple('huggingface_hub.constants', **{settings}), "
-        f"patch.multiple('tercet.utils.hub_contact', {waits}_silent=set(), _announced=set()):\n    {code}"
+        f"patch.multiple('tercet.hub.offline', {waits}_silent=set(), _announced=set()):\n    {code}"
     ).splitlines()
 
 
@@ -164,7 +164,8 @@ def test_auto_takes_a_cached_second_choice_only_while_the_hub_is_silent(hub, nam
         published(hub, ENCODER, one)
     run(hub, f"tercet.fill_mask({name!r}, 'a [MASK]')")
     code = (
-        "from types import SimpleNamespace as Model; from tercet.training.auto_start import _first_available; "
+        "from types import SimpleNamespace as Model; "
+        "from tercet.training.setup.starting_point import _first_available; "
         f"print(_first_available([(Model(name=one, million_parameters=1, licence=''), {{}}) "
         f"for one in {[name + '-first', name]}])[0])"
     )

@@ -1,7 +1,7 @@
 import pytest
 
 from tercet import TercetError
-from tercet.hub.languages import check_languages, language_metadata
+from tercet.hub.model_card import check_languages, language_metadata
 
 
 def test_a_region_or_a_script_goes_where_the_hub_takes_it():

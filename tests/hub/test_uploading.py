@@ -265,7 +265,7 @@ def test_a_model_that_cannot_be_had_names_the_cure(hub, gpt):
 def test_a_pinned_name_gives_every_file_of_its_commit_after_the_branch_has_moved(hub, gpt, translator):
     repository = published(hub, gpt.folder, "owner/moving")
     repository.tag("v1")
-    program = "from tercet.utils.hub_files import pin_revision\nprint(pin_revision('owner/moving'))"
+    program = "from tercet.hub.files import pin_revision\nprint(pin_revision('owner/moving'))"
     pinned = hub.python(program).splitlines()[-1]
     assert pinned == f"owner/moving@{repository.sha}"
 

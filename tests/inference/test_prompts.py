@@ -9,7 +9,7 @@ from helpers import close, prepared_run, sentences
 from sentence_transformers import SentenceTransformer
 
 import tercet
-from tercet.data.batching.sampler import to_tensors
+from tercet.data.batching.ragged import to_tensors
 from tercet.inference.embed import Embedder
 
 PROMPTS = {"query": "red cat ", "document": "blue dog sleeps ", "topic": "here "}

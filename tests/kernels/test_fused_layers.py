@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tercet.kernels import cpu_layers, library
 from tercet.kernels.apply import fused_layers
 from tercet.kernels.orthogonalize import fused_orthogonalize
-from tercet.training.optim.muon import QUINTICS
+from tercet.training.optim.optimizers import QUINTICS
 
 pytestmark = needs_kernels
 

@@ -13,8 +13,8 @@ from tercet.kernels.cross_entropy import fused_score_chunk
 from tercet.kernels.orthogonalize import fused_orthogonalize
 from tercet.kernels.residual_norm import residual_norm
 from tercet.modeling.attention.visibility import Visibility
-from tercet.modeling.layers.activations import ACTIVATIONS
-from tercet.training.optim.muon import QUINTICS, orthogonalize
+from tercet.modeling.layers.feed_forward import ACTIVATIONS
+from tercet.training.optim.optimizers import QUINTICS, orthogonalize
 
 pytestmark = needs_kernels
 

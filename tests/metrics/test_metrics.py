@@ -8,7 +8,8 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from tercet import TercetError
-from tercet.metrics import label_metrics, language_metrics, text_metrics
+from tercet.metrics import label_metrics, text_metrics
+from tercet.metrics import text_metrics as language_metrics
 from tercet.metrics.evaluate_adapter import as_evaluate_metric
 
 

@@ -9,8 +9,8 @@ from helpers import close
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from tercet.modeling.layers.activations import SquaredReLU
 from tercet.modeling.layers.dropout import Dropout
+from tercet.modeling.layers.feed_forward import SquaredReLU
 from tercet.modeling.layers.norms import RMSNorm
 from tercet.modeling.layers.position_embeddings import rotate, rotation, sinusoids
 from tercet.modeling.losses import linear_cross_entropy as fused_loss

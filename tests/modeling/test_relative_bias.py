@@ -6,7 +6,7 @@ from helpers import CLASSES, close, padded_batch, small_model
 from transformers.models.t5.modeling_t5 import T5Attention
 
 import tercet
-from tercet.modeling.layers.relative_bias import RelativeBias
+from tercet.modeling.layers.position_embeddings import RelativeBias
 
 RELATIVE = {"position_encoding": "relative", "relative_attention_num_buckets": 8, "relative_attention_max_distance": 12}
 WINDOW = {"attention_pattern": "window", "sliding_window": 3}

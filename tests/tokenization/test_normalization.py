@@ -9,8 +9,7 @@ from helpers import WITHOUT_TERCET, close, run_python
 from stock_models import stock_model
 
 import tercet
-from tercet.tokenization.normalization import lacks_capitals, with_normalization
-from tercet.tokenization.unknown_tokens import add_tokens
+from tercet.tokenization.normalization import add_tokens, lacks_capitals, with_normalization
 
 VOCABULARY = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "<S>", *"他说做了检查好，\"'.-,", "ct", "##t", *"cta"]
 TEXT = "他说“做了CT……”，ＣＴ—‘好’"

@@ -13,8 +13,8 @@ from safetensors.torch import load_file
 import tercet
 from tercet.inference import ctranslate2_backend
 from tercet.options.groups import OptimizationOptions
-from tercet.training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
-from tercet.training.defaults.workload import Workload
+from tercet.training.setup.hyperparameters import ModelFacts, choose_hyperparameters
+from tercet.training.setup.workload import Workload
 from tercet.utils import hardware
 
 

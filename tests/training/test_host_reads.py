@@ -9,7 +9,7 @@ from helpers import ROOT, prepared_run
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tercet.data.corpus.position import DataPosition
+from tercet.data.corpus.corpus import DataPosition
 from tercet.training.dataloader import iterate_batches
 
 aten = torch.ops.aten

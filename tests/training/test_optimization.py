@@ -5,11 +5,11 @@ from torch.optim._muon import _zeropower_via_newtonschulz
 
 import tercet
 from tercet.options.groups import OptimizationOptions
-from tercet.training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
-from tercet.training.defaults.model_size import choose_preset, shrink_below_tiny
-from tercet.training.defaults.workload import Workload
-from tercet.training.optim.muon import Muon, orthogonalize
+from tercet.training.optim.optimizers import Muon, orthogonalize
 from tercet.training.optim.schedule import Schedule
+from tercet.training.setup.choose_model import choose_preset, shrink_below_tiny
+from tercet.training.setup.hyperparameters import ModelFacts, choose_hyperparameters
+from tercet.training.setup.workload import Workload
 
 WORK = Workload(tokens=10**6, examples=10**4, flops_budget=None)
 
@@ -37,7 +37,7 @@ def test_orthogonalizing_keeps_the_singular_vectors_and_evens_the_values(shape, 
 
 def test_batched_muon_follows_torchs(monkeypatch):
     """Given torch's polynomial. Ours reaches the same band in fewer steps, but another point within it."""
-    monkeypatch.setattr("tercet.training.optim.muon.orthogonalize", lambda matrices: torch.stack(
+    monkeypatch.setattr("tercet.training.optim.optimizers.orthogonalize", lambda matrices: torch.stack(
         [_zeropower_via_newtonschulz(matrix, (3.4445, -4.775, 2.0315), 5, 1e-7) for matrix in matrices]
     ))  # fmt: skip
     torch.manual_seed(0)

@@ -17,11 +17,11 @@ from transformers import AutoTokenizer, pipeline
 
 import tercet
 from tercet.configuration.heads import SINGLE_LABEL
-from tercet.hub.verdict_tables import as_markdown, as_page
-from tercet.metrics.verdict import Judgement, break_down, wilson_interval
+from tercet.metrics.label_metrics import Judgement, break_down, wilson_interval
 from tercet.tasks import public_models
 from tercet.tasks.classification import fitted_head
 from tercet.tasks.classification.prediction import encode_for_classifier
+from tercet.training.report.verdict_tables import as_markdown, as_page
 
 ROWS = [{"text": f"{' '.join(words)} {n}.", "label": words[1]} for n, words in enumerate(sentences(300))]
 TAGGED = [{"tokens": words, "tags": ["O", "B-ANIMAL", "O", "O"]} for words in sentences(200)]

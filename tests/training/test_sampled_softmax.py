@@ -10,12 +10,11 @@ from safetensors.torch import load_file
 
 import tercet
 from tercet.data.batching.ragged import Ragged
-from tercet.data.batching.vocabulary_sample import sample_vocabulary
-from tercet.modeling.losses.loss_terms import projected_cross_entropy
-from tercet.modeling.losses.sampled_softmax import pop_sample
+from tercet.modeling.losses.loss_terms import pop_sample, projected_cross_entropy
 from tercet.options.groups import OptimizationOptions
-from tercet.training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
-from tercet.training.defaults.workload import Workload
+from tercet.training.dataloader import sample_vocabulary
+from tercet.training.setup.hyperparameters import ModelFacts, choose_hyperparameters
+from tercet.training.setup.workload import Workload
 
 LABELS = torch.tensor([7, 1999, -100, 7, 0, 512])
 

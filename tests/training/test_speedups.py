@@ -8,14 +8,14 @@ from safetensors.torch import load_file
 
 import tercet
 from tercet.configuration.presets import preset_fields
-from tercet.data.corpus.position import DataPosition
+from tercet.data.corpus.corpus import DataPosition
 from tercet.kernels import apply
 from tercet.options.groups import OptimizationOptions, RuntimeOptions
 from tercet.training.dataloader import iterate_batches
-from tercet.training.defaults import runtime
-from tercet.training.defaults.hyperparameters import ModelFacts, choose_hyperparameters
-from tercet.training.defaults.model_size import fast_architecture
-from tercet.training.defaults.workload import Workload
+from tercet.training.setup import workload as runtime
+from tercet.training.setup.choose_model import fast_architecture
+from tercet.training.setup.hyperparameters import ModelFacts, choose_hyperparameters
+from tercet.training.setup.workload import Workload
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,9 @@
-"""Stores token ids in flat arrays, so that a batch can be gathered in one step."""
+"""Groups examples into batches of a given number of tokens, with little padding.
+
+Stores token ids in flat arrays, so that a batch can be gathered in one step.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -6,8 +11,11 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
+import torch
+from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.as_text import AS_TEXT
 from ...utils.iteration import chunks
 
@@ -63,10 +71,10 @@ class Ragged:
 
 
 # A table holds encoded examples, with a column for each argument of the model. A plain array has one entry per example.
-Table = dict[str, Ragged | np.ndarray]
+TokenTable = dict[str, Ragged | np.ndarray]
 
 
-def token_lengths(table: Table) -> np.ndarray:
+def token_lengths(table: TokenTable) -> np.ndarray:
     """Return the lengths as (examples, sides). The sides are the input and, if they are sequences, the labels."""
     columns = (table.get(name) for name in ("input_ids", "past_values", "labels"))
     return np.stack([column.lengths.astype(np.int32) for column in columns if isinstance(column, Ragged)], axis=1)
@@ -90,7 +98,7 @@ def encode_texts(
     return Ragged.from_rows(row for chunk in chunks(texts, _TEXTS_AT_ONCE) for row in encode(chunk))
 
 
-def concatenate_tables(tables: Sequence[Table]) -> Table:
+def concatenate_tables(tables: Sequence[TokenTable]) -> TokenTable:
     """Join the rows of several tables into one table."""
 
     def join(columns: list[Any]) -> Ragged | np.ndarray:
@@ -101,3 +109,52 @@ def concatenate_tables(tables: Sequence[Table]) -> Table:
         return Ragged.from_lengths(values, lengths)
 
     return {name: join([table[name] for table in tables]) for name in tables[0]}
+
+
+def plan_batches(
+    lengths: np.ndarray, batch_tokens: int, generator: np.random.Generator | None = None
+) -> list[np.ndarray]:
+    """Group the examples of `lengths` (examples, sides) so that rows × the longest side is at most `batch_tokens`.
+
+    A longer example gets a batch of its own. A generator shuffles the batches, and examples of equal length.
+    """
+    longest = np.maximum(lengths[:, 0], lengths[:, -1])
+    order = np.arange(len(longest)) if generator is None else generator.permutation(len(longest))
+    key_type = np.int16 if longest.max(initial=0) < 2**15 else np.int32  # numpy sorts 16-bit keys in linear time
+    # Sort by the longer side, and within that by the shorter side.
+    for key in (lengths[:, 0] - lengths[:, -1], longest):
+        order = order[key.astype(key_type)[order].argsort(kind="stable")]
+    widths = longest[order]
+    batches = []
+    start = 0
+    while start < len(order):
+        candidates = widths[start : start + batch_tokens // max(1, widths[start])]
+        rows = max(1, int(np.count_nonzero(candidates * np.arange(1, len(candidates) + 1) <= batch_tokens)))
+        batches.append(order[start : start + rows])
+        start += rows
+    return batches if generator is None else [batches[index] for index in generator.permutation(len(batches))]
+
+
+def gather(table: TokenTable, rows: np.ndarray, pad_id: int) -> dict[str, np.ndarray]:
+    """Return the given rows, padded on the right. The batch has an attention mask only if it has padding."""
+    batch = {}
+    for name, column in table.items():
+        if not isinstance(column, Ragged):
+            batch[name] = column[rows]
+            continue
+        chosen = column.select(rows)
+        if name == "input_ids":
+            batch[name] = chosen.padded(pad_id)
+        else:
+            batch[name] = chosen.padded(IGNORE_INDEX if name.endswith("labels") else 0)
+        if name == "input_ids" and np.ptp(chosen.lengths):
+            batch["attention_mask"] = np.arange(chosen.lengths.max()) < chosen.lengths[:, None]
+    return batch
+
+
+def to_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
+    """Move a batch to the device. The copy to a GPU starts from pinned memory, so the CPU does not wait for it."""
+    tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
+    if device.type == "cuda":
+        return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}
+    return {name: tensor.to(device) for name, tensor in tensors.items()}

@@ -1,17 +1,58 @@
-"""The base of the two kinds of corpus: one that is tokenized once, and one that is streamed."""
+"""A corpus that is tokenized during training, one shuffle buffer at a time.
+
+The base of the two kinds of corpus: one that is tokenized once, and one that is streamed.
+
+A position in the training data: all that a resumed run needs to find its next batch.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Any
+from dataclasses import dataclass, replace
+from itertools import count
+from typing import Any, Self
 
 from ...errors import TercetError
-from ...utils.iteration import prefetched
-from ..batching.ragged import Table, concatenate_tables, token_lengths
-from ..sources.counts import DataCounts
+from ...utils.iteration import chunks, prefetched
+from ..batching.ragged import TokenTable, concatenate_tables, token_lengths
+from ..sources.datasets import OneShotRows
+from ..sources.resumable_stream import Bookmark, Cursor, ResumableRows
+from ..sources.source import DataCounts
 from .interfaces import Encoded, RecordEncoder, RecordReader
-from .position import DataPosition
-from .run_sources import RunSources
+from .run_sources import RunSources, sources_of
 from .scan import CorpusScan
+
+
+@dataclass(frozen=True)
+class DataPosition:
+    epoch: int = 0
+    buffer: int = 0  # the number of a stream's shuffle buffer. Other data is one buffer.
+    batches: int = 0  # that were taken from this buffer
+    counts: DataCounts | None = None  # for a stream: what was skipped or cut, up to the end of this buffer
+    bookmark: Bookmark | None = None  # for a stream that can seek: a row at or before the start of this buffer
+
+    @property
+    def random_key(self) -> int:
+        """The number that, with the seed, decides every random draw for this buffer."""
+        return self.epoch + (self.buffer << 32)
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return the position as a checkpoint stores it. The two entries of `counts` add up to the whole."""
+        counts = [self.counts.to_dict(), {}] if self.counts else None
+        return {
+            "epoch": self.epoch,
+            "block": self.buffer,
+            "batches": self.batches,
+            "counts": counts,
+            "bookmark": self.bookmark,
+        }
+
+    @classmethod
+    def from_state_dict(cls, state: dict[str, Any]) -> Self:
+        counts = sum(map(DataCounts.from_dict, state["counts"]), DataCounts()) if state["counts"] else None
+        return cls(state["epoch"], state["block"], state["batches"], counts, state.get("bookmark"))
+
 
 _CHUNK_CHARACTERS = 500_000  # that the tokenizer gets at once, for all its threads
 
@@ -19,7 +60,7 @@ _CHUNK_CHARACTERS = 500_000  # that the tokenizer gets at once, for all its thre
 class Corpus(ABC):
     """The training and validation examples of a run, as token ids."""
 
-    first_table: Table  # the examples of the first epoch, or of a stream's head
+    first_table: TokenTable  # the examples of the first epoch, or of a stream's head
 
     def __init__(
         self, task: RecordReader, encoder: RecordEncoder, sources: RunSources, scan: CorpusScan, seed: int
@@ -33,7 +74,7 @@ class Corpus(ABC):
         self.counts: DataCounts = scan.counts + validation_counts  # of all that was skipped, cut or repaired
 
     @abstractmethod
-    def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, Table]]:
+    def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
         """Yield the examples of each epoch, or of each shuffle buffer of a stream, from `start` on."""
 
     def check_not_empty(self) -> None:
@@ -62,3 +103,72 @@ class Corpus(ABC):
     def _encode_in_memory(self, records: Iterable[Any]) -> Encoded:
         tables, counts = zip(*self._encode_in_chunks(records), strict=True)
         return Encoded(concatenate_tables(tables), sum(counts, DataCounts()))
+
+
+class StreamedCorpus(Corpus):
+    """A stream starts over at its end, unless it can be read only once. `counts` grows during the first epoch."""
+
+    def __init__(
+        self,
+        task: RecordReader,
+        encoder: RecordEncoder,
+        sources: RunSources,
+        scan: CorpusScan,
+        seed: int,
+        buffer_size: int,
+    ) -> None:
+        super().__init__(task, encoder, sources, scan, seed)
+        self.buffer_size = buffer_size
+        self.first_table = self._encode_buffer(scan.sample, 0).table
+
+    def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
+        self.counts = start.counts or self.counts
+        one_shot = [one.objects for one in sources_of(self.sources.training) if isinstance(one.objects, OneShotRows)]
+        for rows in one_shot:
+            rows.keeping = False
+        for epoch in [0] if one_shot else count(start.epoch):
+            yield from self._epoch(start if epoch == start.epoch else DataPosition(epoch))
+
+    def _epoch(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
+        cursor = self._attach_cursor(start)
+        records, reading_counts = self.scan.read_training(self.task, self.sources)
+        earlier_counts = DataCounts()
+        for position, buffer in self._buffers(records, cursor, start):
+            table, encoding_counts = self._encode_buffer(buffer, position.random_key)
+            new_counts = reading_counts - earlier_counts
+            earlier_counts += new_counts
+            counted_before_resuming = start.counts is not None and position.buffer == start.buffer
+            if start.epoch == 0 and not counted_before_resuming:
+                self.counts += new_counts + encoding_counts
+            yield replace(position, counts=self.counts), table
+        if start.epoch == 0:  # the rows that were skipped after the last record
+            self.counts += reading_counts - earlier_counts
+
+    def _attach_cursor(self, start: DataPosition) -> Cursor:
+        """Give the datasets that can seek a cursor, through which they jump to `start` and report new bookmarks."""
+        cursor = Cursor(head=self.scan.examples + len(self.scan.validation), goal=start.bookmark, latest=start.bookmark)
+        for source in sources_of(self.sources.training):
+            if isinstance(source.objects, ResumableRows):
+                source.objects.cursor = cursor
+        return cursor
+
+    def _buffers(
+        self, records: Iterator[Any], cursor: Cursor, start: DataPosition
+    ) -> Iterator[tuple[DataPosition, list[Any]]]:
+        """Yield the buffers from `start` on. What a stream cannot seek past is read again, but not tokenized."""
+
+        def records_from_start() -> Iterator[Any]:
+            for record in records:
+                cursor.records += 1
+                if cursor.records > start.buffer * self.buffer_size:
+                    yield record
+
+        bookmark = start.bookmark
+        for number, buffer in enumerate(chunks(records_from_start(), self.buffer_size), start.buffer):
+            yield DataPosition(start.epoch, number, bookmark=bookmark), buffer
+            bookmark = cursor.latest
+
+    def _encode_buffer(self, records: list[Any], random_key: int) -> Encoded:
+        stored, stored_counts = self._encode_in_memory(records)
+        table, view_counts = self.encoder.epoch_view(stored, self.seed, random_key)
+        return Encoded(table, stored_counts + view_counts)

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ..batching.ragged import Table
-from ..sources.counts import DataCounts
+from ..batching.ragged import TokenTable
+from ..sources.source import DataCounts
 from .run_sources import RunSources, Split
 
 
@@ -19,7 +19,7 @@ class RecordPass(NamedTuple):
 class Encoded(NamedTuple):
     """Examples as token ids, with the counts of the input that had to be skipped or cut to make them."""
 
-    table: Table
+    table: TokenTable
     counts: DataCounts
 
 
@@ -51,7 +51,7 @@ class RecordReader(Protocol):
 class RecordEncoder(Protocol):
     def encode(self, records: Sequence[Any], validation: bool = False) -> Encoded: ...
 
-    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded: ...
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded: ...
 
     def encode_validation(self, records: Sequence[Any]) -> Encoded: ...
 

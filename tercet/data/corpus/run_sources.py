@@ -6,10 +6,9 @@ from typing import Any
 
 from ...errors import TercetError
 from ...options.groups import DataOptions
-from ..sources.counts import ColumnRole, DataCounts, Notices
 from ..sources.datasets import is_path, is_saved_dataset, open_dataset
 from ..sources.resolve import find_sources
-from ..sources.source import Source
+from ..sources.source import ColumnRole, DataCounts, Notices, Source
 
 Split = Sequence[tuple[Source, Source | None]]  # each source, with its file of aligned targets if it has one
 

@@ -1,19 +1,81 @@
-"""A corpus that is tokenized once, before training, into the cache or into memory."""
+"""A corpus that is tokenized once, before training, into the cache or into memory.
+
+Stores a table of ids as an Arrow file. The file has one record batch, so each column maps to one flat array.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
+
 from ...utils.cache import cached_entry
-from ..batching.ragged import Table
-from ..sources.counts import DataCounts
-from .corpus import Corpus
+from ..batching.ragged import Ragged, TokenTable
+from ..sources.source import DataCounts
+from .corpus import Corpus, DataPosition
 from .interfaces import Encoded, RecordEncoder, RecordReader
-from .position import DataPosition
 from .run_sources import RunSources, name_of
 from .scan import CorpusScan, with_progress
+
+
+def write_table(chunks: Iterable[TokenTable], path: Path) -> None:
+    """Write the chunks as one table. Each array first grows in a scratch file, so the table is never in memory."""
+    with ExitStack() as opened:
+        files = {}
+        empty_arrays = {}  # they remember each array's dtype and row shape
+        for chunk in chunks:
+            for name, column in chunk.items():
+                arrays = (
+                    {name: column.flat(), f"{name}.lengths": column.lengths}
+                    if isinstance(column, Ragged)
+                    else {name: column}
+                )
+                for key, array in arrays.items():
+                    if key not in files:
+                        files[key] = opened.enter_context(open(path.with_name(key), "wb"))
+                        empty_arrays[key] = array[:0]
+                    files[key].write(array.astype(empty_arrays[key].dtype, copy=False).tobytes())
+
+    def map_scratch(key: str) -> np.ndarray:
+        scratch = path.with_name(key)
+        empty = empty_arrays[key]
+        return np.memmap(scratch, empty.dtype, "r") if scratch.stat().st_size else empty.flatten()
+
+    columns = {}
+    for name in (key for key in empty_arrays if not key.endswith(".lengths")):
+        columns[name] = pa.array(map_scratch(name))
+        if f"{name}.lengths" in empty_arrays:
+            offsets = np.append(0, map_scratch(f"{name}.lengths").cumsum())
+            columns[name] = pa.LargeListArray.from_arrays(offsets, columns[name])
+        elif empty_arrays[name].ndim == 2:
+            columns[name] = pa.FixedSizeListArray.from_arrays(columns[name], empty_arrays[name].shape[1])
+    batch = pa.record_batch(columns)
+    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+        writer.write_batch(batch)
+    del batch, columns
+    for key in files:
+        path.with_name(key).unlink()
+
+
+def map_table(path: Path) -> TokenTable:
+    """Open a file from `write_table` through a memory map."""
+    batch = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
+    table: TokenTable = {}
+    for name, column in zip(batch.schema.names, batch.columns, strict=True):
+        if isinstance(column, pa.LargeListArray):
+            offsets = column.offsets.to_numpy()
+            table[name] = Ragged(column.values.to_numpy(), offsets[:-1], offsets[1:])
+        elif isinstance(column, pa.FixedSizeListArray):
+            table[name] = column.values.to_numpy().reshape(len(column), -1)
+        else:
+            table[name] = column.to_numpy()
+    return table
 
 
 class TokenizedCorpus(Corpus):
@@ -35,7 +97,7 @@ class TokenizedCorpus(Corpus):
         self.first_table, epoch_counts = encoder.epoch_view(self.stored, seed, 0)
         self.counts += stored_counts + epoch_counts
 
-    def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, Table]]:
+    def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
         for epoch in count(start.epoch):
             table = self.encoder.epoch_view(self.stored, self.seed, epoch).table if epoch else self.first_table
             yield DataPosition(epoch), table
@@ -47,12 +109,11 @@ class TokenizedCorpus(Corpus):
 
     def _from_cache(self) -> Encoded:
         """Map the ids from the cache, after writing them there if need be. They are never all in memory."""
-        from .arrow_files import map_table, write_table  # pyarrow is needed only with a cache
 
         def write(folder: Path) -> None:
             counts = []
 
-            def tables() -> Iterator[Table]:
+            def tables() -> Iterator[TokenTable]:
                 for chunk in self._encode_in_chunks(self._records()):
                     counts.append(chunk.counts)
                     yield chunk.table

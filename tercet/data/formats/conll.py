@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 
 from ...errors import TercetError
+from ..cells import split_tag
 from ..sources.lines import read_lines
 from ..sources.source import Source
 from .base import Format, Layout
 from .csv import read_tab_separated
-from .tags import split_tag
 
 TokenRow = tuple[list[str], str]  # the cells, and the file and line for messages
 CONLLU_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")

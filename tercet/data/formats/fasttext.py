@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from ..cells import as_labels
 from ..sources.lines import read_lines
 from ..sources.source import Source
 from .base import BLANK_LINE, Format, Layout, LocatedObject
-from .cells import as_labels
 
 LABEL_PREFIX = "__label__"
 _LABEL = re.compile(rf"(?:^|(?<=[\s,])){LABEL_PREFIX}([^\s,]+)(?:\s*,)?")

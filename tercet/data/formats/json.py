@@ -8,10 +8,10 @@ from typing import Any
 
 from ...errors import TercetError
 from ...utils.iteration import peek
+from ..cells import JsonNumber
 from ..sources.lines import read_lines
 from ..sources.source import Source
 from .base import Format, Layout, LocatedObject
-from .cells import JsonNumber
 from .dataset import name_fields
 
 _MAX_DEPTH = 100  # levels of nesting; SQuAD has eight

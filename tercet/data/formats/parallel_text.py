@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from ...errors import TercetError
-from ..sources.compression import READ_ERRORS, open_binary
+from ..sources.lines import READ_ERRORS, open_binary
 from ..sources.source import Source
 from .base import Format, Layout, LocatedObject
 

@@ -1,8 +1,9 @@
 """Lists the file formats, and finds the format of a source."""
 
-from ..sources.compression import first_bytes
+from ..sources.lines import first_bytes
 from ..sources.source import Source, file_extension
-from . import conll, csv, dataset, excel, fasttext, json, parallel_text, parquet, subtitles, text, wikiextractor
+from . import conll, csv, dataset, excel, fasttext, json, parallel_text, parquet, subtitles, wikiextractor
+from . import csv as text
 from .base import Format
 
 FORMATS: list[Format] = [

@@ -1,9 +1,15 @@
-"""Turns what the user gives into sources: a file, several files, a folder, a pattern, a dataset or rows."""
+"""Hashes the content of sources, so that a cache or a resumed run notices changed data.
+
+Turns what the user gives into sources: a file, several files, a folder, a pattern, a dataset or rows.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import glob
+import hashlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cache
 from itertools import takewhile
@@ -11,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import TercetError
-from ...utils.own_files import own_paths
+from ...utils.output_folder import own_paths
 from .datasets import dataset_sources, is_path, is_saved_dataset, open_dataset
-from .source import STANDARD_INPUT, Source
+from .source import STANDARD_INPUT, Source, file_extension
 
 _NOT_DATA = re.compile(r"(\.|~\$|__MACOSX|readme|licen[cs]e|thumbs\.db|desktop\.ini)", re.IGNORECASE)
 _WILDCARD = re.compile(r"[*?[]")
@@ -74,3 +80,32 @@ def _without_results(files: list[str], name: str) -> list[str]:
         return any(not own_in(folder).isdisjoint((path, *folders)) for folder in folders)
 
     return [file for file in files if not is_result(Path(file))]
+
+
+def content_digest(sources: Iterable[Source]) -> str:
+    """Hash the content and the extension of each source, but not its name or folder.
+
+    Checkpoints store the result, so it must stay the same from release to release.
+    """
+    digest = hashlib.sha256()
+    for source in sources:
+        if source.objects is not None:
+            digest.update(b".dataset")
+            for row in [source.version] if source.version else source.objects():
+                digest.update(repr(row).encode(errors="replace"))
+            continue
+        check_rereadable(source)
+        digest.update(file_extension(source.name).encode())
+        try:
+            with open(source.name, "rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except OSError as error:
+            raise TercetError(f"Cannot read {source}: {error.strerror}.") from error
+    return digest.hexdigest()
+
+
+def check_rereadable(source: Source) -> None:
+    """Refuse standard input and other pipes, which give their content only once."""
+    is_pipe = source.name == STANDARD_INPUT or (os.path.exists(source.name) and not os.path.isfile(source.name))
+    if is_pipe and source.objects is None:
+        raise TercetError(f"{source} can be read only once, but a run reads its data several times. Save it to a file.")

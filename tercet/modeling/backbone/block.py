@@ -4,7 +4,7 @@ from torch import Tensor, nn
 from transformers.modeling_layers import GradientCheckpointingLayer
 
 from ...configuration.base_config import TercetConfig
-from ..attention.attention_context import AttentionContext, select_positions
+from ..attention.visibility import AttentionContext, select_positions
 from ..layers.dropout import Dropout
 from ..layers.norms import make_norm
 

@@ -14,10 +14,10 @@ from transformers.utils import cached_file
 from ...configuration.base_config import TercetConfig
 from ...configuration.plugins import collect_part_files, run_part_file
 from ...errors import TercetError
+from ...hub.earlier_versions import check_replaceable, weights_ever_in, with_its_start
+from ...hub.private_uploads import open_for_saving, open_repository
 from ...portable import describe_code, write_code
-from ...utils.earlier_versions import check_replaceable, weights_ever_in, with_its_start
 from ...utils.file_modes import follow_umask, is_readable_file
-from ...utils.private_uploads import open_for_saving, open_repository
 from ..layers.position_embeddings import SinusoidalPositions, sinusoids
 from .sentence_files import write_sentence_files
 from .upload_files import complete_upload, delete_outdated_files, uploaded_weights

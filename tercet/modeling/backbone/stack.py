@@ -1,4 +1,9 @@
-"""Defines a stack of blocks, which maps vectors to vectors and knows no vocabulary."""
+"""Defines a stack that reads token ids.
+
+Defines a stack of blocks, which maps vectors to vectors and knows no vocabulary.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import math
 from collections.abc import Mapping
@@ -12,14 +17,12 @@ from transformers import Cache
 from ...configuration.base_config import TercetConfig
 from ...configuration.plugins import find_part
 from ...errors import TercetError
-from ..attention.attention_context import AttentionContext, Positions
 from ..attention.multi_head import CrossAttention, SelfAttention
-from ..attention.visibility import Visibility
+from ..attention.visibility import AttentionContext, Positions, Visibility
 from ..layers.dropout import Dropout
 from ..layers.feed_forward import FEED_FORWARDS
 from ..layers.norms import make_norm
-from ..layers.position_embeddings import POSITION_TABLES, rotation
-from ..layers.relative_bias import RelativeBias
+from ..layers.position_embeddings import POSITION_TABLES, RelativeBias, rotation
 from .block import Block
 from .pretrained import TercetPreTrainedModel
 
@@ -187,3 +190,20 @@ def _padding_mask(mask: Tensor | None) -> Tensor | None:
     if mask is not None and mask.ndim != 2:
         raise TercetError(f"An attention mask must have the shape (batch, length), not {tuple(mask.shape)}.")
     return None if mask is None else mask.bool()
+
+
+class TokenStack(Stack):
+    def __init__(self, config: TercetConfig, depth: int, causal: bool = False) -> None:
+        super().__init__(config, depth, causal)
+        width = config.for_embeddings().hidden_size
+        self.embed_tokens = nn.Embedding(config.vocab_size, width)
+        self.embed_scale = width**0.5 if config.scale_embedding else 1.0
+        if config.scale_embedding:  # the scaled embeddings start with deviation 1, to match the sinusoids
+            self.embed_tokens.init_std = 1 / self.embed_scale  # type: ignore[assignment]
+
+    def embed(self, input_ids: Tensor | None, inputs_embeds: Tensor | None) -> Tensor:
+        """Map ids (batch, length) to vectors (batch, length, width). `inputs_embeds` replaces the table lookup."""
+        if (input_ids is None) == (inputs_embeds is None):
+            raise TercetError("Pass exactly one of the two: token ids, or their embeddings.")
+        vectors = self.embed_tokens(input_ids) if inputs_embeds is None else inputs_embeds
+        return vectors * self.embed_scale if self.embed_scale != 1 else vectors

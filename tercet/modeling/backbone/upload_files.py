@@ -12,8 +12,8 @@ from huggingface_hub import CommitOperationDelete, HfApi, ModelCard
 from transformers import PreTrainedConfig, PreTrainedModel
 
 from ...configuration.heads import saved_head
-from ...utils.earlier_versions import outdated_files
-from ...utils.hub_files import NoSuchModel, find_file
+from ...hub.earlier_versions import outdated_files
+from ...hub.files import NoSuchModel, find_file
 
 CARD = "README.md"
 CURVE = "training_curve.svg"

@@ -1,7 +1,12 @@
-"""Computes losses as named (sum, count) terms, so that a batch gives the same gradient however it is split."""
+"""Computes losses as named (sum, count) terms, so that a batch gives the same gradient however it is split.
+
+Estimates the softmax's denominator from a part of the vocabulary, by importance sampling (Jean et al. 2015).
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -11,7 +16,29 @@ from transformers.utils import ModelOutput
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from .linear_cross_entropy import linear_cross_entropy, score_chunk
-from .sampled_softmax import VocabularySample
+
+
+class VocabularySample(NamedTuple):
+    """Holds the tokens that a training step scores. Every label of the batch must be among them."""
+
+    ids: Tensor  # (count,), in rising order
+    offsets: Tensor  # (count,), added to the logits: -log of the probability with which each token was chosen
+
+    def places_of(self, labels: Tensor) -> Tensor:
+        return torch.searchsorted(self.ids, labels)
+
+    def rows_of(self, head: nn.Linear) -> tuple[Tensor, Tensor]:
+        """Return the weight and the bias of an output layer that scores only these tokens."""
+        bias = self.offsets if head.bias is None else self.offsets + head.bias.index_select(0, self.ids)
+        return head.weight.index_select(0, self.ids), bias
+
+
+def pop_sample(arguments: dict[str, Any]) -> VocabularySample | None:
+    """Take the sample out of a model's keyword arguments, if the trainer has passed one."""
+    if "sampled_ids" not in arguments:
+        return None
+    return VocabularySample(arguments.pop("sampled_ids"), arguments.pop("sampled_offsets"))
+
 
 IGNORE_INDEX = -100
 

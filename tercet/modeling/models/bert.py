@@ -9,13 +9,20 @@ from transformers.models.bert.modeling_bert import BertForPreTrainingOutput
 from transformers.utils import can_return_tuple
 
 from ...configuration.family_configs import TercetBertConfig
-from ..attention.attention_context import select_positions
+from ..attention.visibility import select_positions
 from ..backbone.pretrained import TercetPreTrainedModel
-from ..backbone.token_stack import TokenStack
-from ..layers.activations import ACTIVATIONS
+from ..backbone.stack import TokenStack
+from ..layers.feed_forward import ACTIVATIONS
 from ..layers.norms import make_norm
-from ..losses.loss_terms import LossOutput, LossTerm, cross_entropy, labelled_positions, projected_cross_entropy
-from ..losses.sampled_softmax import VocabularySample, pop_sample
+from ..losses.loss_terms import (
+    LossOutput,
+    LossTerm,
+    VocabularySample,
+    cross_entropy,
+    labelled_positions,
+    pop_sample,
+    projected_cross_entropy,
+)
 
 
 class TercetBertModel(TokenStack):

@@ -15,11 +15,17 @@ from transformers.utils import can_return_tuple
 
 from ...configuration.family_configs import TercetGPTConfig
 from ..backbone.pretrained import TercetPreTrainedModel
-from ..backbone.token_stack import TokenStack
+from ..backbone.stack import TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin
 from ..generation.kv_cache import CACHE_FIELD, cache_for, cache_output
-from ..losses.loss_terms import IGNORE_INDEX, LossOutput, classification_loss, cross_entropy, projected_cross_entropy
-from ..losses.sampled_softmax import pop_sample
+from ..losses.loss_terms import (
+    IGNORE_INDEX,
+    LossOutput,
+    classification_loss,
+    cross_entropy,
+    pop_sample,
+    projected_cross_entropy,
+)
 
 
 class TercetGPTModel(TokenStack):

@@ -10,12 +10,10 @@ from transformers.utils import can_return_tuple
 
 from ...configuration.family_configs import TercetSeq2SeqConfig
 from ..backbone.pretrained import TercetPreTrainedModel
-from ..backbone.stack import Stack, StackOutput
-from ..backbone.token_stack import TokenStack
+from ..backbone.stack import Stack, StackOutput, TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin
 from ..generation.kv_cache import cache_for, cache_output
-from ..losses.loss_terms import IGNORE_INDEX, LossOutput, cross_entropy, projected_cross_entropy
-from ..losses.sampled_softmax import pop_sample
+from ..losses.loss_terms import IGNORE_INDEX, LossOutput, cross_entropy, pop_sample, projected_cross_entropy
 
 
 class Encoder(TokenStack):

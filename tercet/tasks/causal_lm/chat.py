@@ -10,25 +10,23 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import CAUSAL_LM
-from ...data.batching.ragged import Ragged, Table
+from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
+from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
-from ...metrics.language_metrics import likelihood_scores
+from ...metrics.text_metrics import likelihood_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.special_tokens import CHAT_TEMPLATE
 from ..base import Metrics, ModelNeeds, Processor, Record, Task, one_line
 from . import SPEC
-from .dialogues import TWO_EXCHANGES, Dialogue, encode_dialogue, end_of_turn_id
 from .generation import reply
-from .reader import read_dialogues
+from .reader import TWO_EXCHANGES, Dialogue, encode_dialogue, end_of_turn_id, read_dialogues
 
 
 class NextTokenProcessor(Processor[Record]):
     """What dialogues and running text share."""
 
-    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+    def before_training(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
         """Make generation stop at the end token that is learnt, and a new model's also at the trained length.
 
         The stock pipeline would otherwise write 256 tokens.
@@ -119,7 +117,9 @@ class ChatProcessor(NextTokenProcessor[Dialogue]):
                 targets.append(labels[1:][: self.max_length])
         return Encoded({"input_ids": Ragged.from_rows(inputs), "shift_labels": Ragged.from_rows(targets)}, counts)
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Dialogue], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Dialogue], table: TokenTable, loss: float
+    ) -> Metrics:
         return likelihood_scores(loss)
 
     def samples(self, model: PreTrainedModel, records: Sequence[Dialogue]) -> list[str]:

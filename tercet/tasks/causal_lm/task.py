@@ -8,13 +8,12 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import CAUSAL_LM
-from ...data.batching.ragged import Ragged, Table, encode_texts
+from ...data.batching.ragged import Ragged, TokenTable, encode_texts
 from ...data.corpus.interfaces import Encoded
 from ...data.corpus.run_sources import RunSources
-from ...data.formats.running_text import Passage, read_passages
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
-from ...metrics.language_metrics import likelihood_scores
+from ...data.sources.source import DataCounts, Source
+from ...data.tables.running_text import Passage, read_passages
+from ...metrics.text_metrics import likelihood_scores
 from ...options.groups import ModelOptions
 from ..base import Metrics, ModelNeeds, Processor, Task, one_line
 from . import SPEC, CausalLMOptions
@@ -58,7 +57,7 @@ class TextProcessor(NextTokenProcessor[Passage]):
         values = np.insert(passages.values, passages.ends[ends_document], self.tokenizer.eos_token_id)
         return Encoded({"input_ids": Ragged.from_lengths(values, passages.lengths + ends_document)}, DataCounts())
 
-    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded:
         """Cut the whole text into consecutive windows, so each token is predicted once. The cuts move each epoch."""
         assert isinstance(stored["input_ids"], Ragged)
         tokens = stored["input_ids"].values
@@ -72,7 +71,9 @@ class TextProcessor(NextTokenProcessor[Passage]):
         targets = Ragged(tokens, cuts[:-1] + 1, cuts[1:] + 1)
         return Encoded({"input_ids": inputs, "shift_labels": targets}, DataCounts())
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Passage], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Passage], table: TokenTable, loss: float
+    ) -> Metrics:
         targets = table["shift_labels"]
         assert isinstance(targets, Ragged)
         size_in_bytes = sum(len(record.text.encode()) for record in records)

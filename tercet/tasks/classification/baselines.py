@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...configuration.heads import REGRESSION, SINGLE_LABEL
-from ...metrics.tfidf import tfidf_vectorizer
+from ...metrics.label_metrics import tfidf_vectorizer
 
 MAX_CHARACTERS = 1_500_000  # of training text, which take TF-IDF about five seconds
 

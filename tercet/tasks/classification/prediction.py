@@ -9,7 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, problem_type_of
-from ...data.sources.counts import DataCounts
+from ...data.sources.source import DataCounts
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import overlapping_windows

@@ -10,12 +10,11 @@ import torch
 from transformers import PreTrainedModel
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL, problem_type_of
-from ...data.batching.ragged import Ragged, Table, token_lengths
+from ...data.batching.ragged import Ragged, TokenTable, token_lengths
 from ...data.corpus.interfaces import Encoded
 from ...data.corpus.scan import CorpusScan
 from ...errors import TercetError
-from ...metrics.label_metrics import class_scores, regression_scores
-from ...metrics.verdict import Judgement
+from ...metrics.label_metrics import Judgement, class_scores, regression_scores
 from ...modeling.losses.loss_terms import classification_loss
 from ...utils.logging import logger
 from ..base import EarlierModel, Fitted, Metrics, Predictions, Processor, Validation, one_line
@@ -59,7 +58,7 @@ class ClassificationProcessor(Processor[Labelled]):
         features, counts = encode_for_classifier(self.tokenizer, self.config, inputs, cut, crop_length)
         if validation and self.long_texts == "windows" and len(self.input_roles) == 1:
             counts.cut.clear()  # `validate` reads such texts whole
-        table: Table = {name: Ragged.from_rows(own[0][name] for own in features) for name in features[0][0]}
+        table: TokenTable = {name: Ragged.from_rows(own[0][name] for own in features) for name in features[0][0]}
         table["labels"] = np.array(list(map(self.target, records)))
         return Encoded(table, counts)
 
@@ -159,7 +158,7 @@ class ClassificationProcessor(Processor[Labelled]):
         metrics = self.earlier.metrics if self.earlier else {}
         return max(metrics.get("train_examples") or 0, metrics.get("earlier_examples", 0))
 
-    def _vectors(self, model: PreTrainedModel, table: Table) -> torch.Tensor:
+    def _vectors(self, model: PreTrainedModel, table: TokenTable) -> torch.Tensor:
         """Return what the model gives its last layer: (examples, width)."""
         vectors = torch.empty(len(table["labels"]), self.config.hidden_size)
         for rows, batch in self.batches(model, table):
@@ -168,7 +167,7 @@ class ClassificationProcessor(Processor[Labelled]):
         return vectors
 
     def calibrate(
-        self, model: PreTrainedModel, training: Table, records: Sequence[Labelled], outputs: Sequence[Any]
+        self, model: PreTrainedModel, training: TokenTable, records: Sequence[Labelled], outputs: Sequence[Any]
     ) -> Sequence[Any]:
         """If some labels are rare, shift the logits by as much as gives the best macro F1."""
         bias = getattr(getattr(model, "classifier", None), "bias", None)
@@ -205,7 +204,7 @@ class ClassificationProcessor(Processor[Labelled]):
 
     # Scoring and predicting
 
-    def validate(self, model: PreTrainedModel, records: Sequence[Labelled], table: Table) -> Validation:
+    def validate(self, model: PreTrainedModel, records: Sequence[Labelled], table: TokenTable) -> Validation:
         if self.long_texts == "windows":
             return self._validation(records, self._logits(model, [record.texts for record in records], 16)[0])
         logits = torch.empty(len(records), self.config.num_labels)
@@ -219,10 +218,12 @@ class ClassificationProcessor(Processor[Labelled]):
         loss = classification_loss(logits, targets, self.config).mean().item()
         return Validation({"loss": loss} | self.score_outputs(records, logits.numpy()), list(logits.numpy()))
 
-    def evaluate(self, model: PreTrainedModel, records: Sequence[Labelled], table: Table) -> Metrics:
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Labelled], table: TokenTable) -> Metrics:
         return self.validate(model, records, table).metrics
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Labelled], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Labelled], table: TokenTable, loss: float
+    ) -> Metrics:
         return {"earlier_examples": self._earlier_examples} if self._earlier_examples else {}
 
     def outputs(self, model: PreTrainedModel, records: Sequence[Labelled]) -> Sequence[Any]:

@@ -10,9 +10,9 @@ from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL, problem_type_of
+from ...data.cells import as_number
 from ...data.corpus.run_sources import RunSources, name_of
 from ...data.corpus.scan import CorpusScan
-from ...data.formats.cells import as_number
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...modeling.flops import FORWARD_SHARE, TokenFlops

@@ -1,11 +1,83 @@
-"""Computes the two losses of an embedding model. Both compare the examples of a batch by the cosines of vectors."""
+"""Makes matching pairs, anew in each epoch, of data that has only one text in a row.
 
+An embedding table has the token ids of all texts of an example, joined, in `input_ids`. `lengths` and `keys` are
+(examples, texts). Texts with the same key mean the same. Scored pairs also have `scores`. If the pooling leaves
+out the prompts, `unpooled` (examples, texts) has their lengths.
+
+Computes the two losses of an embedding model. Both compare the examples of a batch by the cosines of vectors.
+
+Packs texts of different lengths into the rows of a batch, several to a row.
+
+A contrastive batch is a random sample. With one text to a row, more than half of it would be padding.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from ...data.batching.ragged import Ragged, TokenTable
 from ..batch_loss import Features
-from .packing import embed_packed
+from .vectors import pool_sentences
+
+
+def pack(texts: Ragged, pad_id: int, share_rows: bool) -> dict[str, np.ndarray]:
+    """Place the texts in rows as wide as the longest. Without `share_rows`, each text gets a row of its own.
+
+    Returns:
+        `input_ids`, `position_ids` and `text_numbers` (rows, width), where padding has the number 0 and the texts
+        count from 1. `places` (texts, width) says where each text's tokens are in the flattened rows, and is -1 after
+        its end.
+    """
+    lengths = texts.lengths
+    width = int(lengths.max())
+    starts = _first_fit(lengths, width) if share_rows else np.arange(len(lengths)) * width
+    is_token = np.arange(width) < lengths[:, None]
+    places = np.where(is_token, starts[:, None] + np.arange(width), -1)
+    numbers, positions = is_token.nonzero()
+
+    def in_rows(values: np.ndarray, padding: int) -> np.ndarray:
+        rows = np.full((starts.max() // width + 1, width), padding, np.int64)
+        rows.flat[places[is_token]] = values
+        return rows
+
+    return {
+        "input_ids": in_rows(texts.flat(), pad_id),
+        "position_ids": in_rows(positions, 0),
+        "text_numbers": in_rows(numbers + 1, 0),
+        "places": places,
+    }
+
+
+def _first_fit(lengths: np.ndarray, width: int) -> np.ndarray:
+    """Put each text, the longest first, into the first row with room. Returns its start in the flattened rows."""
+    used = np.zeros_like(lengths)
+    starts = np.zeros_like(lengths)
+    for text in np.argsort(-lengths, kind="stable"):
+        row = np.argmax(used + lengths[text] <= width)
+        starts[text] = row * width + used[row]
+        used[row] += lengths[text]
+    return starts
+
+
+def can_share_rows(config: object) -> bool:
+    """Return whether a model can keep the texts of one row apart. Only full attention takes such a mask."""
+    return getattr(config, "attention_pattern", None) == "full"
+
+
+def embed_packed(encoder: nn.Module, packed: dict[str, Tensor]) -> Tensor:
+    """Return a vector for each of the packed texts, (texts, width)."""
+    numbers = packed["text_numbers"]
+    if can_share_rows(encoder.config):
+        output = encoder(packed["input_ids"], position_ids=packed["position_ids"], text_numbers=numbers)
+    else:
+        output = encoder(packed["input_ids"], attention_mask=numbers > 0)
+    places = packed["places"]
+    tokens = output.last_hidden_state.flatten(0, 1).index_select(0, places.flatten().clamp(min=0))
+    return pool_sentences(tokens.unflatten(0, places.shape), places >= 0, encoder.config, packed.get("unpooled"))
+
 
 _SCALE = 20.0  # turns cosines into logits: a temperature of 0.05
 
@@ -60,3 +132,52 @@ class EmbeddingLoss:
         if "scores" in features:
             return cosent_loss(features["vectors"], features["scores"])
         return in_batch_loss(features["vectors"], features["keys"])
+
+
+_SHORTEST_CROP = 0.5  # as a share of the text
+
+
+def texts_of(table: TokenTable, rows: np.ndarray | None = None) -> Ragged:
+    """Return the texts of the examples, each as a row of its own."""
+    joined = table["input_ids"]
+    assert isinstance(joined, Ragged)
+    chosen = slice(None) if rows is None else rows
+    lengths = np.asarray(table["lengths"])[chosen]
+    ends = joined.starts[chosen, None] + lengths.cumsum(1)
+    return Ragged(joined.values, (ends - lengths).flatten(), ends.flatten())
+
+
+def pair_by_label(table: TokenTable, generator: np.random.Generator) -> TokenTable:
+    """Pair each text with a random other text of its label. The only text of a label is paired with itself."""
+    keys = np.asarray(table["keys"])[:, 0]
+    order = np.lexsort((generator.random(len(keys)), keys))
+    first = np.searchsorted(keys[order], keys[order], "left")
+    last = np.searchsorted(keys[order], keys[order], "right") - 1
+    places = np.arange(len(keys))
+    partners = np.empty_like(order)
+    partners[order] = order[np.where(places == last, first, places + 1)]  # each label's texts form a ring
+    texts = texts_of(table).select(np.stack([places, partners], axis=1).flatten())
+    return _table_of_pairs(texts.flat(), texts.lengths, table)
+
+
+def pair_by_cropping(table: TokenTable, before: int, after: int, generator: np.random.Generator) -> TokenTable:
+    """Pair two random stretches of each text, as Contriever does (Izacard et al. 2022).
+
+    Each stretch keeps the `before` first and the `after` last tokens, which are the prompt and the special tokens.
+    """
+    texts = texts_of(table).select(np.arange(len(table["keys"])).repeat(2))
+    available = (texts.lengths - before - after).clip(min=0)
+    kept = np.ceil(available * generator.uniform(_SHORTEST_CROP, 1, len(texts))).astype(np.int64)
+    crop_starts = texts.starts + before + generator.integers(available - kept + 1)
+    starts = np.stack([texts.starts, crop_starts, texts.ends - after], axis=1)
+    ends = np.stack([texts.starts + before, crop_starts + kept, texts.ends], axis=1)
+    return _table_of_pairs(Ragged(texts.values, starts.flatten(), ends.flatten()).flat(), before + kept + after, table)
+
+
+def _table_of_pairs(ids: np.ndarray, text_lengths: np.ndarray, singles: TokenTable) -> TokenTable:
+    """Make the table of the pairs. Both texts of a pair have the key and the prompt of their row in `singles`."""
+    lengths = text_lengths.reshape(-1, 2)
+    shared: TokenTable = {
+        name: np.asarray(singles[name]).repeat(2, 1) for name in ("keys", "unpooled") if name in singles
+    }
+    return {"input_ids": Ragged.from_lengths(ids, lengths.sum(1)), "lengths": lengths, **shared}

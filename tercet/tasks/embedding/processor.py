@@ -13,21 +13,18 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from ...data.batching.ragged import Ragged, Table, token_lengths
+from ...data.batching.ragged import Ragged, TokenTable, token_lengths
 from ...data.corpus.interfaces import Encoded
-from ...data.sources.counts import DataCounts
+from ...data.sources.source import DataCounts
 from ...errors import TercetError
-from ...metrics.similarity_metrics import correlation_scores
+from ...metrics.label_metrics import correlation_scores
 from ...utils.iteration import chunks
 from ...utils.logging import logger
 from ..base import Metrics, Processor, one_line
-from .losses import EmbeddingLoss
-from .packing import can_share_rows, pack
-from .pairing import pair_by_cropping, pair_by_label, texts_of
-from .prompts import Prompt, Use
+from .losses import EmbeddingLoss, can_share_rows, pack, pair_by_cropping, pair_by_label, texts_of
 from .reader import Example
 from .scoring import score_tfidf, score_vectors
-from .vectors import embed_ids, tokenize
+from .vectors import Prompt, Use, embed_ids, tokenize
 
 _MIN_BATCH_EXAMPLES = 4  # the losses compare examples, so a batch of one would teach nothing
 _VALIDATION_BATCH_EXAMPLES = 128
@@ -50,7 +47,11 @@ class EmbeddingProcessor(Processor[Example]):
         ids, counts = tokenize(self.tokenizer, self.config, texts, self.max_length)
         lengths = ids.lengths.reshape(len(records), -1)
         keys = np.array([[_key(record.label or text) for text in record.texts] for record in records])
-        table: Table = {"input_ids": Ragged.from_lengths(ids.values, lengths.sum(1)), "lengths": lengths, "keys": keys}
+        table: TokenTable = {
+            "input_ids": Ragged.from_lengths(ids.values, lengths.sum(1)),
+            "lengths": lengths,
+            "keys": keys,
+        }
         if records[0].score is not None:
             table["scores"] = np.array([record.score for record in records], np.float32)
         if records[0].label is not None:
@@ -73,7 +74,7 @@ class EmbeddingProcessor(Processor[Example]):
         prompts = config.sentence_prompts, config.sentence_default_prompt, config.sentence_pools_prompt
         return super().cache_key(), config.sentence_lowercase, prompts
 
-    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded:
         if np.asarray(stored["lengths"]).shape[1] > 1:
             return Encoded(stored, DataCounts())
         generator = np.random.default_rng([seed, epoch or 0, 1])  # without the 1, it would be that of the batch order
@@ -82,13 +83,13 @@ class EmbeddingProcessor(Processor[Example]):
         prompt = self._prompt("any")
         return Encoded(pair_by_cropping(stored, prompt.before, prompt.after, generator), DataCounts())
 
-    def plan_epoch(self, table: Table, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
+    def plan_epoch(self, table: TokenTable, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
         """Deal the examples into batches at random. A batch has `batch_tokens` on average."""
         lengths = token_lengths(table)
         count = min(math.ceil(lengths.sum() / batch_tokens), len(lengths) // _MIN_BATCH_EXAMPLES)
         return np.array_split(generator.permutation(len(lengths)), max(1, count))
 
-    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+    def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         packed = pack(texts_of(table, rows), self.tokenizer.pad_token_id or 0, can_share_rows(self.config))
         if "unpooled" in table:
             packed["unpooled"] = np.asarray(table["unpooled"])[rows].flatten()
@@ -97,7 +98,7 @@ class EmbeddingProcessor(Processor[Example]):
     def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         return {}
 
-    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+    def before_training(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
         """Check the scores. Give the model mean pooling and vectors of length 1, unless it has a pooling already."""
         if "scores" in table:
             _check_direction(table)
@@ -106,7 +107,7 @@ class EmbeddingProcessor(Processor[Example]):
 
     # Scoring
 
-    def evaluate(self, model: PreTrainedModel, records: Sequence[Example], table: Table) -> Metrics:
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Example], table: TokenTable) -> Metrics:
         features: dict[str, Tensor] = {name: torch.tensor(table[name]) for name in ("keys", "scores") if name in table}
         vectors = features["vectors"] = _embed_once(model, table).unflatten(0, features["keys"].shape)
         count = math.ceil(len(vectors) / _VALIDATION_BATCH_EXAMPLES)
@@ -116,7 +117,9 @@ class EmbeddingProcessor(Processor[Example]):
         own_vectors = vectors[:, : len(examples[0].texts)].flatten(0, 1)  # without the partners of labelled texts
         return {"loss": loss} | score_vectors(examples, F.normalize(own_vectors, dim=-1).numpy())
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Example], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Example], table: TokenTable, loss: float
+    ) -> Metrics:
         baseline = score_tfidf(_with_plain_text_as_pairs(records))
         if not baseline:
             logger.warning("No two validation texts have the same label, so there is no recall. Give more of them.")
@@ -152,7 +155,7 @@ def _with_plain_text_as_pairs(records: Sequence[Example]) -> Sequence[Example]:
     return pairs
 
 
-def _embed_once(model: PreTrainedModel, table: Table) -> Tensor:
+def _embed_once(model: PreTrainedModel, table: TokenTable) -> Tensor:
     """Embed the texts of a table, and a text that occurs several times only once."""
     texts = texts_of(table)
     first_rows: dict[bytes, int] = {}
@@ -162,7 +165,7 @@ def _embed_once(model: PreTrainedModel, table: Table) -> Tensor:
     return embed_ids(model, texts.select(different), unpooled=unpooled)[inverse]
 
 
-def _check_direction(table: Table) -> None:
+def _check_direction(table: TokenTable) -> None:
     """Refuse scores that fall as the two texts share more tokens, as distances do. They would turn the model around."""
     scores = np.asarray(table["scores"])
     rows = np.arange(0, len(scores), 1 + len(scores) // _MAX_CHECKED_PAIRS)

@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...metrics.similarity_metrics import correlation_scores, first_match_rank, retrieval_scores
-from ...metrics.tfidf import tfidf_vectorizer
+from ...metrics.label_metrics import correlation_scores, first_match_rank, retrieval_scores, tfidf_vectorizer
 from ...utils.iteration import chunks
 from .reader import Example
 

@@ -1,7 +1,13 @@
-"""Turns texts into vectors with any encoder, as sentence-transformers does."""
+"""Turns texts into vectors with any encoder, as sentence-transformers does.
+
+Finds the prompt that an embedding model expects before a text, such as "query: " before a question.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 from collections.abc import Sequence
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
@@ -9,13 +15,38 @@ import torch.nn.functional as F
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...data.batching.ragged import Ragged, encode_texts
-from ...data.batching.sampler import plan_batches
-from ...data.sources.counts import DataCounts
+from ...data.batching.ragged import Ragged, encode_texts, plan_batches
+from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...tokenization.boundaries import overlapping_windows
+from ...tokenization.templates import Template
 from ...utils.logging import progress_bar
-from .prompts import Prompt
+
+# sentence-transformers has a method for each: `encode_query`, `encode_document` and `encode`.
+Use = Literal["query", "document", "any"]
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    before: int  # the number of tokens before a text's own: the opening special tokens and the prompt
+    after: int  # the number of closing special tokens
+    unpooled: int  # the number of first tokens that the pooling leaves out
+
+    @classmethod
+    def of(cls, tokenizer: PreTrainedTokenizerBase, config: Any, use: Use, max_length: int) -> Self:
+        name = config.sentence_default_prompt if use == "any" else use
+        text = (config.sentence_prompts or {}).get(name, "")
+        if config.sentence_lowercase:
+            text = text.lower()
+        opening, closing = map(len, Template.of(tokenizer, texts=1).special_ids)
+        if not text:
+            return cls("", opening, closing, 0)
+        before = len(encode_texts(tokenizer, [text])[0]) - closing
+        if before + closing >= max_length:
+            raise TercetError(f"The model's prompt {text!r} fills all {max_length} tokens. Raise --max_seq_length.")
+        return cls(text, before, closing, 0 if config.sentence_pools_prompt else before)
+
 
 BATCH_TOKENS = 2048
 

@@ -1,24 +1,71 @@
-"""Cuts a series into windows, fits the forecaster's ridge heads, and scores and makes forecasts."""
+"""Cuts a series into windows, fits the forecaster's ridge heads, and scores and makes forecasts.
+
+Fits a ridge regression from sums of products, so that the examples need not be held in memory.
+
+MERGED: rewrite this docstring as one idea.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+import torch.nn.functional as F
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ...data.batching.ragged import Ragged, Table
+from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
+from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
 from ...modeling.models.forecast import carried_forward
 from ..base import Metrics, Processor
 from .reader import read_series
-from .ridge import PENALTIES, Moments, fit_ridge
+
+PENALTIES = tuple(10.0**power for power in range(-4, 5))  # on the mean squared error
+
+
+@dataclass
+class Moments:
+    """The means of xxᵀ and xyᵀ, where x ends with a 1 for the intercept."""
+
+    xx: Tensor
+    xy: Tensor
+
+    @classmethod
+    def of(cls, batches: Iterable[tuple[Tensor, Tensor]]) -> Self:
+        """Compute the means over batches of inputs (rows, inputs) and targets (rows, outputs)."""
+        xx = xy = torch.zeros(())
+        rows = 0
+        for inputs, targets in batches:
+            x = F.pad(inputs.cpu().double(), (0, 1), value=1)
+            xx = xx + x.T @ x
+            xy = xy + x.T @ targets.cpu().double()
+            rows += len(x)
+        return cls(xx / max(1, rows), xy / max(1, rows))
+
+    def solve(self, penalties: Tensor) -> Tensor:
+        """Return the weights (inputs + 1, outputs). An infinite penalty drops its input. The intercept has none."""
+        penalties = F.pad(penalties.double(), (0, 1), value=1e-12)
+        used = penalties.isfinite()
+        weights = torch.zeros_like(self.xy)
+        weights[used] = torch.linalg.solve(self.xx[used][:, used] + penalties[used].diag(), self.xy[used])
+        return weights
+
+    def error(self, weights: Tensor) -> float:
+        """Return the mean squared error, without the term that does not depend on the weights."""
+        return (weights * (self.xx @ weights - 2 * self.xy)).sum().item()
+
+
+def fit_ridge(layer: nn.Linear, training: Moments, validation: Moments, choices: Iterable[Tensor]) -> None:
+    """Solve for each choice of penalties, and put the solution with the least validation error into `layer`."""
+    best = min(map(training.solve, choices), key=validation.error).to(layer.weight)
+    layer.weight.data = best[: layer.in_features].T.contiguous()
+    layer.bias.data = best[-1].clone()
+
 
 _OUTPUTS = ("prediction", "level", "from_lags", "from_features")  # the first is the sum of the others
 
@@ -32,7 +79,7 @@ class ForecastProcessor(Processor[Point]):
     def encode(self, records: Sequence[Point], validation: bool = False) -> Encoded:
         return Encoded({"values": np.array([record.values for record in records], np.float32)}, DataCounts())
 
-    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded:
         """Return every window of the past that has a value in each channel."""
         values = stored["values"]
         assert isinstance(values, np.ndarray)
@@ -44,7 +91,7 @@ class ForecastProcessor(Processor[Point]):
         counts.skipped["windows in which a channel has no value"] = int((~usable).sum())
         return Encoded({"past_values": Ragged(values, ends[usable] - length, ends[usable])}, counts)
 
-    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+    def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         past = table["past_values"]
         assert isinstance(past, Ragged)
         length = self.config.context_length
@@ -54,10 +101,10 @@ class ForecastProcessor(Processor[Point]):
     def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
         return {"future_values": (~batch["future_values"].isnan()).sum()}
 
-    def after_training(self, model: PreTrainedModel, training: Table, validation: Table) -> None:
+    def after_training(self, model: PreTrainedModel, training: TokenTable, validation: TokenTable) -> None:
         """Fit both ridge heads. Lags and features have a penalty each, and an infinite one leaves the features out."""
 
-        def examples(table: Table) -> Iterator[tuple[Tensor, Tensor]]:
+        def examples(table: TokenTable) -> Iterator[tuple[Tensor, Tensor]]:
             for _, batch in self.batches(model, table):
                 regressors = model.regressors(batch["past_values"])
                 targets = regressors.normalized(batch["future_values"])
@@ -77,7 +124,9 @@ class ForecastProcessor(Processor[Point]):
         fit_ridge(model.head, training_moments, validation_moments, penalties([*PENALTIES, math.inf]))
         fit_ridge(model.lags_head, training_moments, validation_moments, penalties([math.inf]))
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Point], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Point], table: TokenTable, loss: float
+    ) -> Metrics:
         """Score the model and two baselines over every window, step and channel, in the units of the series."""
         season = self.config.season
         errors = []

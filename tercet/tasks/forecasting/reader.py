@@ -9,16 +9,14 @@ from statistics import median
 
 import numpy as np
 
+from ...data.cells import MISSING_VALUES, as_number, is_error_value
 from ...data.formats.base import NumberedCells
-from ...data.formats.cells import MISSING_VALUES, as_number
-from ...data.formats.error_values import is_error_value
-from ...data.formats.header import count_filled
-from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
-from ...data.formats.roles import remember_roles
-from ...data.formats.rows import Row, holds_objects, read_rows
-from ...data.formats.table import Table, as_table
 from ...data.sources.source import Source
+from ...data.tables.header import count_filled
+from ...data.tables.profiles import Column, Kind
+from ...data.tables.roles import remember_roles
+from ...data.tables.table import Row, Table, as_table, holds_objects, read_rows
 from ...errors import TercetError
 from .times import Clock, Time, parse_time, to_dates_if_compact
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, time, timedelta
 from itertools import pairwise
 
-from ...data.formats.cells import as_number
+from ...data.cells import as_number
 
 Time = datetime | float
 

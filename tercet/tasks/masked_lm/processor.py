@@ -1,27 +1,53 @@
-"""Tokenizes paragraphs for BERT, draws sentence pairs, masks each batch, and scores the guesses."""
+"""Tokenizes paragraphs for BERT, draws sentence pairs, masks each batch, and scores the guesses.
 
+Reads the word boundaries that the user supplies: a dictionary of terms, or text that is already segmented.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from torch import Tensor
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...data.batching.masking import Masker, masking_draws
-from ...data.batching.ragged import Ragged, Table, encode_texts
-from ...data.batching.sampler import to_tensors
+from ...data.batching.ragged import Ragged, TokenTable, encode_texts, to_tensors
 from ...data.corpus.interfaces import Encoded
-from ...data.formats.running_text import Paragraph
-from ...data.sources.counts import DataCounts
-from ...metrics.language_metrics import masked_scores
+from ...data.sources.lines import read_lines
+from ...data.sources.source import DataCounts, Source
+from ...data.tables.running_text import Paragraph
+from ...metrics.text_metrics import masked_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
+from ...tokenization.as_text import AS_TEXT
+from ...tokenization.boundaries import has_han
 from ...tokenization.templates import Template
 from ...tokenization.word_segmentation import WordFinder
 from ..base import Metrics, Processor, one_line
 from . import PUBLISHED_MASKING_RATE
 from .sentence_pairs import Span, Spans, draw_pairs, sentences_of
-from .word_starts import given_word_starts
+
+_JIEBA_COLUMNS = re.compile(r"\s+\d+(\s+[a-z]+)?$")  # a frequency and a part of speech may follow a term
+
+
+def read_terms(path: str) -> list[str]:
+    """Read a dictionary with one term on each line. jieba's dictionary format is accepted too."""
+    lines = (line.strip() for _, line in read_lines(Source(path)))
+    return [_JIEBA_COLUMNS.sub("", line) if has_han(line) else line for line in lines if line]
+
+
+def given_word_starts(tokenizer: PreTrainedTokenizerBase, text: str) -> list[bool]:
+    """Mark the tokens that start a word: after a space and, outside Chinese, wherever WordPiece starts a word."""
+    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
+    starts = []
+    for token, (start, _) in zip(encoded.tokens(), encoded["offset_mapping"], strict=True):
+        around_start = text[start - 1 : start + 1]
+        inside_chinese_word = start > 0 and has_han(around_start) and around_start.isalnum()
+        starts.append(not (token.startswith("##") or inside_chinese_word))
+    return starts
 
 
 @dataclass(frozen=True)
@@ -47,11 +73,13 @@ class MaskedLMProcessor(Processor[Paragraph]):
             return Encoded(corpus.frame([[span] for _, span in spans]), DataCounts())
         lengths = [end - start for _, (start, end) in spans]
         columns = {"input_ids": corpus.ids, "word_starts": corpus.word_starts}
-        table: Table = {name: Ragged.from_lengths(flat, lengths) for name, flat in columns.items() if flat is not None}
+        table: TokenTable = {
+            name: Ragged.from_lengths(flat, lengths) for name, flat in columns.items() if flat is not None
+        }
         table["document"] = np.array([document for document, _ in spans], np.int64)
         return Encoded(table, DataCounts())
 
-    def epoch_view(self, stored: Table, seed: int, epoch: int | None) -> Encoded:
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded:
         """Draw new sentence pairs for each epoch."""
         counts = DataCounts()
         if not self.options.next_sentence:
@@ -82,18 +110,20 @@ class MaskedLMProcessor(Processor[Paragraph]):
             return Ragged.from_rows((given_word_starts(self.tokenizer, text) for text in texts), np.int8).values
         return Ragged.from_rows((self.word_finder.starts(ids[row].tolist()) for row in range(len(ids))), np.int8).values
 
-    def collate(self, table: Table, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+    def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         batch = super().collate(table, rows, seed, epoch)
         draws = masking_draws(seed, epoch, rows, batch["input_ids"].shape[1])
         masked = self.masker(batch["input_ids"], draws, batch.get("attention_mask"), batch.pop("word_starts", None))
         batch["input_ids"], batch["labels"] = masked
         return batch
 
-    def batches(self, model: PreTrainedModel, table: Table) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
+    def batches(self, model: PreTrainedModel, table: TokenTable) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
         """Mask at the published rate, so that the losses of all runs can be compared."""
         return Processor.batches(replace(self, masker=Masker(self.tokenizer, PUBLISHED_MASKING_RATE)), model, table)
 
-    def final_metrics(self, model: PreTrainedModel, records: Sequence[Paragraph], table: Table, loss: float) -> Metrics:
+    def final_metrics(
+        self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable, loss: float
+    ) -> Metrics:
         total_loss = 0.0
         guesses, answers, pairs_right = [], [], []
         for _, batch in self.batches(model, table):

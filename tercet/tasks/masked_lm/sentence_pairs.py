@@ -7,8 +7,8 @@ from itertools import groupby, islice
 
 import numpy as np
 
-from ...data.batching.ragged import Ragged, Table
-from ...data.formats.running_text import Paragraph
+from ...data.batching.ragged import Ragged, TokenTable
+from ...data.tables.running_text import Paragraph
 from ...tokenization.boundaries import split_sentences
 from ...tokenization.templates import Template
 
@@ -34,7 +34,7 @@ class Spans:
             yield start, cut
             start = cut
 
-    def frame(self, examples: Sequence[Sequence[Span]]) -> Table:
+    def frame(self, examples: Sequence[Sequence[Span]]) -> TokenTable:
         """Put the template's special tokens around the one or two spans of each example."""
         special_ids = self.template.special_ids
 
@@ -47,7 +47,7 @@ class Spans:
             lengths = [self.template.special_count + sum(end - start for start, end in spans) for spans in examples]
             return Ragged.from_lengths(np.concatenate(pieces or [[]]).astype(values.dtype), lengths)
 
-        table: Table = {"input_ids": column(self.ids, special_ids)}
+        table: TokenTable = {"input_ids": column(self.ids, special_ids)}
         if self.word_starts is not None:
             table["word_starts"] = column(self.word_starts, [[1] * len(ids) for ids in special_ids])
         return table
@@ -74,7 +74,7 @@ def reason_for_no_pairs(paragraphs: Iterable[Paragraph], documents_needed: int) 
 
 def draw_pairs(
     corpus: Spans, documents: Sequence[Sequence[Span]], length: int, generator: np.random.Generator
-) -> Table:
+) -> TokenTable:
     """Draw pairs of up to `length` tokens. A document is a list of sentences of at most half that length.
 
     In half of the pairs, the second segment is the true continuation (label 0). In the other half it comes from another

@@ -11,9 +11,8 @@ from ...data.batching.masking import Masker
 from ...data.corpus.interfaces import RecordPass
 from ...data.corpus.run_sources import RunSources, Split, counting_into
 from ...data.corpus.scan import CorpusScan, head_of_stream, scan_records
-from ...data.formats.running_text import Paragraph, read_paragraphs
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
+from ...data.sources.source import DataCounts, Source
+from ...data.tables.running_text import Paragraph, read_paragraphs
 from ...errors import TercetError
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
@@ -21,9 +20,8 @@ from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
 from ..base import ModelNeeds, Processor, Task
 from . import PUBLISHED_MASKING_RATE, SPEC, MaskedLMOptions
-from .processor import MaskedLMProcessor
+from .processor import MaskedLMProcessor, read_terms
 from .sentence_pairs import reason_for_no_pairs
-from .word_starts import read_terms
 
 _FAST_MASKING_RATE = 0.3  # twice the targets for a quarter more time
 _DEFAULT_LENGTH = 128  # at which the published BERT took nine tenths of its steps

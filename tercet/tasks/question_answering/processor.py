@@ -10,13 +10,18 @@ from typing import Any
 import numpy as np
 from transformers import PreTrainedModel
 
-from ...data.batching.ragged import Ragged, Table
+from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
 from ...data.corpus.scan import CorpusScan
-from ...data.sources.counts import DataCounts
+from ...data.sources.source import DataCounts
 from ...metrics.text_metrics import answer_scores
-from ...pipelines.answer_windows import Window, answer_windows, best_windows
-from ...pipelines.question_answering import QuestionAnsweringPipeline, ScoredContext
+from ...pipelines.question_answering import (
+    QuestionAnsweringPipeline,
+    ScoredContext,
+    Window,
+    answer_windows,
+    best_windows,
+)
 from ..base import Metrics, Predictions, Processor, Validation, one_line
 from .reader import Question
 
@@ -41,7 +46,7 @@ class QuestionAnsweringProcessor(Processor[Question]):
                 windows = best_windows(windows, self.max_windows)
             features += [window.features() for window in windows]
             positions += [window.positions(*span) if span else (0, 0) for window in windows]
-        table: Table = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
+        table: TokenTable = {name: Ragged.from_rows(feature[name] for feature in features) for name in features[0]}
         table["start_positions"], table["end_positions"] = np.array(positions).T
         return Encoded(table, counts)
 
@@ -53,7 +58,7 @@ class QuestionAnsweringProcessor(Processor[Question]):
     def cache_key(self) -> Any:
         return super().cache_key(), self.max_windows
 
-    def evaluate(self, model: PreTrainedModel, records: Sequence[Question], table: Table) -> Metrics:
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Question], table: TokenTable) -> Metrics:
         return self.validate(model, records, table).metrics
 
     def outputs(self, model: PreTrainedModel, records: Sequence[Question]) -> Sequence[str]:
@@ -65,7 +70,7 @@ class QuestionAnsweringProcessor(Processor[Question]):
     def baselines(self, scan: CorpusScan) -> dict[str, Sequence[Any]]:
         return {"best_sentence": list(map(_best_sentence, scan.validation))}
 
-    def validate(self, model: PreTrainedModel, records: Sequence[Question], table: Table) -> Validation:
+    def validate(self, model: PreTrainedModel, records: Sequence[Question], table: TokenTable) -> Validation:
         """Take the loss and the answers from one forward pass, since contexts are long."""
         contexts = [ScoredContext(one.context, best_windows(self._windows(one), self.max_windows)) for one in records]
         windows = [(context, number) for context in contexts for number in range(len(context.windows))]

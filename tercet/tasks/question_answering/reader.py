@@ -6,14 +6,12 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
 
-from ...data.formats.cells import parse_container
-from ...data.formats.input_rows import Inputs, table_inputs, texts_in
-from ...data.formats.profiles import Column
-from ...data.formats.roles import GOOD_FIT, NO_FIT, Role, assign_roles, usual_names
-from ...data.formats.rows import Row, object_row, read_header_and_rows
-from ...data.formats.table import Table, as_table
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
+from ...data.cells import parse_container
+from ...data.sources.source import DataCounts, Source
+from ...data.tables.input_rows import Inputs, table_inputs, texts_in
+from ...data.tables.profiles import Column
+from ...data.tables.roles import GOOD_FIT, NO_FIT, Role, assign_roles, usual_names
+from ...data.tables.table import Row, Table, as_table, object_row, read_header_and_rows
 from ...errors import TercetError
 
 Answer = tuple[str, Any]  # the text, and `answer_start` as the file gives it

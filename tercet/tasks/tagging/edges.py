@@ -15,7 +15,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import has_han
-from .records import Tagged
+from .tags import Tagged
 
 EDGES_FIELD = "tercet_entity_edges"  # in config.json
 _MIN_SHARE = 0.01  # of the entities; rarer edges are taken for slips in the annotation

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .records import Tagged
+from .tags import Tagged
 
 _MAX_WORDS = 20
 

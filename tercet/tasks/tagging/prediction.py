@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...data.formats.tags import OUTSIDE
+from ...data.cells import OUTSIDE
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.boundaries import overlapping_windows
 from .edges import EDGES_FIELD, Tokens, tokenize
-from .schemes import BEGINNING, ENDING, TagSet
+from .tags import BEGINNING, ENDING, TagSet
 
 
 class _Guess(NamedTuple):

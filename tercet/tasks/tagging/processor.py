@@ -6,20 +6,18 @@ from typing import Any
 
 from transformers import PreTrainedModel
 
-from ...data.batching.ragged import Ragged, Table
+from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
 from ...data.corpus.scan import CorpusScan
-from ...data.sources.counts import DataCounts
-from ...metrics.label_metrics import entity_scores
-from ...metrics.verdict import Judgement
+from ...data.sources.source import DataCounts
+from ...metrics.label_metrics import Judgement, entity_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ..base import Metrics, Predictions, Processor, Validation, one_line
 from .edges import EDGES_FIELD, count_inexact, tokenize
 from .lookup import look_up_entities
 from .prediction import find_entities, tagger_windows
-from .records import Tagged
-from .schemes import TagSet
 from .spans import parse_spans, tag_spans
+from .tags import Tagged, TagSet
 
 _INEXACT = "entities that begin or end inside a token, and so cannot be found exactly"
 
@@ -56,11 +54,11 @@ class TaggingProcessor(Processor[Tagged]):
         spans = parse_spans([entity for entity in result["entities"] if entity["word"].strip()])
         return tag_spans(texts[0], spans or (), "--unlabelled_file", DataCounts())
 
-    def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> Validation:
+    def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: TokenTable) -> Validation:
         found = self.outputs(model, records)
         return Validation(super().evaluate(model, records, table) | self.score_outputs(records, found), found)
 
-    def evaluate(self, model: PreTrainedModel, records: Sequence[Tagged], table: Table) -> Metrics:
+    def evaluate(self, model: PreTrainedModel, records: Sequence[Tagged], table: TokenTable) -> Metrics:
         return self.validate(model, records, table).metrics
 
     def outputs(self, model: PreTrainedModel, records: Sequence[Tagged]) -> list[Entities]:

@@ -6,26 +6,29 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, TypeVar
 
-from ...data.formats.cells import parse_container
-from ...data.formats.columns import TAG_COLUMNS, TEXT_COLUMNS, TEXT_HINTS, TOKEN_COLUMNS
+from ...data.cells import follow_a_scheme, is_error_value, parse_container, split_tag
 from ...data.formats.conll import CONLL, CONLLU, read_blocks
-from ...data.formats.error_values import is_error_value
-from ...data.formats.label_studio import without_label_studio
-from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
-from ...data.formats.roles import GOOD_FIT, NO_FIT, POOR_FIT, Role, assign_roles
-from ...data.formats.rows import Row, holds_objects
-from ...data.formats.table import Table, open_table
-from ...data.formats.tags import follow_a_scheme, split_tag
-from ...data.formats.token_rows import read_token_rows
-from ...data.formats.tokens import SAMPLE_SENTENCES, Sentence, Spans, join_sentences
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
+from ...data.sources.source import DataCounts, Source
+from ...data.tables.layouts import without_label_studio
+from ...data.tables.profiles import Column, Kind
+from ...data.tables.roles import (
+    GOOD_FIT,
+    NO_FIT,
+    POOR_FIT,
+    TAG_COLUMNS,
+    TEXT_COLUMNS,
+    TEXT_HINTS,
+    TOKEN_COLUMNS,
+    Role,
+    assign_roles,
+)
+from ...data.tables.table import Row, Table, holds_objects, open_table
+from ...data.tables.token_rows import SAMPLE_SENTENCES, Sentence, Spans, join_sentences, read_token_rows
 from ...errors import TercetError
 from ...utils.iteration import peek
-from .iob2 import choose_converter
-from .records import Tagged
 from .spans import parse_spans, tag_spans
+from .tags import Tagged, choose_converter
 
 _SPAN_COLUMNS = ("label", "labels", "entities", "spans", "annotations")
 _JUDGED_ROWS = 50

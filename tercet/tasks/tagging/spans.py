@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from ...data.formats.cells import parse_container
-from ...data.sources.counts import DataCounts
+from ...data.cells import parse_container
+from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...tokenization.boundaries import HAN
-from .records import Entity, Tagged
+from .tags import Entity, Tagged
 
 _START_FIELDS = ("start", "start_offset", "start_idx", "start_pos", "begin")
 _END_FIELDS = ("end", "end_offset", "end_idx", "end_pos")

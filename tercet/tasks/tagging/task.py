@@ -16,7 +16,7 @@ from . import SPEC
 from .edges import EDGES_FIELD, find_edges
 from .processor import TaggingProcessor
 from .reader import read_tagged
-from .records import Tagged
+from .tags import Tagged
 
 
 class TaggingTask(Task[Tagged]):

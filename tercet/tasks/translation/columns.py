@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from ...data.formats.cells import plain_name
-from ...data.formats.instructions import alpaca_fields
+from ...data.cells import plain_name
 from ...data.formats.parallel_text import TRANSLATION_FORMATS, normalize_language
-from ...data.formats.profiles import Column, Kind
 from ...data.formats.registry import find_format
-from ...data.formats.remembered import earlier_columns
-from ...data.formats.roles import NO_FIT, POOR_FIT, Role, announce_roles, assign_roles, find_roles
-from ...data.formats.table import Table
+from ...data.tables.input_rows import earlier_columns
+from ...data.tables.layouts import alpaca_fields
+from ...data.tables.profiles import Column, Kind
+from ...data.tables.roles import NO_FIT, POOR_FIT, Role, announce_roles, assign_roles, find_roles
+from ...data.tables.table import Table
 
 SUMMARY_COLUMNS = ("summary", "highlights", "摘要")
 _SOURCE_COLUMNS = ("src", "input", "document", "article", "dialogue", "content", "text", "question", "prompt", "原文")

@@ -4,15 +4,13 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from ...data.formats.cells import plain_name
+from ...data.cells import plain_name
 from ...data.formats.parallel_text import TRANSLATION_FORMATS
 from ...data.formats.registry import find_format
-from ...data.formats.rows import Row, holds_objects
-from ...data.formats.table import open_table
-from ...data.sources.counts import ColumnRole
-from ...data.sources.source import Source
-from ...documents.glossary import Glossary
+from ...data.sources.source import ColumnRole, Source
+from ...data.tables.table import Row, holds_objects, open_table
 from ...errors import TercetError
+from ...translation.glossary import Glossary
 from .columns import usual_name
 from .reader import read_pairs
 

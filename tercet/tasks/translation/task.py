@@ -12,28 +12,26 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import SEQ2SEQ_LM
-from ...data.batching.ragged import Table, encode_texts, token_lengths
+from ...data.batching.ragged import TokenTable, encode_texts, token_lengths
 from ...data.corpus.interfaces import Encoded
 from ...data.corpus.run_sources import RunSources, name_of
 from ...data.corpus.scan import CorpusScan
-from ...data.sources.counts import DataCounts
-from ...data.sources.source import Source
-from ...documents.batches import BATCHES_PER_STEP, by_length
-from ...documents.chinese_scripts import in_script
+from ...data.sources.source import DataCounts, Source
 from ...inspection.trace import Trace
 from ...metrics.text_metrics import text_scores
 from ...options.fields import with_defaults, without_none
 from ...options.groups import ModelOptions
-from ...pipelines.stand_ins import STAND_INS
+from ...pipelines.placeholders import STAND_INS
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
+from ...translation.batches import BATCHES_PER_STEP, by_length
+from ...translation.languages import in_script
 from ...utils.logging import progress_bar
 from ..base import Metrics, ModelNeeds, Processor, Task, one_line
 from . import SPEC, TranslationOptions
-from .augmentation import augment
+from .augmentation import add_run_ons, augment
 from .dirty_pairs import FAULTS, UsualPair
 from .reader import Pair, holds_summaries, read_pairs
 from .recorded_facts import facts_to_record
-from .run_ons import add_run_ons
 
 _MAX_CHARACTERS_PER_TOKEN = 200
 _MAX_ALIGNED_TOKENS = 64  # of a source whose alignment the replay keeps
@@ -156,7 +154,7 @@ class TranslationProcessor(Processor[Pair]):
         counts.skipped[f"{what} {too_long}"] = int((~fits).sum())
         return Encoded({"input_ids": sources.select(fits), "labels": targets.select(fits)}, counts)
 
-    def before_training(self, model: PreTrainedModel, table: Table, pretrained: bool) -> None:
+    def before_training(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
         longest_source, longest_target = token_lengths(table).max(axis=0).tolist()
         model.config.copies_stand_ins = self.options.teach_placeholders and (
             getattr(model.config, "copies_stand_ins", False) or self._count_taught(table) >= _MIN_TAUGHT_PAIRS
@@ -173,7 +171,7 @@ class TranslationProcessor(Processor[Pair]):
             generation.max_length = output_limit
             model.config.trained_length = longest_source
 
-    def _count_taught(self, table: Table) -> int:
+    def _count_taught(self, table: TokenTable) -> int:
         """Count the sources that have a stand-in, among the first ones."""
         sources = table["input_ids"]
         ids = set(_stand_in_ids(self.tokenizer))

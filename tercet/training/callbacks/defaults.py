@@ -6,12 +6,10 @@ from ...options.groups import OutputOptions
 from ...utils.logging import is_rank_zero
 from ..callback import Callback
 from ..checkpoints.manager import Checkpoint
-from .checkpointing import Checkpointing
+from .checkpointing import Checkpointing, Signals
 from .evaluation import Evaluation, ScoreStart, ShowSamples
-from .logging import Logging
+from .logging import Logging, Tracking, find_trackers
 from .replay import Replay
-from .signals import Signals
-from .trackers import Tracking, find_trackers
 
 
 def with_default_callbacks(

@@ -5,10 +5,10 @@ import math
 import time
 from typing import Any
 
-from ...inspection.history import REPLAY
+from ...inspection.trace import REPLAY
 from ...utils.files import writing
 from ..callback import Callback
-from ..checkpoints.records import records_dir
+from ..checkpoints.manager import records_dir
 from ..loop import Step
 from ..trainer import Trainer, eval_mode
 from .logging import truncate_log

@@ -18,10 +18,10 @@ from ...architectures.registry import ARCHITECTURES
 from ...architectures.stored_model import read_settings
 from ...configuration import heads
 from ...errors import TercetError
+from ...hub.files import split_revision
 from ...hub.upload import ADAPTER_FILES
 from ...kernels.lora import ADAPTER
 from ...modeling.backbone.weight_init import build_on_meta
-from ...utils.hub_files import split_revision
 from ...utils.logging import logger
 from .adapters import Lora
 

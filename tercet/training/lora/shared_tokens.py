@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedModel
 
 from ...configuration.plugins import BUILT_IN
-from ...modeling.attention.attention_context import AttentionContext
+from ...modeling.attention.visibility import AttentionContext
 from ...modeling.backbone.block import Block
 
 _MIN_SAVING = 0.05  # the share of a batch's tokens that repays the copying

@@ -3,7 +3,7 @@
 import math
 from typing import Any, NamedTuple
 
-from ..defaults.hyperparameters import Hyperparameters
+from ..setup.hyperparameters import Hyperparameters
 
 
 class Peak(NamedTuple):

@@ -1,0 +1,99 @@
+"""Turns the tasks that Label Studio exports into plain rows: the fields of the data, and a `label`.
+
+Reads instructions in the layout of Alpaca: an instruction, an optional input, and the output.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from ...errors import TercetError
+from ..cells import as_labels, parse_container
+from ..sources.source import DataCounts
+from .table import Row, Table, as_table, object_row
+
+_INPUT_FIELDS = ("input", "context")  # the second names are those of Dolly
+_OUTPUT_FIELDS = ("output", "response")
+
+
+def alpaca_fields(names: Mapping[str, object]) -> tuple[list[str], str] | None:
+    """Return the fields that make up the prompt and the field of the answer, or None for another layout."""
+    by_lower_case = {str(name).strip().lower(): name for name in names}
+    inputs = [by_lower_case[name] for name in _INPUT_FIELDS if name in by_lower_case]
+    outputs = [by_lower_case[name] for name in _OUTPUT_FIELDS if name in by_lower_case]
+    if "instruction" not in by_lower_case or not outputs:
+        return None
+    return [by_lower_case["instruction"], *inputs[:1]], outputs[0]
+
+
+def join_prompt(parts: Iterable[str]) -> str:
+    """Return the instruction and, on a new line, the input if there is one."""
+    return "\n".join(filter(None, map(str.strip, parts)))
+
+
+def alpaca_pair(value: object) -> tuple[str, str] | None:
+    """Return the prompt and the answer of an Alpaca object, or None for any other value."""
+    if not isinstance(value, Mapping) or not (fields := alpaca_fields(value)):
+        return None
+    prompt_fields, output_field = fields
+    cells = [value[name] for name in (*prompt_fields, output_field)]
+    if not all(isinstance(cell, str | int | float | None) for cell in cells):
+        return None
+    *prompt, output = ("" if cell is None else str(cell).strip() for cell in cells)
+    return join_prompt(prompt), output
+
+
+# The short JSON export and the CSV export put these beside the user's own columns.
+_BOOKKEEPING = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
+
+
+def without_label_studio(table: Table, wanted: str) -> Table:
+    """Return a table of plain rows for an export of Label Studio, and any other table as it is.
+
+    `wanted` is the type of the results that are read: "choices" for classes, or "labels" for spans.
+    """
+    if any(_is_task(row) and "annotations" in row.cells for row in table.sample):
+        flattened = table.source.map_rows(partial(_flatten_task, wanted, table.source.counts), table.rows)
+        return as_table(table.source, None, filter(None, flattened))
+    if {"annotation_id", "annotator"} <= {column.name for column in table.columns}:
+        return as_table(table.source, table.header, map(_without_bookkeeping, table.rows))
+    return table
+
+
+def lift_data(row: Row) -> Row:
+    """Give a task the fields of its data as columns. Any other row is returned as it is."""
+    return replace(row, cells=object_row(row.where, row.cells["data"]).cells) if _is_task(row) else row
+
+
+def _is_task(row: Row) -> bool:
+    return isinstance(row.cells.get("data"), Mapping)
+
+
+def _flatten_task(wanted: str, counts: DataCounts, row: Row) -> Row | None:
+    try:
+        annotations = [one for one in row.cells.get("annotations") or () if not one.get("was_cancelled")]
+        if not annotations:
+            counts.skipped["tasks without an annotation"] += 1
+            return None
+        chosen = max(annotations, key=lambda annotation: bool(annotation.get("ground_truth")))
+        values = [result["value"] for result in chosen["result"] if wanted in result.get("value", ())]
+        label: Any = as_labels([name for value in values for name in value[wanted]]) if wanted == "choices" else values
+    except (AttributeError, KeyError, TypeError) as error:
+        raise TercetError(
+            f"{row.where}: this is no task of Label Studio, with `annotations` and a `result`."
+        ) from error
+    counts.skipped["further annotations of a task, of which the ground truth or the first is used"] += (
+        len(annotations) - 1
+    )
+    return Row(row.where, lift_data(row).cells | {"label": label})
+
+
+def _without_bookkeeping(row: Row) -> Row:
+    cells = {name: cell for name, cell in row.cells.items() if name not in _BOOKKEEPING}
+    for name, cell in cells.items():
+        if isinstance(parsed := parse_container(cell), Mapping) and "choices" in parsed:
+            cells[name] = parsed["choices"]
+    return Row(row.where, cells)

@@ -1,0 +1,268 @@
+"""Declares the roles of one text or of a pair of texts, which training and prediction share.
+
+Gives each role of a task, such as the text and the label, to the column that fits it. A tie is refused.
+
+Lists the usual names of the columns that several tasks read.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import Any
+
+from ...errors import TercetError
+from ..cells import mentions, plain_name
+from ..sources.source import ColumnRole
+from .input_rows import earlier_columns, match_columns
+from .profiles import Column, Kind
+from .table import Table
+
+LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
+SCORE_NAMES = ("score", "rating", "star", "similarity", "value", "评分", "分数", "得分", "星级")
+LABEL_HINTS = (*SCORE_NAMES, "intent", "topic", "emotion", "polarity", "tag", "情感", "分类", "意图", "主题")
+TOKEN_COLUMNS = ("tokens", "words", "chars", "text", "sentence")
+TAG_COLUMNS = ("ner_tags", "tags", "labels", "ner", "label")
+TEXT_COLUMNS = ("text", "text_a", "sentence", "content", "review", "文本", "内容")
+TEXT_HINTS = ("comment", "tweet", "message", "body", "评论", "评价", "正文", "句子")
+_TEXT_PAIR_COLUMNS = (
+    ("text", "text_pair"),
+    ("text_a", "text_b"),
+    ("sentence1", "sentence2"),
+    ("premise", "hypothesis"),
+    ("question1", "question2"),
+    ("question", "sentence"),
+    ("text1", "text2"),
+)
+LABELLED_TEXT_HEADER = ("id", *LABEL_COLUMNS, *TEXT_COLUMNS, *(name for pair in _TEXT_PAIR_COLUMNS for name in pair))
+
+
+def find_text_columns(names: Collection[str]) -> list[str]:
+    """Return the columns whose names say that they hold the two texts, or else the one text. The list may be empty."""
+    for first, second in _TEXT_PAIR_COLUMNS:
+        if first in names and second in names:
+            return [first, second]
+    return [name for name in TEXT_COLUMNS if name in names][:1]
+
+
+# How well a column fits a role. An assignment scores the sum for its roles.
+NO_FIT, POOR_FIT, GOOD_FIT = 0, 2, 4  # by content
+_FORMULA = 3
+_SAME_SCRIPT = 0.25  # added for the script that the role had in an earlier table
+_HINTED = 2  # added for a name that mentions a usual one
+_NAMED_ONLY = 5  # a usual name, above cells of another kind
+_NAMED = 12
+_REMEMBERED = 40
+_SHOWN_CHOICES = 4
+
+Assignment = dict[str, Column]  # by the name of the role
+Preference = Callable[[Mapping[str, Column]], Any]
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a task needs from one column. By default that is a text."""
+
+    name: str
+    names: Collection[str] = ()  # usual names of such a column, in lower case and with _ for a space
+    kinds: Collection[Kind] = (Kind.TEXT,)
+    fallback: Collection[Kind] = (Kind.CATEGORY, Kind.LANGUAGE, Kind.LIST)  # taken if no column is of `kinds`
+    hints: Collection[str] = ()  # words that speak for a column whose name has one, as each of `names` does
+    optional: bool = False
+    ranked: bool = False  # whether, of two columns with usual names, the one that comes first in `names` wins
+
+    def fit(self, column: Column) -> float:
+        """Rate the column's content. A subclass may look closer than at the kind."""
+        if column.kind in self.kinds:
+            return _FORMULA if column.kind is Kind.TEXT and column.is_formula else GOOD_FIT
+        return POOR_FIT if column.kind in self.fallback else NO_FIT
+
+    def is_named(self, column: Column) -> bool:
+        return plain_name(column.name) in (self.name, *self.names)
+
+    def is_hinted(self, column: Column) -> bool:
+        return any(mentions(column.name, word) for word in (*self.names, *self.hints))
+
+    def score(self, column: Column) -> float:
+        """Rate the column's content and name. The role's own name counts for more than the other usual names."""
+        fit = self.fit(column)
+        if self.is_named(column):
+            rank = [self.name, *self.names].index(plain_name(column.name))
+            bonus = 0.5 / (1 + rank) if self.ranked or rank == 0 else 0
+            return (_NAMED if fit > POOR_FIT else _NAMED_ONLY) + bonus
+        return fit + _HINTED * (fit / GOOD_FIT) * self.is_hinted(column)
+
+
+def usual_names(roles: Sequence[Role]) -> list[str]:
+    """Return the names by which `open_table` can recognize a header."""
+    return ["id", *(name for role in roles for name in (role.name, *role.names))]
+
+
+def assign_roles(
+    table: Table, roles: Sequence[Role], prefer: Preference | None = None, advice: str = ""
+) -> dict[str, str]:
+    """Return the name of each role's column, and tell the user. An optional role without a column is left out.
+
+    `--columns` names the columns in the order of `roles`. Without it, the columns that the model or an earlier file
+    had come first, then usual names, then content. If the same columns fit in several ways, the way for which `prefer`
+    is greatest wins, and then the order of the file. Any other tie is an error that shows the columns, and
+    ends with `advice`.
+    """
+    if not table.columns:
+        return {}
+    chosen = choose_roles(table, roles, prefer, advice)
+    announce_roles(table, {name: role for role, name in chosen.items()})
+    return chosen
+
+
+def choose_roles(
+    table: Table, roles: Sequence[Role], prefer: Preference | None = None, advice: str = ""
+) -> dict[str, str]:
+    """Choose as `assign_roles` does, but say nothing and remember nothing."""
+    if table.source.columns:
+        return _given_columns(table, roles, table.source.columns)
+    if len(best := _best_assignments(table, roles, prefer)) != 1:
+        raise TercetError(f"{_refusal(table, roles, best)}\n{advice}".rstrip())
+    return {role: column.name for role, column in best[0].items()}
+
+
+def find_roles(table: Table, roles: Sequence[Role], prefer: Preference | None = None) -> dict[str, str] | None:
+    """Return the one assignment that fits, or None. This ignores `--columns`, says nothing and remembers nothing."""
+    best = _best_assignments(table, roles, prefer)
+    return {role: column.name for role, column in best[0].items()} if len(best) == 1 else None
+
+
+def announce_roles(table: Table, role_by_column: Mapping[str, str]) -> None:
+    """Tell the user which columns are read, and remember them."""
+    parts = [
+        f"column {name or table.column(name).number} is the {_spoken(role)}" for name, role in role_by_column.items()
+    ]
+    table.source.say(", ".join(parts))
+    remember_roles(table, role_by_column)
+
+
+def remember_roles(table: Table, role_by_column: Mapping[str, str]) -> None:
+    """Keep the columns of a run's first table, for its later files and for the model."""
+    if not table.source.notices.columns:
+        for column in table.columns:
+            described = ColumnRole(name=column.name, kind=column.kind.value, role=role_by_column.get(column.name))
+            if column.script:
+                described["script"] = column.script
+            if table.source.label_names and described["role"] in ("label", "tags"):
+                described["label_names"] = list(table.source.label_names)
+            table.source.notices.columns.append(described)
+
+
+def _given_columns(table: Table, roles: Sequence[Role], given: Sequence[str]) -> dict[str, str]:
+    """Give the columns to the required roles and, as far as there are more, to the first optional ones."""
+    optional = [role for role in roles if role.optional]
+    spare = len(given) - (len(roles) - len(optional))
+    if not 0 <= spare <= len(optional):
+        raise table.refusal(f"--columns must name {_order(roles)}, not {','.join(given)}")
+    names = [role.name for role in roles if role not in optional[spare:]]
+    return dict(zip(names, table.resolve(given), strict=True))
+
+
+def _best_assignments(table: Table, roles: Sequence[Role], prefer: Preference | None) -> list[Assignment]:
+    """Return the assignments with the highest score, one for each set of columns."""
+    earlier = earlier_columns(table.source, [role.name for role in roles])
+    known = match_columns(table.columns, earlier, [role.name for role in roles])
+    scripts = {column["role"]: column.get("script") for column in earlier}
+    if known and all(role.name in known.values() for role in roles if role.name in scripts):
+        roles = [role for role in roles if role.name in scripts or not role.optional]
+
+    def score(role: Role, column: Column) -> float:
+        if column.name in known and role.name in scripts:
+            return _REMEMBERED if known[column.name] == role.name else NO_FIT
+        own = role.score(column)
+        return own + _SAME_SCRIPT if own and column.script and column.script == scripts.get(role.name) else own
+
+    scores = {role.name: {column.name: score(role, column) for column in table.columns} for role in roles}
+    rated = list(_rated_assignments(table, roles, scores))
+    highest = max((total for total, _ in rated), default=0)
+    by_columns: dict[frozenset[str], list[Assignment]] = {}
+    for total, assignment in rated:
+        if total == highest:
+            by_columns.setdefault(frozenset(column.name for column in assignment.values()), []).append(assignment)
+
+    def rank(assignment: Assignment) -> Any:
+        return prefer(assignment) if prefer else 0, [-column.number for column in assignment.values()]
+
+    return sorted((max(ways, key=rank) for ways in by_columns.values()), key=rank, reverse=True)
+
+
+def _rated_assignments(
+    table: Table, roles: Sequence[Role], scores: Mapping[str, Mapping[str, float]]
+) -> Iterator[tuple[float, Assignment]]:
+    """Yield each way to give the roles different columns, with its score. Only each role's best columns are tried."""
+    choices: list[list[Column | None]] = []
+    for role in roles:
+        own = scores[role.name]
+        fitting = sorted((column for column in table.columns if own[column.name]), key=lambda one: -own[one.name])
+        choices.append([*fitting[: len(roles) + 2], *([None] if role.optional else [])])
+    for columns in product(*choices):
+        filled = [(role, column) for role, column in zip(roles, columns, strict=True) if column]
+        if len({column.name for _, column in filled}) < len(filled):
+            continue
+        total = 0.0
+        for role, column in filled:
+            score = scores[role.name][column.name]
+            total += _optional_score(role, column, score, filled) if role.optional else score
+        yield total, {role.name: column for role, column in filled}
+
+
+def _optional_score(role: Role, column: Column, score: float, filled: Sequence[tuple[Role, Column]]) -> float:
+    """Rate a column in an optional role. Below zero it is better left unread, and zero makes a tie.
+
+    Beside a text with a usual name, a second text needs such a name too. Otherwise the two must be alike.
+    """
+    if score >= _NAMED_ONLY and (score >= _REMEMBERED or role.is_named(column)):
+        return score
+    peers = [(other, its) for other, its in filled if not other.optional and column.kind in other.kinds]
+    if role.fit(column) < GOOD_FIT or any(other.is_named(its) for other, its in peers):
+        return -_REMEMBERED
+    is_alike = all(
+        other.is_hinted(its) == role.is_hinted(column) and its.has_sentences == column.has_sentences
+        for other, its in peers
+    )
+    return 1 if is_alike else 0
+
+
+def _refusal(table: Table, roles: Sequence[Role], ties: Sequence[Assignment]) -> TercetError:
+    required = [role for role in roles if not role.optional]
+    if not ties:
+        wanted = " and ".join(f"a {_spoken(role.name)}" for role in required)
+        example = [column.name for column in table.columns[-len(required) :]]
+        if len(example) < len(required):
+            advice = "If another sign divides the columns, name it with --delimiter."
+        else:
+            advice = f"To read it anyway, name {_order(roles)}, for example: --columns {table.flag_value(example)}"
+        return table.refusal(f"expected {wanted}", advice)
+    unsure = [role for role in roles if len({getattr(tie.get(role.name), "name", None) for tie in ties}) > 1]
+    lines = [f"  --columns {table.flag_value([column.name for column in tie.values()])}" for tie in ties]
+    return table.refusal(
+        f"which of the columns is the {_spoken(unsure[0].name)}? More than one choice fits",
+        "\n".join([f"Name {_order(roles)}, for example:", *lines[:_SHOWN_CHOICES]]),
+    )
+
+
+def _order(roles: Sequence[Role]) -> str:
+    return ", then ".join(f"the {_spoken(role.name)}{' if there is one' if role.optional else ''}" for role in roles)
+
+
+def _spoken(role: str) -> str:
+    return "second text" if role == "text_pair" else role.replace("_", " ")
+
+
+def text_roles(table: Table, pair: bool | None = None) -> list[Role]:
+    """Return the roles `text` and `text_pair`. With `pair` None the second is optional, and with False it is absent.
+
+    Some names stand for a text only beside their partner, such as `question` beside `sentence`.
+    """
+    text = Role("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True)
+    text_pair = Role("text_pair", hints=(*TEXT_COLUMNS, *TEXT_HINTS), optional=not pair)
+    named = find_text_columns([plain_name(column.name) for column in table.columns])
+    if len(named) == 2 and pair is not False:
+        return [replace(text, names=named[:1]), replace(text_pair, names=named[1:])]
+    return [text] if pair is False else [text, text_pair]

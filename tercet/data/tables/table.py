@@ -1,0 +1,272 @@
+"""Opens a source of any format as a table: its columns with what they hold, and its rows.
+
+Reads rows with named or numbered columns, from a source of any format.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+import shlex
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import dropwhile
+from typing import Any
+
+from ...errors import TercetError
+from ...utils.iteration import peek
+from ..cells import LIST_SEPARATOR, is_error_value, plain_name
+from ..formats.base import BLANK_LINE, Layout, NumberedCells
+from ..formats.registry import find_format
+from ..sources.lines import first_bytes
+from ..sources.source import Source
+from .header import find_header
+from .profiles import Column
+
+SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
+
+
+class Line(list[Any]):
+    """The cells of one row of a table, which know where the row is in its file or sheet."""
+
+    def __init__(self, number: int, cells: Iterable[Any]) -> None:
+        super().__init__(cells)
+        self.number = number
+
+
+@dataclass(slots=True)
+class Row:
+    where: str  # the file and line, for messages
+    cells: dict[str, Any]  # by column name in lower case; without a header, by number from "1"
+    original: Any = None  # on request: a `Line` of the cells with their types, or the object with its own field names
+    table_columns: Sequence[str] = ()  # those of the header or of the first row. A short row lacks the last ones.
+
+    def get(self, column: str) -> Any:
+        if column not in self.cells:
+            message = f"{self.where}: there is no column {column!r}, only {', '.join(self.cells)}."
+            if column in self.table_columns:
+                message += " The line is shorter than the first row: look for a lost delimiter or a line break."
+            raise TercetError(message)
+        return self.cells[column]
+
+    def text(self, column: str) -> str:
+        """Return a cell as text. A number is converted, and None or an error such as #N/A is empty."""
+        if isinstance(value := self.get(column), str):
+            return "" if is_error_value(value) else str(value)
+        if isinstance(value, bool) or not isinstance(value, int | float | None):
+            raise TercetError(f"{self.where}: {column!r} must be text, not {type(value).__name__}.")
+        return "" if value is None else str(value)
+
+    def has_error(self, column: str) -> bool:
+        """Return whether a cell holds a spreadsheet's error, such as #N/A."""
+        return is_error_value(self.cells.get(column))
+
+    def find_column(self, names: Sequence[str]) -> str | None:
+        """Return the first of `names` that is a column of this row."""
+        return next((name for name in names if name in self.cells), None)
+
+    def resolve_columns(self, columns: Sequence[str]) -> list[str]:
+        """Return the names of the columns that the user gave by name or by number."""
+        chosen = resolve_names(list(self.cells), columns)
+        for column in chosen:
+            self.get(column)  # raises if the column is missing
+        return chosen
+
+
+def resolve_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
+    """Return the name of each column that is given by name or by number. An unknown one is returned as it is."""
+    numbered = {str(number): name for number, name in enumerate(names, start=1)}
+    known = numbered | {plain_name(name): name for name in names} | {name: name for name in names}
+    chosen = [known.get(column.lower(), known.get(plain_name(column), column)) for column in given]
+    if len(set(chosen)) < len(set(given)) and numbered.keys() >= set(given):
+        return [numbered[column] for column in given]  # "1,2" must not give one column twice if the names are 0, 1
+    return chosen
+
+
+def has_columns(source: Source) -> bool:
+    """Return whether the source is a table or holds objects, and is not just lines of text."""
+    return find_format(source).layout is not Layout.LINES
+
+
+def is_delimited(source: Source) -> bool:
+    """Return whether a plain file is a table: an option says so, or each of its first lines has a TAB."""
+    lines = [line for line in first_bytes(source).split(b"\n")[:-1] if line.strip(b"\0\r ")]
+    return bool(source.delimiter or source.header or (lines and all(b"\t" in line.strip() for line in lines)))
+
+
+def holds_objects(source: Source) -> bool:
+    """Return whether each row names its own fields, as in JSON. Only such rows can hold lists."""
+    return find_format(source).layout is Layout.OBJECTS
+
+
+def read_rows(source: Source, header_names: Collection[str] = ()) -> Iterator[Row]:
+    """Yield the rows that are not blank. `header_names` are usual names of columns, which help to find a header."""
+    return read_header_and_rows(source, header_names)[1]
+
+
+def read_header_and_rows(
+    source: Source, header_names: Collection[str] = (), every_row: bool = False
+) -> tuple[list[str] | None, Iterator[Row]]:
+    """Return the header as it is written, or None, and the rows below it.
+
+    With `every_row`, blank rows and repeated headers are kept, short rows are filled up, and `Row.original` is set.
+    """
+    file_format = find_format(source)
+    if file_format.layout is Layout.OBJECTS:
+        objects = file_format.read(source)
+        if every_row:
+            return None, source.map_rows(lambda located: _original_object_row(*located), objects)
+        filled = (located for located in objects if located[1] is not BLANK_LINE)
+        return None, source.map_rows(lambda located: object_row(*located), filled)
+    lines = file_format.read(source)
+    if not every_row:
+        lines = (line for line in lines if any(map(str.strip, line[1])))
+    first_lines, lines = peek(lines, SAMPLE_ROWS)
+    top = [line for line in first_lines if any(map(str.strip, line[1]))]
+    index = find_header(source, top, header_names)
+    if index is None:
+        width = len(top[0][1]) if top else 1
+        # A row of a TSV file may have spare columns. In a CSV file, one comma too many would cut a text short.
+        return None, _to_rows(source, lines, _numbers(width), file_format.equal_row_lengths, every_row)
+    number, header = top[index]
+    source.say(f"line {number} is the header{', and the lines above it are skipped as a title' if index else ''}")
+    lines = dropwhile(lambda line: line[0] <= number, lines)
+    if not every_row:
+        lines = _without_repeated_headers(source, lines, header)
+    return Line(number, header), _to_rows(source, lines, unique_names(header), True, every_row)
+
+
+def _to_rows(
+    source: Source, lines: Iterator[NumberedCells], names: list[str], is_strict: bool, every_row: bool
+) -> Iterator[Row]:
+    file_name = str(source)
+    width = len(names)
+
+    def to_row(line: NumberedCells) -> Row:
+        number, cells = line
+        keys = names
+        if len(cells) > width and any(map(str.strip, cells[width:])):
+            if is_strict:
+                raise TercetError(f"{file_name}, line {number}: {len(cells)} columns, but the first row has {width}.")
+            keys = _numbers(len(cells))
+        return Row(f"{file_name}, line {number}", dict(zip(keys, cells, strict=False)), table_columns=names)
+
+    def to_whole_row(line: NumberedCells) -> Row:
+        cells = line[1] + [""] * (width - len(line[1]))
+        row = to_row((line[0], cells))
+        row.original = Line(line[0], (getattr(cell, "value", cell) for cell in cells[: len(row.cells)]))
+        return row
+
+    return source.map_rows(to_whole_row if every_row else to_row, lines)
+
+
+def _numbers(count: int) -> list[str]:
+    return [str(number) for number in range(1, count + 1)]
+
+
+def unique_names(header: Sequence[str]) -> list[str]:
+    """Return the names in lower case. A repeated name would hide a column, so such a column gets its number."""
+    names: dict[str, None] = {}
+    for number, cell in enumerate(header, start=1):
+        choices = (cell.strip().lower(), str(number), f"column {number}")
+        names[next((name for name in choices if name not in names), f"{cell} {number}")] = None
+    return list(names)
+
+
+def _without_repeated_headers(
+    source: Source, lines: Iterator[NumberedCells], header: list[str]
+) -> Iterator[NumberedCells]:
+    """Leave out the headers of files that were joined. Below a header of one word, that word may be a text."""
+    copies = [header, ["\ufeff" + header[0], *header[1:]]] if len(header) > 1 else []
+    for line in lines:
+        if line[1] in copies:
+            source.counts.skipped["rows that repeat the header"] += 1
+        else:
+            yield line
+
+
+def object_row(where: str, value: Any) -> Row:
+    """Make a row from a JSON object or a dict."""
+    if not isinstance(value, Mapping) or not value:
+        raise TercetError(f"{where}: expected an object with named fields, not {value!r:.40}.")
+    return Row(where, {str(key).lower(): cell for key, cell in value.items()})
+
+
+def _original_object_row(where: str, value: Any) -> Row:
+    row = Row(where, {}) if value == {} else object_row(where, value)
+    row.original = value
+    return row
+
+
+_SHOWN_COLUMNS = 30
+_EXAMPLE_CHARACTERS = 40
+
+
+@dataclass(frozen=True)
+class Table:
+    source: Source
+    header: list[str] | None  # as it is written; None for objects, and for a table without a header
+    columns: list[Column]  # empty if the source has no rows
+    sample: list[Row]  # the first rows
+    rows: Iterator[Row]  # all rows, those of the sample too
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def resolve(self, given: Sequence[str]) -> list[str]:
+        """Return the names of the columns that the user gave by name or by number."""
+        names = [column.name for column in self.columns]
+        chosen = resolve_names(names, given)
+        if missing := [name for name in chosen if name not in names]:
+            raise self.refusal(f"there is no column {missing[0]!r}, only {', '.join(names[:_SHOWN_COLUMNS])}")
+        return chosen
+
+    def flag_value(self, names: Sequence[str]) -> str:
+        """Spell these columns for a command line. A column whose name cannot be typed there gets its number."""
+        typed = [
+            name if name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name) else None
+            for name in names
+        ]
+        return shlex.quote(
+            ",".join(one or str(self.column(name).number) for one, name in zip(typed, names, strict=True))
+        )
+
+    def refusal(self, problem: str, advice: str = "") -> TercetError:
+        """Return an error that states the problem, shows each column with its kind and an example, and advises."""
+        lines = [f"{self.sample[0].where if self.sample else self.source}: {problem}. The columns are:"]
+        for column in self.columns[:_SHOWN_COLUMNS]:
+            name = "" if column.name == str(column.number) else f" {column.name!r:.{_EXAMPLE_CHARACTERS}}"
+            example = f", such as {column.values[0][:_EXAMPLE_CHARACTERS]!r}" if column.values else ""
+            lines.append(f"  {column.number}{name}: {column.kind}{example}")
+        if len(self.columns) > _SHOWN_COLUMNS:
+            lines.append(f"  and {len(self.columns) - _SHOWN_COLUMNS:,} more")
+        return TercetError("\n".join([*lines, advice]).rstrip())
+
+
+def open_table(
+    source: Source,
+    usual_names: Collection[str] = (),
+    reshape: Callable[[Row], Row] | None = None,
+    every_row: bool = False,
+) -> Table:
+    """Read the top of a source, and profile its columns.
+
+    Args:
+        source: A file of any format, or rows in memory. An empty one is an error, unless it is one of several files.
+        usual_names: Names of columns that help to find the header.
+        reshape: Changes each row before it is looked at, for example to lift the fields of a nested object.
+        every_row: Keep blank rows too, and give each row its `original` cells. An empty source is then no error.
+    """
+    header, rows = read_header_and_rows(source, usual_names, every_row)
+    return as_table(source, header, source.map_rows(reshape, rows) if reshape else rows, may_be_empty=every_row)
+
+
+def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_be_empty: bool = False) -> Table:
+    """Profile the columns of rows that have been read, and perhaps changed, already."""
+    sample, rows = peek(rows, SAMPLE_ROWS)
+    if not sample and not source.one_of_several and not may_be_empty:
+        raise TercetError(f"{source} holds no examples.")
+    names = dict.fromkeys(name for row in sample for name in row.cells)
+    columns = [
+        Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
+        for number, name in enumerate(names, start=1)
+    ]
+    return Table(source, header, columns, sample, rows)

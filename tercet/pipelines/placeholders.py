@@ -1,0 +1,248 @@
+"""Gives a model a sentence without its protected parts, and puts those back into the translation.
+
+A model that has learnt to copy stand-ins reads the whole sentence, with a stand-in for each part. The stand-ins are
+control characters, which a tokenizer with byte fallback has as single tokens. Any other model reads the text between
+the parts.
+
+Moves the tags of one translation into another translation of the same sentence.
+
+MERGED: rewrite this docstring as one idea.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise
+from typing import NamedTuple
+
+from ..tokenization.boundaries import HAN, is_spaced, space_between
+from .protected_text import MASK, MASKS, Role, Slot, has_letters
+
+_TOKEN = re.compile(rf"\s*(?:[^\W{HAN}\u3040-\u30ff]+|\S)")  # a word or a sign, with the space before it
+
+
+def transfer_tags(tagged: str, plain: str, openings: str, closings: str) -> str:
+    """Return `plain` with each tag of `tagged` at the matching word. Each tag is one of the given characters."""
+    tokens: list[str] = []
+    tags = []  # each with the number of tokens before it
+    for piece in re.split(f"([{openings}{closings}])", tagged):
+        if len(piece) == 1 and piece in openings + closings:
+            tags.append((piece, len(tokens)))
+        else:
+            tokens += _TOKEN.findall(piece)
+    targets = _TOKEN.findall(re.sub(f"[{openings}{closings}]", "", plain))
+    source_words, target_words = ([token.strip().lower() for token in side] for side in (tokens, targets))
+    blocks = SequenceMatcher(None, source_words, target_words, autojunk=False).get_opcodes()
+
+    placed: dict[int, str] = defaultdict(str)
+    for tag, position in tags:
+        token = position if tag in openings else position - 1  # that the tag belongs to
+        new_position = len(targets) if position else 0
+        for _, start, end, new_start, new_end in blocks:
+            if start <= token < end:
+                new_position = new_start + round((position - start) * (new_end - new_start) / (end - start))
+        placed[new_position] += tag
+    return "".join(placed[position] + token for position, token in enumerate([*targets, ""]))
+
+
+# Each kind is numbered from the start of its sentence. A tag's stand-in comes before the space, so that it splits no
+# token: `a <b>big</b> dog` is `a\x01 big\x05 dog`. Saved models depend on all this.
+WORD_STAND_INS = "\x0e\x0f\x10\x11"
+OPENING_STAND_INS = "\x01\x02\x03\x04"
+CLOSING_STAND_INS = "\x05\x06\x07\x08"
+STAND_INS = WORD_STAND_INS + OPENING_STAND_INS + CLOSING_STAND_INS
+
+Slots = Mapping[str, Slot]
+
+_STAND_IN = re.compile(f"(?P<space> ?)(?P<stand_in>[{STAND_INS}])")
+_TAG_STAND_IN = re.compile(f"[{OPENING_STAND_INS}{CLOSING_STAND_INS}]")
+_SPACE_BEFORE_TAGS = re.compile(rf"(?<!\s)(\s+)([{OPENING_STAND_INS}{CLOSING_STAND_INS}]+)")
+_FRAGMENT = re.compile(r"([\s,.;:!?)/，。；：！？、）-]*)(.*?)([\s(/（-]*)", re.DOTALL)
+_ADDED_STOP = re.compile(r"[.。!！]\Z")
+_PAUSES = ",.;:!?"
+_ALL_PAUSES = _PAUSES + "，。；：！？"
+
+
+class Restored(NamedTuple):
+    text: str  # with masks
+    lost: str = ""  # the masks whose stand-ins the model left out or misplaced
+
+
+def with_stand_ins(sentence: str, slots: Slots) -> tuple[str, dict[str, str]] | None:
+    """Return the text for a model and the mask of each stand-in, or None if there are not enough stand-ins."""
+    words, openings, closings = map(iter, (WORD_STAND_INS, OPENING_STAND_INS, CLOSING_STAND_INS))
+    text = _without_breaks(sentence, slots)
+    masks = {}
+    for mask in MASK.findall(text):
+        slot = slots[mask]
+        unused = words if slot.role is Role.WORD else openings if slot.opens else closings
+        if (stand_in := next(unused, None)) is None:
+            return None
+        masks[stand_in] = mask
+        text = text.replace(mask, stand_in)
+    return tags_before_spaces(text), masks
+
+
+def tags_before_spaces(text: str) -> str:
+    return _SPACE_BEFORE_TAGS.sub(r"\2\1", text)
+
+
+class Whole:
+    """Translates a sentence in one piece.
+
+    Tags disturb a model a little. So a sentence with tags is translated without them too, which gives the words.
+    """
+
+    def __init__(self, sentence: str, slots: Slots, text: str, masks: dict[str, str]) -> None:
+        self.sentence = sentence
+        self.slots = slots
+        self.masks = masks
+        self.inputs = list(dict.fromkeys([text, _TAG_STAND_IN.sub("", text).strip()]))
+
+    def restore(self, outputs: Sequence[str]) -> Restored | None:
+        """Return the translation with its masks, or None if words have changed places that must not."""
+        unused = dict(self.masks)
+
+        def masked(found: re.Match[str]) -> str:
+            return found["space"] + unused.pop(found["stand_in"]) if found["stand_in"] in unused else ""
+
+        output = (
+            transfer_tags(outputs[0], outputs[1], OPENING_STAND_INS, CLOSING_STAND_INS) if outputs[1:] else outputs[0]
+        )
+        text = _STAND_IN.sub(masked, MASK.sub("", output)).strip()
+        in_order = MASK.findall(self.sentence)
+        fixed = [mask for mask in in_order if not self.slots[mask].may_move]
+        words = [mask for mask in fixed if self.slots[mask].role is Role.WORD and mask in text]
+        if words != sorted(words, key=text.index):
+            return None
+        lost = "".join(unused.values())
+        for mask in dict.fromkeys(
+            _out_of_order(fixed, words, text) + _closed_too_early(text, self.sentence, self.slots)
+        ):
+            text = text.replace(mask, "")
+            lost += mask
+        return Restored(_respace(_insert_missing(text, self.sentence, self.slots), self.slots), lost)
+
+
+class Between:
+    """Translates the fragments between the protected parts of a sentence, each by itself."""
+
+    def __init__(self, sentence: str, slots: Slots) -> None:
+        self.sentence = sentence
+        self.slots = slots
+        pieces = re.split(f"([{MASKS}])", _without_breaks(sentence, slots))
+        self.pieces = [match.groups() for match in map(_FRAGMENT.fullmatch, pieces) if match]
+        self.inputs = [text for _, text, _ in self.pieces if has_letters(text)]
+
+    def restore(self, outputs: Sequence[str]) -> Restored:
+        remaining = iter(outputs)
+        text = ""
+        for before, fragment, after in self.pieces:
+            if has_letters(fragment):
+                output = re.sub(f"[{MASKS}{STAND_INS}]", "", next(remaining)).strip()
+                # A model of sentences ends whatever it writes with a full stop.
+                fragment = output if _ADDED_STOP.search(fragment) else _ADDED_STOP.sub("", output)
+            text += before + fragment + after
+        return Restored(_respace(_insert_missing(text, self.sentence, self.slots), self.slots))
+
+
+def _without_breaks(sentence: str, slots: Slots) -> str:
+    for mask in MASK.findall(sentence):
+        if slots[mask].role is Role.BREAK:
+            left, _, right = map(str.strip, sentence.partition(mask))
+            sentence = left + space_between(left, right) + right
+    return sentence
+
+
+def _out_of_order(fixed: list[str], settled: list[str], text: str) -> list[str]:
+    """Return those of the `fixed` masks that must go, so that the others are in order. The `settled` ones stay."""
+    misplaced = []
+    kept = list(settled)
+    for mask in fixed:
+        if mask in text and mask not in kept:
+            if sorted([*kept, mask]) == sorted([*kept, mask], key=text.index):
+                kept.append(mask)
+            else:
+                misplaced.append(mask)
+    return misplaced
+
+
+def _closed_too_early(text: str, sentence: str, slots: Slots) -> list[str]:
+    """Return the closing tags that come right after their opening tag, which would leave a link without its text."""
+    tags = [mask for mask in MASK.findall(sentence) if slots[mask].role is Role.TAG]
+    pairs = ((one, other) for one, other in pairwise(tags) if slots[one].opens and not slots[other].opens)
+    return [closing for opening, closing in pairs if re.search(rf"{opening}\s*{closing}", text)]
+
+
+def _insert_missing(text: str, sentence: str, slots: Slots) -> str:
+    """Insert each mask of `sentence` that `text` lacks, between two words, and about as far from the start."""
+    for mask in MASK.findall(sentence):
+        if mask in text:
+            continue
+        fixed = [other for other in MASK.finditer(text) if not slots[other[0]].may_move]
+        first = max((other.end() for other in fixed if other[0] < mask), default=0)
+        last = min((other.start() for other in fixed if other[0] > mask), default=len(text))
+        closes = slots[mask].role is Role.TAG and not slots[mask].opens
+        gaps = [at for at in range(first, last + 1) if _is_place(text[:at][-1:], text[at : at + 1], closes)]
+        if slots[mask].role is Role.TAG:  # some text must stay between a tag and its partner
+            gaps = [at for at in gaps if has_letters(text[first:at] if closes else text[at:last])]
+        wanted = len(text.rstrip(_ALL_PAUSES)) * sentence.index(mask) / max(1, len(sentence.rstrip(_ALL_PAUSES)) - 1)
+        position = min(gaps, key=lambda gap: abs(gap - wanted), default=last if closes else first)
+        text = text[:position] + mask + text[position:]
+    return text
+
+
+def _is_place(left: str, right: str, closes: bool) -> bool:
+    """Return whether a part may go between two characters: a closing tag after a word, and any other before one."""
+    if not left or not right or (left.isalpha() and right in _ALL_PAUSES):
+        return bool(left) or not closes
+    if not is_spaced(left + right):
+        return (left if closes else right).isalnum()
+    return right.isspace() if closes else left.isspace()
+
+
+def _respace(text: str, slots: Slots) -> str:
+    """Give each run of masks the spaces that its neighbours need, each on the proper side of a tag."""
+
+    def respaced(run: re.Match[str]) -> str:
+        left, right = text[run.start() - 1 : run.start()], text[run.end() : run.end() + 1]
+        masks = MASK.findall(run[0])
+        roles = {slots[mask].role for mask in masks}
+        if Role.BREAK in roles:
+            return run[0].strip()
+        if Role.WORD in roles:
+            return _spaced_words(left, run[0], right, slots)
+        is_inside_a_word = slots[masks[0]].touches_before and slots[masks[-1]].touches_after
+        needs_space = _ends_a_word(left) and _is_spaced_letter(right) and not is_inside_a_word
+        if left and right and (needs_space or len(masks) < len(run[0])):
+            masks.insert(next((at for at, mask in enumerate(masks) if slots[mask].opens), len(masks)), " ")
+        return "".join(masks)
+
+    return re.sub(rf"(?<!\s)\s*[{MASKS}][\s{MASKS}]*", respaced, text)
+
+
+def _spaced_words(left: str, run: str, right: str, slots: Slots) -> str:
+    """Separate a run from the words beside it. An address needs that in Chinese too, or a link would not end."""
+    is_address = any(re.search("://|@|^www", slots[mask].text) for mask in MASK.findall(run))
+    if run[0] in slots and not slots[run[0]].touches_before and (_ends_a_word(left) or (is_address and left.isalnum())):
+        run = f" {run}"
+    if run[-1] in slots and not slots[run[-1]].touches_after and right.isalnum() and (is_spaced(right) or is_address):
+        run = f"{run} "
+    masks = MASK.findall(run)
+    if not is_spaced(left) and not is_spaced(slots[masks[0]].text[:1]):  # a glossary's term may be Chinese
+        run = run.lstrip()
+    if not is_spaced(slots[masks[-1]].text[-1:]) and not is_spaced(right):
+        run = run.rstrip()
+    for mask in masks:
+        if slots[mask].opens:
+            run = re.sub(rf"{mask}(\s+)", rf"\1{mask}", run)
+    return run
+
+
+def _is_spaced_letter(character: str) -> bool:
+    return character.isalnum() and is_spaced(character)
+
+
+def _ends_a_word(character: str) -> bool:
+    return _is_spaced_letter(character) or (bool(character) and character in _PAUSES)

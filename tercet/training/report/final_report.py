@@ -1,0 +1,174 @@
+"""Computes the metrics of a finished run, and tells the user what they mean."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+
+from transformers import PreTrainedModel
+
+from ...configuration.base_config import TercetConfig
+from ...data.batching.ragged import token_lengths
+from ...data.sources.source import DataCounts
+from ...data.tables.writers import WRITERS
+from ...metrics.label_metrics import Judgement, Marks, break_down
+from ...tasks.base import RANKING_SCORES, Metrics
+from ...utils.files import write_texts
+from ...utils.logging import logger
+from ..callbacks.evaluation import compared_samples
+from ..checkpoints.manager import Checkpoint
+from ..trainer import Trainer
+from .verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
+
+_MAIN_SCORES = (*RANKING_SCORES, "pearson")  # the first that a task has is compared with the baselines
+_MIN_STEPS = 50
+_MIN_GAIN = 0.02  # of the validation loss; a fine-tune that changes it by less has not mattered
+_ROUNDING_LOSS = 0.1  # the share of an adapter's gain that merging may lose without a warning
+_BLIND_SHARE = 0.8  # of the vocabulary's size, which is the perplexity of a blind guess
+_KEPT_START = (
+    "Training did not beat the starting model in validation, so the result has the starting model's weights. "
+    "To gain more, add examples, or lower --learning_rate."
+)
+
+
+def final_report(
+    trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
+) -> tuple[Metrics, list[Judgement]]:
+    """Score `model`, which holds the best weights. Runs once, in rank 0."""
+    corpus = trainer.corpus
+    processor = trainer.processor
+    records = corpus.scan.validation
+    best = trainer.best.metrics
+    outputs = trainer.best.outputs if len(trainer.best.outputs) else processor.outputs(model, records)
+    examples = len(token_lengths(corpus.first_table)) if processor.has_one_row_per_record else corpus.scan.examples
+    metrics = {
+        "train_examples": examples if corpus.scan.is_complete else None,
+        "validation_examples": len(records),
+        "parameters": parameters,
+        "steps": trainer.step.number,
+        "epochs": round(trainer.step.epochs, 3),
+        "train_seconds": round(trainer.setup_seconds + trainer.step.seconds, 1),
+        "world_size": trainer.accelerator.num_processes,
+        "pipeline_stages": trainer.run.request.runtime.pipeline_stages,
+        "resumed_from_step": resumed and resumed.step,
+        **corpus.counts.to_dict(),
+        **best,
+        **processor.final_metrics(model, records, corpus.validation_table, best["loss"]),
+        **processor.score_outputs(records, outputs),
+    }
+    if corpus.scan.is_cross_validated:
+        metrics["cross_validated"] = True
+    if corpus.scan.seen_in_training:
+        metrics["validated_on_training_data"] = True
+    if trainer.baselines:
+        metrics["baselines"] = {name: processor.score_outputs(records, own) for name, own in trainer.baselines.items()}
+    if judgements := processor.judge(records, outputs):
+        metrics |= break_down(judgements, processor.f1_average)
+    keeps_start = bool(trainer.before) and best.get("adapter_loss", best["loss"]) == trainer.before["loss"]
+    if any(metrics.get("baselines", {}).values()):
+        if scores := trainer.before.get("scores"):
+            metrics["baselines"]["start"] = scores
+        metrics["verdict"] = _verdict(metrics, trainer, keeps_start)
+    if trainer.before:
+        metrics["loss_before"] = trainer.before["loss"]
+    if keeps_start:
+        metrics["warning"] = _KEPT_START
+    elif trainer.before:
+        _show_before_and_after(trainer, model, metrics)
+        if "verdict" not in metrics and (warning := _fine_tuning_warning(metrics)):
+            metrics["warning"] = warning
+    if _learnt_nothing(metrics, judgements, model.config):
+        metrics["warning"] = (
+            "The model has learnt nothing yet. Train for longer, check with `tercet data` what is read, or start from "
+            "a pretrained model."
+        )
+    return metrics, judgements
+
+
+def _show_before_and_after(trainer: Trainer, model: PreTrainedModel, metrics: Metrics) -> None:
+    """Log the two losses and the samples. The samples hold the user's text, so they stay out of metrics.json."""
+    lines = [f"Validation loss: {metrics['loss_before']:.4f} before fine-tuning, and {metrics['loss']:.4f} after."]
+    for before, after in zip(trainer.before["samples"], compared_samples(trainer, model), strict=False):
+        lines += [f"    before: {before}", f"    after:  {after}"]
+    logger.info("\n".join(lines))
+
+
+def _fine_tuning_warning(metrics: Metrics) -> str | None:
+    """Say why fine-tuning did not help, or why the merged model lost much of what the adapter had gained."""
+    before, after = metrics["loss_before"], metrics["loss"]
+    adapter_loss = metrics.get("adapter_loss", after)
+    figures = f"the validation loss went from {before:.4f} to {after:.4f}"
+    if before - adapter_loss >= _MIN_GAIN * before:
+        if after - adapter_loss < _ROUNDING_LOSS * (before - adapter_loss):
+            return None
+        return (
+            f"Rounding the merged weights to 16 bits lost part of what was learnt: {figures}, and with the adapter to "
+            f"{adapter_loss:.4f}. Train for longer, or load the adapter with PEFT."
+        )
+    if _is_short(metrics):
+        return f"The run was too short to matter: {figures}. Raise --max_minutes, --max_steps or --num_train_epochs."
+    return f"Fine-tuning changed little: {figures}. Add examples, or raise --learning_rate."
+
+
+def _is_short(metrics: Metrics) -> bool:
+    return metrics["epochs"] < 1 or metrics["steps"] < _MIN_STEPS
+
+
+def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: TercetConfig) -> bool:
+    """Return whether the model guesses tokens blindly, or finds no label where there are some."""
+    if judgements:
+        return any(one.true for one in judgements) and not any(one.predicted for one in judgements)
+    perplexity = metrics.get("perplexity") or (math.exp(min(100, metrics["loss"])) if config.is_encoder_decoder else 0)
+    return perplexity >= _BLIND_SHARE * config.vocab_size
+
+
+def _verdict(metrics: Metrics, trainer: Trainer, keeps_start: bool) -> str:
+    """Compare the model with its best baseline in one sentence. If it is no better, add the likeliest cure."""
+    score = next(name for name in _MAIN_SCORES if name in metrics)
+    rivals = {name: scores for name, scores in metrics["baselines"].items() if name != "start" or not keeps_start}
+    baseline, scores = max(rivals.items(), key=lambda item: item[1][score])
+    figures = f"{BASELINE_NAMES[baseline]} ({score} {metrics[score]:.3f} against {scores[score]:.3f})"
+    if metrics[score] > scores[score]:
+        is_close = metrics.get("interval", {}).get(score, [1])[0] <= scores[score]
+        return f"The model beats {figures}{', but by no more than chance could explain' if is_close else ''}."
+    is_short = trainer.run.task.takes_steps and _is_short(metrics)
+    if not trainer.run.spec.start.is_pretrained:
+        cure = "start from a pretrained model, with --model_name_or_path auto"
+        cure += ", or train longer: this run was too short to learn" if is_short else ""
+    elif is_short:
+        cure = "the run was too short to learn, so raise --max_minutes or --max_steps"
+    elif not trainer.run.task.takes_steps:
+        cure = "add examples, or try --method fine_tune"
+    else:
+        cure = "add examples, and check the labels of the wrong ones"
+    return f"The model does not beat {figures}: {cure}."
+
+
+def write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Judgement]) -> None:
+    """Write report.html, and the wrong examples to errors.csv."""
+
+    def spell(marks: Marks, text: str) -> str:
+        return ", ".join(
+            f"{text[slice(*at)]}/{label}" if isinstance(at, tuple) else label for at, label in marks.items()
+        )
+
+    wrong = sorted((one for one in judgements if one.true != one.predicted), key=lambda one: -one.confidence)
+    rows = (
+        dict(enumerate([one.text, spell(one.true, one.text), spell(one.predicted, one.text), round(one.confidence, 4)]))
+        for one in wrong
+    )
+    names = ["text", "label", "predicted_label", "predicted_score"]
+    WRITERS[".csv"].write(folder / "errors.csv", names, rows, DataCounts())
+    write_texts(folder, {"report.html": as_page(metrics)})
+
+
+def print_summary(trainer: Trainer, metrics: Metrics) -> None:
+    """Log what the user should know about the result. Runs in rank 0, after the result is saved."""
+    if trainer.run.request.data.streaming:
+        trainer.corpus.counts.report()
+    if "verdict" in metrics:
+        logger.info(as_terminal_text(metrics))
+        (logger.warning if "does not beat" in metrics["verdict"] else logger.info)(metrics["verdict"])
+    if metrics.get("validated_on_training_data"):
+        logger.warning("The validation examples are training examples, so the figures say nothing about new data.")
+    if "warning" in metrics:
+        logger.warning(metrics["warning"])

@@ -1,0 +1,75 @@
+"""Scans and tokenizes the data of a run, on every machine of a launch."""
+
+import copy
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+from ...data.corpus.corpus import Corpus, StreamedCorpus
+from ...data.corpus.fingerprint import scan_or_load
+from ...data.corpus.languages import guess_language
+from ...data.corpus.run_sources import RunSources
+from ...data.corpus.scan import CorpusScan
+from ...data.corpus.tokenized import TokenizedCorpus
+from ...distributed.collectives import require_same_everywhere
+from ...distributed.launch import Machine
+from ...options.groups import DataOptions
+from ...tasks.base import Processor, Task
+from ...utils.logging import logger
+from ..checkpoints.manager import Checkpoint
+
+
+def scan_corpus(
+    task: Task[Any], sources: RunSources, options: DataOptions, machine: Machine, checkpoint: Checkpoint | None
+) -> tuple[RunSources, CorpusScan]:
+    """Scan the data, and choose validation examples that training does not see. Returns the sources that are used.
+
+    Validation data that is only a part of the training data gives way to a held-out split. A user who gives the same
+    data twice means to train on all of it, and gets figures that are marked as those of training examples.
+    """
+    with _one_process_fills_the_cache(options, machine):
+        scan = scan_or_load(task, task.scan, sources, options)
+    require_same_everywhere(scan.digests, "has other data than rank 0. Give each machine the same files.")
+    is_part_of_training = len(scan.seen_in_training) == len(scan.validation) <= scan.examples / 2
+    was_trained_on = checkpoint and checkpoint.state["data"] == scan.digests
+    if is_part_of_training and not was_trained_on:
+        logger.warning("All validation examples are in the training data too, so other examples are held out.")
+        return scan_corpus(task, replace(sources, validation=()), options, machine, checkpoint)
+    return sources, scan.without_seen_validation()
+
+
+def tokenize_corpus(
+    task: Task[Any],
+    processor: Processor[Any],
+    sources: RunSources,
+    scan: CorpusScan,
+    options: DataOptions,
+    seed: int,
+    machine: Machine,
+    records: list[Any] | None = None,
+) -> Corpus:
+    """Tokenize the corpus, or set up its stream, and report what had to be skipped or cut."""
+    corpus: Corpus
+    if options.streaming:
+        # Beside a GPU, a second thread tokenizes the stream. A tokenizer keeps its truncation between calls.
+        own_processor = replace(processor, tokenizer=copy.deepcopy(processor.tokenizer))
+        corpus = StreamedCorpus(task, own_processor, sources, scan, seed, options.shuffle_buffer)
+    else:
+        with _one_process_fills_the_cache(options, machine):
+            corpus = TokenizedCorpus(task, processor, sources, scan, seed, records)
+    corpus.counts.report()
+    corpus.check_not_empty()
+    return corpus
+
+
+def detect_languages(task: Task[Any], scan: CorpusScan) -> list[str]:
+    """Guess the language of each side of the records, for the model card."""
+    if not task.spec.has_tokenizer:
+        return []
+    sides = zip(*map(task.user_texts, scan.sample[:: 1 + len(scan.sample) // 500]), strict=False)
+    return list(dict.fromkeys(filter(None, map(guess_language, sides))))
+
+
+def _one_process_fills_the_cache(options: DataOptions, machine: Machine) -> AbstractContextManager[None]:
+    """Let one process on each machine go first. The others then find the result in that machine's cache."""
+    return machine.accelerator.local_main_process_first() if options.uses_cache else nullcontext()

@@ -1,0 +1,148 @@
+"""Fills the missing targets of XLIFF 1.2 and 2, and marks them as unreviewed. An existing target stays as it is."""
+
+import re
+from collections.abc import Iterator
+from typing import Self
+from xml.etree import ElementTree
+from xml.sax.saxutils import escape
+
+from ...utils.logging import logger
+from ..languages import RecordedTranslation
+from ..segments import TranslateSegments
+from .catalogue import Catalogue, Filled
+from .passages import (
+    BrokenDocument,
+    LineNumbers,
+    Passage,
+    Span,
+    escaping,
+    find_passage,
+    replace_spans,
+    rewrite,
+    spans_of,
+    split_at,
+    unwrap,
+)
+from .xliff_units import Element, Merge, Unit, content_of, find_units, needs_translation, parse_xml, space_before
+
+CHARSET = re.compile(r"""\A<\?xml\s[^<>]*?encoding\s*=\s*["'](?P<name>[\w-]+)""")
+
+_TEXT_INSIDE = ("g", "mrk", "pc")  # every other inline element stands for code
+_LINE_BREAK = re.compile(r"[\r\n]|&#(?:10|13|x0*[aAdD]);")
+_ATTRIBUTE = re.compile(r"""(?P<before>\s+(?P<name>[^\s=]+)\s*=\s*)(?P<quote>["']).*?(?P=quote)""", re.DOTALL)
+# Version 2 has no state for a translation that needs a review. Tools take every state after `initial` for done.
+_UNREVIEWED_SEGMENT = {"state": "initial", "subState": "tercet:needs-review-translation"}
+
+
+class XliffCatalogue(Catalogue):
+    def __init__(self, text: str) -> None:
+        super().__init__(text)
+        self.root = parse_xml(text)
+        if self.root.name != "xliff":
+            raise BrokenDocument(f"this is not XLIFF: its root is <{self.root.name}>.")
+        self.is_version_2 = self.root.attributes.get("version", "").startswith("2")
+        attribute = (self.root.attributes | (self.root.child("file") or self.root).attributes).get
+        language = attribute("trgLang") or attribute("target-language") or "und"
+        self.is_in_source_language = language == (attribute("srcLang") or attribute("source-language"))
+        self.language = None if self.is_in_source_language or language == "und" else language
+
+    def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
+        if earlier is None:
+            return self._fill_missing(translate)
+        if earlier.is_version_2 != self.is_version_2:
+            raise BrokenDocument("one is XLIFF 1, and the other is XLIFF 2.")
+        source = self._without_targets() if self.is_in_source_language else self
+        merged = Merge(source.text, source.root, earlier.text, earlier.root).text()
+        return XliffCatalogue(merged)._fill_missing(translate)
+
+    def _without_targets(self) -> "XliffCatalogue":
+        targets = [unit.target for unit in find_units(self.root) if unit.target]
+        spans = [(target.start - len(space_before(self.text, target)), target.end) for target in targets]
+        return XliffCatalogue(replace_spans(self.text, ((span, "") for span in spans)))
+
+    def _fill_missing(self, translate: TranslateSegments) -> Filled:
+        text = self.text
+        lines = LineNumbers(text)
+        units, kept = [], []
+        for unit in find_units(self.root):
+            if unit.target is None or needs_translation(text, unit):
+                units.append(unit)
+            else:
+                kept.append(re.sub("<[^<>]*>", " ", content_of(text, unit.target)))
+        contents = [content_of(text, unit.source) for unit in units]
+        sources = [
+            (content, list(_find_passages(content, lines.location(unit.source.start), unit.keeps_space)))
+            for unit, content in zip(units, contents, strict=True)
+        ]
+        recorded = RecordedTranslation(translate)
+        changes: list[tuple[Span, str]] = []
+        filled = 0
+        for unit, content, translation in zip(units, contents, rewrite(sources, recorded), strict=True):
+            if translation != content:
+                changes += _fill_target(text, unit, translation, self.is_version_2)
+                filled += 1
+        if filled and self.is_version_2 and "trgLang" not in self.root.attributes:  # required if there is a target
+            if (language := recorded.language()) is None:
+                logger.warning('The XLIFF file names no target language. Replace "und" in its trgLang attribute.')
+            changes.append(_with_attributes(text, self.root, {"trgLang": language or "und"}))
+        return Filled(replace_spans(text, changes), kept, filled)
+
+
+CATALOGUE = XliffCatalogue
+
+
+def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[Passage]:
+    def read(source: str) -> str:
+        return ElementTree.fromstring(f"<text>{unwrap(source)}</text>").text or ""
+
+    opening = "<text>"
+    wrapped = f"{opening}{content}</text>"
+    markups: list[Span] = []
+    separators = spans_of(_LINE_BREAK, wrapped) if keeps_space else []
+    for element in parse_xml(wrapped).descendants():
+        attribute = element.attributes.get
+        tags = [(element.start, element.content_start), (element.content_end, element.end)]
+        if element.name not in _TEXT_INSIDE or attribute("translate") == "no" or attribute("mtype") == "protected":
+            markups.append((element.start, element.end))
+        elif attribute("mtype") == "seg":
+            separators += tags
+        else:
+            markups += tags
+    for span, inside in split_at(separators, (len(opening), len(opening) + len(content)), markups):
+        for passage in find_passage(wrapped, span, location, inside, read, escaping(escape)):
+            yield passage.moved(lambda position: position - len(opening))
+
+
+def _fill_target(text: str, unit: Unit, translation: str, is_version_2: bool) -> Iterator[tuple[Span, str]]:
+    state = {} if is_version_2 else {"state": "needs-review-translation"}
+    name = f"{unit.source.prefix}target"
+    if is_version_2:
+        yield _with_attributes(text, unit.element, _UNREVIEWED_SEGMENT)
+    elif unit.element.attributes.get("approved") == "yes":
+        yield _with_attributes(text, unit.element, {"approved": "no"})
+    if unit.target:
+        if "state-qualifier" in unit.target.attributes:
+            state["state-qualifier"] = "mt-suggestion"
+        _, tag = _with_attributes(text, unit.target, state)
+        yield (unit.target.start, unit.target.end), f"{re.sub(r'/>$', '>', tag)}{translation}</{name}>"
+    else:
+        space = {"xml:space": "preserve"} if unit.source.attributes.get("xml:space") == "preserve" else {}
+        target = f"<{name}{_written(space | state)}>{translation}</{name}>"
+        yield (unit.source.end, unit.source.end), space_before(text, unit.source) + target
+
+
+def _with_attributes(text: str, element: Element, values: dict[str, str]) -> tuple[Span, str]:
+    """Return the place of an element's start tag, and that tag with the given attributes set."""
+
+    def changed(found: re.Match[str]) -> str:
+        value = values.get(found["name"])
+        return found[0] if value is None else found["before"] + found["quote"] + value + found["quote"]
+
+    tag = _ATTRIBUTE.sub(changed, text[element.start : element.content_start])
+    end = len(tag[:-1].removesuffix("/").rstrip())
+    new = {name: value for name, value in values.items() if name not in element.attributes}
+    return (element.start, element.content_start), tag[:end] + _written(new) + tag[end:]
+
+
+def _written(attributes: dict[str, str]) -> str:
+    return "".join(f' {name}="{value}"' for name, value in attributes.items())
