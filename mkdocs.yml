@@ -1,7 +1,7 @@
 site_name: tercet
 site_description: Train and use a classifier, a translator, a BERT or a GPT on your own text.
 use_directory_urls: false
-hooks: [scripts/site_hooks.py]
+hooks: [tools/site_hooks.py]
 extra_css: [site.css]
 
 # A line that names a folder gets all of the folder's pages, in the order in which its README links to them.

@@ -61,5 +61,5 @@ def llama_server(path):
     program = shutil.which("llama-server") or shutil.which("llama-server", path=ROOT / ".venv/llama.cpp/bin")
     if program is None:
         stop = pytest.fail if os.environ.get("TERCET_REQUIRE_LLAMA_CPP") else pytest.skip
-        stop("llama-server is not installed; run scripts/install_llama_cpp.sh")
+        stop("llama-server is not installed; run tools/install_llama_cpp.sh")
     return serving(program, "--model", path, "--threads", 1, "--parallel", 1, "--ctx-size", 256, "--no-warmup")

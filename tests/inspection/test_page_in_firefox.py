@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 def firefox(tmp_path_factory):
     program = shutil.which(os.environ.get("FIREFOX", "firefox-esr"))
     if not program:
-        pytest.skip("there is no firefox-esr; run scripts/install_firefox.sh, or set FIREFOX")
+        pytest.skip("there is no firefox-esr; run tools/install_firefox.sh, or set FIREFOX")
     folder = tmp_path_factory.mktemp("firefox")
     settings = {"prefs": {"intl.accept_languages": "zh-CN, en"}, "gecko_log": str(folder / "log"), "workspace": folder}
     browser = Marionette(bin=program, port=free_port(), headless=True, **settings)

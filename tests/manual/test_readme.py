@@ -58,7 +58,7 @@ GUIDE = Guide(check, DOWNLOADS, SHORTER, learnt=("(?<=→ ).*",))
 def test_the_readme_runs_and_prints_what_it_shows(tmp_path, monkeypatch):
     for name, value in LOOPBACK.items():
         monkeypatch.setenv(name, value)
-    assert "demo: $(READY)\n\t$(BIN)/tercet demo\n" in (ROOT / "Makefile").read_text()  # and the set-up is done
+    assert "demo: $(INSTALLED)\n\t$(BIN)/tercet demo\n" in (ROOT / "Makefile").read_text()  # and the set-up is done
     blocks = [block._replace(code=block.code.replace("make demo", "tercet demo")) for block in blocks_of("README.md")]
     run = run_blocks(blocks, GUIDE, tmp_path)
     for block, output in zip(blocks, run.outputs, strict=True):

@@ -22,7 +22,7 @@ SAMPLE = re.compile(r"^`([\w.]+)`: .*?^```\w+\n(.*?)^```", re.MULTILINE | re.DOT
 
 
 def test_the_generated_pages_are_current():
-    for path, page in runpy.run_path(str(ROOT / "scripts/write_reference.py"))["pages"]().items():
+    for path, page in runpy.run_path(str(ROOT / "tools/write_reference.py"))["pages"]().items():
         assert path.read_text("utf-8") == page, "Run: make reference"
 
 

@@ -118,5 +118,5 @@ def test_the_installer_takes_the_build_that_the_driver_can_run(driver, build, tm
     (tmp_path / "python").write_text('#!/bin/sh\n[ "$1" = -m ] && echo "$@"')
     for program in tmp_path.iterdir():
         program.chmod(0o755)
-    command = f"PATH='{tmp_path}':$PATH sh '{ROOT}/scripts/install_torch.sh' '{tmp_path}/python' 2>/dev/null"
+    command = f"PATH='{tmp_path}':$PATH sh '{ROOT}/tools/install_torch.sh' '{tmp_path}/python' 2>/dev/null"
     assert build in os.popen(command).read()

@@ -21,7 +21,7 @@ oldest=$(sed -n 's/.*"transformers>=\([0-9.]*\),.*/\1/p' "$root/setup.py")
 sed -n '/install_requires/,/^    \]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' "$root/setup.py" |
     sed '/^torch=/d; s/==[0-9]*$/&.0/; s/$/.*/' >oldest.txt
 "$newest" -m venv fresh
-sh "$root/scripts/install_torch.sh" fresh/bin/python
+sh "$root/tools/install_torch.sh" fresh/bin/python
 export HF_MODULES_CACHE="$work/modules" TERCET_CACHE="$work/cache"
 
 echo "With only torch and transformers $oldest: folders that the newest transformers saved"
