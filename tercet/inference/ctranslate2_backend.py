@@ -15,8 +15,7 @@ import psutil
 from tokenizers import Tokenizer
 
 from ..errors import require_extra
-from ..pipelines.text_engine import TextEngine
-from ..pipelines.translator_facts import TranslatorFacts
+from ..pipelines.translator_facts import TextEngine, TranslatorFacts
 from ..utils.cache import cached_entry
 from ..utils.devices import requested_device
 from ..utils.logging import logger

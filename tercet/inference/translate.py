@@ -15,9 +15,8 @@ from ..data.sources.source import DataCounts, Source
 from ..data.tables.input_rows import InputRow, is_typed
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, option, parse_values, without_none
-from ..pipelines.text_engine import TextEngine
 from ..pipelines.text_translator import TextTranslator
-from ..pipelines.translator_facts import UNITS
+from ..pipelines.translator_facts import UNITS, TextEngine
 from ..tasks.registry import COLUMNS_FIELD, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources

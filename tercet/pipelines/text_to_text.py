@@ -9,9 +9,8 @@ import torch
 from ..errors import TercetError
 from .chunked import ChunkedPipeline
 from .protected_text import text_of
-from .text_engine import TextEngine
 from .text_translator import TextTranslator
-from .translator_facts import TranslatorFacts
+from .translator_facts import TextEngine, TranslatorFacts
 
 _SCORED_TOKENS = 2048  # whose logits are in memory at once
 

@@ -22,19 +22,10 @@ from .protected_text import (
     split_at,
     split_texts,
 )
-from .translator_facts import TranslatorFacts
+from .translator_facts import Output, TranslatorFacts
 
 _LINE_END = re.compile(r"\r\n?|[\n\u2028\u2029]")
 _BULLET = re.compile(r"[-*•·–—>#♪]+\s+")
-
-
-class Output(NamedTuple):
-    """What a model has made of one input."""
-
-    text: str
-    is_finished: bool = True  # false if the length limit stopped it
-    score: float | None = None  # the mean log-probability of its tokens
-    source_tokens: int = 0
 
 
 class Translation(NamedTuple):

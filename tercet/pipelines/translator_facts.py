@@ -1,10 +1,16 @@
-"""Holds what must be known of a model to give it the kind of text that it was trained on."""
+"""Runs a translation model on texts as they are, and knows what kind of text the model was trained on.
 
+A subclass of `TextEngine` supplies the library that generates token ids. This module needs no torch.
+"""
+
+import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from ..errors import check_choice
+from ..tokenization.as_text import AS_TEXT
 
 UNITS = ("sentence", "paragraph")
 
@@ -65,3 +71,54 @@ def _reads_numbers(vocabulary: Iterable[str]) -> bool:
     """Return whether a model was made for sums or dates, so that a line of digits is what it expects."""
     learnt = [token for token in vocabulary if not (token.startswith("<") and token.endswith(">"))]
     return sum(token.strip(" ▁Ġ#").isdecimal() for token in learnt) >= _MIN_DIGIT_SHARE * len(learnt)
+
+
+class Output(NamedTuple):
+    """What a model has made of one input."""
+
+    text: str
+    is_finished: bool = True  # false if the length limit stopped it
+    score: float | None = None  # the mean log-probability of its tokens
+    source_tokens: int = 0
+
+
+class TextEngine(ABC):
+    tokenizer: Any
+    default_batch_size = 32
+
+    @property
+    @abstractmethod
+    def facts(self) -> TranslatorFacts: ...
+
+    @property
+    @abstractmethod
+    def eos_token_id(self) -> int | list[int] | None: ...
+
+    @abstractmethod
+    def generate_ids(
+        self, sources: list[list[int]], batch_size: int, scored: bool, **options: Any
+    ) -> tuple[list[list[int]], list[float | None]]:
+        """Return the output ids and the score of each source. Each output begins with the decoder's start token."""
+
+    @property
+    def end_ids(self) -> set[int]:
+        ids = self.eos_token_id
+        return {ids} if isinstance(ids, int) else set(ids or ())
+
+    def count_tokens(self, text: str) -> int:
+        return len(self.tokenizer(text, **AS_TEXT)["input_ids"])
+
+    def generate(self, texts: list[str], batch_size: int, scored: bool = False, **options: Any) -> list[Output]:
+        """Run the model on each text as it is. The outputs have scores only with `scored`."""
+        sources = list(map(self._encode, texts))
+        outputs, scores = self.generate_ids(sources, batch_size, scored, **options)
+        are_finished = [not self.end_ids.isdisjoint(output[1:]) for output in outputs]
+        decoded = (self.tokenizer.decode(output, skip_special_tokens=True).strip() for output in outputs)
+        return list(map(Output, decoded, are_finished, scores, map(len, sources)))
+
+    def _encode(self, text: str) -> list[int]:
+        limit = self.facts.max_length
+        if len(ids := self.tokenizer(text, **AS_TEXT)["input_ids"]) > limit:
+            warnings.warn(f"A text of {len(ids)} tokens was cut to the {limit} that the model reads.", stacklevel=1)
+            ids = self.tokenizer(text, truncation=True, max_length=limit, **AS_TEXT)["input_ids"]
+        return ids
