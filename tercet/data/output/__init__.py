@@ -1,0 +1,1 @@
+"""Writes results as tables: the rows of the input, with new columns."""
