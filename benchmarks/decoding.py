@@ -11,7 +11,7 @@ from harness import Figures, spread
 from trials import bleu, now, translate
 
 from tercet.architectures.stored_model import StoredModel
-from tercet.inference.ctranslate2_backend import open_ctranslate2
+from tercet.translation.ctranslate2_engine import open_ctranslate2
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 SEARCHES = [(batch, beams) for batch in (1, 32) for beams in (1, 4)]

@@ -15,20 +15,20 @@ from ..data.sources.source import DataCounts, Source
 from ..data.tables.input_rows import InputRow, is_typed
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, option, parse_values, without_none
-from ..pipelines.text_translator import TextTranslator
-from ..pipelines.translator_facts import UNITS, TextEngine
 from ..tasks.registry import COLUMNS_FIELD, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
 from ..tokenization.readability import UNREADABLE, Readability
 from ..translation.batches import BATCHES_PER_STEP, SORTED_TEXTS
+from ..translation.ctranslate2_engine import open_ctranslate2
 from ..translation.formats.registry import translate_document
 from ..translation.segments import Pieces, Segment
 from ..translation.suspects import SuspectList
+from ..translation.text.text_engine import UNITS, TextEngine
+from ..translation.text.text_translator import TextTranslator
 from ..translation.translator import SegmentTranslator, without_added_stop
 from ..utils.iteration import chunks
 from ..utils.logging import logger
-from .ctranslate2_backend import open_ctranslate2
 from .document_output import find_document, is_table, kind_of, mention_documents
 from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress, without_dropout
 from .table_output import OutputPath, check_not_an_input, check_output_file, check_writable, write_table

@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 import torch
 
 from ..errors import TercetError
+from ..translation.text.protected_text import text_of
+from ..translation.text.text_engine import TextEngine, TranslatorFacts
+from ..translation.text.text_translator import TextTranslator
 from .chunked import ChunkedPipeline
-from .protected_text import text_of
-from .text_translator import TextTranslator
-from .translator_facts import TextEngine, TranslatorFacts
 
 _SCORED_TOKENS = 2048  # whose logits are in memory at once
 

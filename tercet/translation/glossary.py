@@ -3,8 +3,8 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from ..pipelines.protected_text import Parts, Protected, Role, split_at, split_texts
 from ..tokenization.boundaries import is_spaced
+from .text.protected_text import PartKind, Parts, Protected, split_at, split_texts
 
 
 class Glossary:
@@ -37,7 +37,7 @@ class Glossary:
                 if (translation := self._translate(found)) and _is_edge(text, start + length):
                     self.is_used = True
                     end = start + len(found)
-                    yield (start, end), Protected(translation, Role.WORD, may_move=True)
+                    yield (start, end), Protected(translation, PartKind.WORD, may_move=True)
                     break
 
     def _translate(self, found: str) -> str | None:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from ..pipelines.protected_text import Parts, Protected, Role
+from .text.protected_text import PartKind, Parts, Protected
 
 
 @dataclass(frozen=True)
@@ -55,8 +55,8 @@ def to_parts(pieces: Pieces) -> Parts:
             parts.append(piece)
             continue
         role = _role_of(piece.text)
-        holds_space = role is not Role.BREAK and " " in _TAG_OR_CODE.sub("", piece.text)
-        space_before = holds_space and role is Role.WORD and isinstance(before, str) and bool(before[-1:].strip())
+        holds_space = role is not PartKind.BREAK and " " in _TAG_OR_CODE.sub("", piece.text)
+        space_before = holds_space and role is PartKind.WORD and isinstance(before, str) and bool(before[-1:].strip())
         space_after = holds_space and isinstance(after, str) and bool(after[:1].strip())
         protected = _ProtectedMarkup(piece.text, role, markup=piece, space_before=space_before, space_after=space_after)
         parts += [" "] if space_before else []
@@ -81,7 +81,7 @@ def to_pieces(parts: Parts) -> Pieces:
     return tuple(piece for piece in (*pieces, texts[-1]) if piece)
 
 
-def _role_of(markup: str) -> Role:
+def _role_of(markup: str) -> PartKind:
     if _LINE_BREAK.search(_TAG_OR_CODE.sub(lambda tag: " ".join(tag[0].split()), markup)):
-        return Role.BREAK
-    return Role.WORD if _WORD.search(re.sub(r"\]\([^()]*\)|\s[\w-]+=\"[^\"]*\"", "", markup)) else Role.TAG
+        return PartKind.BREAK
+    return PartKind.WORD if _WORD.search(re.sub(r"\]\([^()]*\)|\s[\w-]+=\"[^\"]*\"", "", markup)) else PartKind.TAG

@@ -15,12 +15,12 @@ from pathlib import Path
 
 from ..data.sources.source import DataCounts
 from ..data.tables.writers import WRITERS
-from ..pipelines.protected_text import Parts, has_letters, plain_text_of, text_of
-from ..pipelines.text_translator import Output, Translation
-from ..pipelines.translator_facts import TranslatorFacts
 from ..tokenization.boundaries import text_size
 from ..utils.files import replacing_output
 from ..utils.logging import logger
+from .text.protected_text import Parts, has_letters, plain_text_of, text_of
+from .text.text_engine import TranslatorFacts
+from .text.text_translator import Output, Translation
 
 _MIN_CONFIDENCE = 0.4  # the geometric mean of the probabilities of an output's tokens
 _MAX_RATIO = 1.8  # by which an output may be longer or shorter than was usual in training

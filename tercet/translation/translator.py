@@ -12,7 +12,6 @@ from itertools import tee
 
 from tqdm import tqdm
 
-from ..pipelines.text_translator import Output, TextTranslator
 from ..tokenization.boundaries import text_size
 from ..utils.logging import logger
 from .batches import by_length
@@ -20,6 +19,7 @@ from .glossary import Glossary
 from .languages import in_script
 from .segments import Pieces, Segment, to_parts, to_pieces
 from .suspects import SuspectList, find_doubts
+from .text.text_translator import Output, TextTranslator
 
 _ENDS_WITHOUT_PUNCTUATION = re.compile(r"[\w}]\s*\Z")
 _FULL_STOP = re.compile(r"(?<!\.)[.。](?=\s*\Z)")

@@ -4,8 +4,8 @@ import pytest
 import transformers
 from helpers import ROOT, randomize, run_python
 
-from tercet.inference.ctranslate2_backend import open_ctranslate2
 from tercet.tokenization.as_text import AS_TEXT
+from tercet.translation.ctranslate2_engine import open_ctranslate2
 
 LINES = "red cat runs today.\n\ndog.\n" + "blue bird. " * 40 + "\n"
 ENGINE = ("--engine", "ctranslate2")

@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, WORDS, write_lines
 
 import tercet
-from tercet.inference.ctranslate2_backend import open_ctranslate2
+from tercet.translation.ctranslate2_engine import open_ctranslate2
 
 ENGINES = pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
 

@@ -3,7 +3,7 @@ import transformers
 from helpers import WORDS
 
 import tercet
-from tercet.pipelines.text_translator import Output, TextTranslator
+from tercet.translation.text.text_translator import Output, TextTranslator
 
 
 @pytest.fixture(scope="module")

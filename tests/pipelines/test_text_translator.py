@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tercet.pipelines.placeholders import STAND_INS
-from tercet.pipelines.protected_text import Protected, find_protected, text_of
-from tercet.pipelines.text_translator import Output, TextTranslator
-from tercet.pipelines.translator_facts import TranslatorFacts
 from tercet.tokenization.sentences import find_sentences
 from tercet.translation.segments import Markup, to_parts, to_pieces
+from tercet.translation.text.placeholders import PLACEHOLDER_TOKENS
+from tercet.translation.text.protected_text import Protected, find_protected, text_of
+from tercet.translation.text.text_engine import TranslatorFacts
+from tercet.translation.text.text_translator import Output, TextTranslator
 from tercet.translation.translator import without_added_stop
 
 
@@ -193,7 +193,7 @@ def test_a_model_that_copies_changes_nothing(pieces, facts):
 
 
 @settings(max_examples=400)
-@given(PIECES, FACTS, st.text(f"ab 猫.{STAND_INS}", max_size=12))
+@given(PIECES, FACTS, st.text(f"ab 猫.{PLACEHOLDER_TOKENS}", max_size=12))
 def test_whatever_a_model_writes_each_protected_part_is_kept_and_markup_stays_in_order(pieces, facts, output):
     translated = to_pieces(run(to_parts(tuple(pieces)), lambda text: output, **facts)[0])
     assert [id(one) for one in translated if isinstance(one, Markup)] == [

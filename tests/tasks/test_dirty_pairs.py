@@ -10,12 +10,12 @@ from helpers import WORDS, corpus, prepared_run, write_lines
 
 import tercet
 from tercet.options.groups import LIMITS
-from tercet.pipelines.placeholders import STAND_INS, WORD_STAND_INS
 from tercet.tasks.translation.augmentation import WordLinker, add_run_ons, augment
 from tercet.tasks.translation.reader import Pair
 from tercet.tasks.translation.recorded_facts import facts_to_record
 from tercet.training.setup.request import merge_resumed, parse_request
 from tercet.translation.languages import in_script, script_of
+from tercet.translation.text.placeholders import PLACEHOLDER_TOKENS, WORD_TOKENS
 
 PEOPLE = {"My mother": "我的妈妈", "The teacher": "这个老师", "Our neighbour": "我们的邻居", "That student": "那个学生"}
 DEEDS = {"is reading a book": "在读书", "is buying some eggs": "在买鸡蛋", "is watching television": "在看电视"}
@@ -134,7 +134,9 @@ def test_stand_ins_go_to_the_words_that_translate_each_other():
 
     backwards = [Pair(source, " ".join(target.split()[::-1])) for source, target in pairs]
     for source, target in augment(backwards):
-        assert sorted(re.findall(f"[{STAND_INS}]", source)) == sorted(re.findall(f"[{STAND_INS}]", target))
+        assert sorted(re.findall(f"[{PLACEHOLDER_TOKENS}]", source)) == sorted(
+            re.findall(f"[{PLACEHOLDER_TOKENS}]", target)
+        )
         assert sorted(re.findall("[a-z]+", source)) == sorted(re.findall("[a-z]+", target.lower()))
 
 
@@ -173,7 +175,7 @@ def test_only_a_translator_under_fast_is_taught_and_never_in_validation(options,
     run = prepared_run("seq2seq", train_file=files.pairs, output_dir=tmp_path, **TINY, **options)
 
     def has_stand_ins(table):
-        return WORD_STAND_INS[0] in run.processor.tokenizer.decode(table["input_ids"].flat())
+        return WORD_TOKENS[0] in run.processor.tokenizer.decode(table["input_ids"].flat())
 
     assert has_stand_ins(run.corpus.first_table) == is_taught
     assert not has_stand_ins(run.corpus.validation_table)

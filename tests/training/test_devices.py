@@ -11,10 +11,10 @@ from helpers import ROOT, SMALL, close, prepared_run, run_python
 from safetensors.torch import load_file
 
 import tercet
-from tercet.inference import ctranslate2_backend
 from tercet.options.groups import OptimizationOptions
 from tercet.training.setup.hyperparameters import ModelFacts, choose_hyperparameters
 from tercet.training.setup.workload import Workload
+from tercet.translation import ctranslate2_engine
 from tercet.utils import hardware
 
 
@@ -91,7 +91,7 @@ def test_a_torch_without_the_private_probes_is_taken_to_lack_bf16(monkeypatch):
 @pytest.mark.skipif(ctranslate2.get_cuda_device_count() > 0, reason="CTranslate2 can use this GPU")
 def test_ctranslate2_falls_back_to_the_cpu(translator, tmp_path, capsys):
     folder = tercet.convert(translator.folder, tmp_path / "model", to="ctranslate2")
-    assert ctranslate2_backend._open_translator(folder, "a", on_gpu=True).device == "cpu"
+    assert ctranslate2_engine._open_translator(folder, "a", on_gpu=True).device == "cpu"
     assert "CTranslate2 runs on the CPU" in capsys.readouterr().err
 
 

@@ -4,12 +4,12 @@ import math
 import pytest
 
 from tercet import TercetError
-from tercet.pipelines.protected_text import text_of
-from tercet.pipelines.text_translator import Output, TextTranslator
-from tercet.pipelines.translator_facts import TranslatorFacts
 from tercet.tasks.translation.glossary_file import read_glossary
 from tercet.translation.glossary import Glossary
 from tercet.translation.suspects import find_doubts
+from tercet.translation.text.protected_text import text_of
+from tercet.translation.text.text_engine import TranslatorFacts
+from tercet.translation.text.text_translator import Output, TextTranslator
 
 FACTS = TranslatorFacts(copies_stand_ins=True, length_ratio=1.1, input_length=20)
 

@@ -21,16 +21,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...data.batching.ragged import Ragged
-from ...pipelines.placeholders import (
-    CLOSING_STAND_INS,
-    OPENING_STAND_INS,
-    STAND_INS,
-    WORD_STAND_INS,
-    tags_before_spaces,
-    with_stand_ins,
-)
-from ...pipelines.protected_text import MaskedText, Role, find_protected
 from ...tokenization.boundaries import has_han, is_spaced, space_between
+from ...translation.text.placeholders import (
+    CLOSING_TOKENS,
+    OPENING_TOKENS,
+    PLACEHOLDER_TOKENS,
+    WORD_TOKENS,
+    tags_before_spaces,
+    with_placeholder_tokens,
+)
+from ...translation.text.protected_text import MaskedText, PartKind, find_protected
 from .reader import Pair
 
 Span = tuple[int, int]  # (start, end), in characters
@@ -172,7 +172,7 @@ def augment(pairs: Sequence[Pair]) -> list[Pair]:
     linker = WordLinker(pairs)
     for row, pair in enumerate(pairs):
         seed = zlib.crc32(f"{row} {pair.source}".encode(errors="replace"))
-        if seed < _SHARE * 2**32 and set(STAND_INS).isdisjoint(augmented[row].source):
+        if seed < _SHARE * 2**32 and set(PLACEHOLDER_TOKENS).isdisjoint(augmented[row].source):
             augmented[row] = _add_stand_ins(pair, linker.links(row), random.Random(seed))
     return augmented
 
@@ -183,7 +183,7 @@ def _replace_own_placeholders(pair: Pair) -> Pair:
     if all(isinstance(part, str) for part in parts):
         return pair
     source, target = MaskedText.of(parts), MaskedText.of(find_protected(pair.target))
-    if source.masks(Role.WALL) or not (hidden := with_stand_ins(source.text, source.slots)):
+    if source.masks(PartKind.SEPARATOR) or not (hidden := with_placeholder_tokens(source.text, source.slots)):
         return pair
     unused = {stand_in: source.slots[mask].text for stand_in, mask in hidden[1].items()}
     text = target.text
@@ -210,14 +210,14 @@ def _add_stand_ins(pair: Pair, links: list[Link], generator: random.Random) -> P
     def edited(side: int) -> str:
         text = pair[side]
         edits: list[Edit] = []  # those at one position are in the order in which they are to stand
-        for link, stand_in, place in zip(chosen, WORD_STAND_INS, places, strict=False):
+        for link, stand_in, place in zip(chosen, WORD_TOKENS, places, strict=False):
             start, end = link[side]
             space = " " if is_spaced(text[start:end]) else ""
             word = text[start:end]
             placed = {"before": stand_in + space + word, "after": word + space + stand_in, "instead": stand_in}
             edits.append(((start, end), placed[place]))
-        edits += [((one[side][1],) * 2, tag) for one, tag in zip(closed, CLOSING_STAND_INS, strict=False)]
-        edits += [((one[side][0],) * 2, tag) for one, tag in zip(opened, OPENING_STAND_INS, strict=False)]
+        edits += [((one[side][1],) * 2, tag) for one, tag in zip(closed, CLOSING_TOKENS, strict=False)]
+        edits += [((one[side][0],) * 2, tag) for one, tag in zip(opened, OPENING_TOKENS, strict=False)]
         for (start, end), new in sorted(edits, key=lambda edit: edit[0])[::-1]:
             text = text[:start] + new + text[end:]
         return tags_before_spaces(text)

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...pipelines.protected_text import Protected, find_protected, has_letters, plain_text_of
-from ...pipelines.translator_facts import TranslatorFacts
 from ...tokenization.sentences import find_sentences
+from ...translation.text.protected_text import Protected, find_protected, has_letters, plain_text_of
+from ...translation.text.text_engine import TranslatorFacts
 from .dirty_pairs import UsualPair
 from .reader import Pair
 

@@ -21,10 +21,10 @@ from ...inspection.trace import Trace
 from ...metrics.text_metrics import text_scores
 from ...options.fields import with_defaults, without_none
 from ...options.groups import ModelOptions
-from ...pipelines.placeholders import STAND_INS
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
 from ...translation.batches import BATCHES_PER_STEP, by_length
 from ...translation.languages import in_script
+from ...translation.text.placeholders import PLACEHOLDER_TOKENS
 from ...utils.logging import progress_bar
 from ..base import Metrics, ModelNeeds, Processor, Task, one_line
 from . import SPEC, TranslationOptions
@@ -125,8 +125,8 @@ def _spread(records: Sequence[Pair]) -> Sequence[Pair]:
 
 def _stand_in_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
     """Return the token of each stand-in, or nothing if the tokenizer does not have them all as single tokens."""
-    ids = [tokenizer.encode(stand_in, add_special_tokens=False)[-1:] for stand_in in STAND_INS]
-    return [one for (one,) in ids] if list(map(tokenizer.decode, ids)) == list(STAND_INS) else []
+    ids = [tokenizer.encode(stand_in, add_special_tokens=False)[-1:] for stand_in in PLACEHOLDER_TOKENS]
+    return [one for (one,) in ids] if list(map(tokenizer.decode, ids)) == list(PLACEHOLDER_TOKENS) else []
 
 
 class TranslationProcessor(Processor[Pair]):

@@ -1,1 +1,1 @@
-"""The text layer: translates strings and keeps their placeholders. Saved translators carry a copy of it."""
+"""Translates texts. These modules travel with a saved translator."""

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from itertools import islice
 from typing import NamedTuple
 
-from ..tokenization.boundaries import halve, space_between
-from ..tokenization.sentences import find_sentences
+from ...tokenization.boundaries import halve, space_between
+from ...tokenization.sentences import find_sentences
 from .placeholders import Between, Restored, Whole, with_stand_ins
 from .protected_text import (
     MASK,
@@ -22,7 +22,7 @@ from .protected_text import (
     split_at,
     split_texts,
 )
-from .translator_facts import Output, TranslatorFacts
+from .text_engine import Output, TranslatorFacts
 
 _LINE_END = re.compile(r"\r\n?|[\n\u2028\u2029]")
 _BULLET = re.compile(r"[-*•·–—>#♪]+\s+")

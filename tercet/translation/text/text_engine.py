@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from ..errors import check_choice
-from ..tokenization.as_text import AS_TEXT
+from ...errors import check_choice
+from ...tokenization.as_text import AS_TEXT
 
 UNITS = ("sentence", "paragraph")
 

@@ -16,7 +16,7 @@ from difflib import SequenceMatcher
 from itertools import pairwise
 from typing import NamedTuple
 
-from ..tokenization.boundaries import HAN, is_spaced, space_between
+from ...tokenization.boundaries import HAN, is_spaced, space_between
 from .protected_text import MASK, MASKS, Role, Slot, has_letters
 
 _TOKEN = re.compile(rf"\s*(?:[^\W{HAN}\u3040-\u30ff]+|\S)")  # a word or a sign, with the space before it

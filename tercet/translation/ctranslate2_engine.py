@@ -15,11 +15,11 @@ import psutil
 from tokenizers import Tokenizer
 
 from ..errors import require_extra
-from ..pipelines.translator_facts import TextEngine, TranslatorFacts
 from ..utils.cache import cached_entry
 from ..utils.devices import requested_device
 from ..utils.logging import logger
 from ..version import __version__
+from .text.text_engine import TextEngine, TranslatorFacts
 
 _RECORD, _BARE_TOKENIZER = "model.json", "tokenizer.json"  # in the cache, beside CTranslate2's files
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")

@@ -12,8 +12,8 @@ from ..architectures.loading import load
 from ..configuration.heads import SEQ2SEQ_LM
 from ..export.to_ctranslate2 import vocabulary, write_ctranslate2
 from ..hub.download import ModelArgument, TokenizerArgument
+from ..inference.inputs import without_dropout
 from ..utils.logging import logger
-from .inputs import without_dropout
 
 _TOKENIZER_METHODS = ("__call__", "_encode_plus", "decode", "_decode")
 

@@ -14,8 +14,8 @@ from enum import Enum, auto
 from itertools import groupby
 from typing import Self
 
-from ..errors import TercetError
-from ..tokenization.boundaries import HAN, is_spaced
+from ...errors import TercetError
+from ...tokenization.boundaries import HAN, is_spaced
 
 
 class Role(Enum):
