@@ -40,15 +40,15 @@ if TYPE_CHECKING:
     from .inference.search import search
     from .inference.translate import translate
     from .planning.plan import plan
+    from .storage.cache import clear_cache, list_cache
     from .training.callback import Callback
     from .training.data_report import describe_data
     from .training.run import train
     from .training.tokenizer_alone import train_tokenizer
-    from .utils.cache import clear_cache, list_cache
 
 _IMPORTED_ON_USE = {
     "Callback": ".training.callback",
-    "clear_cache": ".utils.cache",
+    "clear_cache": ".storage.cache",
     "compare": ".experiments.runner",
     "convert": ".export.convert",
     "demo": ".experiments.demo",
@@ -57,7 +57,7 @@ _IMPORTED_ON_USE = {
     "evaluate": ".inference.evaluate",
     "fill_mask": ".inference.fill_mask",
     "generate": ".inference.generate",
-    "list_cache": ".utils.cache",
+    "list_cache": ".storage.cache",
     "plan": ".planning.plan",
     "predict": ".inference.predict",
     "push": ".hub.upload",

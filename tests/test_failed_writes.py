@@ -13,8 +13,8 @@ from failing_writes import before_each_write
 from helpers import ROOT, sentences, write_lines
 
 import tercet
-from tercet.utils.files import checksum, list_files
-from tercet.utils.output_folder import claim_folder
+from tercet.storage.files import checksum, list_files
+from tercet.storage.output_folder import claim_folder
 
 pytestmark = pytest.mark.faults
 

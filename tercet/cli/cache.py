@@ -11,7 +11,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(action: str) -> None:
-    from ..utils.cache import cache_folder, cache_limit, clear_cache, list_cache
+    from ..storage.cache import cache_folder, cache_limit, clear_cache, list_cache
 
     entries = list_cache() if action == "list" else clear_cache()
     if action == "list":

@@ -44,9 +44,9 @@ def run(source: str, destination: str, sample_file: str | None, **options: Any) 
 
 
 def _read_texts(path: str) -> list[str]:
+    from ..data.readers.running_text import read_paragraphs
     from ..data.sources.resolve import find_sources
     from ..data.sources.source import Source
-    from ..data.tables.running_text import read_paragraphs
 
     sources = find_sources(path, Source(""))
     return [paragraph.text for source in sources for paragraph in read_paragraphs(source)]

@@ -20,7 +20,7 @@ def run(model: str, input: list[str] | None, output: str | None, **options: Any)
     import numpy as np
 
     from ..inference.embed import embed
-    from ..utils.files import replacing_output
+    from ..storage.files import replacing_output
     from ..utils.logging import logger
 
     inputs = input_of(input, options["dataset_name"])

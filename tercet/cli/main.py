@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from ..configuration.plugins import run_part_file
 from ..errors import TercetError
-from ..utils.files import DISK_FULL, writing
+from ..storage.files import DISK_FULL, writing
 from ..utils.logging import logger
 from ..version import __version__
 from . import (

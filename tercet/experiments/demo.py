@@ -16,6 +16,7 @@ from typing import Any
 from ..inference.evaluate import evaluate
 from ..inspection.report import inspect
 from ..options.fields import parse_value
+from ..storage.output_folder import check_output, claim_folder, replaced_on_trial
 from ..tasks.registry import ALL_OPTIONS
 from ..tasks.translation.reader import Pair
 from ..tasks.translation.task import TranslationProcessor
@@ -24,7 +25,6 @@ from ..training.loop import Step
 from ..training.output import AddsToResult
 from ..training.run import train
 from ..training.trainer import Trainer
-from ..utils.output_folder import check_output, claim_folder, replaced_on_trial
 
 FIRST_DAY = date(1950, 1, 1)
 LAST_DAY = date(2049, 12, 31)

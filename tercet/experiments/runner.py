@@ -20,11 +20,11 @@ from ..data.sources.source import Source
 from ..errors import Diverged, TercetError
 from ..hub.download import read_log
 from ..options.fields import parse_value, read_options_file, rules_of, without_none
+from ..storage.files import checksum, replacing_file, write_texts
+from ..storage.output_folder import check_output, claim_folder, replacing
 from ..tasks.registry import ALL_OPTIONS
 from ..training.run import train
-from ..utils.files import checksum, replacing_file, write_texts
 from ..utils.logging import logger
-from ..utils.output_folder import check_output, claim_folder, replacing
 from ..utils.plotting import COLOURS, Curve, draw_curves, points_of
 from .study import Settings, Study, Vary, plan_study
 

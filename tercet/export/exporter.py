@@ -21,10 +21,10 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from ..errors import TercetError
 from ..hub.model_card import replacing_model
+from ..storage.output_folder import check_output, claim_folder
 from ..tokenization.special_tokens import CHAT_TEMPLATE
 from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
 from ..utils.logging import logger
-from ..utils.output_folder import check_output, claim_folder
 
 _TOLERANCE = 1e-3  # as a share of the largest output
 SAMPLE_SENTENCES = (

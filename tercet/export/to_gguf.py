@@ -18,9 +18,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import CAUSAL_LM, head_of
 from ..errors import TercetError, require_extra
-from ..utils.files import replacing_file, replacing_output
+from ..storage.files import replacing_file, replacing_output
+from ..storage.output_folder import check_output
 from ..utils.logging import logger
-from ..utils.output_folder import check_output
 from .exporter import (
     MAX_TOKEN_MOVEMENT,
     SAMPLE_SENTENCES,

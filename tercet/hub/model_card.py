@@ -22,9 +22,9 @@ from ..configuration.heads import saved_head
 from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError
 from ..modeling.backbone.upload_files import CARD, CURVE, pipeline_tag, set_model_name
+from ..storage.output_folder import replacing
 from ..training.report.verdict_tables import as_markdown
 from ..utils.logging import logger
-from ..utils.output_folder import replacing
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
 from .files import split_revision

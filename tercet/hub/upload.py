@@ -25,8 +25,8 @@ from ..modeling.backbone.upload_files import (
     uploaded_weights,
 )
 from ..options.groups import OutputOptions
+from ..storage.own_files import code_files
 from ..utils.logging import logger, without_transformers_bars
-from ..utils.output_folder import code_files
 from .download import ModelArgument, TokenizerArgument, check_model_object, origin_of, read_json_file, resolve_tokenizer
 from .earlier_versions import WEIGHT_FILES, check_replaceable, matches, outdated_files, weights_ever_in, with_its_start
 from .model_card import CardInfo, is_edited, write_card

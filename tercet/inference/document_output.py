@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from ..data.formats.registry import has_known_extension
+from ..data.output.writers import WRITERS
 from ..data.sources.source import STANDARD_INPUT, Source
-from ..data.tables.writers import WRITERS
 from ..errors import TercetError
 from ..options.fields import without_none
 from ..options.groups import TABLE_OPTIONS

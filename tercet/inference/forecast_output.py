@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, repeat
 from typing import Any
 
+from ..data.readers.inputs import InputRow, Inputs, table_inputs
 from ..data.sources.resolve import check_rereadable
 from ..data.sources.source import Source
-from ..data.tables.input_rows import InputRow, Inputs, table_inputs
 from ..data.tables.table import open_table
 from ..errors import TercetError
 from .table_output import OutputPath, write_table

@@ -26,9 +26,9 @@ from ..hub.download import ModelArgument, origin_of
 from ..options.fields import fields_of, make_group, parse_values
 from ..options.groups import TABLE_OPTIONS, DataOptions
 from ..options.validation import check_combinations
+from ..storage.own_files import FILE_LIST
 from ..tokenization.normalization import lacks_capitals, with_normalization
 from ..utils.logging import progress_bar
-from ..utils.output_folder import FILE_LIST
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel

@@ -12,9 +12,8 @@ from transformers import PreTrainedModel
 from ..architectures.loading import load
 from ..architectures.model_command import model_command
 from ..data.corpus.run_sources import RunSources
+from ..data.readers.inputs import InputRow, Inputs, is_typed, read_text_inputs
 from ..data.sources.source import DataCounts, Source
-from ..data.tables.input_rows import InputRow, Inputs, is_typed
-from ..data.tables.unlabelled import read_text_inputs
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.fields import make_group, parse_values

@@ -19,10 +19,7 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
 from ..data.cells import JsonNumber
-from ..data.sources.source import STANDARD_INPUT, DataCounts, Source
-from ..data.tables.input_rows import InputRow, Inputs
-from ..data.tables.table import Line
-from ..data.tables.writers import (
+from ..data.output.writers import (
     WORKBOOK_TYPES,
     WRITERS,
     Cells,
@@ -32,11 +29,14 @@ from ..data.tables.writers import (
     escape_for_workbook,
     to_json,
 )
+from ..data.readers.inputs import InputRow, Inputs
+from ..data.sources.source import STANDARD_INPUT, DataCounts, Source
+from ..data.tables.table import Line
 from ..errors import TercetError
-from ..utils.files import replacing_output, writing
+from ..storage.files import replacing_output, writing
+from ..storage.output_folder import check_output
 from ..utils.iteration import peek
 from ..utils.logging import logger
-from ..utils.output_folder import check_output
 
 if TYPE_CHECKING:
     from .workbook_output import UsersSheet

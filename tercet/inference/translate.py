@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..architectures.model_command import model_command
+from ..data.readers.inputs import InputRow, is_typed
 from ..data.sources.source import DataCounts, Source
-from ..data.tables.input_rows import InputRow, is_typed
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, option, parse_values, without_none
 from ..tasks.registry import COLUMNS_FIELD, columns_of_model

@@ -19,8 +19,8 @@ from lxml import etree
 from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundaries
 
 from ..data.formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
+from ..data.output.writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
 from ..data.sources.source import Source
-from ..data.tables.writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
 from ..errors import TercetError
 from ..utils.logging import logger
 from .sheet_columns import NumberedValues, show_columns, survey_sheet, widened, write_sheet

@@ -18,8 +18,8 @@ from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
-from ..utils.files import replacing_file, replacing_output
-from ..utils.output_folder import holds_model
+from ..storage.files import replacing_file, replacing_output
+from ..storage.own_files import holds_model
 from . import heads, model_inputs
 from .model_inputs import two_contexts
 from .rendering import render

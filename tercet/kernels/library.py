@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from ..errors import TercetError
-from ..utils.cache import cached_entry
+from ..storage.cache import cached_entry
 from ..utils.logging import logger
 
 _SOURCES = Path(__file__).with_name("cpp")

@@ -8,8 +8,8 @@ import numpy as np
 from ..architectures.loading import load
 from ..data.corpus.run_sources import RunSources, reading_settings
 from ..data.corpus.scan import CorpusScan
+from ..data.readers.inputs import read_unlabelled
 from ..data.sources.resolve import find_sources
-from ..data.tables.unlabelled import read_unlabelled
 from ..distributed.launch import Machine
 from ..errors import TercetError
 from ..modeling.flops import FORWARD_SHARE, TokenFlops

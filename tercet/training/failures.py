@@ -11,8 +11,8 @@ from typing import NoReturn
 import torch.distributed as dist
 
 from ..errors import TercetError
+from ..storage.files import DISK_FULL, WriteFailed, writing
 from ..utils.devices import is_out_of_memory
-from ..utils.files import DISK_FULL, WriteFailed, writing
 
 
 def exit_for_signal(number: int) -> NoReturn:

@@ -18,9 +18,10 @@ from ..hub.earlier_versions import note_earlier_weights, start_of
 from ..hub.model_card import CardInfo, check_languages, replacing_model, write_card
 from ..hub.upload import check_access, push, reserve_repository
 from ..options.groups import OutputOptions
-from ..utils.files import write_texts
+from ..storage.files import write_texts
+from ..storage.output_folder import check_output, claim_folder
+from ..storage.own_files import holds_model
 from ..utils.logging import is_rank_zero, logger
-from ..utils.output_folder import check_output, claim_folder, holds_model
 from .budget import scoring_precision
 from .callback import Callback
 from .callbacks.logging import find_trackers

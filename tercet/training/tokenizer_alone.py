@@ -7,16 +7,17 @@ from transformers import PreTrainedTokenizerBase
 
 from ..data.corpus.run_sources import counting_into, resolve_sources, sources_of
 from ..data.corpus.scan import Sample
+from ..data.readers.running_text import read_all_texts
 from ..data.sources.source import DataCounts
-from ..data.tables.running_text import read_all_texts
 from ..errors import TercetError
 from ..options.fields import fields_of, make_group, parse_values
 from ..options.groups import TOKENIZER_COMMAND_OPTIONS, DataOptions, OutputOptions, TokenizerOptions
 from ..options.validation import check_combinations, require_training_data
+from ..storage.output_folder import claim_folder, replacing
+from ..storage.own_files import holds_model
 from ..tokenization import trainers
 from ..tokenization.special_tokens import set_special_tokens
 from ..utils.logging import logger
-from ..utils.output_folder import claim_folder, holds_model, replacing
 
 
 def train_tokenizer(**options: Any) -> PreTrainedTokenizerBase:

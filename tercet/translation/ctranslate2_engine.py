@@ -15,7 +15,7 @@ import psutil
 from tokenizers import Tokenizer
 
 from ..errors import require_extra
-from ..utils.cache import cached_entry
+from ..storage.cache import cached_entry
 from ..utils.devices import requested_device
 from ..utils.logging import logger
 from ..version import __version__

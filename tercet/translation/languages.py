@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from ..data.corpus.languages import guess_language
+from ..data.languages import guess_language
 from ..tokenization.boundaries import has_han
 from .segments import Pieces, Segment, TranslateSegments
 

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..data.output.writers import WRITERS
 from ..data.sources.source import DataCounts
-from ..data.tables.writers import WRITERS
+from ..storage.files import replacing_output
 from ..tokenization.boundaries import text_size
-from ..utils.files import replacing_output
 from ..utils.logging import logger
 from .text.protected_text import Parts, has_letters, plain_text_of, text_of
 from .text.text_engine import TranslatorFacts

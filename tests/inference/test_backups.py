@@ -8,7 +8,7 @@ import pytest
 from helpers import write_lines
 
 import tercet
-from tercet.utils.files import replacing_output
+from tercet.storage.files import replacing_output
 
 
 def write(path, text):

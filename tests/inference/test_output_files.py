@@ -13,7 +13,7 @@ from helpers import SMALL, sentences, write_lines
 from tables import write_csv
 
 import tercet
-from tercet.data.tables.input_rows import InputRow, Inputs
+from tercet.data.readers.inputs import InputRow, Inputs
 from tercet.inference.table_output import write_table
 
 HEADER = ["Order", "Shop", "Remark", "Animal"]

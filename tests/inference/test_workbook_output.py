@@ -15,8 +15,8 @@ from python_calamine import CalamineWorkbook
 from tables import ENGLISH, write_csv
 
 import tercet
+from tercet.data.readers.inputs import read_text_inputs
 from tercet.data.sources.source import Source
-from tercet.data.tables.unlabelled import read_text_inputs
 from tercet.inference.forecast_output import write_forecast
 from tercet.inference.table_output import write_table
 from tercet.inference.workbook_output import UsersSheet

@@ -9,8 +9,8 @@ import pytest
 from helpers import ROOT, SMALL, write_lines
 
 import tercet
-from tercet.utils.cache import cached_entry, list_cache
-from tercet.utils.files import list_files
+from tercet.storage.cache import cached_entry, list_cache
+from tercet.storage.files import list_files
 
 
 def train(files, folder, **options):

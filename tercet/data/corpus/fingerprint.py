@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ...options.fields import fields_of, rules_of
 from ...options.groups import DataOptions
-from ...utils.cache import cached_entry
+from ...storage.cache import cached_entry
 from ..sources.resolve import check_rereadable, content_digest
 from .interfaces import RecordReader
 from .run_sources import RunSources, name_of, sources_of

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ...utils.cache import cached_entry
+from ...storage.cache import cached_entry
 from ..batching.ragged import Ragged, TokenTable
 from ..sources.source import DataCounts
 from .corpus import Corpus, DataPosition

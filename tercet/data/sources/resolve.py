@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import TercetError
-from ...utils.output_folder import own_paths
+from ...storage.own_files import own_paths
 from .datasets import dataset_sources, is_path, is_saved_dataset, open_dataset
 from .source import STANDARD_INPUT, Source, file_extension
 

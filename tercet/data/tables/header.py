@@ -8,7 +8,7 @@ from ...errors import TercetError
 from ..cells import DATE, MISSING_VALUES, NUMBER, could_be_a_name, mentions, plain_name
 from ..formats.base import NumberedCells
 from ..sources.source import Source
-from .profiles import LANGUAGE_CODE, Column, Kind, main_script
+from .columns import LANGUAGE_CODE, Column, Kind, main_script
 
 _SEARCH_ROWS = 10  # a title may take the rows above the header
 _NEAR_ROWS = 20

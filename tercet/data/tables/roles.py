@@ -15,7 +15,7 @@ from typing import Any
 from ...errors import TercetError
 from ..cells import mentions, plain_name
 from ..sources.source import ColumnRole, Source
-from .profiles import Column, Kind
+from .columns import Column, Kind
 from .table import Table
 
 LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")

@@ -18,8 +18,8 @@ from ..formats.base import BLANK_LINE, Layout, NumberedCells
 from ..formats.registry import find_format
 from ..sources.lines import first_bytes
 from ..sources.source import Source
+from .columns import Column
 from .header import find_header
-from .profiles import Column
 
 SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
 

@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
+from ...data.readers.inputs import texts_in
+from ...data.readers.layouts import alpaca_fields, join_prompt
+from ...data.readers.running_text import TEXT_COLUMNS
 from ...data.sources.source import Source
-from ...data.tables.input_rows import earlier_columns, texts_in
-from ...data.tables.layouts import alpaca_fields, join_prompt
-from ...data.tables.profiles import Column
-from ...data.tables.roles import Role, announce_roles, assign_roles, find_roles, usual_names
-from ...data.tables.running_text import TEXT_COLUMNS
+from ...data.tables.columns import Column
+from ...data.tables.roles import Role, announce_roles, assign_roles, earlier_columns, find_roles, usual_names
 from ...data.tables.table import Row, Table, has_columns, open_table
 from ...errors import TercetError
 from ...modeling.losses.loss_terms import IGNORE_INDEX

@@ -11,8 +11,8 @@ from ...configuration.heads import CAUSAL_LM
 from ...data.batching.ragged import Ragged, TokenTable, encode_texts
 from ...data.corpus.interfaces import Encoded
 from ...data.corpus.run_sources import RunSources
+from ...data.readers.running_text import Passage, read_passages
 from ...data.sources.source import DataCounts, Source
-from ...data.tables.running_text import Passage, read_passages
 from ...metrics.text_metrics import likelihood_scores
 from ...options.groups import ModelOptions
 from ..base import Metrics, ModelNeeds, Processor, Task, one_line

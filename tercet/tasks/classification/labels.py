@@ -8,7 +8,7 @@ from functools import lru_cache
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from ...data.cells import LIST_SEPARATOR, as_number
 from ...data.formats.fasttext import LABEL_PREFIX
-from ...data.tables.profiles import are_joined_categories
+from ...data.tables.columns import are_joined_categories
 from ...errors import TercetError
 from .reader import DECIMAL_COMMA, Label, Labelled
 

@@ -12,10 +12,9 @@ from typing import Any, NamedTuple
 
 from ...data.cells import MISSING_VALUES, as_labels, as_number, mentions, parse_container
 from ...data.formats.fasttext import LABEL_PREFIX
+from ...data.readers.layouts import without_label_studio
 from ...data.sources.source import Source
-from ...data.tables.input_rows import earlier_columns, names_of_numbered_labels
-from ...data.tables.layouts import without_label_studio
-from ...data.tables.profiles import Column, Kind
+from ...data.tables.columns import Column, Kind
 from ...data.tables.roles import (
     GOOD_FIT,
     LABEL_COLUMNS,
@@ -28,6 +27,8 @@ from ...data.tables.roles import (
     announce_roles,
     assign_roles,
     choose_roles,
+    earlier_columns,
+    names_of_numbered_labels,
     text_roles,
 )
 from ...data.tables.table import SAMPLE_ROWS, Row, Table, as_table, has_columns, open_table

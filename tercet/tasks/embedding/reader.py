@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...data.cells import MISSING_VALUES, as_number, mentions, plain_name
+from ...data.readers.running_text import read_paragraphs
 from ...data.sources.source import Source
-from ...data.tables.profiles import Column, Kind
+from ...data.tables.columns import Column, Kind
 from ...data.tables.roles import LABEL_COLUMNS, LABELLED_TEXT_HEADER, announce_roles, find_text_columns
-from ...data.tables.running_text import read_paragraphs
 from ...data.tables.table import Row, Table, has_columns, is_delimited, open_table
 from ...errors import TercetError
 

@@ -13,8 +13,8 @@ from ...data.cells import MISSING_VALUES, as_number, is_error_value
 from ...data.formats.base import NumberedCells
 from ...data.formats.registry import find_format
 from ...data.sources.source import Source
+from ...data.tables.columns import Column, Kind
 from ...data.tables.header import count_filled
-from ...data.tables.profiles import Column, Kind
 from ...data.tables.roles import remember_roles
 from ...data.tables.table import Row, Table, as_table, holds_objects, read_rows
 from ...errors import TercetError

@@ -17,9 +17,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...data.batching.masking import Masker, masking_draws
 from ...data.batching.ragged import Ragged, TokenTable, encode_texts, to_tensors
 from ...data.corpus.interfaces import Encoded
+from ...data.readers.running_text import Paragraph
 from ...data.sources.lines import read_lines
 from ...data.sources.source import DataCounts, Source
-from ...data.tables.running_text import Paragraph
 from ...metrics.text_metrics import masked_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
 from ...tokenization.as_text import AS_TEXT

@@ -8,7 +8,7 @@ from itertools import groupby, islice
 import numpy as np
 
 from ...data.batching.ragged import Ragged, TokenTable
-from ...data.tables.running_text import Paragraph
+from ...data.readers.running_text import Paragraph
 from ...tokenization.boundaries import split_sentences
 from ...tokenization.templates import Template
 

@@ -11,8 +11,8 @@ from ...data.batching.masking import Masker
 from ...data.corpus.interfaces import RecordPass
 from ...data.corpus.run_sources import RunSources, Split, counting_into
 from ...data.corpus.scan import CorpusScan, head_of_stream, scan_records
+from ...data.readers.running_text import Paragraph, read_paragraphs
 from ...data.sources.source import DataCounts, Source
-from ...data.tables.running_text import Paragraph, read_paragraphs
 from ...errors import TercetError
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions

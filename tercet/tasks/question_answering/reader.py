@@ -7,9 +7,9 @@ from itertools import chain
 from typing import Any, NamedTuple
 
 from ...data.cells import parse_container
+from ...data.readers.inputs import Inputs, table_inputs, texts_in
 from ...data.sources.source import DataCounts, Source
-from ...data.tables.input_rows import Inputs, table_inputs, texts_in
-from ...data.tables.profiles import Column
+from ...data.tables.columns import Column
 from ...data.tables.roles import GOOD_FIT, NO_FIT, Role, assign_roles, usual_names
 from ...data.tables.table import Row, Table, as_table, object_row, read_header_and_rows
 from ...errors import TercetError

@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from ...data.cells import follow_a_scheme, is_error_value, parse_container, split_tag
 from ...data.formats.conll import CONLL, CONLLU, read_blocks
 from ...data.formats.registry import find_format
+from ...data.readers.layouts import without_label_studio
+from ...data.readers.tokens import SAMPLE_SENTENCES, Sentence, Spans, join_sentences, read_token_rows
 from ...data.sources.source import DataCounts, Source
-from ...data.tables.layouts import without_label_studio
-from ...data.tables.profiles import Column, Kind
+from ...data.tables.columns import Column, Kind
 from ...data.tables.roles import (
     GOOD_FIT,
     NO_FIT,
@@ -24,7 +25,6 @@ from ...data.tables.roles import (
     assign_roles,
 )
 from ...data.tables.table import Row, Table, holds_objects, open_table
-from ...data.tables.token_rows import SAMPLE_SENTENCES, Sentence, Spans, join_sentences, read_token_rows
 from ...errors import TercetError
 from ...utils.iteration import peek
 from .spans import parse_spans, tag_spans

@@ -14,9 +14,9 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from ...data.cells import OUTSIDE, follow_a_scheme, split_tag
+from ...data.readers.tokens import Sentence
 from ...data.sources.source import Source
-from ...data.tables.input_rows import names_of_numbered_labels
-from ...data.tables.token_rows import Sentence
+from ...data.tables.roles import names_of_numbered_labels
 from ...errors import TercetError
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from ...data.cells import plain_name
 from ...data.formats.parallel_text import TRANSLATION_FORMATS, normalize_language
 from ...data.formats.registry import find_format
-from ...data.tables.input_rows import earlier_columns
-from ...data.tables.layouts import alpaca_fields
-from ...data.tables.profiles import Column, Kind
-from ...data.tables.roles import NO_FIT, POOR_FIT, Role, announce_roles, assign_roles, find_roles
+from ...data.readers.layouts import alpaca_fields
+from ...data.tables.columns import Column, Kind
+from ...data.tables.roles import NO_FIT, POOR_FIT, Role, announce_roles, assign_roles, earlier_columns, find_roles
 from ...data.tables.table import Table
 
 SUMMARY_COLUMNS = ("summary", "highlights", "摘要")

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any, Self
 
-from ...data.corpus.languages import is_other_language, main_language
+from ...data.languages import is_other_language, main_language
 from ...tokenization.boundaries import text_size
 from ...translation.languages import SCRIPTS, script_of
 from ...translation.text.protected_text import find_protected, has_letters, plain_text_of

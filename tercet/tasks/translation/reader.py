@@ -15,10 +15,10 @@ from ...data.cells import is_error_value
 from ...data.formats.parallel_text import FUZZY, TRANSLATION_FORMATS
 from ...data.formats.registry import find_format
 from ...data.formats.subtitles import SUBTITLES, Cue, read_cues
+from ...data.readers.inputs import Inputs, line_inputs, open_input, table_inputs, texts_in
+from ...data.readers.layouts import join_prompt
 from ...data.sources.lines import read_lines
 from ...data.sources.source import Source
-from ...data.tables.input_rows import Inputs, line_inputs, open_input, table_inputs, texts_in
-from ...data.tables.layouts import join_prompt
 from ...data.tables.table import Row, Table, holds_objects, object_row, open_table
 from ...errors import TercetError
 from .columns import HEADER_NAMES, SUMMARY_COLUMNS, pair_columns, source_columns

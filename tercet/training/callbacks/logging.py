@@ -17,7 +17,7 @@ from accelerate.tracking import LOGGER_TYPE_TO_CLASS, GeneralTracker, get_availa
 from tqdm import tqdm
 
 from ...errors import TercetError, check_choice
-from ...utils.files import writing
+from ...storage.files import writing
 from ...utils.logging import logger, progress_bar
 from ..callback import Callback
 from ..checkpoints.manager import records_dir

@@ -6,7 +6,7 @@ import time
 from typing import Any
 
 from ...inspection.trace import REPLAY
-from ...utils.files import writing
+from ...storage.files import writing
 from ..callback import Callback
 from ..checkpoints.manager import records_dir
 from ..loop import Step

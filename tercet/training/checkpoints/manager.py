@@ -20,10 +20,10 @@ from typing import Any, Self
 
 from ...errors import TercetError
 from ...hub.download import TRAINED_WEIGHTS
+from ...storage.files import backup_path, checksum, flush, list_files, replacing_file, writing
+from ...storage.own_files import FILE_LIST, RUN_RECORDS, UNFINISHED, own_files
 from ...utils.file_modes import follow_umask, not_permitted
-from ...utils.files import backup_path, checksum, flush, list_files, replacing_file, writing
 from ...utils.logging import logger
-from ...utils.output_folder import FILE_LIST, RUN_RECORDS, UNFINISHED, own_files
 
 LOGS = ("log.jsonl", "replay.jsonl")
 

@@ -8,11 +8,11 @@ from transformers import PreTrainedModel
 
 from ...configuration.base_config import TercetConfig
 from ...data.batching.ragged import token_lengths
+from ...data.output.writers import WRITERS
 from ...data.sources.source import DataCounts
-from ...data.tables.writers import WRITERS
 from ...metrics.label_metrics import Judgement, Marks, break_down
+from ...storage.files import write_texts
 from ...tasks.base import RANKING_SCORES, Metrics
-from ...utils.files import write_texts
 from ...utils.logging import logger
 from ..callbacks.evaluation import compared_samples
 from ..checkpoints.manager import Checkpoint

@@ -7,10 +7,10 @@ from typing import Any
 
 from ...data.corpus.corpus import Corpus, StreamedCorpus
 from ...data.corpus.fingerprint import scan_or_load
-from ...data.corpus.languages import guess_language
 from ...data.corpus.run_sources import RunSources
 from ...data.corpus.scan import CorpusScan
 from ...data.corpus.tokenized import TokenizedCorpus
+from ...data.languages import guess_language
 from ...distributed.collectives import require_same_everywhere
 from ...distributed.launch import Machine
 from ...options.groups import DataOptions

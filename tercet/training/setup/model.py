@@ -14,7 +14,7 @@ from ...architectures.stored_model import StoredModel
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import head_of
 from ...data.sources.source import ColumnRole
-from ...data.tables.input_rows import for_model
+from ...data.tables.roles import for_model
 from ...errors import TercetError
 from ...hub.download import read_weights
 from ...modeling.attention.lsh_attention import LSHAttention

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from ...data.corpus.languages import guess_language, is_other_language
+from ...data.languages import guess_language, is_other_language
 from ...errors import TercetError
 from ...utils.logging import logger
 from ..languages import RecordedTranslation, are_different

@@ -8,7 +8,7 @@ from types import ModuleType
 from ...data.sources.lines import refuse_foreign_format
 from ...data.sources.source import Source
 from ...errors import TercetError
-from ...utils.files import replacing_output
+from ...storage.files import replacing_output
 from ..segments import TranslateSegments
 from .catalogue import fill_catalogue
 from .passages import BrokenDocument

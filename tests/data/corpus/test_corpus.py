@@ -18,8 +18,8 @@ from safetensors.torch import load_file
 import tercet
 from tercet.data.batching.ragged import Ragged
 from tercet.data.corpus.fingerprint import hash_code
+from tercet.storage.cache import cached_entry
 from tercet.tasks.translation.task import TranslationProcessor
-from tercet.utils.cache import cached_entry
 
 QUICK = {"config_overrides": SMALL, "max_steps": 3}
 

@@ -4,7 +4,7 @@ import string
 import pytest
 from helpers import corpus_text
 
-from tercet.data.corpus.languages import guess_language
+from tercet.data.languages import guess_language
 from tercet.experiments.demo import date_corpus
 
 SENTENCES = {

@@ -5,10 +5,10 @@ from helpers import write_lines
 
 from tercet.data.formats import registry
 from tercet.data.formats.base import Format, Layout
+from tercet.data.readers.inputs import read_unlabelled
 from tercet.data.sources.lines import read_lines
 from tercet.data.sources.resolve import content_digest
 from tercet.data.sources.source import Source
-from tercet.data.tables.unlabelled import read_unlabelled
 from tercet.tasks.classification import reader as classification
 from tercet.tasks.tagging import reader as tagging
 from tercet.tasks.translation.reader import read_pairs

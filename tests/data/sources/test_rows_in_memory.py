@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from helpers import run_python
 
+from tercet.data.readers.inputs import read_unlabelled
+from tercet.data.readers.running_text import read_paragraphs
 from tercet.data.sources.resolve import content_digest, find_sources, sources_from_rows
 from tercet.data.sources.source import Source
-from tercet.data.tables.running_text import read_paragraphs
-from tercet.data.tables.unlabelled import read_unlabelled
 from tercet.tasks.classification import reader as classification
 from tercet.tasks.forecasting.reader import read_series
 from tercet.tasks.question_answering.reader import read_questions

@@ -16,10 +16,9 @@ from ..cells import could_be_a_name, mentions, split_tag
 from ..formats.base import Format
 from ..formats.conll import CONLLU, CONLLU_FIELDS, TokenRow, read_blocks
 from ..sources.source import Source
-from .input_rows import earlier_columns
-from .profiles import Column
-from .roles import remember_roles
-from .table import Row, Table, unique_names
+from ..tables.columns import Column
+from ..tables.roles import earlier_columns, remember_roles
+from ..tables.table import Row, Table, unique_names
 
 SAMPLE_SENTENCES = 1000  # a reader chooses its columns, and how it joins tokens, from this many sentences
 

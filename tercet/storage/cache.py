@@ -18,8 +18,8 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from ..errors import TercetError
+from ..utils.logging import logger
 from .files import WriteFailed, flush, writing
-from .logging import logger
 
 _ENTRY = re.compile(r"[a-z0-9]+-[0-9a-f]{24}(\.partial)?")
 _RECORD = "entry.json"

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from ...tokenization.boundaries import bounded_pieces
 from ..sources.lines import read_lines
 from ..sources.source import Source
-from .profiles import Column, Kind
-from .roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles, choose_roles
-from .table import Row, has_columns, open_table, read_rows
+from ..tables.columns import Column, Kind
+from ..tables.roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles, choose_roles
+from ..tables.table import Row, has_columns, open_table, read_rows
 
 TEXT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
 _DIALOGUE_ADVICE = "For a chat model, pass --dialogues, and name the questions and the answers with --columns."

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from ...tokenization.boundaries import has_han, is_chinese
+from ..tokenization.boundaries import has_han, is_chinese
 
 _SAMPLE_TEXTS = 200
 _CHARACTERS_PER_TEXT = 200

@@ -13,7 +13,7 @@ from typing import Any
 from ...errors import TercetError
 from ..cells import as_labels, parse_container
 from ..sources.source import DataCounts
-from .table import Row, Table, as_table, object_row
+from ..tables.table import Row, Table, as_table, object_row
 
 _INPUT_FIELDS = ("input", "context")  # the second names are those of Dolly
 _OUTPUT_FIELDS = ("output", "response")

@@ -12,7 +12,7 @@ from itertools import count
 from pathlib import Path
 
 from ..errors import TercetError
-from .logging import logger
+from ..utils.logging import logger
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _CURES = {

@@ -14,10 +14,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from ..errors import TercetError
-from .file_modes import follow_umask
+from ..utils.file_modes import follow_umask
+from ..utils.logging import logger
 from .files import backup_path, checksum, flush, list_files, replacing_file, write_texts, writing
-from .logging import logger
-from .own_files import (  # noqa: F401
+from .own_files import (
     FILE_LIST,
     RUN_RECORDS,
     UNFINISHED,
