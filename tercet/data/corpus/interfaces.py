@@ -23,6 +23,16 @@ class Encoded(NamedTuple):
     counts: DataCounts
 
 
+class RecordView(NamedTuple):
+    """Describes a record in terms that every task shares."""
+
+    texts: Sequence[str]  # as the user wrote them, without any template
+    split_key: str | None  # records with one key are never divided between training and validation. None: no group.
+    input_key: Hashable  # what the model is given. A validation record with the key of a training record is not new.
+    labels: Sequence[Hashable] = ()  # `tercet data` counts them, and `describe` gets a record with each
+    stratum: Hashable = None  # a stratified split holds out the same share of each stratum
+
+
 class RecordReader(Protocol):
     @property
     def record_type(self) -> type: ...
@@ -56,3 +66,10 @@ class RecordEncoder(Protocol):
     def encode_validation(self, records: Sequence[Any]) -> Encoded: ...
 
     def cache_key(self) -> Any: ...
+
+
+def encode_validation(encoder: RecordEncoder, records: Sequence[Any]) -> Encoded:
+    """Encode validation records into examples that are the same for every seed and epoch."""
+    stored, stored_counts = encoder.encode(records, validation=True)
+    table, view_counts = encoder.epoch_view(stored, 0, None)
+    return Encoded(table, stored_counts + view_counts)
