@@ -1,1 +1,1 @@
-"""The commands: one module each, which parses, calls one function of the package, and prints."""
+"""The command line. Each command declares its arguments, calls one function of the package, and prints the result."""

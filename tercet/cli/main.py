@@ -4,7 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Sequence
-from types import ModuleType
+from pathlib import Path
 from typing import Any, NoReturn
 
 from ..configuration.plugins import run_part_file
@@ -12,31 +12,16 @@ from ..errors import TercetError
 from ..storage.files import DISK_FULL, writing
 from ..utils.logging import logger
 from ..version import __version__
-from . import (
-    cache,
-    compare,
-    convert,
-    data,
-    demo,
-    embed,
-    evaluate,
-    fill_mask,
-    generate,
-    inspect,
-    plan,
-    predict,
-    push,
-    search,
-    tokenizer,
-    train,
-    translate,
-)
-from .parser import Parser, add_options
+from .arguments import Parser
+from .folders import cache, convert, push
+from .inference import embed, evaluate, fill_mask, generate, inspect, predict, search, translate
+from .training import compare, data, demo, narrow_help_to_task, plan, tokenizer, train
 
-COMMANDS = (
+_IN_ORDER = (
     *(demo, data, train, tokenizer, translate, generate, fill_mask, predict, embed, search, evaluate),
     *(inspect, compare, plan, convert, push, cache),
 )
+COMMANDS = {command.run.__name__.replace("_", "-"): command for command in _IN_ORDER}
 
 
 def parse(arguments: Sequence[str]) -> dict[str, Any]:
@@ -45,29 +30,15 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     parser = Parser(prog="tercet", description="Train and use a translator, a BERT or a GPT on your own text.")
     parser.add_argument("--version", action="version", version=f"tercet {__version__}", help="Show the version.")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in COMMANDS:
-        name = name_of(module)
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+    subparsers = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        own_parser = subparsers.add_parser(name, help=command.summary)
         if arguments and arguments[0] == name:  # only the command's own parser lets a prompt follow the flags
-            add_arguments(command, module, arguments)
-            command.accept_hyphens()
-            return vars(command.parse_command(arguments[1:])) | {"run": module.run}
+            command.add_arguments(own_parser)
+            if command is train:
+                narrow_help_to_task(own_parser, arguments)
+            return own_parser.parse_command(arguments[1:]) | {"run": command.run}
     return vars(parser.parse_args(arguments))
-
-
-def name_of(command: ModuleType) -> str:
-    return command.__name__.rpartition(".")[2].replace("_", "-")
-
-
-def add_arguments(parser: Parser, command: ModuleType, arguments: Sequence[str] = ()) -> None:
-    """Add the command's own arguments to its parser, and --device, which every command takes."""
-    if command is train:  # whose help depends on the task
-        train.add_arguments(parser, arguments)
-    else:
-        command.add_arguments(parser)
-    if "--device" not in parser._option_string_actions:
-        add_options(parser, ["device"])
 
 
 def starts_without_torch(options: dict[str, Any]) -> bool:
@@ -109,6 +80,8 @@ def _run(options: dict[str, Any]) -> None:
     run = options.pop("run")
     if "model" in options and "revision" in options:
         options["model"] = at_revision(options["model"], options.pop("revision"))
+    if "inputs" in options and not (options["inputs"] or options["dataset_name"]):
+        options["inputs"] = [Path("-")]  # standard input
     try:
         with using_device(options["device"] if run is train.run else options.pop("device")):
             run(**options)

@@ -1,0 +1,265 @@
+"""The commands that use a trained model. Each imports its libraries only when it runs."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from ..errors import TercetError
+from ..options.groups import TABLE_OPTIONS
+from ..storage.files import replacing_output
+from ..tasks.registry import DATASET_OPTIONS, EVALUATION_OPTIONS, PREDICTION_OPTIONS
+from ..utils.logging import logger
+from .arguments import PARTS, Arguments, argument, command, flags, number, print_json, switch
+
+_MODEL = argument("model", "A model's folder, or the name of a model on the Hub.") | flags("revision") | PARTS
+_INPUT = argument(
+    "--input",
+    "Input: a file, several files, a folder or a pattern. Default: standard input.",
+    nargs="+",
+    action="extend",
+    type=Path,
+    dest="inputs",
+    metavar="FILE",
+)
+
+
+def _split(default: str) -> Arguments:
+    return argument("--split", f"Split of --dataset_name to read. Default: {default}.", default=default, metavar="TEXT")
+
+
+def _reading(columns_help: str) -> Arguments:
+    columns = f"{columns_help} Default: found in the file."
+    return flags(*TABLE_OPTIONS, *DATASET_OPTIONS, columns=columns) | _split("test")
+
+
+@command(
+    _MODEL,
+    _INPUT,
+    _reading("Column of the source text, in a table."),
+    argument(
+        "--output",
+        "File for the results. A document (.txt, .md, .html, .srt, .vtt, .json, .po, .xlf, .docx) gets the input with "
+        "only its text changed. A table (.csv, .tsv, .xlsx, .xlsm, .jsonl) gets the input's rows, with the results "
+        "beside them. An existing file is kept as NAME.backup.EXT, and an existing catalogue gets only its missing "
+        "translations. Default: one line for each line or row, on standard output.",
+        metavar="FILE",
+    ),
+    argument("--glossary", "Table of terms and the translations that they must get. Default: none.", metavar="FILE"),
+    argument(
+        "--suspects",
+        "Table that gets all suspect translations. Default: the first 50 are listed on standard error.",
+        metavar="FILE",
+    ),
+    argument(
+        "--unit",
+        "How much text the model gets at once. Default: the unit that the model was trained on.",
+        choices=["sentence", "paragraph"],
+    ),
+    argument(
+        "--protect",
+        "Copy placeholders, tags, code, addresses and lines without letters. "
+        "Default: true, unless the model was trained to summarize or to rewrite them.",
+        nargs="?",
+        const="true",
+        metavar="true|false",
+    ),
+    number("--num_beams", None, "Width of the beam search. 1 is greedy. Default: the model's own, usually 4."),
+    number("--max_new_tokens", None, "Maximum number of tokens in one output. Default: the model's own limit."),
+    number("--batch_size", 64, "Number of texts that the model reads at once."),
+    argument(
+        "--engine",
+        "Library that runs the model. ctranslate2 is faster. Default: torch.",
+        choices=["torch", "ctranslate2"],
+        default="torch",
+    ),
+    argument(
+        "--quantization",
+        "Number format of the weights under --engine ctranslate2. int8 is faster, with nearly the same result. "
+        "Default: fp32.",
+        choices=["int8"],
+    ),
+)
+def translate(output: str | None, **options: Any) -> None:
+    """Translate or summarize lines, the rows of a table, or a document."""
+    from ..inference.translate import stream_translations, translate
+
+    if output is not None:
+        translate(output=output, **options)
+        return
+    is_typed = sys.stdin is not None and sys.stdin.isatty()
+    for text in stream_translations(progress=not sys.stdout.isatty(), **options):
+        print(" ".join(text.splitlines()), flush=is_typed)
+
+
+@command(
+    _MODEL,
+    argument("prompt", "The text to continue or, for a chat model, one message. Default: none.", nargs="?"),
+    switch("--chat", "Hold a conversation on standard input. Default: only for a chat model without a PROMPT."),
+    switch("--raw", "Continue the prompt even if the model has a chat template. Default: such a model replies."),
+    argument("--system", "The system message of a conversation. Default: none.", metavar="TEXT"),
+    number(
+        "--max_new_tokens",
+        None,
+        "Maximum number of tokens in one output. Default: 200 for a continuation, up to 2,048 for a reply.",
+    ),
+    number("--temperature", 0.8, "Randomness of the sampling. 0 always takes the most likely token."),
+    number("--top_k", 50, "Sample from this many of the most likely tokens. 0 samples from all."),
+    number("--seed", None, "Seed that makes the sampling repeatable. Default: a new sample each time."),
+)
+def generate(model: str, prompt: str | None, chat: bool, **options: Any) -> None:
+    """Continue a text with a GPT, or talk to a chat model."""
+    from ..architectures.loading import load
+    from ..configuration.heads import CAUSAL_LM
+    from ..data.sources.lines import read_lines
+    from ..data.sources.source import STANDARD_INPUT, Source
+    from ..inference.generate import generate
+
+    loaded, tokenizer = load(model, CAUSAL_LM)  # once, for all turns of a conversation
+    replies = options["system"] or (tokenizer.chat_template is not None and not options["raw"])
+    if not chat and not (replies and prompt is None):
+        print(generate(loaded, prompt or "", tokenizer=tokenizer, **options))
+        return
+
+    messages: list[dict[str, str]] = []
+
+    def answer(message: str) -> None:
+        messages.append({"role": "user", "content": message})
+        text = str(generate(loaded, messages, tokenizer=tokenizer, **options))
+        messages.append({"role": "assistant", "content": text})
+        options["seed"] = None  # later turns go on from the first turn's seed
+        print(text, flush=True)
+
+    if prompt is not None:
+        answer(prompt)
+    logger.info("Type a message and press Enter. Ctrl-D ends the conversation.")
+    for _, line in read_lines(Source(STANDARD_INPUT)):
+        if line.strip():
+            answer(line)
+
+
+@command(
+    _MODEL,
+    argument("text", "A text with one or more [MASK]. In the output, a blank line divides the masks."),
+    number("--top_k", 5, "Number of tokens to show for each [MASK]."),
+)
+def fill_mask(**options: Any) -> None:
+    """Show what a BERT expects at each [MASK]: one token and its probability on each line, the best first."""
+    from ..inference.fill_mask import fill_mask
+
+    answers = ("\n".join(f"{one['token']}\t{one['score']:.4f}" for one in best) for best in fill_mask(**options))
+    print("\n\n".join(answers))
+
+
+@command(
+    _MODEL,
+    _INPUT,
+    _reading("Column of the text, or the two columns of a pair."),
+    argument(
+        "--output",
+        "File that gets the input's rows and columns, with the results beside them: .csv, .tsv, .xlsx, .xlsm or "
+        ".jsonl. Default: only the results, on standard output.",
+        metavar="FILE",
+    ),
+    flags(*PREDICTION_OPTIONS),
+    number("--batch_size", 16, "Number of texts that the model reads at once."),
+)
+def predict(output: str | None, **options: Any) -> None:
+    """Predict labels, entities, answers or forecasts for new data, as lines of JSON or beside the input's rows."""
+    from ..inference.predict import predict, stream_predictions
+
+    if output is not None:
+        predict(output=output, **options)
+        return
+    print_json(stream_predictions(progress=not sys.stdout.isatty(), **options))
+
+
+@command(
+    _MODEL,
+    _INPUT,
+    _reading("Column of the text."),
+    argument(
+        "--output",
+        "The .npy file to write, with one row for each text. Default: each vector is printed as a JSON list.",
+        metavar="FILE",
+    ),
+)
+def embed(output: str | None, **options: Any) -> None:
+    """Compute a vector for each text, and write the vectors as a NumPy array or print them as lines of JSON."""
+    import numpy as np
+
+    from ..inference.embed import embed
+
+    if output is None:
+        print_json(None if np.isnan(vector).any() else vector.tolist() for vector in embed(**options))
+        return
+    if Path(output).suffix.lower() != ".npy":
+        raise TercetError(f"--output must end in .npy, but is {output}. Without --output, the vectors are printed.")
+    with replacing_output(output) as path, path.open("wb") as file:  # first, so that a bad path fails before the work
+        vectors = embed(**options)
+        np.save(file, vectors, allow_pickle=False)
+    logger.info(f"{len(vectors):,} vectors of width {vectors.shape[1]} are in {output}")
+
+
+@command(
+    _MODEL,
+    argument("queries", "A text to search for. There may be several.", nargs="*", metavar="QUERY"),
+    argument(
+        "--corpus",
+        "The texts to search in: a file, a folder or a quoted pattern. Repeat the flag for several. "
+        "Required, or else --dataset_name.",
+        action="append",
+        type=Path,
+        metavar="FILE",
+    ),
+    number("--top_k", 5, "Number of texts to print for each query."),
+    switch("--duplicates", "Print the groups of near-duplicates in the corpus. Default: answer the queries."),
+    argument(
+        "--threshold",
+        "Lowest cosine that counts as a match. Default: 0.9 for --duplicates, and no limit for a query.",
+        type=float,
+        metavar="X",
+    ),
+    _reading("Column of the corpus that holds the text."),
+)
+def search(queries: list[str], **options: Any) -> None:
+    """Print the texts of a corpus that are nearest to a query, or its groups of near-duplicates, as lines of JSON."""
+    from ..inference.search import search
+
+    print_json(search(inputs=queries, **options))
+
+
+@command(
+    _MODEL,
+    flags(
+        *EVALUATION_OPTIONS,
+        validation_file="Data to score the model on: a file, several files, a folder or a pattern. "
+        "Required, or else --dataset_name.",
+    ),
+    _split("validation"),
+)
+def evaluate(**options: Any) -> None:
+    """Score a model on labelled data, and print the metrics of its task as one JSON object."""
+    from ..inference.evaluate import evaluate
+
+    print_json([evaluate(**options)])
+
+
+@command(
+    _MODEL,
+    argument(
+        "--text",
+        "A text to inspect. Required. Repeat the flag for more: the first is drawn, and the heads are scored on all.",
+        action="append",
+        required=True,
+    ),
+    argument("--token", "A word to compare in two of its contexts. Default: a word that occurs twice."),
+    argument("--output", "File to write. Default: report.html.", default="report.html", metavar="FILE.html"),
+)
+def inspect(model: str, text: list[str], token: str | None, output: str) -> None:
+    """Write one HTML page that shows how a model learnt, and what its attention does with a text."""
+    from ..inspection.report import inspect
+
+    if Path(output).suffix.lower() not in (".html", ".htm"):
+        raise TercetError(f"--output must name an .html file, not {output}.")
+    inspect(model, text, token).save(output)
+    print(output)
