@@ -17,7 +17,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from ...tokenization.boundaries import HAN, is_spaced, space_between
-from .protected_text import MASK, MASKS, Role, Slot, has_letters
+from .protected_text import MASK, MASKS, PartKind, Slot, has_letters
 
 _TOKEN = re.compile(rf"\s*(?:[^\W{HAN}\u3040-\u30ff]+|\S)")  # a word or a sign, with the space before it
 
@@ -48,16 +48,16 @@ def transfer_tags(tagged: str, plain: str, openings: str, closings: str) -> str:
 
 # Each kind is numbered from the start of its sentence. A tag's stand-in comes before the space, so that it splits no
 # token: `a <b>big</b> dog` is `a\x01 big\x05 dog`. Saved models depend on all this.
-WORD_STAND_INS = "\x0e\x0f\x10\x11"
-OPENING_STAND_INS = "\x01\x02\x03\x04"
-CLOSING_STAND_INS = "\x05\x06\x07\x08"
-STAND_INS = WORD_STAND_INS + OPENING_STAND_INS + CLOSING_STAND_INS
+WORD_TOKENS = "\x0e\x0f\x10\x11"
+OPENING_TOKENS = "\x01\x02\x03\x04"
+CLOSING_TOKENS = "\x05\x06\x07\x08"
+PLACEHOLDER_TOKENS = WORD_TOKENS + OPENING_TOKENS + CLOSING_TOKENS
 
 Slots = Mapping[str, Slot]
 
-_STAND_IN = re.compile(f"(?P<space> ?)(?P<stand_in>[{STAND_INS}])")
-_TAG_STAND_IN = re.compile(f"[{OPENING_STAND_INS}{CLOSING_STAND_INS}]")
-_SPACE_BEFORE_TAGS = re.compile(rf"(?<!\s)(\s+)([{OPENING_STAND_INS}{CLOSING_STAND_INS}]+)")
+_STAND_IN = re.compile(f"(?P<space> ?)(?P<stand_in>[{PLACEHOLDER_TOKENS}])")
+_TAG_STAND_IN = re.compile(f"[{OPENING_TOKENS}{CLOSING_TOKENS}]")
+_SPACE_BEFORE_TAGS = re.compile(rf"(?<!\s)(\s+)([{OPENING_TOKENS}{CLOSING_TOKENS}]+)")
 _FRAGMENT = re.compile(r"([\s,.;:!?)/，。；：！？、）-]*)(.*?)([\s(/（-]*)", re.DOTALL)
 _ADDED_STOP = re.compile(r"[.。!！]\Z")
 _PAUSES = ",.;:!?"
@@ -69,14 +69,14 @@ class Restored(NamedTuple):
     lost: str = ""  # the masks whose stand-ins the model left out or misplaced
 
 
-def with_stand_ins(sentence: str, slots: Slots) -> tuple[str, dict[str, str]] | None:
+def with_placeholder_tokens(sentence: str, slots: Slots) -> tuple[str, dict[str, str]] | None:
     """Return the text for a model and the mask of each stand-in, or None if there are not enough stand-ins."""
-    words, openings, closings = map(iter, (WORD_STAND_INS, OPENING_STAND_INS, CLOSING_STAND_INS))
+    words, openings, closings = map(iter, (WORD_TOKENS, OPENING_TOKENS, CLOSING_TOKENS))
     text = _without_breaks(sentence, slots)
     masks = {}
     for mask in MASK.findall(text):
         slot = slots[mask]
-        unused = words if slot.role is Role.WORD else openings if slot.opens else closings
+        unused = words if slot.role is PartKind.WORD else openings if slot.opens else closings
         if (stand_in := next(unused, None)) is None:
             return None
         masks[stand_in] = mask
@@ -107,13 +107,11 @@ class Whole:
         def masked(found: re.Match[str]) -> str:
             return found["space"] + unused.pop(found["stand_in"]) if found["stand_in"] in unused else ""
 
-        output = (
-            transfer_tags(outputs[0], outputs[1], OPENING_STAND_INS, CLOSING_STAND_INS) if outputs[1:] else outputs[0]
-        )
+        output = transfer_tags(outputs[0], outputs[1], OPENING_TOKENS, CLOSING_TOKENS) if outputs[1:] else outputs[0]
         text = _STAND_IN.sub(masked, MASK.sub("", output)).strip()
         in_order = MASK.findall(self.sentence)
         fixed = [mask for mask in in_order if not self.slots[mask].may_move]
-        words = [mask for mask in fixed if self.slots[mask].role is Role.WORD and mask in text]
+        words = [mask for mask in fixed if self.slots[mask].role is PartKind.WORD and mask in text]
         if words != sorted(words, key=text.index):
             return None
         lost = "".join(unused.values())
@@ -140,7 +138,7 @@ class Between:
         text = ""
         for before, fragment, after in self.pieces:
             if has_letters(fragment):
-                output = re.sub(f"[{MASKS}{STAND_INS}]", "", next(remaining)).strip()
+                output = re.sub(f"[{MASKS}{PLACEHOLDER_TOKENS}]", "", next(remaining)).strip()
                 # A model of sentences ends whatever it writes with a full stop.
                 fragment = output if _ADDED_STOP.search(fragment) else _ADDED_STOP.sub("", output)
             text += before + fragment + after
@@ -149,7 +147,7 @@ class Between:
 
 def _without_breaks(sentence: str, slots: Slots) -> str:
     for mask in MASK.findall(sentence):
-        if slots[mask].role is Role.BREAK:
+        if slots[mask].role is PartKind.BREAK:
             left, _, right = map(str.strip, sentence.partition(mask))
             sentence = left + space_between(left, right) + right
     return sentence
@@ -170,7 +168,7 @@ def _out_of_order(fixed: list[str], settled: list[str], text: str) -> list[str]:
 
 def _closed_too_early(text: str, sentence: str, slots: Slots) -> list[str]:
     """Return the closing tags that come right after their opening tag, which would leave a link without its text."""
-    tags = [mask for mask in MASK.findall(sentence) if slots[mask].role is Role.TAG]
+    tags = [mask for mask in MASK.findall(sentence) if slots[mask].role is PartKind.TAG]
     pairs = ((one, other) for one, other in pairwise(tags) if slots[one].opens and not slots[other].opens)
     return [closing for opening, closing in pairs if re.search(rf"{opening}\s*{closing}", text)]
 
@@ -183,9 +181,9 @@ def _insert_missing(text: str, sentence: str, slots: Slots) -> str:
         fixed = [other for other in MASK.finditer(text) if not slots[other[0]].may_move]
         first = max((other.end() for other in fixed if other[0] < mask), default=0)
         last = min((other.start() for other in fixed if other[0] > mask), default=len(text))
-        closes = slots[mask].role is Role.TAG and not slots[mask].opens
+        closes = slots[mask].role is PartKind.TAG and not slots[mask].opens
         gaps = [at for at in range(first, last + 1) if _is_place(text[:at][-1:], text[at : at + 1], closes)]
-        if slots[mask].role is Role.TAG:  # some text must stay between a tag and its partner
+        if slots[mask].role is PartKind.TAG:  # some text must stay between a tag and its partner
             gaps = [at for at in gaps if has_letters(text[first:at] if closes else text[at:last])]
         wanted = len(text.rstrip(_ALL_PAUSES)) * sentence.index(mask) / max(1, len(sentence.rstrip(_ALL_PAUSES)) - 1)
         position = min(gaps, key=lambda gap: abs(gap - wanted), default=last if closes else first)
@@ -209,9 +207,9 @@ def _respace(text: str, slots: Slots) -> str:
         left, right = text[run.start() - 1 : run.start()], text[run.end() : run.end() + 1]
         masks = MASK.findall(run[0])
         roles = {slots[mask].role for mask in masks}
-        if Role.BREAK in roles:
+        if PartKind.BREAK in roles:
             return run[0].strip()
-        if Role.WORD in roles:
+        if PartKind.WORD in roles:
             return _spaced_words(left, run[0], right, slots)
         is_inside_a_word = slots[masks[0]].touches_before and slots[masks[-1]].touches_after
         needs_space = _ends_a_word(left) and _is_spaced_letter(right) and not is_inside_a_word

@@ -18,13 +18,13 @@ from ...errors import TercetError
 from ...tokenization.boundaries import HAN, is_spaced
 
 
-class Role(Enum):
+class PartKind(Enum):
     """What a protected part does in its sentence."""
 
     WORD = auto()  # It takes the place of a word, as `{name}` or a URL does.
     TAG = auto()  # It lies between words, as `<b>` does.
     BREAK = auto()  # It ends a line, which may or may not end the sentence.
-    WALL = auto()  # The texts on its two sides have nothing to do with each other.
+    SEPARATOR = auto()  # The texts on its two sides have nothing to do with each other.
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Protected:
     """Holds a part of a text that no model gets to read."""
 
     text: str
-    role: Role
+    role: PartKind
     may_move: bool = False  # whether it may change places with other protected parts, which `%s` or a tag may not
 
 
@@ -67,7 +67,7 @@ _PATTERNS = {
 }
 _GROUPS = "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _PATTERNS.items())
 _PROTECTED = re.compile(_GROUPS, re.ASCII)
-_ROLES = {"movable": Role.WORD, "fixed": Role.WORD, "line_break": Role.BREAK, "tag": Role.TAG}
+_ROLES = {"movable": PartKind.WORD, "fixed": PartKind.WORD, "line_break": PartKind.BREAK, "tag": PartKind.TAG}
 _ANY_SIGN = re.compile(rf"[`:@{{%$<&\\\x00-\x1b{_EMOJI}]|www\.")  # a text without one of these needs no closer look
 
 # In ICU's `{n, plural, one {# file} other {# files}}`, each branch is a text of its own.
@@ -82,7 +82,10 @@ def find_protected(text: str) -> Parts:
     if not re.search(_CHOICE, text):
         return _find_in_plain_text(text)
     syntax = (
-        (match.span(), Protected(match[0], Role.WALL if match["wall"] else Role.WORD, may_move=not match["wall"]))
+        (
+            match.span(),
+            Protected(match[0], PartKind.SEPARATOR if match["wall"] else PartKind.WORD, may_move=not match["wall"]),
+        )
         for match in _CHOICE_SYNTAX.finditer(text)
         if match.lastgroup
     )
@@ -141,7 +144,7 @@ _GOES_ON = re.compile(r"[,，、]\s*\Z")
 @dataclass(frozen=True)
 class Slot:
     parts: tuple[Protected, ...]
-    role: Role
+    role: PartKind
     opens: bool  # of a tag: whether it belongs to the text after it
     touches_before: bool  # whether it follows a letter or a digit without a space, in a script that has spaces
     touches_after: bool
@@ -178,7 +181,7 @@ class MaskedText:
             slots[pieces[-1]] = _make_slot(protected, before, after, open_tags)
         return cls("".join(pieces), slots)
 
-    def masks(self, *roles: Role) -> str:
+    def masks(self, *roles: PartKind) -> str:
         return "".join(mask for mask, slot in self.slots.items() if slot.role in roles)
 
     def unmask(self, text: str) -> Parts:
@@ -188,31 +191,31 @@ class MaskedText:
 
 
 def _find_own_masks(text: str) -> Parts:
-    return split_at(text, ((own.span(), Protected(own[0], Role.TAG)) for own in MASK.finditer(text)))
+    return split_at(text, ((own.span(), Protected(own[0], PartKind.TAG)) for own in MASK.finditer(text)))
 
 
 def _kind(part: str | Protected) -> str:
     """Return a key that is the same for neighbours that go together."""
     if isinstance(part, str):
         return "text"
-    return "inline" if part.role in (Role.WORD, Role.TAG) else "between lines"
+    return "inline" if part.role in (PartKind.WORD, PartKind.TAG) else "between lines"
 
 
 def _make_slot(parts: tuple[Protected, ...], before: str, after: str, open_tags: set[str]) -> Slot:
     role = _role_of(parts, before, after)
-    opens = role is Role.TAG and _opens(text_of(parts), before, after, open_tags)
+    opens = role is PartKind.TAG and _opens(text_of(parts), before, after, open_tags)
     touches = (character.isalnum() and is_spaced(character) for character in (before[-1:], after[:1]))
     return Slot(parts, role, opens, *touches)
 
 
-def _role_of(parts: tuple[Protected, ...], before: str, after: str) -> Role:
+def _role_of(parts: tuple[Protected, ...], before: str, after: str) -> PartKind:
     roles = {part.role for part in parts}
-    if roles <= {Role.WORD, Role.TAG}:
+    if roles <= {PartKind.WORD, PartKind.TAG}:
         stands_alone = before[-1:].isspace() and after[:1].isspace()
-        return Role.WORD if Role.WORD in roles or stands_alone else Role.TAG
-    is_one_break = roles == {Role.BREAK} and text_of(parts).count("\n") <= 1
+        return PartKind.WORD if PartKind.WORD in roles or stands_alone else PartKind.TAG
+    is_one_break = roles == {PartKind.BREAK} and text_of(parts).count("\n") <= 1
     is_inside_a_sentence = after.lstrip()[:1].islower() or _GOES_ON.search(before[-8:])
-    return Role.BREAK if is_one_break and is_inside_a_sentence else Role.WALL
+    return PartKind.BREAK if is_one_break and is_inside_a_sentence else PartKind.SEPARATOR
 
 
 def _opens(tag: str, before: str, after: str, open_tags: set[str]) -> bool:

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from ...tokenization.boundaries import halve, space_between
 from ...tokenization.sentences import find_sentences
-from .placeholders import Between, Restored, Whole, with_stand_ins
+from .placeholders import Between, Restored, Whole, with_placeholder_tokens
 from .protected_text import (
     MASK,
     MASKS,
     MaskedText,
+    PartKind,
     Parts,
     Protected,
-    Role,
     find_protected,
     has_letters,
     split_at,
@@ -100,8 +100,8 @@ class TextTranslator:
 
     def _plan(self, masked: MaskedText) -> Iterator[str | _Sentence]:
         """Split a text into what the model gets, and the strings around that, which are copied."""
-        walls = masked.masks(Role.WALL)
-        edges = masked.masks(Role.TAG, Role.BREAK)
+        walls = masked.masks(PartKind.SEPARATOR)
+        edges = masked.masks(PartKind.TAG, PartKind.BREAK)
         shadows = _shadows(masked)
         for block in re.split(f"([{walls}])", masked.text) if walls else [masked.text]:
             for unit in self._split(block, shadows):
@@ -116,7 +116,7 @@ class TextTranslator:
                     yield unit
 
     def _method(self, text: str, masked: MaskedText) -> Whole | Between:
-        prepared = with_stand_ins(text, masked.slots)
+        prepared = with_placeholder_tokens(text, masked.slots)
         if prepared and (self.facts.copies_stand_ins or not prepared[1]):
             return Whole(text, masked.slots, *prepared)
         return Between(text, masked.slots)
@@ -149,12 +149,12 @@ class TextTranslator:
 
 
 def _find_line_ends(text: str) -> Parts:
-    return split_at(text, ((end.span(), Protected(end[0], Role.BREAK)) for end in _LINE_END.finditer(text)))
+    return split_at(text, ((end.span(), Protected(end[0], PartKind.BREAK)) for end in _LINE_END.finditer(text)))
 
 
 def _shadows(masked: MaskedText) -> dict[int, str]:
     """Return a character for each mask, which acts as the slot does at the end of a sentence."""
-    by_role = {Role.WORD: "口", Role.TAG: ")", Role.BREAK: " ", Role.WALL: " "}
+    by_role = {PartKind.WORD: "口", PartKind.TAG: ")", PartKind.BREAK: " ", PartKind.SEPARATOR: " "}
     return {ord(mask): "(" if slot.opens else by_role[slot.role] for mask, slot in masked.slots.items()}
 
 
@@ -170,9 +170,9 @@ def _peel(text: str, masks: str) -> tuple[str, str, str]:
 
 def _with_partner_tags(before: str, text: str, after: str, masked: MaskedText) -> tuple[str, str, str]:
     """Take back a tag from each edge whose partner is inside the sentence, since its words may move off the edge."""
-    inner = [masked.slots[mask] for mask in MASK.findall(text) if masked.slots[mask].role is Role.TAG]
+    inner = [masked.slots[mask] for mask in MASK.findall(text) if masked.slots[mask].role is PartKind.TAG]
     first, last = masked.slots.get(before[-1:]), masked.slots.get(after[:1])
-    if inner and last and last.role is Role.TAG and not last.opens and inner[-1].opens and text[-1].isalnum():
+    if inner and last and last.role is PartKind.TAG and not last.opens and inner[-1].opens and text[-1].isalnum():
         text, after = text + after[0], after[1:]
     if inner and first and first.opens and not inner[0].opens:
         before, text = before[:-1], before[-1] + text
@@ -205,7 +205,7 @@ def _join(masked: MaskedText, plan: list[str | _Sentence]) -> Translation:
 def _with_space(gap: str, space: str, masked: MaskedText) -> str:
     """Add or remove the space between two sentences, since Chinese has none. Any other gap stays as it is."""
     tags = gap.replace(" ", "", 1)
-    if not re.fullmatch(f"[{MASKS}]*", tags) or any(masked.slots[mask].role is not Role.TAG for mask in tags):
+    if not re.fullmatch(f"[{MASKS}]*", tags) or any(masked.slots[mask].role is not PartKind.TAG for mask in tags):
         return gap
     position = next((at for at, mask in enumerate(tags) if masked.slots[mask].opens), len(tags))
     return tags[:position] + space + tags[position:]
