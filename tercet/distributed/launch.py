@@ -102,7 +102,7 @@ def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
             accelerator.free_memory()
 
 
-def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minutes: float | None) -> Machine:
+def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minutes: float | None = None) -> Machine:
     """Choose the precision. The speed is measured only under a time limit, so that no other default depends on it."""
     device = accelerator.device
     runtime = with_defaults(runtime, {"precision": "bf16" if hardware.fast_at_bf16(device) else "fp32"})
