@@ -1,1 +1,1 @@
-"""What a model can be trained to do. Each task has a folder, and a line in `registry.py`."""
+"""One folder for each task, with all that concerns that task. `base.py` has the roles that a task fills."""

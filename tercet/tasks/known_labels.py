@@ -1,6 +1,7 @@
 """Carries what a trained head knows of each label over to a head with more labels, fewer, or another order."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,6 +9,11 @@ from torch import Tensor
 from ..configuration.base_config import TercetConfig
 
 _LABEL_WEIGHTS = ("classifier.", "score.")
+
+
+def label_fields(names: Sequence[str]) -> dict[str, Any]:
+    """Return the config fields for a head with these labels."""
+    return {"id2label": dict(enumerate(names)), "label2id": {name: index for index, name in enumerate(names)}}
 
 
 def label_names_of(config: TercetConfig) -> list[str]:

@@ -1,10 +1,11 @@
 """The table of tasks, and which options apply to which task."""
 
-from collections.abc import Mapping
-from dataclasses import Field
+from collections.abc import Mapping, Sequence
+from dataclasses import Field, dataclass
 from typing import Any
 
 from ..configuration.heads import head_of
+from ..configuration.saved_facts import SavedFacts
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, rules_of
 from ..options.groups import SHARED_GROUPS, TABLE_OPTIONS
@@ -33,12 +34,20 @@ EVALUATION_OPTIONS = (
     *(name for spec in TASKS.values() for name in spec.evaluation_options),
 )
 PREDICTION_OPTIONS = ("long_texts", "max_windows")
-TASK_FIELD = "tercet_task"  # in config.json: the name of the task that trained the model
-COLUMNS_FIELD = "tercet_columns"  # in config.json: the columns that the model read from its training data
+TASK_FIELD = "tercet_task"  # OLD
+COLUMNS_FIELD = "tercet_columns"  # OLD
+
+
+@dataclass(frozen=True)
+class Origin(SavedFacts):
+    """What every model that tercet trains records, whatever its task."""
+
+    tercet_task: str | None = None  # the name of the task
+    tercet_columns: Sequence[Any] = ()  # the columns that the model read from its training data
 
 
 def columns_of_model(model: Any) -> list[Any]:
-    return getattr(model.config, COLUMNS_FIELD, [])
+    return list(Origin.read(model.config).tercet_columns)
 
 
 def find_task(name: str) -> TaskSpec:
@@ -52,7 +61,7 @@ def task_of_model(model: Any) -> TaskSpec | None:
     The record counts only if it fits the head, since transformers keeps the config when it gives a model another head.
     """
     fitting = {name: spec for name, spec in TASKS.items() if head_of(type(model)) in spec.heads}
-    return fitting.get(getattr(model.config, TASK_FIELD, "")) or next(iter(fitting.values()), None)
+    return fitting.get(Origin.read(model.config).tercet_task or "") or next(iter(fitting.values()), None)
 
 
 def options_of(spec: TaskSpec) -> dict[str, Field[Any]]:
@@ -60,7 +69,7 @@ def options_of(spec: TaskSpec) -> dict[str, Field[Any]]:
     return {
         name: one
         for name, one in fields_of(*SHARED_GROUPS, spec.options).items()
-        if name not in spec.excluded_options and (name in spec.extra_options or not rules_of(one).opt_in)
+        if name not in spec.excluded_options and (name in spec.opted_in or not rules_of(one).opt_in)
     }
 
 

@@ -7,7 +7,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import TokenizersBackend
 
 import tercet
-from tercet.tasks.causal_lm.reader import Dialogue, encode_dialogue
+from tercet.tasks.causal_lm.chat import encode_dialogue
+from tercet.tasks.causal_lm.reader import Dialogue
 
 THINKING_TEMPLATE = (
     "{% for message in messages %}"

@@ -12,7 +12,7 @@ import tercet
 from tercet.options.groups import LIMITS
 from tercet.tasks.translation.augmentation import WordLinker, add_run_ons, augment
 from tercet.tasks.translation.reader import Pair
-from tercet.tasks.translation.recorded_facts import facts_to_record
+from tercet.tasks.translation.task import facts_of
 from tercet.training.setup.request import merge_resumed, parse_request
 from tercet.translation.languages import in_script, script_of
 from tercet.translation.text.placeholders import PLACEHOLDER_TOKENS, WORD_TOKENS
@@ -114,13 +114,13 @@ def test_a_clean_corpus_loses_next_to_nothing():
 
 
 def test_the_recorded_facts_follow_the_data():
-    assert facts_to_record(CLEAN).items() >= {"translation_unit": "sentence", "protect_placeholders": True}.items()
+    assert (facts_of(CLEAN).translation_unit, facts_of(CLEAN).protect_placeholders) == ("sentence", True)
     paragraphs = [Pair(f"{source} {source}", target * 2) for source, target in CLEAN]
-    assert facts_to_record(paragraphs)["translation_unit"] == "paragraph"
+    assert facts_of(paragraphs).translation_unit == "paragraph"
     sums = [Pair(f"{number}+1", str(number + 1)) for number in range(50)]
     without_tags = [Pair(f"<p>{source}</p>", source) for source, _ in CLEAN]
-    assert not facts_to_record(sums)["protect_placeholders"]
-    assert not facts_to_record(without_tags)["protect_placeholders"]
+    assert not facts_of(sums).protect_placeholders
+    assert not facts_of(without_tags).protect_placeholders
 
 
 def test_stand_ins_go_to_the_words_that_translate_each_other():

@@ -10,7 +10,7 @@ from sklearn.linear_model import Ridge
 from transformers import AutoModel
 
 import tercet
-from tercet.tasks.forecasting.processor import Moments
+from tercet.tasks.forecasting.ridge import Moments
 
 DAYS = np.arange(400)
 VALUES = np.stack([100 + DAYS / 10 + 5 * np.sin(DAYS * 2 * np.pi / 7), np.cos(DAYS / 5)], axis=1)

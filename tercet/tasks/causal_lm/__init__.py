@@ -27,4 +27,5 @@ SPEC = TaskSpec(
     extra_options=("sampled_softmax",),
     validation_share=0.02,
     scores_start=True,
+    scores_vocabulary=True,
 )

@@ -1,32 +1,83 @@
 """Reads, tokenizes and scores dialogues. Only the replies are learnt."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import CAUSAL_LM
 from ...data.batching.ragged import Ragged, TokenTable
-from ...data.corpus.interfaces import Encoded
-from ...data.sources.source import DataCounts, Source
+from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
+from ...data.corpus.run_sources import Split
+from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...metrics.text_metrics import likelihood_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.special_tokens import CHAT_TEMPLATE
-from ..base import Metrics, ModelNeeds, Processor, Record, Task, one_line
+from ..base import Evaluator, Processor, Record, Sample, Survey, Task, one_line, read_each
+from ..needs import EarlierModel, Metrics, ModelNeeds, Validation
 from . import SPEC
 from .generation import reply
-from .reader import TWO_EXCHANGES, Dialogue, encode_dialogue, end_of_turn_id, read_dialogues
+from .reader import Dialogue, read_dialogues
+
+
+class EncodedTurns(NamedTuple):
+    ids: list[int]
+    labels: list[int]  # the ids of the replies and their end tokens, and `IGNORE_INDEX` elsewhere
+
+
+_TWO_EXCHANGES = Dialogue([{"role": role, "content": "a"} for role in ("user", "assistant") * 2])
+
+
+def encode_dialogue(tokenizer: PreTrainedTokenizerBase, dialogue: Dialogue) -> list[EncodedTurns]:
+    """Encode a dialogue with the chat template, so that each reply follows the prompt that it would have in use.
+
+    Under most templates that gives one sequence. Qwen3's drops the `<think>` part of earlier replies, so there each
+    reply starts a new sequence, in which the earlier replies are not scored again.
+
+    A reply is found by its position and not by its tokens. So its end token is learnt even if that token also pads.
+    """
+    sequences: list[EncodedTurns] = []
+    encoded_text = ""
+    for turn, message in enumerate(dialogue.messages):
+        if message["role"] != "assistant" or turn == 0:
+            continue
+        prompt = tokenizer.apply_chat_template(
+            list(dialogue.messages[:turn]), tokenize=False, add_generation_prompt=True
+        )
+        with_reply = tokenizer.apply_chat_template(list(dialogue.messages[: turn + 1]), tokenize=False)
+        if not with_reply.startswith(prompt):
+            raise TercetError(
+                "This chat template does not write a reply after the prompt that asks for it, so the replies cannot "
+                "be found in its output. Pass a tokenizer with another template as --tokenizer_name."
+            )
+        if not sequences or not prompt.startswith(encoded_text):
+            sequences.append(EncodedTurns([], []))
+            encoded_text = ""
+        prompt_ids = tokenizer.encode(prompt[len(encoded_text) :], add_special_tokens=False, verbose=False)
+        reply_ids = tokenizer.encode(with_reply[len(prompt) :], add_special_tokens=False, verbose=False)
+        sequences[-1].ids.extend(prompt_ids + reply_ids)
+        sequences[-1].labels.extend([IGNORE_INDEX] * len(prompt_ids) + reply_ids)
+        encoded_text = with_reply
+    return sequences
+
+
+def end_of_turn_id(tokenizer: PreTrainedTokenizerBase) -> int:
+    """Return the token that closes a reply. In Qwen's base models it is not the tokenizer's end token."""
+    (exchange,) = encode_dialogue(tokenizer, Dialogue(_TWO_EXCHANGES.messages[:2]))
+    special_ids = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}
+    closing_ids = special_ids - {tokenizer.unk_token_id}
+    return next((label for label in reversed(exchange.labels) if label in closing_ids), tokenizer.eos_token_id)
 
 
 class NextTokenProcessor(Processor[Record]):
     """What dialogues and running text share."""
 
-    def before_training(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
+    def prepare_model(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
         """Make generation stop at the end token that is learnt, and a new model's also at the trained length.
 
         The stock pipeline would otherwise write 256 tokens.
@@ -36,64 +87,20 @@ class NextTokenProcessor(Processor[Record]):
             generation.max_length = self.max_length
         known = generation.eos_token_id
         end_ids = [known] if isinstance(known, int) else list(known or ())
-        if (end_id := self.end_id()) not in end_ids:
+        if (end_id := self._end_id()) not in end_ids:
             generation.eos_token_id = [end_id, *end_ids]
 
-    def end_id(self) -> int:
+    def _end_id(self) -> int:
         """Return the token that ends each training text."""
         return self.tokenizer.eos_token_id
-
-
-class ChatTask(Task[Dialogue]):
-    spec = replace(SPEC, validation_share=0.05)
-    record_type = Dialogue
-
-    def read(self, source: Source, targets: Source | None) -> Iterator[Dialogue]:
-        return read_dialogues(source)
-
-    def texts(self, record: Dialogue) -> Sequence[str]:
-        return [f"{message['role']}:\n{message['content']}" for message in record.messages] + ["assistant:\n"]
-
-    def user_texts(self, record: Dialogue) -> Sequence[str]:
-        return [message["content"] for message in record.messages]
-
-    def show(self, record: Dialogue) -> dict[str, Any]:
-        return {"messages": [{"role": message["role"], "content": message["content"]} for message in record.messages]}
-
-    def split_key(self, record: Dialogue, index: int) -> str:
-        return next((message["content"] for message in record.messages if message["role"] == "user"), "")
-
-    def describe(self, records: Sequence[Dialogue]) -> ModelNeeds:
-        return ModelNeeds(CAUSAL_LM, default_length=512)
-
-    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Dialogue]:
-        return ChatProcessor(self.options, _with_template(tokenizer), config, max_length)
-
-    def untrained_tokens(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]:
-        """Return the chat template's control tokens, if it closes a reply with another token than the model's end."""
-        tokenizer = _with_template(tokenizer)
-        known = tokenizer.eos_token_id if config.eos_token_id is None else config.eos_token_id
-        end_ids = {known} if isinstance(known, int) else set(known)
-        if end_of_turn_id(tokenizer) in end_ids:
-            return []
-        used = {token_id for sequence in encode_dialogue(tokenizer, TWO_EXCHANGES) for token_id in sequence.ids}
-        return sorted(used.intersection(tokenizer.added_tokens_decoder) - end_ids)
-
-
-def _with_template(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
-    if tokenizer.eos_token is None:
-        raise TercetError("This tokenizer has no end token, which a dialogue needs to close a turn.")
-    tokenizer = copy.copy(tokenizer)
-    tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
-    return tokenizer
 
 
 class ChatProcessor(NextTokenProcessor[Dialogue]):
     @cached_property
     def has_one_row_per_record(self) -> bool:  # type: ignore[override]
-        return len(encode_dialogue(self.tokenizer, TWO_EXCHANGES)) == 1
+        return len(encode_dialogue(self.tokenizer, _TWO_EXCHANGES)) == 1
 
-    def end_id(self) -> int:
+    def _end_id(self) -> int:
         return end_of_turn_id(self.tokenizer)
 
     def encode(self, records: Sequence[Dialogue], validation: bool = False) -> Encoded:
@@ -117,13 +124,71 @@ class ChatProcessor(NextTokenProcessor[Dialogue]):
                 targets.append(labels[1:][: self.max_length])
         return Encoded({"input_ids": Ragged.from_rows(inputs), "shift_labels": Ragged.from_rows(targets)}, counts)
 
-    def final_metrics(
-        self, model: PreTrainedModel, records: Sequence[Dialogue], table: TokenTable, loss: float
-    ) -> Metrics:
-        return likelihood_scores(loss)
 
-    def samples(self, model: PreTrainedModel, records: Sequence[Dialogue]) -> list[str]:
+class ChatEvaluator(Evaluator[ChatProcessor]):
+    """The output is the loss."""
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Dialogue], table: TokenTable) -> Validation:
+        metrics, _ = super().validate(model, records, table)
+        return Validation(metrics, (metrics["loss"],))
+
+    def score(self, records: Sequence[Dialogue], outputs: tuple[float]) -> Metrics:
+        return likelihood_scores(*outputs)
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Dialogue], traced: bool = False) -> list[Sample]:
         messages = records[0].messages
         first_reply = next(turn for turn in range(1, len(messages)) if messages[turn]["role"] == "assistant")
-        answer = reply(model, self.tokenizer, messages[:first_reply], 48)
-        return [f"{one_line(messages[first_reply - 1]['content'])} → {one_line(answer)}"]
+        answer = reply(model, self.processor.tokenizer, messages[:first_reply], 48)
+        return [Sample.of_line(f"{one_line(messages[first_reply - 1]['content'])} → {one_line(answer)}")]
+
+
+class ChatTask(Task[Dialogue]):
+    spec = replace(SPEC, validation_share=0.05)
+    record_type = Dialogue
+    processor = ChatProcessor
+    evaluator = ChatEvaluator
+
+    def read(self, split: Split) -> RecordPass:
+        return read_each(split, read_dialogues)
+
+    def texts(self, record: Dialogue) -> Sequence[str]:
+        return [f"{message['role']}:\n{message['content']}" for message in record.messages] + ["assistant:\n"]
+
+    def view(self, record: Dialogue) -> RecordView:
+        texts = [message["content"] for message in record.messages]
+        first_prompt = next((message["content"] for message in record.messages if message["role"] == "user"), "")
+        return RecordView(texts, first_prompt, tuple(texts))
+
+    def preview(self, survey: Survey) -> dict[str, Any]:
+        def show(record: Dialogue) -> dict[str, Any]:
+            return {"messages": [{"role": one["role"], "content": one["content"]} for one in record.messages]}
+
+        return survey.summary(show)
+
+    def describe(self, records: Sequence[Dialogue], earlier: EarlierModel | None = None) -> ModelNeeds:
+        return ModelNeeds(CAUSAL_LM, default_length=512, untrained_tokens=_untrained_tokens)
+
+    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Dialogue]:
+        return super().bind(_with_template(tokenizer), config, max_length)
+
+    def untrained_tokens(self, tokenizer: Any, config: Any) -> list[int]:  # OLD
+        return _untrained_tokens(tokenizer, config)  # OLD
+
+
+def _untrained_tokens(tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]:
+    """Return the chat template's control tokens, if it closes a reply with another token than the model's end."""
+    tokenizer = _with_template(tokenizer)
+    known = tokenizer.eos_token_id if config.eos_token_id is None else config.eos_token_id
+    end_ids = {known} if isinstance(known, int) else set(known)
+    if end_of_turn_id(tokenizer) in end_ids:
+        return []
+    used = {token_id for sequence in encode_dialogue(tokenizer, _TWO_EXCHANGES) for token_id in sequence.ids}
+    return sorted(used.intersection(tokenizer.added_tokens_decoder) - end_ids)
+
+
+def _with_template(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBase:
+    if tokenizer.eos_token is None:
+        raise TercetError("This tokenizer has no end token, which a dialogue needs to close a turn.")
+    tokenizer = copy.copy(tokenizer)
+    tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
+    return tokenizer

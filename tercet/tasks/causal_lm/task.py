@@ -1,53 +1,26 @@
 """Reads, tokenizes and scores running text for a GPT."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import CAUSAL_LM
-from ...data.batching.ragged import Ragged, TokenTable, encode_texts
-from ...data.corpus.interfaces import Encoded
-from ...data.corpus.run_sources import RunSources
+from ...data.batching.ragged import Ragged, TokenTable, encode_texts, token_lengths
+from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
+from ...data.corpus.run_sources import RunSources, Split
 from ...data.readers.running_text import Passage, read_passages
-from ...data.sources.source import DataCounts, Source
+from ...data.sources.source import DataCounts
 from ...metrics.text_metrics import likelihood_scores
 from ...options.groups import ModelOptions
-from ..base import Metrics, ModelNeeds, Processor, Task, one_line
+from ..base import Evaluator, Sample, Task, one_line, read_each
+from ..needs import EarlierModel, Metrics, ModelNeeds, Validation
 from . import SPEC, CausalLMOptions
 from .chat import ChatTask, NextTokenProcessor
 from .generation import continue_text
 from .reader import holds_dialogues
-
-
-class TextTask(Task[Passage]):
-    spec = SPEC
-    record_type = Passage
-
-    @classmethod
-    def from_data(cls, options: CausalLMOptions, sources: RunSources, model_options: ModelOptions) -> Task[Any]:
-        is_chat = options.dialogues
-        if is_chat is None and sources.first:
-            is_chat = holds_dialogues(sources.first[0])
-        return ChatTask(options) if is_chat else cls(options)
-
-    def read(self, source: Source, targets: Source | None) -> Iterator[Passage]:
-        return read_passages(source)
-
-    def texts(self, record: Passage) -> Sequence[str]:
-        return [record.text]
-
-    def split_key(self, record: Passage, index: int) -> str:
-        """Keep equal documents together. Passages are cut at arbitrary places, so equal ones mean nothing."""
-        return record.text if record.ends_document else str(index)
-
-    def describe(self, records: Sequence[Passage]) -> ModelNeeds:
-        return ModelNeeds(CAUSAL_LM, default_length=None)
-
-    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Passage]:
-        return TextProcessor(self.options, tokenizer, config, max_length)
 
 
 class TextProcessor(NextTokenProcessor[Passage]):
@@ -71,15 +44,46 @@ class TextProcessor(NextTokenProcessor[Passage]):
         targets = Ragged(tokens, cuts[:-1] + 1, cuts[1:] + 1)
         return Encoded({"input_ids": inputs, "shift_labels": targets}, DataCounts())
 
-    def final_metrics(
-        self, model: PreTrainedModel, records: Sequence[Passage], table: TokenTable, loss: float
-    ) -> Metrics:
-        targets = table["shift_labels"]
-        assert isinstance(targets, Ragged)
-        size_in_bytes = sum(len(record.text.encode()) for record in records)
-        return likelihood_scores(loss, int(targets.lengths.sum()), size_in_bytes)
 
-    def samples(self, model: PreTrainedModel, records: Sequence[Passage]) -> list[str]:
+class TextEvaluator(Evaluator[TextProcessor]):
+    """The outputs are the mean loss and the number of tokens."""
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Passage], table: TokenTable) -> Validation:
+        metrics, _ = super().validate(model, records, table)
+        return Validation(metrics, (metrics["loss"], int(token_lengths(table).sum())))
+
+    def score(self, records: Sequence[Passage], outputs: tuple[float, int]) -> Metrics:
+        return likelihood_scores(*outputs, size=sum(len(record.text.encode()) for record in records))
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Passage], traced: bool = False) -> list[Sample]:
         prompt = records[0].text.lstrip()[:20].rstrip()
         sampling = {"do_sample": True, "top_k": 20, "remove_invalid_values": True}  # a diverged model gives NaN
-        return [one_line(prompt + continue_text(model, self.tokenizer, prompt, 48, **sampling), 160)]
+        text = prompt + continue_text(model, self.processor.tokenizer, prompt, 48, **sampling)
+        return [Sample.of_line(one_line(text, 160))]
+
+
+class TextTask(Task[Passage]):
+    spec = SPEC
+    record_type = Passage
+    processor = TextProcessor
+    evaluator = TextEvaluator
+
+    @classmethod
+    def from_data(cls, options: CausalLMOptions, sources: RunSources, model: ModelOptions | TercetConfig) -> Task[Any]:
+        is_chat = options.dialogues
+        if is_chat is None and sources.first:
+            is_chat = holds_dialogues(sources.first[0])
+        return ChatTask(options) if is_chat else cls(options)
+
+    def read(self, split: Split) -> RecordPass:
+        return read_each(split, read_passages)
+
+    def texts(self, record: Passage) -> Sequence[str]:
+        return [record.text]
+
+    def view(self, record: Passage) -> RecordView:
+        """Keep equal documents together. Passages are cut at arbitrary places, so equal ones mean nothing."""
+        return RecordView([record.text], record.text if record.ends_document else None, record.text)
+
+    def describe(self, records: Sequence[Passage], earlier: EarlierModel | None = None) -> ModelNeeds:
+        return ModelNeeds(CAUSAL_LM, default_length=None)

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL
 from ...options.fields import option
 from ...options.groups import MIN_SEQ_LENGTH, HoldOutOptions
-from ..spec import TaskSpec
-
-FROZEN, HEAD_FIRST, FINE_TUNE = "frozen", "head_first", "fine_tune"
+from ..spec import FINE_TUNE, FROZEN, HEAD_FIRST, TaskSpec
 
 
 @dataclass(frozen=True)
@@ -55,4 +53,5 @@ SPEC = TaskSpec(
         "teacher_examples",
         "unlabelled_file",
     ),
+    tunes_encoder=True,
 )

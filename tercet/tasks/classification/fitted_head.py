@@ -1,20 +1,24 @@
 """Fits a linear head to the vectors of a frozen encoder, and cross-validates it."""
 
-import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from transformers import PreTrainedModel
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, SINGLE_LABEL, problem_type_of
+from ..base import rank
+from ..batches import validation_batches
+from ..needs import Fitted
+from .evaluator import FOLDS, ClassificationEvaluator, assign_folds
 from .reader import Labelled
 
-LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
-FOLDS = 5
+_GROWN_FILE_SHARE = 0.75  # data with this share of an earlier model's rows may be those rows again
 _PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5)  # of the squared weights, against the loss summed over all examples
 _STRONG_PENALTIES = _PENALTIES[:2]  # the folds cannot show how much a weaker one forgets of a label that they lack
 _BIAS_PENALTY = 100.0  # of a correction, so that a few rows do not decide how common each label is
@@ -37,12 +41,51 @@ class EarlierHead(NamedTuple):
     may_know_rows: bool  # whether it may have been fitted to the same rows. Its scores on them would flatter it.
 
 
-def assign_folds(records: Sequence[Labelled]) -> np.ndarray:
-    """Deal the texts of each label into the folds in turn. Equal texts stay together."""
-    labels = {record.texts[0]: str(record.label) for record in records}
-    order = sorted(labels, key=lambda text: (labels[text], zlib.crc32(text.encode(errors="replace"))))
-    folds = {text: index % FOLDS for index, text in enumerate(order)}
-    return np.array([folds[record.texts[0]] for record in records])
+@dataclass(frozen=True)
+class LinearHeadFitter:
+    """The classifier's `HeadFitter`."""
+
+    takes_steps: bool
+    earlier_examples: int | None  # that the model's head was trained on. None if the head is new.
+
+    def vectors(
+        self, evaluator: ClassificationEvaluator, model: PreTrainedModel, records: Sequence[Labelled]
+    ) -> Tensor:
+        vectors = torch.empty(len(records), model.config.hidden_size)
+        for rows, batch in validation_batches(evaluator.processor, model, evaluator.processor.encode(records).table):
+            del batch["labels"]
+            vectors[rows] = model.pre_classifier(model.head_transform(model.model(**batch).pooler_output)).float().cpu()
+        return vectors
+
+    def fit(
+        self,
+        evaluator: ClassificationEvaluator,
+        model: PreTrainedModel,
+        records: Sequence[Labelled],
+        vectors: Tensor,
+        validation: tuple[Sequence[Labelled], Tensor] | None,
+        examples: int,
+    ) -> Fitted:
+        """Fit the head. A run without steps keeps the earlier head if that validates at least as well."""
+        earlier = None
+        if self.earlier_examples is not None:
+            old_head = LinearHead(model.classifier.weight.detach().cpu(), model.classifier.bias.detach().cpu())
+            earlier = EarlierHead(old_head, may_know_rows=examples >= _GROWN_FILE_SHARE * self.earlier_examples)
+        targets = torch.from_numpy(evaluator.processor.targets(records))
+        with torch.autocast(model.device.type, enabled=False):
+            head, logits = fit_head(vectors, targets, assign_folds(records), model.config, earlier)
+        if validation:
+            records, vectors = validation
+            logits = head.logits(vectors)
+        fitted = evaluator.validate_logits(records, logits)
+        start = None
+        if earlier and not self.takes_steps and (validation or not earlier.may_know_rows):
+            start = evaluator.validate_logits(records, earlier.head.logits(vectors))
+            if rank(evaluator, start.metrics) >= rank(evaluator, fitted.metrics):
+                return Fitted(start, start)
+        model.classifier.load_state_dict(head._asdict())
+        torch.clear_autocast_cache()
+        return Fitted(fitted, start)
 
 
 def fit_head(

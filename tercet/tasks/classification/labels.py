@@ -62,6 +62,12 @@ def label_key(name: str) -> str:
     return re.sub(r"^(-?\d+)\.0+$", r"\1", "".join(plain.split()))
 
 
+@lru_cache(maxsize=2**16)
+def stratum_of(label: Label) -> str | None:
+    """Return the class that a label names. A list of labels and a number with a fraction name none."""
+    return label_key(label) if isinstance(label, str) and not (as_number(label) or 0) % 1 else None
+
+
 def merge_spellings(counts: Counter[str]) -> dict[str, str]:
     """Return the name for each spelling: the most common spelling of its label, or of a number the shortest."""
     names: dict[str, str] = {}

@@ -1,6 +1,7 @@
 """Predicts labels or numbers for texts."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -9,14 +10,45 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, problem_type_of
-from ...data.sources.source import DataCounts
+from ...configuration.saved_facts import SavedFacts
+from ...data.readers.inputs import Inputs, read_text_inputs
+from ...data.sources.source import DataCounts, Source
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import overlapping_windows
-
-LONG_TEXTS_FIELD = "tercet_long_texts"  # in config.json
+from ..base import Predictions, Predictor, Processor, Result
 
 Features = dict[str, list[int]]
+
+
+@dataclass(frozen=True)
+class ClassifierFacts(SavedFacts):
+    """A classifier that tercet did not train has neither of these."""
+
+    text_pairs: bool | None = None
+    tercet_long_texts: str | None = None  # the value of --long_texts in training
+
+
+class ClassificationPredictor(Predictor[Processor[Any]]):
+    def __init__(self, processor: Processor[Any]) -> None:
+        super().__init__(processor)
+        self.pairs = ClassifierFacts.read(processor.config).text_pairs
+        self.texts_per_input = 2 if self.pairs else 1
+        fields = result_of(torch.zeros(processor.config.num_labels), processor.config).items()
+        self.empty_result = {name: type(value)() if isinstance(value, list | dict) else None for name, value in fields}
+
+    def read_inputs(self, source: Source) -> Inputs:
+        return read_text_inputs(source, self.pairs)
+
+    def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
+        logits, counts = logits_of_texts(self.processor, model, inputs, batch_size)
+        return Predictions([result_of(row, model.config) for row in logits], counts)
+
+    def columns(self, result: Result) -> Result:
+        """Of the scores for all labels, keep only those of the chosen labels."""
+        if "labels" in result:
+            return {"labels": result["labels"], "scores": [result["scores"][label] for label in result["labels"]]}
+        return {name: value for name, value in result.items() if name != "scores"}
 
 
 def encode_for_classifier(
@@ -56,16 +88,20 @@ def _windows(encoded: Features, length: int) -> list[Features]:
 
 
 @torch.no_grad()
-def mean_logits(model: PreTrainedModel, features: Sequence[list[Features]], batch_size: int, pad_id: int) -> Tensor:
-    """Return the logits of each input, averaged over its windows: (inputs, labels)."""
+def logits_of_texts(
+    processor: Processor[Any], model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int = 16
+) -> tuple[Tensor, DataCounts]:
+    """Return the logits (inputs, labels), each averaged over the input's windows, and the count of the cut inputs."""
+    features, counts = encode_for_classifier(processor.tokenizer, model.config, inputs, processor.options.long_texts)
     windows = [window for own in features for window in own]
     logits = torch.empty(len(windows), model.config.num_labels)
-    for rows, batch in batches_by_length(windows, batch_size, pad_id, model.device):
+    for rows, batch in batches_by_length(windows, batch_size, processor.tokenizer.pad_token_id or 0, model.device):
         logits[list(rows)] = model(**batch).logits.float().cpu()
-    return torch.stack([own.mean(0) for own in logits.split(list(map(len, features)))])
+    return torch.stack([own.mean(0) for own in logits.split(list(map(len, features)))]), counts
 
 
-def result_of(logits: Tensor, config: TercetConfig) -> dict[str, Any]:
+def result_of(logits: Tensor, config: TercetConfig) -> Result:
+    """Return the result for one input. Its first field is the prediction itself."""
     problem_type = problem_type_of(config)
     if problem_type == REGRESSION:
         return {"score": logits.squeeze().tolist()}

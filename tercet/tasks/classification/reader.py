@@ -1,9 +1,4 @@
-"""Reads texts with labels, for classification and regression.
-
-Finds the columns of the texts and of the labels: one column of labels, or a column of 0 and 1 for each label.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Reads texts with their labels, from one column of labels or from a column of 0 and 1 for each label."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -17,4 +17,5 @@ SPEC = TaskSpec(
     excluded_options=("fsdp", "pipeline_stages", "label_smoothing_factor"),
     validation_share=0.1,
     scores_start=True,
+    tunes_encoder=True,
 )

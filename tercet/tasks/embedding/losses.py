@@ -1,26 +1,22 @@
-"""Makes matching pairs, anew in each epoch, of data that has only one text in a row.
+"""Computes the two losses of an embedding model. Both compare the examples of a batch by the cosines of vectors.
 
-An embedding table has the token ids of all texts of an example, joined, in `input_ids`. `lengths` and `keys` are
-(examples, texts). Texts with the same key mean the same. Scored pairs also have `scores`. If the pooling leaves
-out the prompts, `unpooled` (examples, texts) has their lengths.
-
-Computes the two losses of an embedding model. Both compare the examples of a batch by the cosines of vectors.
-
-Packs texts of different lengths into the rows of a batch, several to a row.
-
-A contrastive batch is a random sample. With one text to a row, more than half of it would be padding.
-
-MERGED: rewrite this docstring as one idea.
+Such a batch is a random sample. With one text to a row, more than half of it would be padding, so texts share rows.
 """
+
+import math
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ...data.batching.ragged import Ragged, TokenTable
+from ...data.batching.ragged import Ragged
 from ..batch_loss import Features
 from .vectors import pool_sentences
+
+_SCALE = 20.0  # turns cosines into logits: a temperature of 0.05
+_MIN_BATCH_EXAMPLES = 4  # a batch of one example would teach nothing
 
 
 def pack(texts: Ragged, pad_id: int, share_rows: bool) -> dict[str, np.ndarray]:
@@ -62,9 +58,9 @@ def _first_fit(lengths: np.ndarray, width: int) -> np.ndarray:
     return starts
 
 
-def can_share_rows(config: object) -> bool:
+def can_share_rows(config: Any) -> bool:
     """Return whether a model can keep the texts of one row apart. Only full attention takes such a mask."""
-    return getattr(config, "attention_pattern", None) == "full"
+    return config.attention_pattern == "full"
 
 
 def embed_packed(encoder: nn.Module, packed: dict[str, Tensor]) -> Tensor:
@@ -77,9 +73,6 @@ def embed_packed(encoder: nn.Module, packed: dict[str, Tensor]) -> Tensor:
     places = packed["places"]
     tokens = output.last_hidden_state.flatten(0, 1).index_select(0, places.flatten().clamp(min=0))
     return pool_sentences(tokens.unflatten(0, places.shape), places >= 0, encoder.config, packed.get("unpooled"))
-
-
-_SCALE = 20.0  # turns cosines into logits: a temperature of 0.05
 
 
 def cosent_loss(vectors: Tensor, scores: Tensor) -> Tensor:
@@ -123,6 +116,11 @@ def _pick_own(cosines: Tensor, is_match: Tensor) -> Tensor:
 class EmbeddingLoss:
     """Applies CoSENT to a batch that has scores, and in-batch negatives to any other."""
 
+    def plan_batches(self, lengths: np.ndarray, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
+        """Deal the examples into batches at random. A batch has `batch_tokens` on average."""
+        count = min(math.ceil(lengths.sum() / batch_tokens), len(lengths) // _MIN_BATCH_EXAMPLES)
+        return np.array_split(generator.permutation(len(lengths)), max(1, count))
+
     def features(self, model: nn.Module, micro_batch: dict[str, Tensor]) -> Features:
         keys = micro_batch["keys"]
         vectors = embed_packed(model, micro_batch).unflatten(0, keys.shape)
@@ -132,52 +130,3 @@ class EmbeddingLoss:
         if "scores" in features:
             return cosent_loss(features["vectors"], features["scores"])
         return in_batch_loss(features["vectors"], features["keys"])
-
-
-_SHORTEST_CROP = 0.5  # as a share of the text
-
-
-def texts_of(table: TokenTable, rows: np.ndarray | None = None) -> Ragged:
-    """Return the texts of the examples, each as a row of its own."""
-    joined = table["input_ids"]
-    assert isinstance(joined, Ragged)
-    chosen = slice(None) if rows is None else rows
-    lengths = np.asarray(table["lengths"])[chosen]
-    ends = joined.starts[chosen, None] + lengths.cumsum(1)
-    return Ragged(joined.values, (ends - lengths).flatten(), ends.flatten())
-
-
-def pair_by_label(table: TokenTable, generator: np.random.Generator) -> TokenTable:
-    """Pair each text with a random other text of its label. The only text of a label is paired with itself."""
-    keys = np.asarray(table["keys"])[:, 0]
-    order = np.lexsort((generator.random(len(keys)), keys))
-    first = np.searchsorted(keys[order], keys[order], "left")
-    last = np.searchsorted(keys[order], keys[order], "right") - 1
-    places = np.arange(len(keys))
-    partners = np.empty_like(order)
-    partners[order] = order[np.where(places == last, first, places + 1)]  # each label's texts form a ring
-    texts = texts_of(table).select(np.stack([places, partners], axis=1).flatten())
-    return _table_of_pairs(texts.flat(), texts.lengths, table)
-
-
-def pair_by_cropping(table: TokenTable, before: int, after: int, generator: np.random.Generator) -> TokenTable:
-    """Pair two random stretches of each text, as Contriever does (Izacard et al. 2022).
-
-    Each stretch keeps the `before` first and the `after` last tokens, which are the prompt and the special tokens.
-    """
-    texts = texts_of(table).select(np.arange(len(table["keys"])).repeat(2))
-    available = (texts.lengths - before - after).clip(min=0)
-    kept = np.ceil(available * generator.uniform(_SHORTEST_CROP, 1, len(texts))).astype(np.int64)
-    crop_starts = texts.starts + before + generator.integers(available - kept + 1)
-    starts = np.stack([texts.starts, crop_starts, texts.ends - after], axis=1)
-    ends = np.stack([texts.starts + before, crop_starts + kept, texts.ends], axis=1)
-    return _table_of_pairs(Ragged(texts.values, starts.flatten(), ends.flatten()).flat(), before + kept + after, table)
-
-
-def _table_of_pairs(ids: np.ndarray, text_lengths: np.ndarray, singles: TokenTable) -> TokenTable:
-    """Make the table of the pairs. Both texts of a pair have the key and the prompt of their row in `singles`."""
-    lengths = text_lengths.reshape(-1, 2)
-    shared: TokenTable = {
-        name: np.asarray(singles[name]).repeat(2, 1) for name in ("keys", "unpooled") if name in singles
-    }
-    return {"input_ids": Ragged.from_lengths(ids, lengths.sum(1)), "lengths": lengths, **shared}

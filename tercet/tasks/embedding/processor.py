@@ -1,47 +1,40 @@
-"""Tokenizes, batches and scores the examples of an embedding model."""
+"""Tokenizes the examples of an embedding model, and makes new pairs in each epoch if a row has only one text.
+
+The table has the token ids of all texts of an example, joined, in `input_ids`. `lengths` and `keys` are
+(examples, texts). Texts with the same key mean the same. Scored pairs also have `scores`. If the pooling leaves
+out the prompts, `unpooled` (examples, texts) has their lengths.
+"""
 
 import hashlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from statistics import fmean
 from typing import Any
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 from transformers import PreTrainedModel
 
-from ...data.batching.ragged import Ragged, TokenTable, token_lengths
+from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
 from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...metrics.label_metrics import correlation_scores
 from ...utils.iteration import chunks
-from ...utils.logging import logger
-from ..base import Metrics, Processor, one_line
-from .losses import EmbeddingLoss, can_share_rows, pack, pair_by_cropping, pair_by_label, texts_of
+from ..base import Processor
+from .losses import EmbeddingLoss, can_share_rows, pack
 from .reader import Example
-from .scoring import score_tfidf, score_vectors
-from .vectors import Prompt, Use, embed_ids, tokenize
+from .vectors import Prompt, Use, tokenize
 
-_MIN_BATCH_EXAMPLES = 4  # the losses compare examples, so a batch of one would teach nothing
-_VALIDATION_BATCH_EXAMPLES = 128
 _MAX_CHECKED_PAIRS = 5000
 _CLEAR_CORRELATION = 0.2
-_LOSS = EmbeddingLoss()
+_SHORTEST_CROP = 0.5  # as a share of the text
 
 
-@dataclass(frozen=True)
 class EmbeddingProcessor(Processor[Example]):
-    batch_loss = _LOSS
-
-    # Batches
+    batch_loss = EmbeddingLoss()
 
     def encode(self, records: Sequence[Example], validation: bool = False) -> Encoded:
         first = records[0]
-        records = _with_plain_text_as_pairs(records) if validation else records
+        records = with_plain_text_as_pairs(records) if validation else records
         prompts = self._prompts(first, len(records[0].texts))
         texts = [prompt.text + text for record in records for prompt, text in zip(prompts, record.texts, strict=True)]
         ids, counts = tokenize(self.tokenizer, self.config, texts, self.max_length)
@@ -83,86 +76,24 @@ class EmbeddingProcessor(Processor[Example]):
         prompt = self._prompt("any")
         return Encoded(pair_by_cropping(stored, prompt.before, prompt.after, generator), DataCounts())
 
-    def plan_epoch(self, table: TokenTable, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
-        """Deal the examples into batches at random. A batch has `batch_tokens` on average."""
-        lengths = token_lengths(table)
-        count = min(math.ceil(lengths.sum() / batch_tokens), len(lengths) // _MIN_BATCH_EXAMPLES)
-        return np.array_split(generator.permutation(len(lengths)), max(1, count))
-
     def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         packed = pack(texts_of(table, rows), self.tokenizer.pad_token_id or 0, can_share_rows(self.config))
         if "unpooled" in table:
             packed["unpooled"] = np.asarray(table["unpooled"])[rows].flatten()
         return packed | {name: np.asarray(table[name])[rows] for name in ("keys", "scores") if name in table}
 
-    def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {}
-
-    def before_training(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
+    def prepare_model(self, model: PreTrainedModel, table: TokenTable, pretrained: bool) -> None:
         """Check the scores. Give the model mean pooling and vectors of length 1, unless it has a pooling already."""
         if "scores" in table:
             _check_direction(table)
         if model.config.sentence_pooling is None:
             model.config.update({"sentence_pooling": "mean", "sentence_normalize": True})
 
-    # Scoring
-
-    def evaluate(self, model: PreTrainedModel, records: Sequence[Example], table: TokenTable) -> Metrics:
-        features: dict[str, Tensor] = {name: torch.tensor(table[name]) for name in ("keys", "scores") if name in table}
-        vectors = features["vectors"] = _embed_once(model, table).unflatten(0, features["keys"].shape)
-        count = math.ceil(len(vectors) / _VALIDATION_BATCH_EXAMPLES)
-        batches = ({name: rows[first::count] for name, rows in features.items()} for first in range(count))
-        loss = fmean(_LOSS.loss(batch).item() for batch in batches)
-        examples = _with_plain_text_as_pairs(records)
-        own_vectors = vectors[:, : len(examples[0].texts)].flatten(0, 1)  # without the partners of labelled texts
-        return {"loss": loss} | score_vectors(examples, F.normalize(own_vectors, dim=-1).numpy())
-
-    def final_metrics(
-        self, model: PreTrainedModel, records: Sequence[Example], table: TokenTable, loss: float
-    ) -> Metrics:
-        baseline = score_tfidf(_with_plain_text_as_pairs(records))
-        if not baseline:
-            logger.warning("No two validation texts have the same label, so there is no recall. Give more of them.")
-        return {"baselines": {"tfidf": baseline}}
-
-    def samples(self, model: PreTrainedModel, records: Sequence[Example]) -> list[str]:
-        """Show the cosine of each record's first two texts, and its score if it has one."""
-        lines = []
-        for record in records:
-            if len(record.texts) > 1:
-                first, second = _embed_once(model, self.encode([record]).table)[:2]
-                cosine = F.cosine_similarity(first, second, dim=0).item()
-                line = f"{one_line(record.texts[0], 40)} | {one_line(record.texts[1], 40)} → {cosine:.2f}"
-                lines.append(line if record.score is None else f"{line} (scored {record.score:g})")
-        return lines
-
 
 def _key(text: str) -> int:
     """Hash a text or a label to 64 bits, in the same way in every process. Case and spacing do not count."""
     digest = hashlib.blake2b(" ".join(text.casefold().split()).encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, signed=True)
-
-
-def _with_plain_text_as_pairs(records: Sequence[Example]) -> Sequence[Example]:
-    """Make plain text into pairs that can be scored: the first two thirds of a text should find its last two thirds."""
-    if len(records[0].texts) > 1 or records[0].label is not None:
-        return records
-    pairs = []
-    for record in records:
-        pieces, joint = (words, " ") if len(words := record.texts[0].split()) >= 6 else (list(record.texts[0]), "")
-        kept = math.ceil(len(pieces) * 2 / 3)
-        pairs.append(record._replace(texts=(joint.join(pieces[:kept]), joint.join(pieces[-kept:]))))
-    return pairs
-
-
-def _embed_once(model: PreTrainedModel, table: TokenTable) -> Tensor:
-    """Embed the texts of a table, and a text that occurs several times only once."""
-    texts = texts_of(table)
-    first_rows: dict[bytes, int] = {}
-    firsts = [first_rows.setdefault(texts[row].tobytes(), row) for row in range(len(texts))]
-    different, inverse = np.unique(firsts, return_inverse=True)
-    unpooled = np.asarray(table["unpooled"]).flatten()[different] if "unpooled" in table else 0
-    return embed_ids(model, texts.select(different), unpooled=unpooled)[inverse]
 
 
 def _check_direction(table: TokenTable) -> None:
@@ -180,3 +111,61 @@ def _check_direction(table: TokenTable) -> None:
             "mean more similar. If the scores are distances or ranks, put a minus sign before each. If they are right, "
             "give the data as triplets: a text, its match, and a text that does not match."
         )
+
+
+def with_plain_text_as_pairs(records: Sequence[Example]) -> Sequence[Example]:
+    """Make plain text into pairs that can be scored: the first two thirds of a text should find its last two thirds."""
+    if len(records[0].texts) > 1 or records[0].label is not None:
+        return records
+    pairs = []
+    for record in records:
+        pieces, joint = (words, " ") if len(words := record.texts[0].split()) >= 6 else (list(record.texts[0]), "")
+        kept = math.ceil(len(pieces) * 2 / 3)
+        pairs.append(record._replace(texts=(joint.join(pieces[:kept]), joint.join(pieces[-kept:]))))
+    return pairs
+
+
+def texts_of(table: TokenTable, rows: np.ndarray | None = None) -> Ragged:
+    """Return the texts of the examples, each as a row of its own."""
+    joined = table["input_ids"]
+    assert isinstance(joined, Ragged)
+    chosen = slice(None) if rows is None else rows
+    lengths = np.asarray(table["lengths"])[chosen]
+    ends = joined.starts[chosen, None] + lengths.cumsum(1)
+    return Ragged(joined.values, (ends - lengths).flatten(), ends.flatten())
+
+
+def pair_by_label(table: TokenTable, generator: np.random.Generator) -> TokenTable:
+    """Pair each text with a random other text of its label. The only text of a label is paired with itself."""
+    keys = np.asarray(table["keys"])[:, 0]
+    order = np.lexsort((generator.random(len(keys)), keys))
+    first = np.searchsorted(keys[order], keys[order], "left")
+    last = np.searchsorted(keys[order], keys[order], "right") - 1
+    places = np.arange(len(keys))
+    partners = np.empty_like(order)
+    partners[order] = order[np.where(places == last, first, places + 1)]  # each label's texts form a ring
+    texts = texts_of(table).select(np.stack([places, partners], axis=1).flatten())
+    return _table_of_pairs(texts.flat(), texts.lengths, table)
+
+
+def pair_by_cropping(table: TokenTable, before: int, after: int, generator: np.random.Generator) -> TokenTable:
+    """Pair two random stretches of each text, as Contriever does (Izacard et al. 2022).
+
+    Each stretch keeps the `before` first and the `after` last tokens, which are the prompt and the special tokens.
+    """
+    texts = texts_of(table).select(np.arange(len(table["keys"])).repeat(2))
+    available = (texts.lengths - before - after).clip(min=0)
+    kept = np.ceil(available * generator.uniform(_SHORTEST_CROP, 1, len(texts))).astype(np.int64)
+    crop_starts = texts.starts + before + generator.integers(available - kept + 1)
+    starts = np.stack([texts.starts, crop_starts, texts.ends - after], axis=1)
+    ends = np.stack([texts.starts + before, crop_starts + kept, texts.ends], axis=1)
+    return _table_of_pairs(Ragged(texts.values, starts.flatten(), ends.flatten()).flat(), before + kept + after, table)
+
+
+def _table_of_pairs(ids: np.ndarray, text_lengths: np.ndarray, singles: TokenTable) -> TokenTable:
+    """Make the table of the pairs. Both texts of a pair have the key and the prompt of their row in `singles`."""
+    lengths = text_lengths.reshape(-1, 2)
+    shared: TokenTable = {
+        name: np.asarray(singles[name]).repeat(2, 1) for name in ("keys", "unpooled") if name in singles
+    }
+    return {"input_ids": Ragged.from_lengths(ids, lengths.sum(1)), "lengths": lengths, **shared}

@@ -1,9 +1,4 @@
-"""Reads scored pairs, matching pairs, triplets, labelled texts or plain text.
-
-Finds the columns of an embedding model's data. What they hold decides which kind of data it is.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Reads scored pairs, matching pairs, triplets, labelled texts or plain text. The columns show which it is."""
 
 import re
 from collections.abc import Iterator

@@ -1,20 +1,21 @@
 """Reads the examples of an embedding model, and checks that they can teach it something."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
-from ...data.corpus.interfaces import RecordPass
+from ...data.corpus.interfaces import RecordPass, RecordView
 from ...data.corpus.run_sources import Split
 from ...data.corpus.scan import CorpusScan
-from ...data.sources.source import Source
 from ...errors import TercetError
+from ...options.fields import without_none
 from ...utils.logging import logger
-from ..base import ModelNeeds, Processor, Task
-from ..public_models import EMBEDDERS, FOR_SIMILARITY, FOR_VECTORS, Start, starts_for_tuning
+from ..base import Processor, Survey, Task, read_each
+from ..needs import EarlierModel, ModelNeeds, Tuning
 from . import ENCODER, SPEC
+from .evaluator import EmbeddingEvaluator
 from .processor import EmbeddingProcessor
 from .reader import Example, read_examples
 from .vectors import check_can_embed
@@ -23,33 +24,27 @@ from .vectors import check_can_embed
 class EmbeddingTask(Task[Example]):
     spec = SPEC
     record_type = Example
+    processor = EmbeddingProcessor
+    evaluator = EmbeddingEvaluator
 
-    def read(self, source: Source, targets: Source | None) -> Iterator[Example]:
-        return read_examples(source)
-
-    def read_split(self, split: Split) -> RecordPass:
-        records, counts = super().read_split(split)
+    def read(self, split: Split) -> RecordPass:
+        records, counts = read_each(split, read_examples)
         return RecordPass(_of_one_kind(records), counts)
 
     def texts(self, record: Example) -> Sequence[str]:
         return record.texts
 
-    def show(self, record: Example) -> dict[str, Any]:
-        shown = {"texts": list(record.texts), "score": record.score, "label": record.label}
-        return {name: value for name, value in shown.items() if value is not None}
+    def view(self, record: Example) -> RecordView:
+        labels = () if record.label is None else [record.label]
+        return RecordView(record.texts, record.group or record.texts[0], record.texts, labels)
 
-    def label_names(self, record: Example) -> Iterable[str]:
-        return () if record.label is None else [record.label]
+    def preview(self, survey: Survey) -> dict[str, Any]:
+        return survey.summary(lambda one: without_none({"texts": [*one.texts], "score": one.score, "label": one.label}))
 
-    def split_key(self, record: Example, index: int) -> str:
-        return record.group or record.texts[0]
+    def tuning(self, scan: CorpusScan) -> Tuning:
+        return Tuning("vectors" if scan.sample[0].score is None else "similarity", enough_layers=6)
 
-    def choose_starts(self, scan: CorpusScan, language: str | None, flops: float, must_take_steps: bool) -> list[Start]:
-        table = FOR_VECTORS if scan.sample[0].score is None else FOR_SIMILARITY
-        tokens = self.estimate_tokens(scan, 512)
-        return starts_for_tuning(language, tokens, flops, enough_layers=6, table=table, kept_whole=EMBEDDERS)
-
-    def describe(self, records: Sequence[Example]) -> ModelNeeds:
+    def describe(self, records: Sequence[Example], earlier: EarlierModel | None = None) -> ModelNeeds:
         first = records[0]
         if first.score is not None and len({record.score for record in records}) == 1:
             raise TercetError(
@@ -63,7 +58,7 @@ class EmbeddingTask(Task[Example]):
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Example]:
         check_can_embed(config)
-        return EmbeddingProcessor(self.options, tokenizer, config, max_length)
+        return super().bind(tokenizer, config, max_length)
 
 
 def _of_one_kind(records: Iterator[Example]) -> Iterator[Example]:

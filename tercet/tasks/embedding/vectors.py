@@ -1,9 +1,4 @@
-"""Turns texts into vectors with any encoder, as sentence-transformers does.
-
-Finds the prompt that an embedding model expects before a text, such as "query: " before a question.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Turns texts into vectors with any encoder, as sentence-transformers does, with the model's prompts and pooling."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

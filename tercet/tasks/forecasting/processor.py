@@ -1,20 +1,12 @@
-"""Cuts a series into windows, fits the forecaster's ridge heads, and scores and makes forecasts.
+"""Cuts a series into windows, and scores and makes forecasts."""
 
-Fits a ridge regression from sums of products, so that the examples need not be held in memory.
-
-MERGED: rewrite this docstring as one idea.
-"""
-
-import math
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from ...data.batching.ragged import Ragged, TokenTable
@@ -22,50 +14,10 @@ from ...data.corpus.interfaces import Encoded
 from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
 from ...modeling.models.forecast import carried_forward
-from ..base import Metrics, Processor
+from ..base import Evaluator, Processor, Result
+from ..batches import validation_batches
+from ..needs import Metrics
 from .reader import read_series
-
-PENALTIES = tuple(10.0**power for power in range(-4, 5))  # on the mean squared error
-
-
-@dataclass
-class Moments:
-    """The means of xxᵀ and xyᵀ, where x ends with a 1 for the intercept."""
-
-    xx: Tensor
-    xy: Tensor
-
-    @classmethod
-    def of(cls, batches: Iterable[tuple[Tensor, Tensor]]) -> Self:
-        """Compute the means over batches of inputs (rows, inputs) and targets (rows, outputs)."""
-        xx = xy = torch.zeros(())
-        rows = 0
-        for inputs, targets in batches:
-            x = F.pad(inputs.cpu().double(), (0, 1), value=1)
-            xx = xx + x.T @ x
-            xy = xy + x.T @ targets.cpu().double()
-            rows += len(x)
-        return cls(xx / max(1, rows), xy / max(1, rows))
-
-    def solve(self, penalties: Tensor) -> Tensor:
-        """Return the weights (inputs + 1, outputs). An infinite penalty drops its input. The intercept has none."""
-        penalties = F.pad(penalties.double(), (0, 1), value=1e-12)
-        used = penalties.isfinite()
-        weights = torch.zeros_like(self.xy)
-        weights[used] = torch.linalg.solve(self.xx[used][:, used] + penalties[used].diag(), self.xy[used])
-        return weights
-
-    def error(self, weights: Tensor) -> float:
-        """Return the mean squared error, without the term that does not depend on the weights."""
-        return (weights * (self.xx @ weights - 2 * self.xy)).sum().item()
-
-
-def fit_ridge(layer: nn.Linear, training: Moments, validation: Moments, choices: Iterable[Tensor]) -> None:
-    """Solve for each choice of penalties, and put the solution with the least validation error into `layer`."""
-    best = min(map(training.solve, choices), key=validation.error).to(layer.weight)
-    layer.weight.data = best[: layer.in_features].T.contiguous()
-    layer.bias.data = best[-1].clone()
-
 
 _OUTPUTS = ("prediction", "level", "from_lags", "from_features")  # the first is the sum of the others
 
@@ -98,50 +50,35 @@ class ForecastProcessor(Processor[Point]):
         windows = past.values[past.starts[rows, None] + np.arange(length + self.config.horizon)]
         return {"past_values": windows[:, :length], "future_values": windows[:, length:]}
 
-    def count_targets(self, batch: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {"future_values": (~batch["future_values"].isnan()).sum()}
 
-    def after_training(self, model: PreTrainedModel, training: TokenTable, validation: TokenTable) -> None:
-        """Fit both ridge heads. Lags and features have a penalty each, and an infinite one leaves the features out."""
+class ForecastEvaluator(Evaluator[ForecastProcessor]):
+    final_passes = 2
+    can_sample = False  # the records are one series
 
-        def examples(table: TokenTable) -> Iterator[tuple[Tensor, Tensor]]:
-            for _, batch in self.batches(model, table):
-                regressors = model.regressors(batch["past_values"])
-                targets = regressors.normalized(batch["future_values"])
-                complete = ~targets.isnan().any(-1)
-                yield torch.cat([regressors.lags, regressors.features], dim=-1)[complete], targets[complete]
-
-        def penalties(for_features: Sequence[float]) -> Iterator[Tensor]:
-            sizes = torch.tensor([self.config.context_length, 2 * self.config.hidden_size])
-            return (torch.tensor(pair).repeat_interleave(sizes) for pair in product(PENALTIES, for_features))
-
-        training_moments = Moments.of(examples(training))
-        if not training_moments.xx.any():
-            raise TercetError(f"No {self.config.horizon} values in a row are without a gap. Lower --horizon.")
-        validation_moments = Moments.of(examples(validation))
-        if not validation_moments.xx.any():
-            validation_moments = training_moments
-        fit_ridge(model.head, training_moments, validation_moments, penalties([*PENALTIES, math.inf]))
-        fit_ridge(model.lags_head, training_moments, validation_moments, penalties([math.inf]))
-
-    def final_metrics(
-        self, model: PreTrainedModel, records: Sequence[Point], table: TokenTable, loss: float
-    ) -> Metrics:
-        """Score the model and two baselines over every window, step and channel, in the units of the series."""
-        season = self.config.season
+    def outputs(self, model: PreTrainedModel, records: Sequence[Point], table: TokenTable) -> Tensor:
+        """Return the errors of the model, its ridge head and the last season: (3, windows, steps, channels)."""
+        season = model.config.season
         errors = []
-        for _, batch in self.batches(model, table):
+        for _, batch in validation_batches(self.processor, model, table):
             output = model(batch["past_values"])
             last_season = carried_forward(batch["past_values"].mT).mT[:, -season:]
-            naive = last_season[:, torch.arange(self.config.horizon) % season]
+            naive = last_season[:, torch.arange(model.config.horizon) % season]
             errors.append((torch.stack([output.prediction, output.lags_alone, naive]) - batch["future_values"]).cpu())
-        metrics = self.evaluate(model, records, table)  # again, since `after_training` has changed the heads
-        for prefix, error in zip(("", "ridge_", "seasonal_naive_"), torch.cat(errors, dim=1).double(), strict=True):
+        return torch.cat(errors, dim=1).double()
+
+    def score(self, records: Sequence[Point], outputs: Tensor) -> Metrics:
+        metrics = {}
+        for prefix, error in zip(("", "ridge_", "seasonal_naive_"), outputs, strict=True):
             metrics[f"{prefix}mae"] = error.abs().nanmean().item()
             metrics[f"{prefix}rmse"] = error.square().nanmean().sqrt().item()
         return metrics
 
-    def predict(self, model: PreTrainedModel, source: Source, batch_size: int) -> Iterator[dict[str, Any]]:
+
+class ForecastPredictor:
+    def __init__(self, processor: ForecastProcessor) -> None:
+        self.config = processor.config
+
+    def forecast(self, model: PreTrainedModel, source: Source) -> Iterator[Result]:
         """Yield a result for each step and channel that follows the end of the series."""
         config = self.config
         series = read_series(source, config.channels)

@@ -9,16 +9,19 @@ import numpy as np
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import FORECAST
-from ...data.corpus.run_sources import RunSources
+from ...data.corpus.interfaces import RecordPass
+from ...data.corpus.run_sources import RunSources, Split
 from ...data.corpus.scan import CorpusScan, read_validation
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
-from ..base import ModelNeeds, Processor, Task
+from ..base import Survey, Task, read_each
+from ..needs import EarlierModel, ModelNeeds
 from . import SPEC, ForecastOptions
-from .processor import ForecastProcessor, Point
+from .processor import ForecastEvaluator, ForecastPredictor, ForecastProcessor, Point
 from .reader import read_series
+from .ridge import RidgeHeads
 
 _WINDOWS_PER_BATCH = 32
 
@@ -29,14 +32,19 @@ class ForecastTask(Task[Point]):
 
     spec = SPEC
     record_type = Point
+    processor = ForecastProcessor
+    evaluator = ForecastEvaluator
+    predictor = ForecastPredictor
 
     channels: list[str]
     time_step: str
     context_length: int
 
     @classmethod
-    def from_data(cls, options: ForecastOptions, sources: RunSources, model_options: ModelOptions) -> Self:
+    def from_data(cls, options: ForecastOptions, sources: RunSources, model: ModelOptions | TercetConfig) -> Self:
         """Read the training series, and choose the sizes that the user left open from its length and its dates."""
+        if isinstance(model, TercetConfig):
+            return cls(with_defaults(options, vars(model)), model.channels, model.time_step, model.context_length)
         assert sources.first
         series = read_series(sources.first[0])
         steps = _training_steps(len(series.values), sources)
@@ -44,13 +52,12 @@ class ForecastTask(Task[Point]):
         horizon = options.horizon or max(1, min(season if season > 1 else 8, steps // 16))
         usual_length = max(8, season, min(512, steps // 4, max(32, 3 * season, 2 * horizon)))
         options = replace(options, season=season, horizon=horizon)
-        return cls(options, series.channels, str(series.clock), model_options.max_seq_length or usual_length)
+        return cls(options, series.channels, str(series.clock), model.max_seq_length or usual_length)
 
-    @classmethod
-    def for_model(cls, options: ForecastOptions, sources: RunSources, config: TercetConfig) -> Self:
-        return cls(with_defaults(options, vars(config)), config.channels, config.time_step, config.context_length)
+    def read(self, split: Split) -> RecordPass:
+        return read_each(split, self._read_points)
 
-    def read(self, source: Source, targets: Source | None) -> Iterator[Point]:
+    def _read_points(self, source: Source) -> Iterator[Point]:
         series = read_series(source, self.channels)
         series.check_for(self.channels, self.time_step, source)
         return (Point(series.clock.time(step), tuple(values)) for step, values in enumerate(series.values.tolist()))
@@ -58,7 +65,10 @@ class ForecastTask(Task[Point]):
     def texts(self, record: Point) -> Sequence[str]:
         return [record.time, *(f"{value:.7g}" for value in record.values)]
 
-    def show(self, record: Point) -> dict[str, Any]:
+    def preview(self, survey: Survey) -> dict[str, Any]:
+        return survey.summary(self._show)
+
+    def _show(self, record: Point) -> dict[str, Any]:
         """Return the time, and each channel's value under the channel's name. A missing value is None."""
         values = [None if math.isnan(value) else float(f"{value:.7g}") for value in record.values]
         names = [f"{name} (channel)" if name == "time" else name for name in self.channels]
@@ -69,7 +79,7 @@ class ForecastTask(Task[Point]):
         length = self.context_length
         if self.options.season > length:
             raise TercetError(f"--max_seq_length {length} must hold a --season of {self.options.season}.")
-        records, counts = self.read_split(sources.training)
+        records, counts = self.read(sources.training)
         points = list(records)
         steps = _training_steps(len(points), sources)
         if sources.validation:
@@ -93,7 +103,7 @@ class ForecastTask(Task[Point]):
             chosen_options={"max_seq_length": length, "batch_tokens": _WINDOWS_PER_BATCH * length},
         )
 
-    def describe(self, records: Sequence[Point]) -> ModelNeeds:
+    def describe(self, records: Sequence[Point], earlier: EarlierModel | None = None) -> ModelNeeds:
         values = np.array([record.values for record in records], np.float32)
         for name, column in zip(self.channels, values.T, strict=True):
             if np.isnan(column).all():
@@ -108,10 +118,7 @@ class ForecastTask(Task[Point]):
             "horizon": self.options.horizon,
             "season": self.options.season,
         }
-        return ModelNeeds(FORECAST, self.context_length, config_fields)
-
-    def bind(self, tokenizer: Any, config: TercetConfig, max_length: int) -> Processor[Point]:
-        return ForecastProcessor(self.options, None, config, max_length)
+        return ModelNeeds(FORECAST, self.context_length, config_fields, finisher=RidgeHeads())
 
 
 def _training_steps(steps: int, sources: RunSources) -> int:

@@ -37,4 +37,5 @@ SPEC = TaskSpec(
     max_epochs=100.0,
     validation_share=0.02,
     scores_start=True,
+    scores_vocabulary=True,
 )

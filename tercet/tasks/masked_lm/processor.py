@@ -1,17 +1,12 @@
-"""Tokenizes paragraphs for BERT, draws sentence pairs, masks each batch, and scores the guesses.
-
-Reads the word boundaries that the user supplies: a dictionary of terms, or text that is already segmented.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Tokenizes paragraphs for BERT, finds their words, masks each batch, and scores the guesses."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
-from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...data.batching.masking import Masker, masking_draws
@@ -26,7 +21,9 @@ from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import has_han
 from ...tokenization.templates import Template
 from ...tokenization.word_segmentation import WordFinder
-from ..base import Metrics, Processor, one_line
+from ..base import Evaluator, Processor, Sample, one_line
+from ..batches import validation_batches
+from ..needs import Metrics
 from . import PUBLISHED_MASKING_RATE
 from .sentence_pairs import Span, Spans, draw_pairs, sentences_of
 
@@ -117,16 +114,25 @@ class MaskedLMProcessor(Processor[Paragraph]):
         batch["input_ids"], batch["labels"] = masked
         return batch
 
-    def batches(self, model: PreTrainedModel, table: TokenTable) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
-        """Mask at the published rate, so that the losses of all runs can be compared."""
-        return Processor.batches(replace(self, masker=Masker(self.tokenizer, PUBLISHED_MASKING_RATE)), model, table)
 
-    def final_metrics(
-        self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable, loss: float
-    ) -> Metrics:
+class _Guesses(NamedTuple):
+    loss: float  # of the masked tokens alone
+    tokens: list[int]
+    true_tokens: list[int]
+    pairs_right: list[bool]  # in next-sentence prediction
+
+
+class MaskedLMEvaluator(Evaluator[MaskedLMProcessor]):
+    final_passes = 1
+
+    def __init__(self, processor: MaskedLMProcessor) -> None:
+        """Mask at the published rate, so that the losses of all runs can be compared."""
+        super().__init__(replace(processor, masker=Masker(processor.tokenizer, PUBLISHED_MASKING_RATE)))
+
+    def outputs(self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable) -> _Guesses:
         total_loss = 0.0
         guesses, answers, pairs_right = [], [], []
-        for _, batch in self.batches(model, table):
+        for _, batch in validation_batches(self.processor, model, table):
             labels = batch.pop("labels")
             pair_labels = batch.pop("next_sentence_label", None)
             output = model(**batch)
@@ -137,18 +143,24 @@ class MaskedLMProcessor(Processor[Paragraph]):
             answers += labels[chosen].tolist()
             if pair_labels is not None:
                 pairs_right += (output.seq_relationship_logits.argmax(-1) == pair_labels).tolist()
-        next_sentence = {"next_sentence_accuracy": float(np.mean(pairs_right))} if pairs_right else {}
-        return masked_scores(total_loss / max(1, len(answers)), guesses, answers) | next_sentence
+        return _Guesses(total_loss / max(1, len(answers)), guesses, answers, pairs_right)
 
-    def samples(self, model: PreTrainedModel, records: Sequence[Paragraph]) -> list[str]:
+    def score(self, records: Sequence[Paragraph], outputs: _Guesses) -> Metrics:
+        metrics = masked_scores(outputs.loss, outputs.tokens, outputs.true_tokens)
+        if outputs.pairs_right:
+            metrics["next_sentence_accuracy"] = float(np.mean(outputs.pairs_right))
+        return metrics
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Paragraph], traced: bool = False) -> list[Sample]:
         """Show each masked token as [the model's guess|the truth]."""
-        lines = []
+        processor, tokenizer = self.processor, self.processor.tokenizer
+        samples = []
         for number, record in enumerate(records[:2]):
-            ids = encode_texts(self.tokenizer, [record.text], truncation=True, max_length=min(32, self.max_length))
-            batch = self.collate({"input_ids": ids}, np.array([0]), seed=number, epoch=0)
+            ids = encode_texts(tokenizer, [record.text], truncation=True, max_length=min(32, processor.max_length))
+            batch = processor.collate({"input_ids": ids}, np.array([0]), seed=number, epoch=0)
             guesses = model(to_tensors(batch, model.device)["input_ids"])[0][0].argmax(-1).tolist()
-            truth, guessed = (self.tokenizer.convert_ids_to_tokens(row) for row in (ids[0].tolist(), guesses))
+            truth, guessed = (tokenizer.convert_ids_to_tokens(row) for row in (ids[0].tolist(), guesses))
             shown = zip(truth, guessed, batch["labels"][0], strict=True)
             tokens = [token if label == IGNORE_INDEX else f"[{guess}|{token}]" for token, guess, label in shown]
-            lines.append(one_line(" ".join(tokens[1:-1]), 200))
-        return lines
+            samples.append(Sample.of_line(one_line(" ".join(tokens[1:-1]), 200)))
+        return samples

@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import Self
 
 from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MASKED_LM, PRETRAINING
 from ...data.batching.masking import Masker
-from ...data.corpus.interfaces import RecordPass
-from ...data.corpus.run_sources import RunSources, Split, counting_into
+from ...data.corpus.interfaces import RecordPass, RecordView
+from ...data.corpus.run_sources import RunSources, Split
 from ...data.corpus.scan import CorpusScan, head_of_stream, scan_records
 from ...data.readers.running_text import Paragraph, read_paragraphs
-from ...data.sources.source import DataCounts, Source
+from ...data.sources.source import Source
 from ...errors import TercetError
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
-from ..base import ModelNeeds, Processor, Task
+from ..base import Processor, Task, read_each, with_options
+from ..needs import EarlierModel, ModelNeeds
 from . import PUBLISHED_MASKING_RATE, SPEC, MaskedLMOptions
-from .processor import MaskedLMProcessor, read_terms
+from .processor import MaskedLMEvaluator, MaskedLMProcessor, read_terms
 from .sentence_pairs import reason_for_no_pairs
 
 _FAST_MASKING_RATE = 0.3  # twice the targets for a quarter more time
@@ -32,45 +34,43 @@ class MaskedLMTask(Task[Paragraph]):
 
     spec = SPEC
     record_type = Paragraph
+    processor = MaskedLMProcessor
+    evaluator = MaskedLMEvaluator
 
     @classmethod
-    def from_data(cls, options: MaskedLMOptions, sources: RunSources, model_options: ModelOptions) -> Task[Paragraph]:
-        is_new_and_fast = model_options.recipe == "fast" and not model_options.model_name_or_path
-        rate = _FAST_MASKING_RATE if is_new_and_fast else PUBLISHED_MASKING_RATE
+    def from_data(cls, options: MaskedLMOptions, sources: RunSources, model: ModelOptions | TercetConfig) -> Self:
+        recipe = model.recipe if isinstance(model, ModelOptions) else None
+        rate = _FAST_MASKING_RATE if recipe == "fast" and not model.model_name_or_path else PUBLISHED_MASKING_RATE
         options = with_defaults(options, {"mlm_probability": rate})
-        return cls(options if model_options.recipe == "paper" else with_defaults(options, {"next_sentence": False}))
+        return cls(options if recipe == "paper" else with_defaults(options, {"next_sentence": False}))
 
     @property
-    def wants_pairs(self) -> bool:
+    def _wants_pairs(self) -> bool:
         return self.options.next_sentence is not False
 
-    def read(self, source: Source, targets: Source | None) -> Iterator[Paragraph]:
-        return read_paragraphs(source)
-
-    def read_split(self, split: Split) -> RecordPass:
+    def read(self, split: Split) -> RecordPass:
         """Read the sources in turn, and number the documents on from one file to the next."""
-        counts = DataCounts()
+        document = -1
 
-        def paragraphs() -> Iterator[Paragraph]:
-            document = -1
-            for source, _ in counting_into(counts, split):
-                for paragraph in read_paragraphs(source, document + 1):
-                    document = paragraph.document
-                    yield paragraph
+        def paragraphs(source: Source) -> Iterator[Paragraph]:
+            nonlocal document
+            for paragraph in read_paragraphs(source, document + 1):
+                document = paragraph.document
+                yield paragraph
 
-        return RecordPass(paragraphs(), counts)
+        return read_each(split, paragraphs)
 
     def texts(self, record: Paragraph) -> Sequence[str]:
         return [record.text]
 
-    def split_key(self, record: Paragraph, index: int) -> str:
-        return str(record.document) if self.wants_pairs else record.text
+    def view(self, record: Paragraph) -> RecordView:
+        return RecordView([record.text], str(record.document) if self._wants_pairs else record.text, record.text)
 
     def scan(self, sources: RunSources, streaming: bool) -> CorpusScan:
         """Scan, and decide on next-sentence prediction. Lacking pairs is an error only if the user asked for them."""
-        if not self.wants_pairs:
+        if not self._wants_pairs:
             return super().scan(sources, streaming)
-        paragraphs = head_of_stream(self.read_split(sources.training).records, streaming)
+        paragraphs = head_of_stream(self.read(sources.training).records, streaming)
         reason = reason_for_no_pairs(paragraphs, 2 if sources.validation else 4)
         if reason is None:
             scan = scan_records(self, sources, streaming, SPEC.validation_share, min_validation_groups=2)
@@ -84,10 +84,10 @@ class MaskedLMTask(Task[Paragraph]):
             raise TercetError(f"The corpus gives no sentence pairs for --next_sentence: {reason}.")
         sources.notices.say("Next-sentence prediction is off", f"the corpus gives no pairs, since {reason}")
         chosen = {"next_sentence": False}
-        return replace(self.with_defaults(chosen).scan(sources, streaming), chosen_options=chosen)
+        return replace(with_options(self, chosen).scan(sources, streaming), chosen_options=chosen)
 
-    def describe(self, records: Sequence[Paragraph]) -> ModelNeeds:
-        if self.wants_pairs:
+    def describe(self, records: Sequence[Paragraph], earlier: EarlierModel | None = None) -> ModelNeeds:
+        if self._wants_pairs:
             return ModelNeeds(PRETRAINING, _DEFAULT_LENGTH, architecture={"type_vocab_size": 2})
         return ModelNeeds(MASKED_LM, _DEFAULT_LENGTH)
 

@@ -25,4 +25,5 @@ SPEC = TaskSpec(
     options=QuestionAnsweringOptions,
     evaluation_options=("max_windows",),
     extra_options=("frozen_layers", "skip_dropout"),
+    tunes_encoder=True,
 )

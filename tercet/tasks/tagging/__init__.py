@@ -12,4 +12,5 @@ SPEC = TaskSpec(
     heads=(TOKEN_CLASSIFICATION,),
     options=HoldOutOptions,
     extra_options=("frozen_layers", "skip_dropout", "label_names", "teacher", "teacher_examples", "unlabelled_file"),
+    tunes_encoder=True,
 )

@@ -9,18 +9,24 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
+from ...configuration.saved_facts import SavedFacts
 from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import has_han
 from .tags import Tagged
 
-EDGES_FIELD = "tercet_entity_edges"  # in config.json
 _MIN_SHARE = 0.01  # of the entities; rarer edges are taken for slips in the annotation
 _KINDS = {"L": "letter", "M": "letter", "N": "digit"}  # by Unicode category
 _LIKE_EDGES = ("letter|letter", "digit|digit", "sign|sign")
+
+
+@dataclass(frozen=True)
+class TaggerFacts(SavedFacts):
+    tercet_entity_edges: Collection[str] = ()
 
 
 class Tokens(NamedTuple):

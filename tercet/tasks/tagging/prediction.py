@@ -8,10 +8,26 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...data.cells import OUTSIDE
+from ...data.readers.inputs import Inputs, read_text_inputs
+from ...data.sources.source import DataCounts, Source
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.boundaries import overlapping_windows
-from .edges import EDGES_FIELD, Tokens, tokenize
+from ..base import Predictions, Predictor, Processor
+from .edges import TaggerFacts, Tokens, tokenize
 from .tags import BEGINNING, ENDING, TagSet
+
+Entities = list[dict[str, Any]]
+
+
+class TaggingPredictor(Predictor[Processor[Any]]):
+    empty_result = {"entities": []}
+
+    def read_inputs(self, source: Source) -> Inputs:
+        return read_text_inputs(source, pairs=False)
+
+    def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
+        found = find_entities(model, self.processor.tokenizer, [text for (text,) in inputs], batch_size)
+        return Predictions([{"entities": entities} for entities in found], DataCounts())
 
 
 class _Guess(NamedTuple):
@@ -34,10 +50,11 @@ def tagger_windows(tokenizer: PreTrainedTokenizerBase, ids: list[int], length: i
 @torch.no_grad()
 def find_entities(
     model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], batch_size: int = 16
-) -> list[list[dict[str, Any]]]:
+) -> list[Entities]:
     """Return the entities of each text, with the keys of the stock pipeline."""
     tag_set = TagSet(model.config.id2label)
-    tokenized = [tokenize(tokenizer, text, getattr(model.config, EDGES_FIELD, ())) for text in texts]
+    edges = TaggerFacts.read(model.config).tercet_entity_edges
+    tokenized = [tokenize(tokenizer, text, edges) for text in texts]
     windows = [
         (number, *window)
         for number, tokens in enumerate(tokenized)
@@ -55,9 +72,9 @@ def find_entities(
     return [_group(text, tokens, own) for text, tokens, own in zip(texts, tokenized, guesses, strict=True)]
 
 
-def _group(text: str, tokens: Tokens, guesses: list[_Guess]) -> list[dict[str, Any]]:
+def _group(text: str, tokens: Tokens, guesses: list[_Guess]) -> Entities:
     """Join tagged tokens into entities."""
-    entities: list[dict[str, Any]] = []
+    entities: Entities = []
     in_entity = False
     open_type = None  # of the entity that the next token may continue
     for (start, end), decides, guess in zip(tokens.offsets, tokens.decides, guesses, strict=True):

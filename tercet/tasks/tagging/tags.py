@@ -1,11 +1,4 @@
-"""Translates between IOB2 and the tags of a model, which may follow BIO, BIOES, BILOU, BMES or no scheme.
-
-Converts the tags of a file to IOB2, where every entity begins with B-.
-
-Defines a tagged sentence, and the entities that its tags mark.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Defines a tagged sentence in IOB2, and converts from and to the other schemes that files and models use."""
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence

@@ -41,4 +41,5 @@ SPEC = TaskSpec(
     max_epochs=40.0,
     scores_start=True,
     is_parallel=True,
+    scores_vocabulary=True,
 )

@@ -1,9 +1,4 @@
-"""Reads source and target texts, from two aligned files or from the columns of one.
-
-Reads two aligned files side by side: text files by their lines, and subtitles by their times.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Reads source and target texts: from the columns of one file, or from two files of aligned lines or subtitles."""
 
 from bisect import bisect_left
 from collections.abc import Iterator

@@ -1,0 +1,121 @@
+"""What a task hands to a training run: data about the model that it needs, and objects for steps that only it has."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Protocol
+
+from torch import Tensor
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from ..configuration.base_config import TercetConfig
+from ..configuration.heads import Head
+from ..data.corpus.corpus import Corpus
+
+Metrics = dict[str, Any]
+
+# The config of a classifier whose head is one linear layer on the mean of the tokens
+LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
+
+
+class Validation(NamedTuple):
+    metrics: Metrics
+    outputs: Any = None  # as `Evaluator.outputs` gives them, or None if they were not computed
+
+    @property  # OLD
+    def rank(self) -> float:  # OLD
+        names = ("f1", "spearman", "recall_at_1")  # OLD
+        return next((self.metrics[n] for n in names if n in self.metrics), 0.0) - 1e-6 * self.metrics["loss"]  # OLD
+
+
+class Fitted(NamedTuple):
+    """How a model that takes no steps did in validation, and how it did before it was fitted, if that is known."""
+
+    validation: Validation
+    start: Validation | None = None
+
+
+class EarlierModel(NamedTuple):
+    """A model that tercet trained for the task of a run, and that the run starts from."""
+
+    config: TercetConfig
+    metrics: Metrics  # as its metrics.json holds them; empty if there is no such file
+
+    @property
+    def has_linear_head(self) -> bool:
+        return all(vars(self.config).get(name) == value for name, value in LINEAR_HEAD.items())
+
+    @property
+    def has_fitted_head(self) -> bool:
+        """Whether only the head was fitted, to a frozen encoder."""
+        return self.has_linear_head and not self.metrics.get("steps")
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """The data from which a run chooses a pretrained encoder, and fits the work to a time limit."""
+
+    checkpoints: Literal["tuning", "vectors", "similarity"] = "tuning"  # what the encoder should be good at
+    max_length: int = 512  # the most tokens of an example that count in an estimate of the work
+    enough_layers: int = 12  # the lowest layers of a large encoder, which the task needs most
+    time_limited: Mapping[str, Any] = field(default_factory=dict)  # the options that suit a time limit
+    rows_per_example: float = 1  # under those options
+    labels: int = 0  # the number of labels for a whole text. A task that has some takes --method and --crop_length.
+    is_pair: bool = False  # whether those labels are for pairs of texts
+    method: str | None = None  # the user's --method
+
+
+class HeadFitter(Protocol):
+    """Fits a head to the vectors of a pretrained encoder, without gradient steps."""
+
+    @property
+    def takes_steps(self) -> bool:
+        """Whether the whole model is fine-tuned afterwards."""
+
+    def vectors(self, evaluator: Any, model: PreTrainedModel, records: Sequence[Any]) -> Tensor:
+        """Return what the model gives its head: (records, width)."""
+
+    def fit(
+        self,
+        evaluator: Any,
+        model: PreTrainedModel,
+        records: Sequence[Any],
+        vectors: Tensor,
+        validation: tuple[Sequence[Any], Tensor] | None,
+        examples: int,
+    ) -> Fitted:
+        """Fit the head to `records`, which are taken from `examples` training examples, and put it into the model.
+
+        `validation` has other records with their vectors. Without those, the head is cross-validated.
+        """
+
+
+class Finisher(Protocol):
+    def finish(self, evaluator: Any, model: PreTrainedModel, corpus: Corpus, best: Validation) -> Validation:
+        """Adjust the model once it holds the best weights, which scored `best`. Returns how it scores then."""
+
+
+class Student(Protocol):
+    learns_from_scores: bool  # whether a teacher's prediction adds to a record's own label
+
+    def record(self, texts: Sequence[str], own: Any, result: Mapping[str, Any] | None) -> Any:
+        """Make the record to learn: from the `own` record of `texts`, the teacher's `result` for them, or both."""
+
+
+@dataclass(frozen=True)
+class ModelNeeds:
+    """What a task and its data ask of the model."""
+
+    head: Head
+    default_length: int | None = 256  # for --max_seq_length. With None, the length follows the model's width.
+    config_fields: dict[str, Any] = field(default_factory=dict)  # what the config keeps of the data, such as labels
+    architecture: dict[str, Any] = field(default_factory=dict)  # fields for a new model, under any recipe
+    options: dict[str, Any] = field(default_factory=dict)  # the task's options that an earlier model decides
+    head_fitter: HeadFitter | None = None
+    finisher: Finisher | None = None
+    # Gives the tokens that the data uses, but whose embeddings a pretrained model may never have learnt.
+    untrained_tokens: Callable[[PreTrainedTokenizerBase, TercetConfig], list[int]] | None = None
+
+    @property  # OLD
+    def needs_pretrained_bert(self) -> str:  # OLD
+        fitter = self.head_fitter  # OLD
+        return f"--method {'head_first' if fitter.takes_steps else 'frozen'}" if fitter else ""  # OLD
