@@ -9,7 +9,7 @@ from helpers import small_model
 from stock_models import stock_model
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from tercet.export.exporter import SAMPLE_SENTENCES
+from tercet.export.checks import SAMPLE_SENTENCES
 from tercet.tokenization.special_tokens import set_special_tokens
 from tercet.tokenization.trainers import remove_run_limits, train_tokenizer
 from tercet.training.setup.recipes import FAMILY_DEFAULTS

@@ -7,14 +7,13 @@ from importlib import import_module
 from pathlib import Path
 
 import torch
-from torch import Tensor
-from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, PreTrainedModel
 
-from ..architectures.model_command import model_command
+from ..architectures.model_command import at_revision
 from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
 from ..configuration.heads import BASE, Head, head_of
-from ..errors import TercetError, check_choice
+from ..errors import TercetError, check_choice, require_extra
 from ..hub.download import (
     ModelArgument,
     TokenizerArgument,
@@ -24,13 +23,11 @@ from ..hub.download import (
     resolve_tokenizer,
 )
 from ..hub.files import split_revision
-from ..hub.model_card import CardInfo, write_card
 from ..utils.logging import logger, without_transformers_bars
-from .exporter import Exporter, check_same, sample_batch
+from .checks import check_same_model
 from .registry import QUANTIZATIONS, TARGETS, targets_with
 
 
-@model_command
 def convert(
     model: ModelArgument,
     output_dir: str | os.PathLike[str],
@@ -40,6 +37,7 @@ def convert(
     overwrite_output_dir: bool = False,
     tokenizer: TokenizerArgument = None,
     sample_texts: Sequence[str] | None = None,
+    revision: str | None = None,
 ) -> Path:
     """Convert a model and its tokenizer for another runtime, or import a model into tercet.
 
@@ -54,6 +52,7 @@ def convert(
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
         sample_texts: The texts on which rounded weights are compared with the model. A result whose predictions
             moved too far is refused. Default: a few built-in sentences.
+        revision: A branch, a tag or a commit of a model on the Hub. Default: the main branch.
 
     Returns:
         The path of `output_dir`.
@@ -62,38 +61,43 @@ def convert(
         >>> tercet.convert("en-zh", "en-zh-ct2", to="ctranslate2", quantization="int8")
         PosixPath('en-zh-ct2')
     """
-    exporter = _make_exporter(to, quantization, sample_texts)
-    output_dir = os.fspath(output_dir)
+    if sample_texts is not None:
+        sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
+    _check_options(to, quantization, sample_texts)
+    model = at_revision(model, revision)
     origin = origin_of(model)
-    if origin and Path(output_dir).resolve() == Path(origin).resolve():
+    destination = Path(output_dir)
+    if origin and destination.resolve() == Path(origin).resolve():
         raise TercetError(f"Converting into {output_dir} would replace the source. Choose another folder.")
-    exporter.check_destination(Path(output_dir), overwrite_output_dir)
+    module, _, class_name = TARGETS[to].exporter.partition(".")
+    exporter_class = getattr(import_module(f".{module}", __package__), class_name)
+    exporter = exporter_class(destination, overwrite_output_dir, origin, quantization, sample_texts)
+    exporter.check_destination()
 
     imported = _import_model(model)
     exporter.check(imported)
-    tokenizer = _find_tokenizer(model, tokenizer, exporter.needs_tokenizer or sample_texts is not None)
+    needs_tokenizer = exporter.needs_tokenizer or sample_texts is not None
+    if tokenizer is not None or needs_tokenizer or (origin and has_tokenizer(origin)):
+        tokenizer = resolve_tokenizer(model, tokenizer)
+    else:
+        logger.warning(f"{origin or 'The model'} has no tokenizer, so the result has none.")
     _verify_import(model, imported)
-    with exporter.staging(Path(output_dir), overwrite_output_dir) as path, without_transformers_bars():
+    with exporter.staging() as path, without_transformers_bars(), torch.no_grad():
         exporter.write(imported, tokenizer, path)
-        if exporter.writes_card:
-            write_card(str(path), Path(output_dir).resolve().name, CardInfo(base_model=origin))
-    return Path(output_dir)
+    return destination
 
 
-def _make_exporter(to: str, quantization: str | None, sample_texts: Sequence[str] | None) -> Exporter:
+def _check_options(to: str, quantization: str | None, sample_texts: Sequence[str] | None) -> None:
     check_choice("target", to, TARGETS)
     if quantization is not None:
         check_choice("quantization", quantization, QUANTIZATIONS)
         if quantization not in TARGETS[to].quantizations:
             raise TercetError(f"--quantization needs --to {' or '.join(targets_with(quantization))}.")
-    if sample_texts is not None:
-        if to != "gguf" and quantization is None:
-            raise TercetError("A sample (--sample_file, sample_texts) needs --quantization, or --to gguf.")
-        sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
-        if not sample_texts:
-            raise TercetError("The sample (--sample_file, sample_texts) holds no text.")
-    module, _, class_name = TARGETS[to].exporter.partition(".")
-    return getattr(import_module(f".{module}", __package__), class_name)(quantization, sample_texts)
+    if sample_texts is not None and to != "gguf" and quantization is None:
+        raise TercetError("A sample (--sample_file, sample_texts) needs --quantization, or --to gguf.")
+    if sample_texts == []:
+        raise TercetError("The sample (--sample_file, sample_texts) holds no text.")
+    require_extra(to, *TARGETS[to].libraries)
 
 
 def _import_model(model: ModelArgument) -> PreTrainedModel:
@@ -108,29 +112,14 @@ def _import_model(model: ModelArgument) -> PreTrainedModel:
     return imported
 
 
-def _find_tokenizer(model: ModelArgument, given: TokenizerArgument, required: bool) -> PreTrainedTokenizerBase | None:
-    origin = origin_of(model)
-    if given is not None or required or (origin and has_tokenizer(origin)):
-        return resolve_tokenizer(model, given)
-    logger.warning(f"{origin or 'The model'} has no tokenizer, so the result has none.")
-    return None
-
-
-@torch.no_grad()
 def _verify_import(model: ModelArgument, imported: PreTrainedModel) -> None:
     """Check that the imported model gives the outputs of the model that the user named."""
     head = head_of(type(imported))
     with quiet_loading():  # transformers would list the heads that the file holds and the class lacks
         original = _copy_in_fp32(model) if isinstance(model, PreTrainedModel) else _load_stock(os.fspath(model), head)
-    if original is None:
-        return
-    if head is BASE:  # ELECTRA's discriminator is imported without its head
-        original = original.base_model
-    batch = sample_batch(imported)
-    found = imported(**batch)
-    for key, value in original(**batch).items():
-        if isinstance(value, Tensor):
-            check_same("tercet", found[key], value, batch["attention_mask"])
+    if original is not None:
+        # ELECTRA's discriminator is imported without its head.
+        check_same_model("tercet", imported, original.base_model if head is BASE else original)
 
 
 def _load_stock(name: str, head: Head) -> PreTrainedModel | None:

@@ -1,23 +1,26 @@
-"""The targets of `convert`. This module imports no library, so that `tercet convert --help` answers at once."""
+"""Lists the targets of `convert`. This module imports no library, so that `tercet convert --help` answers at once."""
 
 from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
 class Target:
-    """One choice of `--to`."""
+    """Describes one choice of `--to`."""
 
     exporter: str  # as "module.Class" in this package
     summary: str  # for the help
     quantizations: tuple[str, ...] = ()
+    libraries: tuple[str, ...] = ()  # the extra that has the target's name installs these
 
 
 TARGETS = {
     "tercet": Target("to_tercet.TercetExporter", "tercet's own classes"),
     "transformers": Target("to_transformers.TransformersExporter", "a class of transformers, with no added code"),
-    "ctranslate2": Target("to_ctranslate2.CTranslate2Exporter", "fast decoding of a seq2seq model or a GPT", ("int8",)),
-    "onnx": Target("to_onnx.OnnxExporter", "an ONNX graph of a BERT", ("int8",)),
-    "gguf": Target("to_gguf.GgufExporter", "a file with a GPT, for llama.cpp and Ollama", ("q8_0",)),
+    "ctranslate2": Target(
+        "to_ctranslate2.CTranslate2Exporter", "fast decoding of a seq2seq model or a GPT", ("int8",), ("ctranslate2",)
+    ),
+    "onnx": Target("to_onnx.OnnxExporter", "an ONNX graph of a BERT", ("int8",), ("onnx", "onnxscript", "onnxruntime")),
+    "gguf": Target("to_gguf.GgufExporter", "a file with a GPT, for llama.cpp and Ollama", ("q8_0",), ("gguf",)),
 }
 QUANTIZATIONS = sorted({quantization for target in TARGETS.values() for quantization in target.quantizations})
 

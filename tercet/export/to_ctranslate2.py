@@ -4,27 +4,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import ctranslate2
 import numpy as np
 import torch
+from ctranslate2 import specs
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.plugins import BUILT_IN
-from ..errors import TercetError, require_extra
+from ..errors import TercetError
 from ..modeling.layers.position_embeddings import LearnedPositions
 from ..tokenization.as_text import AS_TEXT
-from .exporter import (
-    MAX_TOKEN_MOVEMENT,
-    SAMPLE_SENTENCES,
-    Exporter,
-    Movement,
-    accept_or_refuse,
-    check_same,
-    sample_batch,
-    save_stock_tokenizer,
-)
+from .checks import MAX_TOKEN_MOVEMENT, SAMPLE_SENTENCES, Movement, check_same, sample_batch
+from .exporter import Exporter, save_stock_tokenizer
 
-_SAMPLE_TEXTS = 64  # at most, on which the rounding is measured
+_SAMPLE_TEXTS = 64  # the rounding is measured on at most this many texts
 _SAMPLE_OUTPUT = 16  # tokens for each text
 _ACTIVATIONS = {"relu": "RELU", "relu2": "RELU", "gelu": "GELU", "gelu_new": "GELUTanh", "silu": "SWISH"}
 
@@ -49,8 +43,8 @@ def write_ctranslate2(
 ) -> None:
     """Write the CTranslate2 model into `folder`.
 
-    It is first written and checked in fp32, so that the rounding of `quantization` cannot hide a wrong conversion.
-    The rounded model is then compared with that one on `sample_texts`, by default some built-in sentences.
+    The model is first written and checked in fp32, so that rounding cannot hide a wrong conversion. The rounded model
+    is then compared with the fp32 model on `sample_texts`, by default some built-in sentences.
     """
     _check_supported(model)
     tokens = vocabulary(model, tokenizer)
@@ -62,7 +56,7 @@ def write_ctranslate2(
         sample = [[tokens[index] for index in row] for row in ids]
         exact = _open(model, folder)
         _save(model, tokens, folder, quantization)
-        accept_or_refuse(_movement(model, exact, _open(model, folder), sample), quantization)
+        _movement(model, exact, _open(model, folder), sample).accept_or_refuse(quantization)
 
 
 def vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> list[str]:
@@ -72,7 +66,6 @@ def vocabulary(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> li
 
 
 def _check_supported(model: PreTrainedModel) -> None:
-    require_extra("ctranslate2", "ctranslate2")
     config = model.config
     if not model.can_generate():
         raise TercetError(f"CTranslate2 takes a translator or a language model, not a {type(model).__name__}.")
@@ -99,8 +92,6 @@ def _save(model: PreTrainedModel, tokens: list[str], folder: Path, quantization:
 
 def _build_spec(model: PreTrainedModel, tokens: list[str]) -> Any:
     """Return CTranslate2's description of the model, filled with its weights."""
-    from ctranslate2 import specs
-
     config = model.config
     options = {
         "num_heads": config.num_attention_heads,
@@ -161,29 +152,31 @@ def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) 
     if config.norm_placement == "pre":
         _fill_norm(spec.layer_norm, stack.norm)
     for layer, block in zip(spec.layer, stack.layers, strict=True):
-        attention = block.self_attn
-        mlp = block.mlp
         _fill_positions(layer.self_attention, stack)
-        if not config.scale_attention:
-            layer.self_attention.queries_scale = np.float32(1)
-        _fill_norm(layer.self_attention.layer_norm, block.self_attn_norm)
-        _fill_linear(layer.self_attention.linear[0], attention.q_proj, attention.k_proj, attention.v_proj)
-        _fill_linear(layer.self_attention.linear[1], attention.o_proj)
+        attention = block.self_attn
+        joined = [attention.q_proj, attention.k_proj, attention.v_proj]
+        _fill_attention(layer.self_attention, config, block.self_attn_norm, joined, [attention.o_proj])
         if config.qk_norm:
             _fill_norm(layer.self_attention.q_norm, attention.q_norm)
             _fill_norm(layer.self_attention.k_norm, attention.k_norm)
         if (cross := block.cross_attn) is not None:
-            if not config.scale_attention:
-                layer.attention.queries_scale = np.float32(1)
-            _fill_norm(layer.attention.layer_norm, block.cross_attn_norm)
-            groups = ([cross.q_proj], [cross.k_proj, cross.v_proj], [cross.o_proj])
-            for linear, projections in zip(layer.attention.linear, groups, strict=True):
-                _fill_linear(linear, *projections)
+            groups = [cross.q_proj], [cross.k_proj, cross.v_proj], [cross.o_proj]
+            _fill_attention(layer.attention, config, block.cross_attn_norm, *groups)
+        mlp = block.mlp
         _fill_norm(layer.ffn.layer_norm, block.mlp_norm)
         _fill_linear(layer.ffn.linear_0, getattr(mlp, "gate_proj", mlp.up_proj))
         _fill_linear(layer.ffn.linear_1, mlp.down_proj)
         if hasattr(layer.ffn, "linear_0_noact"):  # a squared ReLU is a gated ReLU: max(x, 0)² = max(x, 0) · x
             _fill_linear(layer.ffn.linear_0_noact, mlp.up_proj)
+
+
+def _fill_attention(spec: Any, config: Any, norm: Any, *groups: list[nn.Linear]) -> None:
+    """Copy an attention sublayer into its `spec`. CTranslate2 joins the projections of each group into one."""
+    if not config.scale_attention:
+        spec.queries_scale = np.float32(1)
+    _fill_norm(spec.layer_norm, norm)
+    for linear, projections in zip(spec.linear, groups, strict=True):
+        _fill_linear(linear, *projections)
 
 
 def _fill_positions(spec: Any, stack: Any) -> None:
@@ -215,18 +208,15 @@ def _fill_norm(spec: Any, norm: nn.LayerNorm | nn.RMSNorm) -> None:
 
 
 def _open(model: PreTrainedModel, folder: Path) -> Any:
-    import ctranslate2
-
     return (ctranslate2.Translator if model.config.is_encoder_decoder else ctranslate2.Generator)(str(folder))
 
 
 def _movement(model: PreTrainedModel, exact: Any, rounded: Any, sample: list[list[str]]) -> Movement:
-    """Let the exact model write on from each text, and compare the probabilities that both give to its tokens."""
+    """Generate from each text with the exact model, and compare both models' probabilities of those tokens."""
     length = min(_SAMPLE_OUTPUT, model.config.max_position_embeddings // 2)
     if model.config.is_encoder_decoder:
-        written = [
-            result.hypotheses[0] for result in exact.translate_batch(sample, beam_size=1, max_decoding_length=length)
-        ]
+        translations = exact.translate_batch(sample, beam_size=1, max_decoding_length=length)
+        written = [result.hypotheses[0] for result in translations]
         scores = [[one.log_probs for one in runner.score_batch(sample, written)] for runner in (exact, rounded)]
     else:
         prompts = [text[:length] for text in sample]

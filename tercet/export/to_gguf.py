@@ -1,9 +1,4 @@
-"""Writes a GPT as one GGUF file for llama.cpp, with a Modelfile for Ollama beside it.
-
-Writes and reads a GGUF file, through llama.cpp's own `gguf` library.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Writes a GPT as one GGUF file for llama.cpp, with a Modelfile for Ollama beside it."""
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,19 +12,12 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import CAUSAL_LM, head_of
-from ..errors import TercetError, require_extra
+from ..errors import TercetError
 from ..storage.files import replacing_file, replacing_output
 from ..storage.output_folder import check_output
 from ..utils.logging import logger
-from .exporter import (
-    MAX_TOKEN_MOVEMENT,
-    SAMPLE_SENTENCES,
-    Exporter,
-    Movement,
-    accept_or_refuse,
-    check_same,
-    total_variation,
-)
+from .checks import MAX_TOKEN_MOVEMENT, SAMPLE_SENTENCES, Movement, check_same, total_variation
+from .exporter import Exporter
 from .llama_cpp.architectures import Metadata, find_architecture, model_metadata, model_tensors
 from .llama_cpp.modelfile import modelfile_text, render_chat
 from .llama_cpp.reference_model import ReferenceModel
@@ -37,6 +25,67 @@ from .llama_cpp.vocabulary import reference_tokenizer, special_token_metadata, v
 
 _FILE_TYPES = {"f16": gguf.LlamaFileType.MOSTLY_F16, "q8_0": gguf.LlamaFileType.MOSTLY_Q8_0}
 _Q8_0_BLOCK = 32  # this many numbers of a row share one scale
+_SAMPLE_TOKENS = 256  # the model is run on this many tokens of the sample
+_HARD_TEXTS = (
+    "Emoji 😀👍🏽, rare characters 𠮷龘, and naïve café.",
+    "Call 13800138000 before 2024-10-01, or pay 1234567.89.",
+    "def f(x):\n    if x:\n\t\treturn  x   # ok\r\n\n ==================== ",
+    "这是一个很长很长而且中间没有任何标点符号的句子我们用它来看看两边是不是在同样的地方把文字分开",
+)
+
+
+class GgufExporter(Exporter):
+    needs_tokenizer = True
+
+    def check_destination(self) -> None:
+        destination = self.destination
+        if destination.suffix != ".gguf" or '"' in destination.name or not destination.name.isprintable():
+            raise TercetError(f"--to gguf writes a file with a plain name, such as model.gguf, not {destination}.")
+        check_output(destination.parent, overwrite=True)
+        for path in (destination, _modelfile_of(destination)):
+            if path.exists() and not path.is_file():
+                raise TercetError(f"{path} exists and is not a file. Choose another name.")
+            if path.exists() and not self.overwrite:
+                raise TercetError(f"{path} exists. Pass --overwrite_output_dir or choose another name.")
+
+    @contextmanager
+    def staging(self) -> Iterator[Path]:
+        """Give a path for the GGUF file. An earlier Modelfile with other contents is kept, since users edit theirs."""
+        modelfile = _modelfile_of(self.destination)
+        with replacing_output(modelfile) as new_modelfile, replacing_file(self.destination) as new:
+            yield new
+            shutil.copyfile(_modelfile_of(new), new_modelfile)
+        logger.info(f"Its Modelfile for Ollama is {modelfile}.")
+
+    def check(self, model: PreTrainedModel) -> None:
+        if model.config.family != "gpt" or head_of(type(model)) is not CAUSAL_LM:
+            raise TercetError(f"GGUF takes a GPT that generates text, not a {type(model).__name__}.")
+        find_architecture(model)
+
+    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, path: Path) -> None:
+        architecture = find_architecture(model)
+        logger.info(f"In llama.cpp, this model has the architecture {architecture.name}.")
+        metadata = model_metadata(model.config, architecture) | _tokenizer_metadata(model, tokenizer)
+        if architecture.name.startswith("qwen") and metadata["tokenizer.ggml.pre"] != "qwen2":
+            logger.warning(
+                f"Ollama reads every {architecture.name} model with Qwen's kind of tokenizer, and this model has "
+                "another kind. Run it with llama-server."
+            )
+        tensors = model_tensors(model, architecture)
+        number_format = self.quantization or "f16"
+        write_gguf(path, metadata, tensors, number_format)
+
+        written, rounded = _read_gguf(path)
+        _check_token_ids(tokenizer, written, self.sample_texts or _HARD_TEXTS)
+        text = "".join(f"{text}\n" for text in (self.sample_texts or SAMPLE_SENTENCES)[:_SAMPLE_TOKENS])
+        ids = torch.tensor([tokenizer.encode(text, verbose=False)[: min(_SAMPLE_TOKENS, model.config.input_length)]])
+        expected = model(ids, use_cache=False).logits
+        check_same("llama.cpp", ReferenceModel(written, tensors).logits(ids), expected)
+        _movement(expected, ReferenceModel(written, rounded).logits(ids)).accept_or_refuse(number_format)
+
+        start_token = tokenizer.bos_token if metadata["tokenizer.ggml.add_bos_token"] else ""
+        modelfile = modelfile_text(path.name, tokenizer, model.generation_config, start_token)
+        _modelfile_of(path).write_bytes(modelfile.encode())
 
 
 def write_gguf(path: Path, metadata: Metadata, tensors: Mapping[str, Tensor], number_format: str) -> None:
@@ -74,85 +123,11 @@ def _tensor_type(name: str, tensor: Tensor, number_format: str) -> gguf.GGMLQuan
     return gguf.GGMLQuantizationType.F16
 
 
-class GgufFile(Mapping[str, Tensor]):
-    """Holds a file's `metadata`, and gives each of its tensors in fp32 when that tensor is asked for."""
-
-    def __init__(self, path: Path) -> None:
-        reader = gguf.GGUFReader(path)
-        self.metadata: Metadata = {key: field.contents() for key, field in reader.fields.items()}
-        self._tensors = {tensor.name: tensor for tensor in reader.tensors}
-
-    def __getitem__(self, name: str) -> Tensor:
-        stored = self._tensors[name]
-        return torch.tensor(gguf.dequantize(stored.data, stored.tensor_type))
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._tensors)
-
-    def __len__(self) -> int:
-        return len(self._tensors)
-
-
-_SAMPLE_TOKENS = 256  # the model is run on this many tokens of the sample
-_HARD_TEXTS = (
-    "Emoji 😀👍🏽, rare characters 𠮷龘, and naïve café.",
-    "Call 13800138000 before 2024-10-01, or pay 1234567.89.",
-    "def f(x):\n    if x:\n\t\treturn  x   # ok\r\n\n ==================== ",
-    "这是一个很长很长而且中间没有任何标点符号的句子我们用它来看看两边是不是在同样的地方把文字分开",
-)
-
-
-class GgufExporter(Exporter):
-    needs_tokenizer = True
-
-    def check_destination(self, destination: Path, overwrite: bool) -> None:
-        if destination.suffix != ".gguf" or '"' in destination.name or not destination.name.isprintable():
-            raise TercetError(f"--to gguf writes a file with a plain name, such as model.gguf, not {destination}.")
-        check_output(destination.parent, overwrite=True)
-        for path in (destination, _modelfile_of(destination)):
-            if path.exists() and not path.is_file():
-                raise TercetError(f"{path} exists and is not a file. Choose another name.")
-            if path.exists() and not overwrite:
-                raise TercetError(f"{path} exists. Pass --overwrite_output_dir or choose another name.")
-
-    @contextmanager
-    def staging(self, destination: Path, overwrite: bool) -> Iterator[Path]:
-        """Give a path for the GGUF file. An earlier Modelfile with other contents is kept, since users edit theirs."""
-        modelfile = _modelfile_of(destination)
-        with replacing_output(modelfile) as new_modelfile, replacing_file(destination) as new:
-            yield new
-            shutil.copyfile(_modelfile_of(new), new_modelfile)
-        logger.info(f"Its Modelfile for Ollama is {modelfile}.")
-
-    def check(self, model: PreTrainedModel) -> None:
-        if model.config.family != "gpt" or head_of(type(model)) is not CAUSAL_LM:
-            raise TercetError(f"GGUF takes a GPT that generates text, not a {type(model).__name__}.")
-        find_architecture(model)
-        require_extra("gguf", "gguf")
-
-    @torch.no_grad()
-    def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, path: Path) -> None:
-
-        assert tokenizer is not None
-        architecture = find_architecture(model)
-        logger.info(f"In llama.cpp, this model has the architecture {architecture.name}.")
-        metadata = model_metadata(model.config, architecture) | _tokenizer_metadata(model, tokenizer)
-        if architecture.name.startswith("qwen") and metadata["tokenizer.ggml.pre"] != "qwen2":
-            logger.warning(
-                f"Ollama reads every {architecture.name} model with Qwen's kind of tokenizer, and this model has "
-                "another kind. Run it with llama-server."
-            )
-        tensors = model_tensors(model, architecture)
-        number_format = self.quantization or "f16"
-        write_gguf(path, metadata, tensors, number_format)
-
-        written = GgufFile(path)
-        texts = self.sample_texts or SAMPLE_SENTENCES
-        _check_token_ids(tokenizer, written.metadata, self.sample_texts or _HARD_TEXTS)
-        _check_logits(model, _sample_ids(model, tokenizer, texts), written.metadata, tensors, written, number_format)
-        start_token = tokenizer.bos_token if metadata["tokenizer.ggml.add_bos_token"] else ""
-        modelfile = modelfile_text(path.name, tokenizer, model.generation_config, start_token)
-        _modelfile_of(path).write_bytes(modelfile.encode())
+def _read_gguf(path: Path) -> tuple[Metadata, dict[str, Tensor]]:
+    """Return a file's metadata, and its tensors in fp32."""
+    reader = gguf.GGUFReader(path)
+    tensors = {one.name: torch.tensor(gguf.dequantize(one.data, one.tensor_type)) for one in reader.tensors}
+    return {key: field.contents() for key, field in reader.fields.items()}, tensors
 
 
 def _modelfile_of(path: Path) -> Path:
@@ -177,7 +152,6 @@ def _tokenizer_metadata(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBa
 def _check_token_ids(tokenizer: PreTrainedTokenizerBase, metadata: Metadata, texts: Sequence[str]) -> None:
     """Refuse a tokenizer whose ids llama.cpp would not give for plain sentences, and warn if `texts` differ."""
     reference = reference_tokenizer(metadata)
-
     if tokenizer.chat_template is not None:
         prompt = render_chat(tokenizer, ["user"])
         if reference.encode(prompt).ids != tokenizer.encode(prompt, add_special_tokens=False):
@@ -195,29 +169,12 @@ def _check_token_ids(tokenizer: PreTrainedTokenizerBase, metadata: Metadata, tex
         )
 
 
-def _sample_ids(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str]) -> Tensor:
-    """Return the first tokens of the joined texts, as a batch of one row."""
-    ids = tokenizer.encode("".join(f"{text}\n" for text in texts[:_SAMPLE_TOKENS]), verbose=False)
-    return torch.tensor([ids[: min(_SAMPLE_TOKENS, model.config.input_length)]])
-
-
-def _check_logits(
-    model: PreTrainedModel,
-    ids: Tensor,
-    metadata: Metadata,
-    exact: Mapping[str, Tensor],
-    rounded: Mapping[str, Tensor],
-    number_format: str,
-) -> None:
-    """Check that the `exact` tensors give the model's logits, and that the `rounded` tensors move them little."""
-    expected = model(ids, use_cache=False).logits
-    check_same("llama.cpp", ReferenceModel(metadata, exact).logits(ids), expected)
-    found = ReferenceModel(metadata, rounded).logits(ids)
-    same = int((found.argmax(-1) == expected.argmax(-1)).sum())
-    change = (found.softmax(-1) - expected.softmax(-1)).abs().max()
+def _movement(exact: Tensor, rounded: Tensor) -> Movement:
+    """Measure how far the next token's probabilities move between two sets of logits (1, length, vocabulary)."""
+    before, after = exact[0].softmax(-1), rounded[0].softmax(-1)
+    same = int((before.argmax(-1) == after.argmax(-1)).sum())
     details = (
-        f"the most likely next token stays the same at {same} of {ids.numel()} positions of the sample. "
-        f"The largest change in a probability is {change:.4f}"
+        f"the most likely next token stays the same at {same} of {len(before)} positions of the sample. "
+        f"The largest change in a probability is {(before - after).abs().max():.4f}"
     )
-    changes = total_variation(expected[0].softmax(-1), found[0].softmax(-1))
-    accept_or_refuse(Movement.of(changes, MAX_TOKEN_MOVEMENT, details), number_format)
+    return Movement.of(total_variation(before, after), MAX_TOKEN_MOVEMENT, details)

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..errors import TercetError, require_extra
-from .exporter import Exporter, check_same, sample_batch, save_stock_tokenizer
-from .onnx_int8 import quantize_graph
+from ..errors import TercetError
+from .checks import check_same, sample_batch
+from .exporter import Exporter, save_stock_tokenizer
+from .onnx_int8 import open_graph, quantize_graph
 
 
 class OnnxExporter(Exporter):
@@ -20,9 +21,7 @@ class OnnxExporter(Exporter):
             raise TercetError(f"ONNX takes the BERT family, not a {config.family} model. Try --to ctranslate2.")
         if config.attention_pattern == "lsh" or config.global_tokens:
             raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
-        require_extra("onnx", "onnx", "onnxscript", "onnxruntime")
 
-    @torch.no_grad()
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
         path = folder / "model.onnx"
         batch = sample_batch(model, rows=3, length=7)  # for the check; its shape differs from the traced shape
@@ -30,7 +29,8 @@ class OnnxExporter(Exporter):
             batch.pop("token_type_ids", None)
         expected = model(**batch)
         _write_graph(model, list(batch), list(expected), path)
-        _verify(path, batch, list(expected.values()))
+        for found, value in zip(open_graph(path)(batch), expected.values(), strict=True):
+            check_same("ONNX", found, value, batch["attention_mask"])
         if self.quantization is not None:
             quantize_graph(path, model, tokenizer, self.sample_texts)
         save_stock_tokenizer(tokenizer, folder, segments="token_type_ids" in batch)
@@ -69,13 +69,3 @@ def _write_graph(model: PreTrainedModel, input_names: list[str], output_names: l
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # the metadata holds the local paths of the traced code
     program.save(path)
-
-
-def _verify(path: Path, batch: dict[str, Tensor], expected: list[Tensor]) -> None:
-    """Check that the graph gives the `expected` outputs for `batch`."""
-    import onnxruntime
-
-    session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
-    outputs = session.run(None, {name: values.numpy() for name, values in batch.items()})
-    for found, value in zip(outputs, expected, strict=True):
-        check_same("ONNX", torch.from_numpy(found), value, batch["attention_mask"])

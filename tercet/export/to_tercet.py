@@ -1,15 +1,14 @@
-"""Writes a model as tercet's own folder: weights, tokenizer and code."""
+"""Writes a model as tercet's own folder: weights, tokenizer, code and card."""
 
 from pathlib import Path
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..hub.model_card import CardInfo, write_card
 from .exporter import Exporter
 
 
 class TercetExporter(Exporter):
-    writes_card = True
-
     def check(self, model: PreTrainedModel) -> None:
         """Accept every model, since it is already one of tercet's."""
 
@@ -17,3 +16,4 @@ class TercetExporter(Exporter):
         model.save_pretrained(folder)
         if tokenizer is not None:
             tokenizer.save_pretrained(folder)
+        write_card(str(folder), self.destination.resolve().name, CardInfo(base_model=self.origin))

@@ -7,7 +7,6 @@ A stock weight is made by joining the weights that importing would split it into
 import copy
 from pathlib import Path
 
-import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -18,7 +17,8 @@ from ..configuration.heads import Head, head_of
 from ..errors import TercetError
 from ..modeling.backbone.sentence_files import write_sentence_files
 from ..utils.logging import logger
-from .exporter import Exporter, check_same, has_segments, sample_batch, save_stock_tokenizer
+from .checks import check_same_model, has_segments
+from .exporter import Exporter, save_stock_tokenizer
 
 # The config fields that decide a model's outputs. Biases are not listed, since a missing bias can be exported as zero.
 _ARCHITECTURE_FIELDS = (
@@ -53,13 +53,7 @@ def as_stock(model: PreTrainedModel) -> PreTrainedModel:
     architecture.export_weights(weights, stock)
     if model.can_generate():
         stock.generation_config = copy.deepcopy(model.generation_config)
-    batch = sample_batch(model)
-    with torch.no_grad():
-        expected = model(**batch)
-        found = stock(**batch)
-    for key, value in found.items():
-        if isinstance(value, Tensor):
-            check_same(type(stock).__name__, value, expected[key], batch["attention_mask"])
+    check_same_model(type(stock).__name__, model, stock)
     return stock
 
 

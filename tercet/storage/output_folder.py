@@ -20,13 +20,9 @@ from .files import backup_path, checksum, flush, list_files, replacing_file, wri
 from .own_files import (
     FILE_LIST,
     RUN_RECORDS,
-    UNFINISHED,
     Checksums,
-    code_files,
-    holds_model,
     is_inside,
     own_files,
-    own_paths,
 )
 
 _LOCK = ".lock"

@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import sys
 
 import ctranslate2
 import onnxruntime
@@ -250,3 +251,11 @@ def test_the_function_protects_existing_folders_and_refuses_a_forecast_model(gpt
     assert {"notes.txt", "model.safetensors"} < {path.name for path in tmp_path.iterdir()}
     with pytest.raises(tercet.TercetError, match="is a forecast model"):
         convert(ROOT / "tests/format_1/bare/forecast", tmp_path / "out", to="onnx")
+
+
+@pytest.mark.parametrize("to", ["ctranslate2", "onnx", "gguf"])
+def test_a_missing_extra_is_named_before_its_library_is_imported(to, monkeypatch, tmp_path):
+    monkeypatch.setattr("tercet.errors.find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, f"tercet.export.to_{to}", None)
+    with pytest.raises(tercet.TercetError, match=rf"pip install '.\[{to}\]'"):
+        convert(small_model("gpt"), tmp_path / "out", to=to)

@@ -1,1 +1,1 @@
-"""The parts of a GGUF file for llama.cpp, and the Modelfile for Ollama."""
+"""Builds the parts of a GGUF file for llama.cpp, and the Modelfile for Ollama."""

@@ -8,9 +8,9 @@ and spells an unknown character in bytes.
 import json
 import re
 from collections.abc import Sequence
-from enum import IntEnum
 from typing import Any
 
+from gguf import TokenType
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
 from transformers import PreTrainedTokenizerBase
 
@@ -38,14 +38,6 @@ _SPLITTING_RULES = {
 _PROBE = "I'LL say it's 1234567, x2 (camelCase)!\n\n    a\tb  \r\n中文，好。 cafe\u0301 नमस्ते 😀/\n --> end "
 
 
-class TokenType(IntEnum):
-    NORMAL = 1
-    CONTROL = 3  # matched before the text is split, and not printed
-    USER_DEFINED = 4  # matched before the text is split, and printed
-    UNUSED = 5
-    BYTE = 6
-
-
 def vocabulary_metadata(tokenizer: PreTrainedTokenizerBase, size: int) -> Metadata:
     """Return the keys that describe the tokenizer, for a model with `size` embeddings. Refuses what llama.cpp lacks."""
     settings = _read_settings(tokenizer)
@@ -53,7 +45,7 @@ def vocabulary_metadata(tokenizer: PreTrainedTokenizerBase, size: int) -> Metada
     if max(pieces) >= size:
         raise TercetError(f"The tokenizer has {max(pieces) + 1:,} tokens, but the model has only {size:,}.")
     types = dict.fromkeys(pieces, TokenType.NORMAL)
-    for token in settings["added_tokens"]:
+    for token in settings["added_tokens"]:  # llama.cpp matches these first, and prints no control token
         types[token["id"]] = TokenType.CONTROL if token["special"] else TokenType.USER_DEFINED
     if settings["model"]["byte_fallback"]:
         types |= {token_id: TokenType.BYTE for token_id, piece in pieces.items() if _BYTE.fullmatch(piece)}
@@ -82,10 +74,10 @@ def _read_settings(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
             "A GGUF file needs a tokenizer without --lowercase or other normalization."
         )
     added = settings["added_tokens"]
-    if fussy := [token["content"] for token in added if token["lstrip"] or token["rstrip"] or token["single_word"]]:
+    if affected := [token["content"] for token in added if token["lstrip"] or token["rstrip"] or token["single_word"]]:
         logger.warning(
-            f"llama.cpp matches added tokens anywhere, and keeps the spaces around them. This affects {len(fussy):,} "
-            f"of the tokens, such as {fussy[0]!r}."
+            f"llama.cpp matches added tokens anywhere, and keeps the spaces around them. This affects {len(affected):,} "
+            f"of the tokens, such as {affected[0]!r}."
         )
     return settings
 
