@@ -9,7 +9,7 @@ from helpers import small_model
 from stock_models import stock_model
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
-from tercet.export.checks import SAMPLE_SENTENCES
+from tercet.export.checks import BUILT_IN_TEXTS
 from tercet.tokenization.special_tokens import set_special_tokens
 from tercet.tokenization.trainers import remove_run_limits, train_tokenizer
 from tercet.training.setup.recipes import FAMILY_DEFAULTS
@@ -24,7 +24,7 @@ TEXTS = [
     "def f(x):\n        return  x\t# ============ \r\n\n\n",
     "天地玄黄宇宙洪荒" * 9,
 ]
-CORPUS = [*SAMPLE_SENTENCES, *TEXTS[:2], *TEXTS[4:], "user:\nassistant:\n 4100 34 567 ======"] * 2
+CORPUS = [*BUILT_IN_TEXTS, *TEXTS[:2], *TEXTS[4:], "user:\nassistant:\n 4100 34 567 ======"] * 2
 CHATML = (
     "{% if messages[0].role != 'system' %}{{ '<|im_start|>system\nSay \"{{hi}}\".<|im_end|>\n' }}{% endif %}"
     "{% for message in messages %}{{ '<|im_start|>' + message.role + '\n' + message.content + '<|im_end|>\n' }}"

@@ -1,1 +1,1 @@
-"""From users' files to batches of ids."""
+"""Turns users' files into batches of token ids."""

@@ -1,11 +1,4 @@
-"""Recognizes the tags of BIO, BIOES, BILOU and BMES, in their usual spellings.
-
-Tells what the text of one cell could be.
-
-Recognizes what a spreadsheet shows where a formula has failed, such as #N/A. Such a cell holds no value.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Tells what one cell's text holds: a missing value, a number, a date, a list, a name or an entity's tag."""
 
 import ast
 import json
@@ -19,7 +12,7 @@ from typing import Any
 
 from ..tokenization.boundaries import HAN
 
-# They are listed, since a label such as #WOW! has the same shape.
+# A spreadsheet shows these where a formula has failed. They are listed, since a label such as #WOW! looks the same.
 _BY_LANGUAGE = {
     "English": "#N/A #DIV/0! #VALUE! #REF! #NAME? #NUM! #NULL! #SPILL! #CALC! #FIELD! #BLOCKED! #CONNECT! #BUSY! "
     "#UNKNOWN! #EXTERNAL! #PYTHON! #TIMEOUT! #GETTING_DATA #ERROR!",
@@ -36,15 +29,8 @@ _BY_LANGUAGE = {
     "Turkish": "#YOK #SAYI/0! #DEĞER! #BAŞV! #AD? #SAYI! #BOŞ!",
 }
 _OF_LIBREOFFICE = [f"Err:{number}" for number in range(501, 541)]
-_MAX_CHARACTERS = 30
-
+_MAX_ERROR_CHARACTERS = 30
 ERROR_VALUES = frozenset(map(str.lower, [*" ".join(_BY_LANGUAGE.values()).split(), *_OF_LIBREOFFICE]))
-
-
-def is_error_value(cell: object) -> bool:
-    return isinstance(cell, str) and len(cell) < _MAX_CHARACTERS and cell.strip().lower() in ERROR_VALUES
-
-
 MISSING_VALUES = ERROR_VALUES | {"", "na", "n/a", "nan", "null", "none", "-", "?", "\\n"}  # in lower case
 LIST_SEPARATOR = re.compile("[,，、；]")
 
@@ -66,17 +52,26 @@ _MAX_CONTAINER_CHARACTERS = 100_000
 _MAX_NAME_WORDS = 3
 _MAX_NAME_CHARACTERS = 40
 
+OUTSIDE = "O"
+UNTYPED = "WORD"  # the entity type of a tag that has none, as in word segmentation
+_PREFIXED = re.compile(r"(?P<position>[BIEMSLU])(?:[-_](?P<type>.+))?", re.IGNORECASE)
+_SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<position>[BIEMSLU])")
+
 
 class SheetCell(str):
-    """The text of a workbook's cell whose own value is something else, such as a number or a date."""
+    """Holds the text of a workbook's cell, and the cell's own `value`, such as a number or a date."""
 
     value: Any
 
 
 class JsonNumber(str):
-    """A number as a file spells it. From a JSON file, only a number with a fraction is read as one."""
+    """Holds a number as a file spells it. The JSON reader uses this type only for numbers with a fraction."""
 
     __slots__ = ()
+
+
+def is_error_value(cell: object) -> bool:
+    return isinstance(cell, str) and len(cell) < _MAX_ERROR_CHARACTERS and cell.strip().lower() in ERROR_VALUES
 
 
 def as_number(cell: object) -> float | None:
@@ -139,12 +134,6 @@ def mentions(name: str, usual: str) -> bool:
     return not {usual, f"{usual}s"}.isdisjoint(re.findall("[a-z]+", plain_name(name)))
 
 
-OUTSIDE = "O"
-UNTYPED = "WORD"  # the entity type of a tag that has none, as in word segmentation
-_PREFIXED = re.compile(r"(?P<position>[BIEMSLU])(?:[-_](?P<type>.+))?", re.IGNORECASE)
-_SUFFIXED = re.compile(r"(?P<type>.+)[-_](?P<position>[BIEMSLU])")
-
-
 @lru_cache(maxsize=4096)
 def split_tag(tag: str) -> tuple[str, str] | None:
     """Return a tag's position and its entity type, such as ("B", "PER"). A tag of no scheme, like NOUN, gives None."""
@@ -155,6 +144,6 @@ def split_tag(tag: str) -> tuple[str, str] | None:
 
 
 def follow_a_scheme(tags: Iterable[str]) -> bool:
-    """Return whether the tags mark where entities begin. Most must, since a part of speech may be called S or M too."""
+    """Return whether most tags mark where entities begin. A few prove nothing: a part of speech may be S or M."""
     inside = [split_tag(tag) for tag in tags if tag.upper() != OUTSIDE]
     return inside.count(None) <= len(inside) / 2

@@ -11,7 +11,7 @@ _CHARACTERS_PER_TEXT = 200
 _MIN_LETTER_BYTES = 40  # about eight English words, or 14 Chinese characters
 _SAMPLE_PARTS = 5
 _MIN_MAJORITY = 0.5
-_MIN_LEAD = 25  # in log-probability, by which another language must fit a text better than the expected one
+_MIN_LEAD = 25  # another language must beat the expected one by this much, in log-probability
 _LATIN_WORDS = re.compile(r"[a-z]{2,} [a-z]{2,}")
 _KANA = re.compile("[\u3040-\u30ff]")
 
@@ -42,7 +42,7 @@ def main_language(texts: Sequence[str]) -> str | None:
     for language, count in votes.most_common(1):
         if language and count > _MIN_MAJORITY * max(votes.total(), len(sample) / 2):
             return language
-    return guess_language(texts)  # short texts are told only together
+    return guess_language(texts)  # short texts can be identified only together
 
 
 def is_other_language(text: str, language: str | None) -> bool:

@@ -17,7 +17,7 @@ _TOLERANCE = 1e-3  # as a share of the largest output
 # Usual models move by up to 2%, or 6% if they write text. At 14%, distilgpt2 in CTranslate2's int8 writes nonsense.
 MAX_MOVEMENT = 0.05
 MAX_TOKEN_MOVEMENT = 0.10  # for a model that writes text. Its probability is spread over many tokens that would do.
-SAMPLE_SENTENCES = (
+BUILT_IN_TEXTS = (
     "The film was far better than I had expected, and the ending moved me.",
     "The room was dirty, and nobody answered when we called the front desk.",
     "Anna Weber left Siemens in March and moved from Munich to Toronto.",

@@ -24,7 +24,7 @@ from ..configuration import heads
 from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import has_han
 from ..utils.logging import logger, progress_bar
-from .checks import MAX_MOVEMENT, SAMPLE_SENTENCES, Movement, sample_batch, total_variation
+from .checks import BUILT_IN_TEXTS, MAX_MOVEMENT, Movement, sample_batch, total_variation
 
 Outputs = Iterable[tuple[list[Tensor], list[Tensor]]]  # the fp32 and the int8 outputs for each text
 
@@ -109,14 +109,14 @@ def _sample_inputs(
 ) -> tuple[str, list[dict[str, Tensor]]]:
     """Return a description of the sample, and its inputs. Each is a batch of one row, so that none has padding."""
     if tokenizer is None:
-        rows = len(SAMPLE_SENTENCES)
+        rows = len(BUILT_IN_TEXTS)
         batch = sample_batch(model, rows + 1)  # the last row is padded, and is left out
         inputs = [{name: values[row, None] for name, values in batch.items()} for row in range(rows)]
         return f"{rows} rows of random tokens", inputs
     tokenizer = copy.deepcopy(tokenizer)  # a tokenizer remembers its truncation, and would be saved with it
     length = model.config.input_length
     options = {"truncation": True, "max_length": length, "return_attention_mask": True, "return_tensors": "pt"}
-    sides = [[text] for text in texts or SAMPLE_SENTENCES]
+    sides = [[text] for text in texts or BUILT_IN_TEXTS]
     if heads.head_of(type(model)) is heads.QUESTION_ANSWERING:
         sides = [["发生了什么？" if has_han(text) else "What happened?", text] for (text,) in sides]
     inputs = [dict(tokenizer(*row, **options, **AS_TEXT)) for row in sides]

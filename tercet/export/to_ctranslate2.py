@@ -15,7 +15,7 @@ from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError
 from ..modeling.layers.position_embeddings import LearnedPositions
 from ..tokenization.as_text import AS_TEXT
-from .checks import MAX_TOKEN_MOVEMENT, SAMPLE_SENTENCES, Movement, check_same, sample_batch
+from .checks import BUILT_IN_TEXTS, MAX_TOKEN_MOVEMENT, Movement, check_same, sample_batch
 from .exporter import Exporter, save_stock_tokenizer
 
 _SAMPLE_TEXTS = 64  # the rounding is measured on at most this many texts
@@ -51,7 +51,7 @@ def write_ctranslate2(
     _save(model, tokens, folder, quantization=None)
     _verify(model, tokens, folder)
     if quantization:
-        texts = [text for text in sample_texts or () if text.strip()][:_SAMPLE_TEXTS] or SAMPLE_SENTENCES
+        texts = [text for text in sample_texts or () if text.strip()][:_SAMPLE_TEXTS] or BUILT_IN_TEXTS
         ids = (tokenizer(text, **AS_TEXT)["input_ids"][: model.config.input_length] for text in texts)
         sample = [[tokens[index] for index in row] for row in ids]
         exact = _open(model, folder)

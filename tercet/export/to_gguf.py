@@ -16,7 +16,7 @@ from ..errors import TercetError
 from ..storage.files import replacing_file, replacing_output
 from ..storage.output_folder import check_output
 from ..utils.logging import logger
-from .checks import MAX_TOKEN_MOVEMENT, SAMPLE_SENTENCES, Movement, check_same, total_variation
+from .checks import BUILT_IN_TEXTS, MAX_TOKEN_MOVEMENT, Movement, check_same, total_variation
 from .exporter import Exporter
 from .llama_cpp.architectures import Metadata, find_architecture, model_metadata, model_tensors
 from .llama_cpp.modelfile import modelfile_text, render_chat
@@ -77,7 +77,7 @@ class GgufExporter(Exporter):
 
         written, rounded = _read_gguf(path)
         _check_token_ids(tokenizer, written, self.sample_texts or _HARD_TEXTS)
-        text = "".join(f"{text}\n" for text in (self.sample_texts or SAMPLE_SENTENCES)[:_SAMPLE_TOKENS])
+        text = "".join(f"{text}\n" for text in (self.sample_texts or BUILT_IN_TEXTS)[:_SAMPLE_TOKENS])
         ids = torch.tensor([tokenizer.encode(text, verbose=False)[: min(_SAMPLE_TOKENS, model.config.input_length)]])
         expected = model(ids, use_cache=False).logits
         check_same("llama.cpp", ReferenceModel(written, tensors).logits(ids), expected)
@@ -160,7 +160,7 @@ def _check_token_ids(tokenizer: PreTrainedTokenizerBase, metadata: Metadata, tex
     def differs(text: str) -> bool:
         return reference.encode(text).ids != tokenizer.encode(text, add_special_tokens=False, verbose=False)
 
-    if sentence := next(filter(differs, SAMPLE_SENTENCES), None):
+    if sentence := next(filter(differs, BUILT_IN_TEXTS), None):
         raise TercetError(f"llama.cpp would give other token ids than the tokenizer, for example for {sentence!r}.")
     if differing := list(filter(differs, texts)):
         logger.warning(

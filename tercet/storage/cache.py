@@ -1,4 +1,4 @@
-"""The cache of what can be made again. An entry is a folder, named by a hash of all that its content depends on.
+"""Caches what can be made again. An entry is a folder, named by a hash of all that its content depends on.
 
 When the cache outgrows its limit, the entries that were used longest ago are deleted, except those still in use.
 """
@@ -24,7 +24,7 @@ from .files import WriteFailed, flush, writing
 _ENTRY = re.compile(r"[a-z0-9]+-[0-9a-f]{24}(\.partial)?")
 _RECORD = "entry.json"
 _DEFAULT_GIGABYTES = 10.0
-# A lock for each entry that this process used last, which is more than one run needs. Dropping a lock releases it.
+# Holds a lock for each of the entries that this process used last. One run needs fewer. A dropped lock is released.
 _in_use: deque[BaseFileLock] = deque(maxlen=8)
 
 
@@ -81,7 +81,7 @@ def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None])
 def _mark_in_use(entry: Path) -> None:
     """Note the time of this use, and hold a lock that keeps the entry until the process ends or has moved on."""
     os.utime(entry)
-    _count_users(entry)  # which clears away the locks of earlier runs
+    _count_users(entry)  # counting also clears away the locks of earlier runs
     _in_use.append(FileLock(entry.with_suffix(f".{uuid.uuid4().hex}.lock"), thread_local=False))
     _in_use[-1].acquire()
 

@@ -1,1 +1,1 @@
-"""Plumbing that knows no model: logging, files, the cache, hardware and plots."""
+"""Holds the helpers that know nothing of models or data: logging, iterators, devices, file modes and plots."""

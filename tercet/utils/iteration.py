@@ -1,4 +1,4 @@
-"""Helpers for iterators, which hold only a few items in memory."""
+"""Walks through iterators, with only a few items in memory."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,4 @@
-"""The package's logger and progress bars. Both write to standard error, which leaves standard output to results.
+"""Sets up the logger and the progress bars. Both write to standard error, so standard output holds only results.
 
 A program silences both with `logging.getLogger("tercet").setLevel(logging.ERROR)`.
 """

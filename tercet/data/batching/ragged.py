@@ -1,8 +1,6 @@
-"""Groups examples into batches of a given number of tokens, with little padding.
+"""Stores token ids in flat arrays, and cuts them into batches with little padding.
 
-Stores token ids in flat arrays, so that a batch can be gathered in one step.
-
-MERGED: rewrite this docstring as one idea.
+A batch is gathered from the flat arrays in one step, with no loop over its rows.
 """
 
 from collections.abc import Iterable, Sequence
@@ -70,7 +68,7 @@ class Ragged:
         return np.where(indices < self.ends[:, None], self.values.take(indices, mode="clip"), fill).astype(np.int64)
 
 
-# A table holds encoded examples, with a column for each argument of the model. A plain array has one entry per example.
+# Holds encoded examples, with a column for each argument of the model. A plain array has one entry per example.
 TokenTable = dict[str, Ragged | np.ndarray]
 
 
@@ -99,7 +97,7 @@ def encode_texts(
 
 
 def concatenate_tables(tables: Sequence[TokenTable]) -> TokenTable:
-    """Join the rows of several tables into one table."""
+    """Join the rows of several token tables."""
 
     def join(columns: list[Any]) -> Ragged | np.ndarray:
         if not isinstance(columns[0], Ragged):
@@ -141,14 +139,13 @@ def gather(table: TokenTable, rows: np.ndarray, pad_id: int) -> dict[str, np.nda
     for name, column in table.items():
         if not isinstance(column, Ragged):
             batch[name] = column[rows]
-            continue
-        chosen = column.select(rows)
-        if name == "input_ids":
-            batch[name] = chosen.padded(pad_id)
+        elif name != "input_ids":
+            batch[name] = column.select(rows).padded(IGNORE_INDEX if name.endswith("labels") else 0)
         else:
-            batch[name] = chosen.padded(IGNORE_INDEX if name.endswith("labels") else 0)
-        if name == "input_ids" and np.ptp(chosen.lengths):
-            batch["attention_mask"] = np.arange(chosen.lengths.max()) < chosen.lengths[:, None]
+            chosen = column.select(rows)
+            batch[name] = chosen.padded(pad_id)
+            if np.ptp(chosen.lengths):
+                batch["attention_mask"] = np.arange(chosen.lengths.max()) < chosen.lengths[:, None]
     return batch
 
 

@@ -1,1 +1,1 @@
-"""A training corpus: its scan, its validation split, and its token ids in the cache or as a stream."""
+"""Prepares a training corpus: scans it, holds out a validation split, and tokenizes it once or as a stream."""

@@ -1,15 +1,11 @@
-"""A corpus that is tokenized during training, one shuffle buffer at a time.
+"""Gives a run its examples as token ids, epoch after epoch.
 
-The base of the two kinds of corpus: one that is tokenized once, and one that is streamed.
-
-A position in the training data: all that a resumed run needs to find its next batch.
-
-MERGED: rewrite this docstring as one idea.
+A corpus is tokenized once before training, or it is streamed and tokenized one shuffle buffer at a time.
 """
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, Self
 
@@ -23,12 +19,16 @@ from .interfaces import Encoded, RecordEncoder, RecordReader
 from .run_sources import RunSources, sources_of
 from .scan import CorpusScan
 
+_CHUNK_CHARACTERS = 500_000  # the tokenizer gets this many at once, for all its threads
+
 
 @dataclass(frozen=True)
 class DataPosition:
+    """Holds all that a resumed run needs to find its next batch."""
+
     epoch: int = 0
     buffer: int = 0  # the number of a stream's shuffle buffer. Other data is one buffer.
-    batches: int = 0  # that were taken from this buffer
+    batches: int = 0  # the number of batches that were taken from this buffer
     counts: DataCounts | None = None  # for a stream: what was skipped or cut, up to the end of this buffer
     bookmark: Bookmark | None = None  # for a stream that can seek: a row at or before the start of this buffer
 
@@ -54,24 +54,20 @@ class DataPosition:
         return cls(state["epoch"], state["block"], state["batches"], counts, state.get("bookmark"))
 
 
-_CHUNK_CHARACTERS = 500_000  # that the tokenizer gets at once, for all its threads
-
-
+@dataclass(eq=False)
 class Corpus(ABC):
-    """The training and validation examples of a run, as token ids."""
+    """Holds the training and validation examples of a run, as token ids."""
 
-    first_table: TokenTable  # the examples of the first epoch, or of a stream's head
+    task: RecordReader
+    encoder: RecordEncoder
+    sources: RunSources
+    scan: CorpusScan
+    seed: int
+    first_table: TokenTable = field(init=False)  # the examples of the first epoch, or of a stream's head
 
-    def __init__(
-        self, task: RecordReader, encoder: RecordEncoder, sources: RunSources, scan: CorpusScan, seed: int
-    ) -> None:
-        self.task = task
-        self.encoder = encoder
-        self.sources = sources
-        self.scan = scan
-        self.seed = seed
-        self.validation_table, validation_counts = encoder.encode_validation(scan.validation)
-        self.counts: DataCounts = scan.counts + validation_counts  # of all that was skipped, cut or repaired
+    def __post_init__(self) -> None:
+        self.validation_table, validation_counts = self.encoder.encode_validation(self.scan.validation)
+        self.counts: DataCounts = self.scan.counts + validation_counts  # all that was skipped, cut or repaired
 
     @abstractmethod
     def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
@@ -85,7 +81,7 @@ class Corpus(ABC):
     def _encode_in_chunks(self, records: Iterable[Any]) -> Iterator[Encoded]:
         """Tokenize a chunk at a time. The tokenizer releases the GIL, so the next chunk is read meanwhile."""
 
-        def chunks() -> Iterator[list[Any]]:
+        def by_characters() -> Iterator[list[Any]]:
             chunk: list[Any] = []
             characters = 0
             for record in records:
@@ -98,28 +94,22 @@ class Corpus(ABC):
             if chunk:
                 yield chunk
 
-        return map(self.encoder.encode, prefetched(chunks()))
+        return map(self.encoder.encode, prefetched(by_characters()))
 
     def _encode_in_memory(self, records: Iterable[Any]) -> Encoded:
         tables, counts = zip(*self._encode_in_chunks(records), strict=True)
         return Encoded(concatenate_tables(tables), sum(counts, DataCounts()))
 
 
+@dataclass(eq=False)
 class StreamedCorpus(Corpus):
-    """A stream starts over at its end, unless it can be read only once. `counts` grows during the first epoch."""
+    """Tokenizes a stream as training goes. The stream starts over at its end, unless it can be read only once."""
 
-    def __init__(
-        self,
-        task: RecordReader,
-        encoder: RecordEncoder,
-        sources: RunSources,
-        scan: CorpusScan,
-        seed: int,
-        buffer_size: int,
-    ) -> None:
-        super().__init__(task, encoder, sources, scan, seed)
-        self.buffer_size = buffer_size
-        self.first_table = self._encode_buffer(scan.sample, 0).table
+    buffer_size: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.first_table = self._encode_buffer(self.scan.sample, 0).table
 
     def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
         self.counts = start.counts or self.counts

@@ -21,7 +21,7 @@ class RunSources:
 
     @property
     def first(self) -> tuple[Source, Source | None] | None:
-        """The source by which a task recognizes its data, with a count of its own that nobody reads."""
+        """Return the source by which a task recognizes its data. Reading this copy adds nothing to the run's counts."""
         return next(iter(counting_into(DataCounts(), self.training or self.validation)), None)
 
 

@@ -1,18 +1,15 @@
-"""Scans a corpus once, for all that must be known before it can be tokenized. Memory stays bounded.
+"""Scans a corpus once, for all that must be known before it can be tokenized.
 
-Takes samples in one pass over a corpus: records to train a tokenizer, and a validation split.
-
-MERGED: rewrite this docstring as one idea.
+The scan keeps a random sample, an example of each label, and a validation split. So memory stays bounded.
 """
 
 import heapq
 import json
 import random
-import time
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -31,6 +28,11 @@ Record = TypeVar("Record")
 SAMPLE_RECORDS = 200_000
 SAMPLE_CHARACTERS = 30_000_000
 _MAX_HELD_OUT = 1000
+STREAM_HEAD = 50_000  # the number of records that are scanned of a stream
+_MAX_LABELS = 50_000
+_ENOUGH_EXAMPLES = 400  # a stratified split aims at this many. An accuracy of 0.9 is then known to within 0.03.
+_MAX_SHARE = 0.2
+SEEN_IN_TRAINING = "validation examples that are in the training data too"
 
 
 class Sample(Generic[Record]):
@@ -73,7 +75,7 @@ class HoldOut(Generic[Record]):
         self.groups: dict[str, list[tuple[int, Record]]] = {}
         self.ranks: list[tuple[int, str]] = []  # a heap of the groups' negated hashes
         self.seen = 0
-        self.strata: Counter[Hashable] = Counter()  # the number of records in each
+        self.strata: Counter[Hashable] = Counter()  # the number of records in each stratum
         self.stratum_of: dict[str, Hashable] = {}  # by key
 
     def add(self, key: str, record: Record, stratum: Hashable = None) -> None:
@@ -119,27 +121,19 @@ class HoldOut(Generic[Record]):
         return held, [record for _, record in numbered]
 
 
-STREAM_HEAD = 50_000  # the number of records that are scanned of a stream
-_SECONDS_BEFORE_THE_BAR = 3
-_MAX_LABELS = 50_000
-_ENOUGH_EXAMPLES = 400  # in a stratified split: with these, an accuracy of 0.9 is known to within 0.03
-_MAX_SHARE = 0.2
-SEEN_IN_TRAINING = "validation examples that are in the training data too"
-
-
 @dataclass(frozen=True)
 class CorpusScan:
-    examples: int  # the number of training records; for a stream, of those in its head
+    examples: int  # the number of training records. For a stream, only its head is counted.
     sample: list[Any]  # a random sample of the training records: all of them, in a small corpus
     label_examples: list[Any]  # for each label or tag, a record that has it
     validation: list[Any]
     held_out_keys: list[str]  # the split keys of the validation records, if those come from the training data
     is_complete: bool  # whether the corpus was read to its end
-    counts: DataCounts  # of reading. For a stream it covers only the validation data.
-    seen_in_training: list[int] = field(default_factory=list)  # the indices of such validation records
+    counts: DataCounts  # what the readers skipped. For a stream, this covers only the validation data.
+    seen_in_training: list[int] = field(default_factory=list)  # indices of validation records that training has too
     is_cross_validated: bool = False  # whether `validation` is all the training records, each scored by its fold
     chosen_options: dict[str, Any] = field(default_factory=dict)  # values for the options that the data decides
-    digests: list[str] = field(default_factory=list)  # of the training data and of the validation data
+    digests: list[str] = field(default_factory=list)  # one hash for the training data, one for validation
     cache_key: Any = None  # None in a run without a cache
 
     def read_training(self, task: RecordReader, sources: RunSources) -> RecordPass:
@@ -201,12 +195,9 @@ def scan_records(
     if streaming:  # training reads the head again, and counts it then
         counts = DataCounts()
     if hold_out:
-        share = (
-            max(validation_share, min(_MAX_SHARE, _ENOUGH_EXAMPLES / sample.seen))
-            if is_stratified
-            else validation_share
-        )
-        keys, validation = hold_out.choose(share, min_validation_groups)
+        if is_stratified:
+            validation_share = max(validation_share, min(_MAX_SHARE, _ENOUGH_EXAMPLES / sample.seen))
+        keys, validation = hold_out.choose(validation_share, min_validation_groups)
         examples = sample.seen - len(validation)
     else:
         keys = []
@@ -241,14 +232,9 @@ def read_validation(task: RecordReader, split: Split) -> tuple[list[Any], DataCo
     return validation, counts
 
 
-def with_progress(records: Iterator[Any], title: str, total: int | None = None) -> Iterator[Any]:
-    """Yield the records, with a progress bar once that has taken a few seconds."""
-    started = time.monotonic()
-    for done, record in enumerate(records, start=1):
-        yield record
-        if time.monotonic() - started > _SECONDS_BEFORE_THE_BAR:
-            yield from progress_bar(records, desc=title, total=total, initial=done, unit=" examples", unit_scale=True)
-            return
+def with_progress(records: Iterator[Any], title: str, total: int | None = None) -> Iterable[Any]:
+    """Add a progress bar, which appears after a few seconds."""
+    return progress_bar(records, desc=title, total=total, unit=" examples", unit_scale=True, delay=3)
 
 
 def _lists_as_tuples(value: Any) -> Any:

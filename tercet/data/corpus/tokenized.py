@@ -1,16 +1,17 @@
-"""A corpus that is tokenized once, before training, into the cache or into memory.
+"""Tokenizes a corpus once, before training, into memory or into an Arrow file in the cache.
 
-Stores a table of ids as an Arrow file. The file has one record batch, so each column maps to one flat array.
-
-MERGED: rewrite this docstring as one idea.
+The file has one record batch, so each column maps to one flat array.
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -19,52 +20,44 @@ from ...storage.cache import cached_entry
 from ..batching.ragged import Ragged, TokenTable
 from ..sources.source import DataCounts
 from .corpus import Corpus, DataPosition
-from .interfaces import Encoded, RecordEncoder, RecordReader
-from .run_sources import RunSources, name_of
-from .scan import CorpusScan, with_progress
+from .interfaces import Encoded
+from .run_sources import name_of
+from .scan import with_progress
 
 
-def write_table(chunks: Iterable[TokenTable], path: Path) -> None:
-    """Write the chunks as one table. Each array first grows in a scratch file, so the table is never in memory."""
+def write_arrow(chunks: Iterable[TokenTable], path: Path) -> None:
+    """Write the chunks as one token table. Each array first grows in a scratch file, so memory stays bounded."""
     with ExitStack() as opened:
-        files = {}
-        empty_arrays = {}  # they remember each array's dtype and row shape
+        scratch: dict[str, IO[bytes]] = defaultdict(lambda: opened.enter_context(TemporaryFile(dir=path.parent)))
+        empty_arrays: dict[str, np.ndarray] = {}  # they remember each array's dtype and row shape
+
+        def append(key: str, array: np.ndarray) -> None:
+            dtype = empty_arrays.setdefault(key, array[:0]).dtype
+            scratch[key].write(array.astype(dtype, copy=False).tobytes())
+
+        def mapped(key: str) -> np.ndarray:
+            empty = empty_arrays[key]
+            return np.memmap(scratch[key], empty.dtype, "r") if scratch[key].tell() else empty.flatten()
+
         for chunk in chunks:
             for name, column in chunk.items():
-                arrays = (
-                    {name: column.flat(), f"{name}.lengths": column.lengths}
-                    if isinstance(column, Ragged)
-                    else {name: column}
-                )
-                for key, array in arrays.items():
-                    if key not in files:
-                        files[key] = opened.enter_context(open(path.with_name(key), "wb"))
-                        empty_arrays[key] = array[:0]
-                    files[key].write(array.astype(empty_arrays[key].dtype, copy=False).tobytes())
+                append(name, column.flat() if isinstance(column, Ragged) else column)
+                if isinstance(column, Ragged):
+                    append(f"{name}.lengths", column.lengths)
 
-    def map_scratch(key: str) -> np.ndarray:
-        scratch = path.with_name(key)
-        empty = empty_arrays[key]
-        return np.memmap(scratch, empty.dtype, "r") if scratch.stat().st_size else empty.flatten()
-
-    columns = {}
-    for name in (key for key in empty_arrays if not key.endswith(".lengths")):
-        columns[name] = pa.array(map_scratch(name))
-        if f"{name}.lengths" in empty_arrays:
-            offsets = np.append(0, map_scratch(f"{name}.lengths").cumsum())
-            columns[name] = pa.LargeListArray.from_arrays(offsets, columns[name])
-        elif empty_arrays[name].ndim == 2:
-            columns[name] = pa.FixedSizeListArray.from_arrays(columns[name], empty_arrays[name].shape[1])
-    batch = pa.record_batch(columns)
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
-        writer.write_batch(batch)
-    del batch, columns
-    for key in files:
-        path.with_name(key).unlink()
+        columns = {name: pa.array(mapped(name)) for name in empty_arrays if not name.endswith(".lengths")}
+        for name, values in columns.items():
+            if f"{name}.lengths" in empty_arrays:
+                columns[name] = pa.LargeListArray.from_arrays(np.append(0, mapped(f"{name}.lengths").cumsum()), values)
+            elif empty_arrays[name].ndim == 2:
+                columns[name] = pa.FixedSizeListArray.from_arrays(values, empty_arrays[name].shape[1])
+        batch = pa.record_batch(columns)
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+            writer.write_batch(batch)
 
 
-def map_table(path: Path) -> TokenTable:
-    """Open a file from `write_table` through a memory map."""
+def map_arrow(path: Path) -> TokenTable:
+    """Open a file from `write_arrow` through a memory map."""
     batch = pa.ipc.open_file(pa.memory_map(str(path))).get_batch(0)
     table: TokenTable = {}
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
@@ -78,23 +71,19 @@ def map_table(path: Path) -> TokenTable:
     return table
 
 
+@dataclass(eq=False)
 class TokenizedCorpus(Corpus):
-    def __init__(
-        self,
-        task: RecordReader,
-        encoder: RecordEncoder,
-        sources: RunSources,
-        scan: CorpusScan,
-        seed: int,
-        records: Iterable[Any] | None = None,
-    ) -> None:
-        """`records` replace those of the training data. They are kept in memory."""
-        super().__init__(task, encoder, sources, scan, seed)
-        if scan.cache_key and records is None:
+    """Holds the ids of all training records, and gives a view of them for each epoch."""
+
+    records: Iterable[Any] | None = None  # replace the records of the training data. Their ids are kept in memory.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.scan.cache_key and self.records is None:
             self.stored, stored_counts = self._from_cache()
         else:
-            self.stored, stored_counts = self._encode_in_memory(records or self._records())
-        self.first_table, epoch_counts = encoder.epoch_view(self.stored, seed, 0)
+            self.stored, stored_counts = self._encode_in_memory(self.records or self._records())
+        self.first_table, epoch_counts = self.encoder.epoch_view(self.stored, self.seed, 0)
         self.counts += stored_counts + epoch_counts
 
     def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
@@ -102,13 +91,13 @@ class TokenizedCorpus(Corpus):
             table = self.encoder.epoch_view(self.stored, self.seed, epoch).table if epoch else self.first_table
             yield DataPosition(epoch), table
 
-    def _records(self) -> Iterator[Any]:
+    def _records(self) -> Iterable[Any]:
         """Read the training records. What the reader skips has been counted by the scan."""
         records = self.scan.read_training(self.task, self.sources).records
         return with_progress(records, "Tokenizing", self.scan.examples)
 
     def _from_cache(self) -> Encoded:
-        """Map the ids from the cache, after writing them there if need be. They are never all in memory."""
+        """Map the ids from the cache. If they are missing, write them there first, a chunk at a time."""
 
         def write(folder: Path) -> None:
             counts = []
@@ -118,10 +107,10 @@ class TokenizedCorpus(Corpus):
                     counts.append(chunk.counts)
                     yield chunk.table
 
-            write_table(tables(), folder / "ids.arrow")
+            write_arrow(tables(), folder / "ids.arrow")
             (folder / "counts.json").write_text(json.dumps(sum(counts, DataCounts()).to_dict()))
 
         key = self.scan.cache_key, self.scan.held_out_keys, self.encoder.cache_key()
         entry = cached_entry("ids", key, f"{self.scan.examples:,} examples of {name_of(self.sources.training)}", write)
         counts = DataCounts.from_dict(json.loads((entry / "counts.json").read_bytes()))
-        return Encoded(map_table(entry / "ids.arrow"), counts)
+        return Encoded(map_arrow(entry / "ids.arrow"), counts)

@@ -28,6 +28,6 @@ class Format:
     read: Callable[[Source], Iterator[Any]]
     splits_at_tabs: bool = False  # whether a row is a line of the file, with TABs between the cells
     equal_row_lengths: bool = False  # whether a row with more cells than the first is an error even without a header
-    # Whether a file is in this format, from its start. Only the ASCII characters in it are sure to be right. It is
-    # asked only about files whose extension is .txt or unknown.
+    # Tells from the start of a file whether the file is in this format. It is called only if the extension is .txt or
+    # unknown. The encoding is not known yet, so only ASCII characters are sure to be right.
     recognizes: Callable[[str], bool] | None = None

@@ -1,15 +1,12 @@
 """Reads the cells of a workbook: Excel's old and new formats, and OpenDocument.
 
-Finds the parts of an .xlsx or .xlsm file, which is a ZIP archive of XML files, and reads a sheet row by row.
-
-MERGED: rewrite this docstring as one idea.
+calamine reads the values. What calamine leaves out comes from the XML parts inside the workbook's ZIP archive.
 """
 
 import datetime
 import io
 import posixpath
 import re
-import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -21,13 +18,146 @@ from lxml import etree
 
 from ...errors import TercetError
 from ..cells import SheetCell
-from ..sources.lines import open_binary
+from ..sources.lines import read_bytes
 from ..sources.source import Source
 from .base import Format, Layout, NumberedCells
 
-Element = Any  # of lxml
 WORKBOOK = "xl/workbook.xml"
 _SAFELY = {"resolve_entities": False, "huge_tree": True}
+_MAX_FILE_BYTES = 500 * 2**20
+_MAX_UNPACKED_BYTES = 1000 * 2**20
+_MAX_CELLS = 100_000_000  # calamine holds the whole rectangle of a sheet in memory, empty cells too
+_MAX_WHOLE_NUMBER = 1e16  # a larger number would get digits that the sheet does not have
+_CELL_PAST_COLUMN_Z = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^>]*>\s*<(?:v|is|f)\b')  # matches only filled cells
+_ROW_OF_FILLED_CELL = re.compile(rb'<c r="[A-Z]+(\d+)"[^>]*>\s*<(?:v|is|f)\b')
+_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+
+Element = Any  # an XML element from lxml
+Position = tuple[int, int]  # the row and the column, from 0
+Range = tuple[Position, Position]  # the first and the last cell
+
+
+def _read_sheet(source: Source) -> Iterator[NumberedCells]:
+    """Yield the rows of one sheet. Columns count from A, wherever the table starts."""
+    content = read_bytes(source, _MAX_FILE_BYTES + 1)
+    try:
+        archive = ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
+        _check_size(source, len(content), archive)
+        if (sheet := _choose_sheet(source, content)) is None:
+            return
+        source.read_sheet = sheet.name
+        rows = sheet.to_python(skip_empty_area=False)
+        for (row, column), shown in _error_cells(archive, sheet.name) if archive else ():
+            if row < len(rows) and column < len(rows[row]):
+                rows[row][column] = shown
+        merged = sheet.merged_cell_ranges or _merged_ranges_of_ods(archive, sheet.name)
+        for (row, column), digits in _zero_padded_cells(content, archive, sheet):
+            rows[row][column] = str(int(rows[row][column])).zfill(digits)
+    except (TercetError, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # calamine reports some damage by a panic, which is no Exception
+        raise TercetError(f"Cannot read {source} as a workbook: {str(error).rstrip('.')}.") from error
+    for (top, left), (bottom, _) in merged:  # a merged cell holds for all its rows, but is written only once
+        for cells in rows[top + 1 : bottom + 1]:
+            if left < len(cells):
+                cells[left] = _sheet_cell(_as_text(rows[top][left]), "")
+    for number, cells in enumerate(rows, start=1):
+        yield number, [cell if isinstance(cell, str) else _as_text(cell) for cell in cells]
+
+
+def _check_size(source: Source, file_bytes: int, archive: ZipFile | None) -> None:
+    members = archive.infolist() if archive else []
+    if file_bytes > _MAX_FILE_BYTES or sum(member.file_size for member in members) > _MAX_UNPACKED_BYTES:
+        raise TercetError(f"{source} unpacks to more than the limit of 1,000 MB for a workbook. Save it as CSV.")
+    for member in members:
+        xml = archive.read(member) if archive and member.filename.startswith("xl/worksheets/") else b""
+        if columns := set(_CELL_PAST_COLUMN_Z.findall(xml)):
+            width = max(_column_number(column.decode()) for column in columns)
+            if width * max(map(int, _ROW_OF_FILLED_CELL.findall(xml))) > _MAX_CELLS:
+                raise TercetError(
+                    f"{source} has a sheet that spans more than the limit of {_MAX_CELLS:,} cells. "
+                    "Clear the cells that lie far from the table, or save the table as CSV."
+                )
+
+
+def _choose_sheet(source: Source, content: bytes) -> Any:
+    """Return the sheet that --sheet names, or else the first visible one with data. None if there is no data."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
+    if source.sheet is not None:
+        names = [sheet.name for sheet in sheets]
+        known = {str(number): name for number, name in enumerate(names, start=1)}
+        known |= {name.strip().lower(): name for name in names}
+        if source.sheet.strip().lower() not in known:
+            raise TercetError(f"{source} has no sheet {source.sheet!r}. Choose with --sheet: {', '.join(names)}.")
+        return workbook.get_sheet_by_name(known[source.sheet.strip().lower()])
+    visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
+    filled = (sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height)
+    first = next(filled, None)
+    if first is not None and next(filled, None) is not None:
+        source.say(f"only the first of several sheets is read, {first.name!r}. Choose another with --sheet")
+    return first
+
+
+def _merged_ranges_of_ods(archive: ZipFile | None, name: str) -> list[Range]:
+    """Find the cells that span several rows in OpenDocument. calamine reports merged cells only for Excel."""
+    xml = archive.read("content.xml") if archive and "content.xml" in archive.namelist() else b""
+    if b"number-rows-spanned" not in xml:
+        return []
+    tables = ElementTree.fromstring(xml).iter(f"{_ODS}table")
+    ranges = []
+    row = 0
+    for cells in next(table for table in tables if table.get(f"{_ODS}name") == name).iter(f"{_ODS}table-row"):
+        column = 0
+        for cell in cells:
+            if (height := int(cell.get(f"{_ODS}number-rows-spanned", 1))) > 1:
+                ranges.append(((row, column), (row + height - 1, column)))
+            column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
+        row += int(cells.get(f"{_ODS}number-rows-repeated", 1))
+    return ranges
+
+
+def _error_cells(archive: ZipFile, name: str) -> Iterator[tuple[Position, str]]:
+    """Yield the cells that hold an error such as #N/A. calamine gives them as empty."""
+    part = sheet_part(archive, name)
+    if part and re.search(rb"t=[\"']e[\"']", xml := archive.read(part)):
+        for number, row in SheetRows(io.BytesIO(xml)):
+            for column, cell in cells_of(row):
+                if cell.get("t") == "e":
+                    yield (number - 1, column - 1), cell.findtext("{*}v", "")
+
+
+def _zero_padded_cells(content: bytes, archive: ZipFile | None, sheet: Any) -> Iterator[tuple[Position, int]]:
+    """Yield the whole numbers that a format such as 0000 pads, with their digits. calamine reads no formats."""
+    styles = b""
+    with suppress(KeyError):
+        styles = archive.read("xl/styles.xml") if archive else b""
+    if not re.search(rb'formatCode="00+"', styles) or not sheet.height:
+        return
+    import openpyxl
+
+    formatted = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[sheet.name]
+    for cells in formatted.iter_rows(max_row=sheet.end[0] + 1, max_col=sheet.end[1] + 1):
+        for cell in cells:
+            if type(cell.value) in (int, float) and cell.value % 1 == 0 and set(cell.number_format) == {"0"}:
+                yield (cell.row - 1, cell.column - 1), len(cell.number_format)
+
+
+def _as_text(value: Any) -> SheetCell:
+    """Return a number, a date or a truth value much as the sheet shows it."""
+    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+        value = value.date()
+    elif type(value) is float and value % 1 == 0 and abs(value) < _MAX_WHOLE_NUMBER:
+        value = int(value)
+    return _sheet_cell(str(value), value)
+
+
+def _sheet_cell(text: str, value: Any) -> SheetCell:
+    cell = SheetCell(text)
+    cell.value = value
+    return cell
 
 
 def parse_part(archive: ZipFile, part: str) -> Element:
@@ -100,144 +230,6 @@ def _column_number(letters: str) -> int:
     for letter in letters.upper():
         number = 26 * number + ord(letter) - ord("A") + 1
     return number
-
-
-_MAX_FILE_BYTES = 500 * 2**20
-_MAX_UNPACKED_BYTES = 1000 * 2**20
-_MAX_CELLS = 100_000_000  # calamine holds the whole rectangle of a sheet in memory, empty cells too
-_MAX_WHOLE_NUMBER = 1e16  # a larger one would get digits that the sheet does not have
-_CELL_PAST_COLUMN_Z = re.compile(rb'<c r="([A-Z]{2,3})\d+"[^>]*>\s*<(?:v|is|f)\b')  # that is not empty
-_ROW_OF_FILLED_CELL = re.compile(rb'<c r="[A-Z]+(\d+)"[^>]*>\s*<(?:v|is|f)\b')
-_ODS = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-
-Position = tuple[int, int]  # the row and the column, from 0
-Range = tuple[Position, Position]  # the first and the last cell
-
-
-def _read_sheet(source: Source) -> Iterator[NumberedCells]:
-    """Yield the rows of one sheet. Columns count from A, wherever the table starts."""
-    try:
-        with open_binary(source) as stream:
-            content = stream.read(_MAX_FILE_BYTES + 1)
-        archive = zipfile.ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
-        _check_size(source, len(content), archive)
-        if (sheet := _choose_sheet(source, content)) is None:
-            return
-        source.read_sheet = sheet.name
-        rows = sheet.to_python(skip_empty_area=False)
-        for (row, column), shown in _error_cells(archive, sheet.name) if archive else ():
-            if row < len(rows) and column < len(rows[row]):
-                rows[row][column] = shown
-        merged = sheet.merged_cell_ranges or _merged_ranges_of_ods(archive, sheet.name)
-        for (row, column), digits in _zero_padded_cells(content, archive, sheet):
-            rows[row][column] = str(int(rows[row][column])).zfill(digits)
-    except (TercetError, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # calamine reports some damage by a panic, which is no Exception
-        raise TercetError(f"Cannot read {source} as a workbook: {str(error).rstrip('.')}.") from error
-    for (top, left), (bottom, _) in merged:  # a merged cell holds for all its rows, but is written only once
-        for cells in rows[top + 1 : bottom + 1]:
-            if left < len(cells):
-                cells[left] = _sheet_cell(_as_text(rows[top][left]), "")
-    for number, cells in enumerate(rows, start=1):
-        yield number, [cell if isinstance(cell, str) else _as_text(cell) for cell in cells]
-
-
-def _check_size(source: Source, file_bytes: int, archive: zipfile.ZipFile | None) -> None:
-    members = archive.infolist() if archive else []
-    if file_bytes > _MAX_FILE_BYTES or sum(member.file_size for member in members) > _MAX_UNPACKED_BYTES:
-        raise TercetError(f"{source} unpacks to more than the limit of 1,000 MB for a workbook. Save it as CSV.")
-    for member in members:
-        xml = archive.read(member) if archive and member.filename.startswith("xl/worksheets/") else b""
-        if columns := set(_CELL_PAST_COLUMN_Z.findall(xml)):
-            from openpyxl.utils import column_index_from_string
-
-            width = max(column_index_from_string(column.decode()) for column in columns)
-            if width * max(map(int, _ROW_OF_FILLED_CELL.findall(xml))) > _MAX_CELLS:
-                raise TercetError(
-                    f"{source} has a sheet that spans more than the limit of {_MAX_CELLS:,} cells. "
-                    "Clear the cells that lie far from the table, or save the table as CSV."
-                )
-
-
-def _choose_sheet(source: Source, content: bytes) -> Any:
-    """Return the sheet that --sheet names, or else the first visible one with data. None if there is no data."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
-    sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    if source.sheet is not None:
-        names = [sheet.name for sheet in sheets]
-        known = {str(number): name for number, name in enumerate(names, start=1)}
-        known |= {name.strip().lower(): name for name in names}
-        if source.sheet.strip().lower() not in known:
-            raise TercetError(f"{source} has no sheet {source.sheet!r}. Choose with --sheet: {', '.join(names)}.")
-        return workbook.get_sheet_by_name(known[source.sheet.strip().lower()])
-    visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
-    filled = (sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height)
-    first = next(filled, None)
-    if first is not None and next(filled, None) is not None:
-        source.say(f"only the first of several sheets is read, {first.name!r}. Choose another with --sheet")
-    return first
-
-
-def _merged_ranges_of_ods(archive: zipfile.ZipFile | None, name: str) -> list[Range]:
-    """Find the cells that span several rows in OpenDocument. calamine reports merged cells only for Excel."""
-    xml = archive.read("content.xml") if archive and "content.xml" in archive.namelist() else b""
-    if b"number-rows-spanned" not in xml:
-        return []
-    tables = ElementTree.fromstring(xml).iter(f"{_ODS}table")
-    ranges = []
-    row = 0
-    for cells in next(table for table in tables if table.get(f"{_ODS}name") == name).iter(f"{_ODS}table-row"):
-        column = 0
-        for cell in cells:
-            if (height := int(cell.get(f"{_ODS}number-rows-spanned", 1))) > 1:
-                ranges.append(((row, column), (row + height - 1, column)))
-            column += int(cell.get(f"{_ODS}number-columns-repeated", 1))
-        row += int(cells.get(f"{_ODS}number-rows-repeated", 1))
-    return ranges
-
-
-def _error_cells(archive: zipfile.ZipFile, name: str) -> Iterator[tuple[Position, str]]:
-    """Yield the cells that hold an error such as #N/A. calamine gives them as empty."""
-    part = sheet_part(archive, name)
-    if part and re.search(rb"t=[\"']e[\"']", xml := archive.read(part)):
-        for number, row in SheetRows(io.BytesIO(xml)):
-            for column, cell in cells_of(row):
-                if cell.get("t") == "e":
-                    yield (number - 1, column - 1), cell.findtext("{*}v", "")
-
-
-def _zero_padded_cells(content: bytes, archive: zipfile.ZipFile | None, sheet: Any) -> Iterator[tuple[Position, int]]:
-    """Yield the whole numbers that a format such as 0000 pads, with their digits. calamine reads no formats."""
-    styles = b""
-    with suppress(KeyError):
-        styles = archive.read("xl/styles.xml") if archive else b""
-    if not re.search(rb'formatCode="00+"', styles) or not sheet.height:
-        return
-    import openpyxl
-
-    formatted = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)[sheet.name]
-    for cells in formatted.iter_rows(max_row=sheet.end[0] + 1, max_col=sheet.end[1] + 1):
-        for cell in cells:
-            if type(cell.value) in (int, float) and cell.value % 1 == 0 and set(cell.number_format) == {"0"}:
-                yield (cell.row - 1, cell.column - 1), len(cell.number_format)
-
-
-def _as_text(value: Any) -> SheetCell:
-    """Return a number, a date or a truth value much as the sheet shows it."""
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        value = value.date()
-    elif type(value) is float and value % 1 == 0 and abs(value) < _MAX_WHOLE_NUMBER:
-        value = int(value)
-    return _sheet_cell(str(value), value)
-
-
-def _sheet_cell(text: str, value: Any) -> SheetCell:
-    cell = SheetCell(text)
-    cell.value = value
-    return cell
 
 
 EXCEL = Format("workbook", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), Layout.TABLE, _read_sheet)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from lxml import etree
+
 from ...errors import TercetError
-from ..sources.lines import READ_ERRORS, open_binary
+from ..sources.lines import read_bytes
 from ..sources.source import Source
 from .base import Format, Layout, LocatedObject
 
-FUZZY = "fuzzy"  # the field, true or false, of a unit whose translation may be marked as unfinished
+FUZZY = "fuzzy"  # the name of the field that says whether a unit's translation is marked as unfinished
 _MAX_FILE_BYTES = 300 * 2**20
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 _FORMATTING_CODES = ("{*}bpt", "{*}ept", "{*}it", "{*}ph", "{*}ut")  # they hold the markup of the original document
@@ -30,11 +32,7 @@ def normalize_language(tag: str) -> str:
 
 def _read_units(source: Source, name: str, parse: Callable[[bytes], Iterator[_Unit]]) -> Iterator[LocatedObject]:
     """Yield each unit with a field for every language of the file, so that a missing translation is an empty text."""
-    try:
-        with open_binary(source) as stream:
-            content = stream.read(_MAX_FILE_BYTES + 1)
-    except READ_ERRORS as error:
-        raise TercetError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
+    content = read_bytes(source, _MAX_FILE_BYTES + 1)
     if len(content) > _MAX_FILE_BYTES:
         raise TercetError(f"{source} is larger than the limit of 300 MB for {name}. Split it, or export it as TSV.")
     try:
@@ -104,8 +102,6 @@ def _two_languages(source: str | None, target: str | None) -> Sequence[str]:
 
 def _as_plain_text(store: Any) -> Any:
     """Remove the formatting codes from an XML file. Entities are refused: the parser leaves them out of the text."""
-    from lxml import etree
-
     if (entity := next(store.document.iter(etree.Entity), None)) is not None:
         raise ValueError(f"line {entity.sourceline} has the XML entity {entity.text}. Replace it by its text")
     etree.strip_elements(store.document, *_FORMATTING_CODES, with_tail=False)

@@ -3,7 +3,6 @@
 from ..sources.lines import first_bytes
 from ..sources.source import Source, file_extension
 from . import conll, csv, dataset, excel, fasttext, json, parallel_text, parquet, subtitles, wikiextractor
-from . import csv as text
 from .base import Format
 
 FORMATS: list[Format] = [
@@ -19,7 +18,7 @@ FORMATS: list[Format] = [
     json.JSON,
     json.JSON_LINES,
     fasttext.FASTTEXT,
-    text.TEXT,
+    csv.TEXT,
 ]
 
 
@@ -28,10 +27,10 @@ def find_format(source: Source) -> Format:
     if source.objects is not None:
         return dataset.DATASET
     named = _format_for_name(source.name)
-    if named and named is not text.TEXT:
+    if named and named is not csv.TEXT:
         return named
     head = first_bytes(source).decode("utf-8-sig", errors="replace")
-    return next((one for one in FORMATS if one.recognizes and one.recognizes(head)), text.TEXT)
+    return next((one for one in FORMATS if one.recognizes and one.recognizes(head)), csv.TEXT)
 
 
 def has_known_extension(name: str) -> bool:

@@ -1,8 +1,6 @@
-"""Writes rows as CSV, TSV, an Excel workbook or JSON Lines. In a spreadsheet, a text is never taken for a formula.
+"""Writes rows as CSV, TSV, an Excel workbook or JSON Lines, without a change to what any cell means.
 
-Finds the columns of a CSV or TSV file that a workbook can hold as numbers, without a change to any cell.
-
-MERGED: rewrite this docstring as one idea.
+In a spreadsheet, a text is never taken for a formula, and a number never loses a digit.
 """
 
 import csv
@@ -27,36 +25,6 @@ _WITH_EXPONENT = re.compile(r"-?[1-9](\.[0-9]+)?(e[-+]?|E[-+])[0-9]{1,3}")
 _DIGIT = re.compile(r"\d")
 _WHOLE_OR_THOUSANDS = {0, 3}  # digits after the dot: beside 950, the cell 1.020 may mean 1020
 
-
-def survives_as_float(number: str) -> bool:
-    """Return whether a cell of a workbook, which holds a float, keeps every digit of this number."""
-    value = float(number)
-    return math.isfinite(value) and Decimal(number) in (Decimal(repr(value)), Decimal(f"{value:.17g}"))
-
-
-class NumberColumns:
-    """Looks at every cell of a table. One id such as 0007 keeps its whole column as text, but a word does not."""
-
-    def __init__(self) -> None:
-        self._decimals: defaultdict[int, set[int]] = defaultdict(set)
-        self._with_text: set[int] = set()
-
-    def add(self, column: int, text: str) -> bool:
-        """Look at a cell, and return whether it could be a number."""
-        if column in self._with_text or not _DIGIT.search(text):
-            return False
-        plain = _PLAIN_NUMBER.fullmatch(text)
-        if not (plain or _WITH_EXPONENT.fullmatch(text)) or not survives_as_float(text):
-            self._with_text.add(column)
-            return False
-        if plain:
-            self._decimals[column].add(len(plain["fraction"] or ""))
-        return True
-
-    def __contains__(self, column: int) -> bool:
-        return column not in self._with_text and self._decimals[column] != _WHOLE_OR_THOUSANDS
-
-
 Cells = Mapping[int, Any]  # one row, by the index of the column. A column that the row lacks is left out.
 WORKBOOK_TYPES = {
     ".xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet.main+xml",
@@ -70,6 +38,35 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A
 _FRACTION_WITH_LAST_ZERO = re.compile(r"-?\d+\.(\d{0,29}0)")  # a format must show the zero of 12.50
 _EXCEL_DIGITS = 15
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
+
+
+def _survives_as_float(number: str) -> bool:
+    """Return whether a cell of a workbook, which holds a float, keeps every digit of this number."""
+    value = float(number)
+    return math.isfinite(value) and Decimal(number) in (Decimal(repr(value)), Decimal(f"{value:.17g}"))
+
+
+class NumberColumns:
+    """Finds the columns that a workbook can hold as numbers. An id such as 0007 keeps its whole column as text."""
+
+    def __init__(self) -> None:
+        self._decimals: defaultdict[int, set[int]] = defaultdict(set)
+        self._with_text: set[int] = set()
+
+    def add(self, column: int, text: str) -> bool:
+        """Look at a cell, and return whether it could be a number."""
+        if column in self._with_text or not _DIGIT.search(text):
+            return False
+        plain = _PLAIN_NUMBER.fullmatch(text)
+        if not (plain or _WITH_EXPONENT.fullmatch(text)) or not _survives_as_float(text):
+            self._with_text.add(column)
+            return False
+        if plain:
+            self._decimals[column].add(len(plain["fraction"] or ""))
+        return True
+
+    def __contains__(self, column: int) -> bool:
+        return column not in self._with_text and self._decimals[column] != _WHOLE_OR_THOUSANDS
 
 
 @dataclass(frozen=True)
@@ -147,7 +144,7 @@ def _write_workbook(
         if not (text := cell_text(value)):
             return None
         cell = WriteOnlyCell(sheet, escape_for_workbook(text))
-        if isinstance(value, JsonNumber | float) and survives_as_float(text):
+        if isinstance(value, JsonNumber | float) and _survives_as_float(text):
             cell.data_type = "n"  # openpyxl would round a float to 16 digits
             if isinstance(value, JsonNumber) and (fraction := _FRACTION_WITH_LAST_ZERO.fullmatch(text)):
                 cell.number_format = "0." + "0" * len(fraction[1])

@@ -1,10 +1,6 @@
 """Reads the inputs of a trained model: every row as it was, with the texts that the model gets from it.
 
-Finds, in a new table, the columns that a model was trained on or that the first file of a run had.
-
-MERGED: rewrite this docstring as one idea.
-
-MERGED: Reads the texts that a classifier or a tagger predicts for. Labels and tags in the file are ignored.
+Labels and tags in the file are ignored.
 """
 
 import os
@@ -23,20 +19,17 @@ from ..formats.registry import find_format
 from ..sources.lines import read_lines
 from ..sources.source import STANDARD_INPUT, Source
 from ..tables.header import find_header
-from ..tables.roles import (  # noqa: F401
+from ..tables.roles import (
     LABELLED_TEXT_HEADER,
     assign_roles,
-    earlier_columns,
     find_text_columns,
-    for_model,
-    names_of_numbered_labels,
     text_roles,
 )
 from ..tables.table import SAMPLE_ROWS, Row, Table, as_table, has_columns, holds_objects, object_row, open_table
 from .layouts import lift_data
 from .tokens import has_tag_column, join_sentences, join_tokens, read_token_rows
 
-JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
+_JSON_OBJECT = re.compile(r'\s*\{\s*"[^"]*"\s*:.*\}\s*')
 
 
 class InputRow(NamedTuple):
@@ -50,9 +43,9 @@ class InputRow(NamedTuple):
 
 
 class Inputs(NamedTuple):
-    names: Sequence[str]  # of the columns, as they are written. Objects name their own fields.
+    names: Sequence[str]  # the columns' names, as they are written. Objects name their own fields.
     rows: Iterator[InputRow]
-    table_source: Source | None = None  # where the rows come from, if they are those of a table
+    table_source: Source | None = None  # where the rows come from, if they come from a table
 
 
 def is_typed(source: Source) -> bool:
@@ -79,16 +72,16 @@ def open_input(
 ) -> Table | Iterator[str]:
     """Open a source as a table with all its rows or, if it has no columns, as lines of text.
 
-    Plain text and pipes have no extension that could show a table. They are one if an option for tables is given, if
-    the lines are JSON objects or, with `tabs`, if every line has TABs between its cells.
+    Plain text and pipes have no extension that could show a table. They are read as a table if an option for tables is
+    given, or if the lines are JSON objects. With `tabs`, they are also a table if every line has TABs between cells.
     """
     if has_columns(source) or source.columns or source.delimiter or source.header:
         return open_table(source, usual_names, reshape, every_row=True)
     sample, lines = peek(read_lines(source), 0 if is_typed(source) else SAMPLE_ROWS)
     filled = [(number, line) for number, line in sample if line.strip()]
     rows: Iterator[Any]
-    if filled and JSON_OBJECT.fullmatch(filled[0][1]):
-        rows = (parse_json(line, source, number) if JSON_OBJECT.fullmatch(line) else line for number, line in lines)
+    if filled and _JSON_OBJECT.fullmatch(filled[0][1]):
+        rows = (parse_json(line, source, number) if _JSON_OBJECT.fullmatch(line) else line for number, line in lines)
     elif tabs and all("\t" in line for _, line in filled) and any("\t" in line.strip() for _, line in filled):
         if os.path.isfile(source.name):
             return open_table(source, usual_names, reshape, every_row=True)
@@ -124,7 +117,7 @@ def _split_piped_lines(
 
 
 def read_unlabelled(source: Source, pairs: bool | None) -> Iterator[list[str]]:
-    """Yield the one or two texts of each row, sentence or line. Those of a blank row are empty."""
+    """Yield the one or two texts of each row, sentence or line. A blank row gives empty texts."""
     return (list(row.texts) for row in read_text_inputs(source, pairs).rows)
 
 
@@ -147,8 +140,8 @@ def read_text_inputs(source: Source, pairs: bool | None) -> Inputs:
 
 
 def _texts_of_line(source: Source, line: str, pairs: bool | None) -> list[str]:
-    """A line may be a JSON object, also among plain lines or when it is typed."""
-    if not JSON_OBJECT.fullmatch(line):
+    """Return the texts of one line. The line may be a JSON object, also among plain lines or when it is typed."""
+    if not _JSON_OBJECT.fullmatch(line):
         return line.split("\t", 1) if pairs else [line]
     row = _with_joined_tokens(object_row(str(source), parse_json(line, source, 1)))
     return texts_in(row, find_text_columns(row.cells) or _text_columns(as_table(source, None, iter([row])), pairs))

@@ -1,8 +1,6 @@
-"""Turns the tasks that Label Studio exports into plain rows: the fields of the data, and a `label`.
+"""Reads two layouts of rows that other tools write.
 
-Reads instructions in the layout of Alpaca: an instruction, an optional input, and the output.
-
-MERGED: rewrite this docstring as one idea.
+Alpaca has an instruction, an optional input and an output. Label Studio has tasks, each with data and annotations.
 """
 
 from collections.abc import Iterable, Mapping
@@ -17,6 +15,8 @@ from ..tables.table import Row, Table, as_table, object_row
 
 _INPUT_FIELDS = ("input", "context")  # the second names are those of Dolly
 _OUTPUT_FIELDS = ("output", "response")
+# Label Studio's short JSON export and its CSV export put these beside the user's own columns.
+_BOOKKEEPING = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
 
 
 def alpaca_fields(names: Mapping[str, object]) -> tuple[list[str], str] | None:
@@ -34,22 +34,6 @@ def join_prompt(parts: Iterable[str]) -> str:
     return "\n".join(filter(None, map(str.strip, parts)))
 
 
-def alpaca_pair(value: object) -> tuple[str, str] | None:
-    """Return the prompt and the answer of an Alpaca object, or None for any other value."""
-    if not isinstance(value, Mapping) or not (fields := alpaca_fields(value)):
-        return None
-    prompt_fields, output_field = fields
-    cells = [value[name] for name in (*prompt_fields, output_field)]
-    if not all(isinstance(cell, str | int | float | None) for cell in cells):
-        return None
-    *prompt, output = ("" if cell is None else str(cell).strip() for cell in cells)
-    return join_prompt(prompt), output
-
-
-# The short JSON export and the CSV export put these beside the user's own columns.
-_BOOKKEEPING = ("annotator", "annotation_id", "created_at", "updated_at", "lead_time", "agreement")
-
-
 def without_label_studio(table: Table, wanted: str) -> Table:
     """Return a table of plain rows for an export of Label Studio, and any other table as it is.
 
@@ -64,7 +48,7 @@ def without_label_studio(table: Table, wanted: str) -> Table:
 
 
 def lift_data(row: Row) -> Row:
-    """Give a task the fields of its data as columns. Any other row is returned as it is."""
+    """Make columns from the data of a Label Studio task. Any other row is returned as it is."""
     return replace(row, cells=object_row(row.where, row.cells["data"]).cells) if _is_task(row) else row
 
 
@@ -85,9 +69,8 @@ def _flatten_task(wanted: str, counts: DataCounts, row: Row) -> Row | None:
         raise TercetError(
             f"{row.where}: this is no task of Label Studio, with `annotations` and a `result`."
         ) from error
-    counts.skipped["further annotations of a task, of which the ground truth or the first is used"] += (
-        len(annotations) - 1
-    )
+    unused = len(annotations) - 1
+    counts.skipped["further annotations of a task, of which the ground truth or the first is used"] += unused
     return Row(row.where, lift_data(row).cells | {"label": label})
 
 

@@ -20,7 +20,7 @@ _MIN_PASSAGES = 50  # a short file gets short passages, so that a validation spl
 
 
 class _RunningText(Role):
-    """A column of sentences, or of lists of paragraphs. Beside such a column, one of titles or names does not fit."""
+    """Asks for a column of sentences, or of lists of paragraphs. A column of titles or names fits less well."""
 
     def fit(self, column: Column) -> float:
         if _holds_paragraphs(column):

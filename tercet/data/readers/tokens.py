@@ -1,9 +1,4 @@
-"""Reads tagged tokens from rows: finds the header, the columns of the token and the tag, and the sentences.
-
-Joins tagged tokens into the running text that a model is given.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Reads sentences that have a tagged token on each row, and joins the tokens into the text that a model is given."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,6 +16,14 @@ from ..tables.roles import earlier_columns, remember_roles
 from ..tables.table import Row, Table, unique_names
 
 SAMPLE_SENTENCES = 1000  # a reader chooses its columns, and how it joins tokens, from this many sentences
+_SAMPLE_ROWS = 20_000
+_MAX_TITLE_ROWS = 4
+_TOKEN_NAMES = ("token", "word", "char", "form", "text", "词", "字")
+_TAG_NAMES = ("tag", "label", "ner", "pos", "upos", "标签", "标注", "词性")
+_SENTENCE_NAMES = ("sentence", "sent", "句")
+_CHARACTER_AND_POSITION = re.compile(r".\d\d?")
+_WORD_AND_TAG = re.compile(r"\[?(.+)/([A-Za-z][\w$-]*|[^\w/]{1,2})(?:\]\w+)?")
+_LINE_NUMBER_OF_PEOPLES_DAILY = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
 
 Sentence = list[tuple[str, str, str]]  # for each token: the token, its tag, and the file and line for messages
 Spans = list[tuple[int, int]]  # for each token: its start and end in the text
@@ -49,16 +52,6 @@ def join_sentences(sentences: Iterable[Sentence]) -> Iterator[tuple[str, Spans, 
         tokens = [token for token, _, _ in sentence]
         text, spans = join_tokens(tokens, by_character and max(map(len, tokens)) == 1)
         yield text, spans, sentence
-
-
-_SAMPLE_ROWS = 20_000
-_MAX_TITLE_ROWS = 4
-_TOKEN_NAMES = ("token", "word", "char", "form", "text", "词", "字")
-_TAG_NAMES = ("tag", "label", "ner", "pos", "upos", "标签", "标注", "词性")
-_SENTENCE_NAMES = ("sentence", "sent", "句")
-_CHARACTER_AND_POSITION = re.compile(r".\d\d?")
-_WORD_AND_TAG = re.compile(r"\[?(.+)/([A-Za-z][\w$-]*|[^\w/]{1,2})(?:\]\w+)?")
-_LINE_NUMBER_OF_PEOPLES_DAILY = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
 
 
 def read_token_rows(source: Source, file_format: Format) -> Iterator[Sentence]:
@@ -116,7 +109,7 @@ def _find_header(source: Source, rows: Sequence[TokenRow]) -> int | None:
     for index, (cells, _) in enumerate(rows[:_MAX_TITLE_ROWS] if source.header is not False else ()):
         if any(map(split_tag, cells[1:])):
             break
-        if index and _find_named(cells, _TOKEN_NAMES) and _find_named(cells, _TAG_NAMES) and len(cells) > 1:
+        if index and _names_token_and_tag(cells):
             return index
     return 0 if _has_header(source, rows) else None
 
@@ -129,10 +122,14 @@ def _has_header(source: Source, rows: Sequence[TokenRow]) -> bool:
         return True
     if any(split_tag(cell) for cell in first[1:]) or not all(map(could_be_a_name, first)):
         return False
-    if _find_named(first, _TOKEN_NAMES) and _find_named(first, _TAG_NAMES) and len(first) > 1:
+    if _names_token_and_tag(first):
         return True
     below = [cells[-1] for cells, _ in rows[1:] if len(cells) == len(first)]
     return len(first) > 1 and len(below) >= 10 and all(map(split_tag, below))
+
+
+def _names_token_and_tag(cells: Sequence[str]) -> bool:
+    return bool(len(cells) > 1 and _find_named(cells, _TOKEN_NAMES) and _find_named(cells, _TAG_NAMES))
 
 
 def _find_named(names: Iterable[str], usual: Sequence[str]) -> list[str]:
@@ -152,7 +149,8 @@ def _as_table(source: Source, header: list[str] | None, rows: Sequence[TokenRow]
 def _choose_columns(table: Table, file_format: Format) -> Sequence[Column]:
     """Return the token's column and the tag's.
 
-    The token's is the first with words. The tag's is the one with the most tags such as B-PER; a tie takes the last.
+    The first column with words holds the token. The column with the most tags such as B-PER holds the tag. In a tie,
+    the last of those columns does.
     """
     earlier = {column["role"]: column["name"] for column in earlier_columns(table.source, ["token"])}
     given = table.source.columns
@@ -193,17 +191,14 @@ def _are_ids(column: Column) -> bool:
 
 def _sentence_ids(table: Table, token: Column, tag: Column, has_blank_lines: bool) -> list[Column]:
     """Return the columns whose value changes where a sentence begins. The rows after the first may leave it empty."""
-    named = [column for column in table.columns if table.header and _is_named_like_a_sentence(column)]
+    headed = table.columns if table.header else []
+    named = [column for column in headed if any(mentions(column.name, word) for word in _SENTENCE_NAMES)]
     leading = [] if has_blank_lines else [column for column in table.columns[: token.number - 1] if _are_ids(column)]
     return [
         column
         for column in named or leading
         if column not in (token, tag) and 0 < len(list(groupby(column.values))) < 0.7 * len(table.sample)
     ]
-
-
-def _is_named_like_a_sentence(column: Column) -> bool:
-    return any(mentions(column.name, word) for word in _SENTENCE_NAMES)
 
 
 def _split_at_ids(rows: Iterable[TokenRow], ids: Sequence[Column]) -> Iterator[list[TokenRow]]:

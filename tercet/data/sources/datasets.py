@@ -1,9 +1,4 @@
-"""Makes sources from data that is not a file: a `datasets` dataset, a DataFrame, a list or a generator.
-
-Turns a pandas DataFrame or Series into rows of plain Python values.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Makes sources from data that is not a file: a `datasets` dataset, a DataFrame, a list or a generator."""
 
 import os
 import sys
@@ -20,14 +15,78 @@ from .resumable_stream import ResumableRows
 from .source import Source
 
 
-def is_pandas(data: Any) -> bool:
-    """Return whether `data` is a DataFrame or a Series. This does not import pandas, which is slow to load."""
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and isinstance(data, pandas.DataFrame | pandas.Series)
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
 
 
-def pandas_rows(data: Any) -> Iterator[Any]:
-    """Yield each row as a dict. An index of times, or an index with a name, becomes the first column.
+def is_saved_dataset(name: Any) -> bool:
+    """Return whether `name` is a folder that `save_to_disk` wrote."""
+    markers = (("state.json", "dataset_info.json"), ("dataset_dict.json",))
+    return is_path(name) and any(all(Path(name, file).is_file() for file in files) for files in markers)
+
+
+def open_dataset(name: str, config: str | None = None, streaming: bool = False) -> Any:
+    """Load a dataset from a folder or from the Hub."""
+    import datasets
+
+    try:
+        if is_saved_dataset(name):
+            return datasets.load_from_disk(name)
+        return datasets.load_dataset(name, config, streaming=streaming)
+    except Exception as error:  # the errors of `datasets` have no common base class
+        raise TercetError(f"Cannot load the dataset {name}: {' '.join(str(error).split())[:300]}") from error
+
+
+def dataset_sources(data: Any, settings: Source, split: str = "train") -> list[Source]:
+    """Return one source for `data`, or no source if `data` has splits and lacks the optional `split`."""
+    name = settings.name or f"the {type(data).__name__}"
+    if isinstance(data, dict):
+        if split not in data:
+            if split != "train":
+                return []
+            raise TercetError(f"{name} has no split 'train', only {', '.join(map(str, data))}.")
+        data = data[split]
+        name = f"{name} ({split})"
+    pandas = sys.modules.get("pandas")  # an import would be slow, and a DataFrame exists only after one
+    if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
+        return [replace(settings, name=name, objects=partial(_pandas_rows, data))]
+    if callable(data):
+        return [replace(settings, name=f"{getattr(data, '__name__', name)}()", objects=data)]
+    if isinstance(data, Iterator):
+        return [replace(settings, name=name, objects=OneShotRows(data))]
+    if hasattr(data, "features"):
+        return [_hugging_face_source(data, replace(settings, name=name))]
+    if not isinstance(data, Iterable) or hasattr(data, "columns"):  # other libraries' frames iterate over columns
+        raise TercetError(
+            f"Cannot read {name}. Give a path, a datasets.Dataset, a pandas DataFrame, "
+            "or rows in a list or a generator."
+        )
+    return [replace(settings, name=name, objects=lambda: data)]
+
+
+def _hugging_face_source(dataset: Any, settings: Source) -> Source:
+    convert = partial(with_label_names, features=dataset.features)
+    version = None
+    if files := [file["filename"] for file in getattr(dataset, "cache_files", ())]:
+        version = repr((dataset._fingerprint, [(file, os.stat(file).st_mtime_ns) for file in files]))
+        dataset = dataset.with_format(None)
+    rows = ResumableRows(dataset, convert) if hasattr(dataset, "load_state_dict") else partial(convert, dataset)
+    return replace(settings, objects=rows, version=version)
+
+
+def with_label_names(rows: Iterable[dict[str, Any]], features: Any) -> Iterator[dict[str, Any]]:
+    """Replace the numbers of labels and tags by their names. The number -1 means no label, and becomes None."""
+    types = {column: getattr(feature, "feature", feature) for column, feature in (features or {}).items()}
+    names = {column: dict(enumerate(feature.names)) for column, feature in types.items() if hasattr(feature, "names")}
+    for row in rows:
+        for column in names.keys() & row.keys():
+            value = row[column]
+            row[column] = list(map(names[column].get, value)) if isinstance(value, list) else names[column].get(value)
+        yield row
+
+
+def _pandas_rows(data: Any) -> Iterator[Any]:
+    """Yield each row of a DataFrame as a dict. An index of times, or a named index, becomes the first column.
 
     A Series without an index of times is a list of rows, so its values are yielded as they are.
     """
@@ -80,75 +139,6 @@ def _to_plain(value: Any) -> Any:
     if isinstance(value, np.floating):
         return float(str(value))  # `item` would turn the float32 0.1 into 0.10000000149
     return value.item() if isinstance(value, np.generic) else value
-
-
-def is_path(given: Any) -> bool:
-    return isinstance(given, str | os.PathLike)
-
-
-def is_saved_dataset(name: Any) -> bool:
-    """Return whether `name` is a folder that `save_to_disk` wrote."""
-    markers = (("state.json", "dataset_info.json"), ("dataset_dict.json",))
-    return is_path(name) and any(all(Path(name, file).is_file() for file in files) for files in markers)
-
-
-def open_dataset(name: str, config: str | None = None, streaming: bool = False) -> Any:
-    """Load a dataset from a folder or from the Hub."""
-    import datasets
-
-    try:
-        if is_saved_dataset(name):
-            return datasets.load_from_disk(name)
-        return datasets.load_dataset(name, config, streaming=streaming)
-    except Exception as error:  # the errors of `datasets` have no common base class
-        raise TercetError(f"Cannot load the dataset {name}: {' '.join(str(error).split())[:300]}") from error
-
-
-def dataset_sources(data: Any, settings: Source, split: str = "train") -> list[Source]:
-    """Return one source for `data`, or no source if `data` has splits and lacks the optional `split`."""
-    name = settings.name or f"the {type(data).__name__}"
-    if isinstance(data, dict):
-        if split not in data:
-            if split != "train":
-                return []
-            raise TercetError(f"{name} has no split 'train', only {', '.join(map(str, data))}.")
-        data = data[split]
-        name = f"{name} ({split})"
-    if is_pandas(data):
-        return [replace(settings, name=name, objects=partial(pandas_rows, data))]
-    if callable(data):
-        return [replace(settings, name=f"{getattr(data, '__name__', name)}()", objects=data)]
-    if isinstance(data, Iterator):
-        return [replace(settings, name=name, objects=OneShotRows(data))]
-    if hasattr(data, "features"):
-        return [_hugging_face_source(data, replace(settings, name=name))]
-    if not isinstance(data, Iterable) or hasattr(data, "columns"):  # other libraries' frames iterate over columns
-        raise TercetError(
-            f"Cannot read {name}. Give a path, a datasets.Dataset, a pandas DataFrame, "
-            "or rows in a list or a generator."
-        )
-    return [replace(settings, name=name, objects=lambda: data)]
-
-
-def _hugging_face_source(dataset: Any, settings: Source) -> Source:
-    convert = partial(with_label_names, features=dataset.features)
-    version = None
-    if files := [file["filename"] for file in getattr(dataset, "cache_files", ())]:
-        version = repr((dataset._fingerprint, [(file, os.stat(file).st_mtime_ns) for file in files]))
-        dataset = dataset.with_format(None)
-    rows = ResumableRows(dataset, convert) if hasattr(dataset, "load_state_dict") else partial(convert, dataset)
-    return replace(settings, objects=rows, version=version)
-
-
-def with_label_names(rows: Iterable[dict[str, Any]], features: Any) -> Iterator[dict[str, Any]]:
-    """Replace the numbers of labels and tags by their names. The number -1 means no label, and becomes None."""
-    types = {column: getattr(feature, "feature", feature) for column, feature in (features or {}).items()}
-    names = {column: dict(enumerate(feature.names)) for column, feature in types.items() if hasattr(feature, "names")}
-    for row in rows:
-        for column in names.keys() & row.keys():
-            value = row[column]
-            row[column] = list(map(names[column].get, value)) if isinstance(value, list) else names[column].get(value)
-        yield row
 
 
 class OneShotRows:

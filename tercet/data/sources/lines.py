@@ -1,12 +1,6 @@
-"""Reads the lines of a user's file, whatever its compression and encoding.
+"""Reads the lines of a user's file or of standard input, whatever the compression and the encoding.
 
-Decodes a stream of bytes into lines. chardet detects the encoding, unless the user has named it.
-
-Names the formats that are not text, so that such a file is not blamed on its encoding.
-
-Opens a file or standard input as bytes, and decompresses gzip, bzip2, xz and zstd.
-
-MERGED: rewrite this docstring as one idea.
+chardet detects the encoding, unless the user has named it. A file that is not text is refused with its format's name.
 """
 
 import bz2
@@ -42,11 +36,71 @@ _LIBRARIES_BY_FIRST_BYTES: dict[bytes, Any] = {
     rb"\(\xb5/\xfd": zstd,
 }
 _HEAD_BYTES = 2**16
-READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, *([zstd.ZstdError] if zstd else []))
+_READ_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError, *([zstd.ZstdError] if zstd else []))
+
+_AS_TEXT = "Save its text as .txt or .csv."
+_UNPACK = "Unpack it, and give the folder."
+# For each pattern of first bytes: what the file is, and the cure.
+_SIGNATURES = {
+    rb"%PDF-\d": ("a PDF", "Extract its text, for example with pdftotext."),
+    rb"PK\x03\x04": ("a ZIP archive or an Office document", f"{_UNPACK} A workbook's name must end in .xlsx or .ods."),
+    rb"\xd0\xcf\x11\xe0": ("an old Office document", f"{_AS_TEXT} A workbook's name must end in .xls."),
+    rb"\{\\rtf": ("RTF", _AS_TEXT),
+    rb"Rar!\x1a|7z\xbc\xaf|.{257}ustar[\0 ]": ("an archive of files", _UNPACK),
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": ("an image", "Give a file of text."),
+    rb"SQLite format 3\0": ("an SQLite database", "Export a table as CSV."),
+    rb"PAR1\x15": ("Parquet", "Its name must end in .parquet."),
+    rb"\x80[\x04\x05]\x95|\x93NUMPY": ("a binary file of Python's", "Save its data as CSV or JSON Lines."),
+}
+_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml |!doctype html|html[ >])", re.IGNORECASE)
+
+MAX_LINE_BYTES = 100 * 2**20  # the training set of SQuAD 2.0 is one line of 42 MB
+
+_ASCII = bytes(range(128))
+# chardet gets the text up to this many bytes outside ASCII. The sample is small because one broken byte in it rules
+# out the true encoding, while a broken byte in a later line is reported with that line.
+_SAMPLE_BYTES = 128
+_SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){%d}\S*|.*" % _SAMPLE_BYTES, re.DOTALL)
+_MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text
+# chardet takes English with Chinese labels for plain English, in which no word consists of such bytes.
+_NO_ENGLISH_WORD = re.compile(rb"[\xa1-\xff]{4}|\B[\xb0-\xff][\xa1-\xff]\B")
+_SEARCH_BYTES = 2**22  # how far the search for lines outside ASCII goes
+
+
+def read_lines(source: Source, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
+    """Yield each line with its number. A skipped line is yielded as empty, so that aligned files stay aligned.
+
+    Only a line feed ends a line, with or without a carriage return before it. So U+2028 or a stray carriage return
+    cannot shift one of two aligned files against the other. The exception is a file without any line feed.
+    """
+    line_end = "\n" if keep_ends else ""
+    number = 0
+    try:
+        with _open_binary(source) as stream:
+            refuse_foreign_format(source, stream.peek(512))
+            for number, line in enumerate(_split_old_mac_lines(_decode_lines(source, stream)), start=1):
+                if "\0" in line:
+                    has_nul = TercetError(
+                        f"{source}, line {number}: a NUL byte is not text. "
+                        "For UTF-16 without a byte order mark, pass --encoding utf-16-le."
+                    )
+                    source.raise_or_skip(has_nul, "lines with a NUL")
+                    line = "\n"
+                if line[-1:] == "\n":
+                    line = line[:-1].removesuffix("\r") + line_end
+                yield number, line
+    except UnicodeError as error:
+        raise TercetError(f"{source}, after line {number}: this is not {source.encoding or 'UTF-16'}.") from error
+    except _READ_ERRORS as error:
+        if getattr(error, "errno", None):
+            raise TercetError(f"Cannot read {source}: {getattr(error, 'strerror', error)}.") from error
+        damaged = TercetError(f"{source}: the archive is damaged or cut off after line {number}.")
+        source.raise_or_skip(damaged, "ends of damaged archives")
+        source.cut_off = True
 
 
 @contextmanager
-def open_binary(source: Source) -> Iterator[Any]:
+def _open_binary(source: Source) -> Iterator[Any]:
     """Open the source as a stream of bytes with `peek`. The first bytes show the compression, whatever the name."""
     with ExitStack() as opened:
         is_file = source.name != STANDARD_INPUT
@@ -60,32 +114,23 @@ def open_binary(source: Source) -> Iterator[Any]:
         yield stream
 
 
+def read_bytes(source: Source, count: int) -> bytes:
+    """Return up to `count` bytes from the start of the source, after decompression."""
+    try:
+        with _open_binary(source) as stream:
+            return bytes(stream.read(count))
+    except _READ_ERRORS as error:
+        raise TercetError(f"Cannot read {source}: {getattr(error, 'strerror', None) or error}.") from error
+
+
 def first_bytes(source: Source) -> bytes:
     """Return the first 64 kB after decompression. A pipe gives none, since it can be read only once."""
     if source.name == STANDARD_INPUT or not os.path.isfile(source.name):
         return b""
     try:
-        with open_binary(source) as stream:
-            return bytes(stream.read(_HEAD_BYTES))
-    except READ_ERRORS:  # the reader reports the damage, with its place
+        return read_bytes(source, _HEAD_BYTES)
+    except TercetError:  # the reader reports the damage, with its place
         return b""
-
-
-_AS_TEXT = "Save its text as .txt or .csv."
-_UNPACK = "Unpack it, and give the folder."
-# By the first bytes: what the file is, and the cure.
-_SIGNATURES = {
-    rb"%PDF-\d": ("a PDF", "Extract its text, for example with pdftotext."),
-    rb"PK\x03\x04": ("a ZIP archive or an Office document", f"{_UNPACK} A workbook's name must end in .xlsx or .ods."),
-    rb"\xd0\xcf\x11\xe0": ("an old Office document", f"{_AS_TEXT} A workbook's name must end in .xls."),
-    rb"\{\\rtf": ("RTF", _AS_TEXT),
-    rb"Rar!\x1a|7z\xbc\xaf|.{257}ustar[\0 ]": ("an archive of files", _UNPACK),
-    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": ("an image", "Give a file of text."),
-    rb"SQLite format 3\0": ("an SQLite database", "Export a table as CSV."),
-    rb"PAR1\x15": ("Parquet", "Its name must end in .parquet."),
-    rb"\x80[\x04\x05]\x95|\x93NUMPY": ("a binary file of Python's", "Save its data as CSV or JSON Lines."),
-}
-_MARKUP = re.compile(rb"(\xef\xbb\xbf)?\s*<(\?xml |!doctype html|html[ >])", re.IGNORECASE)
 
 
 def refuse_foreign_format(source: Source, head: bytes) -> None:
@@ -100,20 +145,7 @@ def refuse_foreign_format(source: Source, head: bytes) -> None:
         )
 
 
-MAX_LINE_BYTES = 100 * 2**20  # the training set of SQuAD 2.0 is one line of 42 MB
-
-_ASCII = bytes(range(128))
-# chardet gets the text up to this many bytes outside ASCII. The sample is small because one broken byte in it rules
-# out the true encoding, while a broken byte in a later line is reported with that line.
-_SAMPLE_BYTES = 128
-_SAMPLE = re.compile(rb"([\0-\x7f]*+[\x80-\xff]){%d}\S*|.*" % _SAMPLE_BYTES, re.DOTALL)
-_MIN_CONFIDENCE = 0.005  # chardet names an encoding even for broken text
-# chardet takes English with Chinese labels for plain English, in which no word consists of such bytes.
-_NO_ENGLISH_WORD = re.compile(rb"[\xa1-\xff]{4}|\B[\xb0-\xff][\xa1-\xff]\B")
-_SEARCH_BYTES = 2**22  # how far the search for such lines goes
-
-
-def decode_lines(source: Source, stream: Any) -> Iterator[str]:
+def _decode_lines(source: Source, stream: Any) -> Iterator[str]:
     """Yield the lines with their ends. Each line is decoded alone, so that an error can name the line."""
     encoding = _read_byte_order_mark(stream) or source.encoding
     if encoding and b"\0" in "\n".encode(encoding):  # as in UTF-16, whose bytes cannot be split into lines
@@ -172,7 +204,7 @@ def detect_encoding(lines: list[bytes], source: Source, first_number: int) -> st
 
 
 def _read_byte_order_mark(stream: Any) -> str | None:
-    """Return the encoding that the stream declares. It counts for more than --encoding."""
+    """Return the encoding that the stream declares. A byte order mark counts for more than --encoding."""
     start = stream.peek(4)
     if start.startswith(codecs.BOM_UTF8):
         stream.read(len(codecs.BOM_UTF8))
@@ -200,38 +232,6 @@ def _split_lines(source: Source, stream: IO[Any]) -> Iterator[Any]:
         if len(line) > MAX_LINE_BYTES:
             raise TercetError(f"{source}, line {number} is longer than the limit of {MAX_LINE_BYTES // 2**20} MB.")
         yield line
-
-
-def read_lines(source: Source, keep_ends: bool = False) -> Iterator[tuple[int, str]]:
-    """Yield each line with its number. A skipped line is yielded as empty, so that aligned files stay aligned.
-
-    Only a line feed ends a line, with or without a carriage return before it. So U+2028 or a stray carriage return
-    cannot shift one of two aligned files against the other. The exception is a file without any line feed.
-    """
-    line_end = "\n" if keep_ends else ""
-    number = 0
-    try:
-        with open_binary(source) as stream:
-            refuse_foreign_format(source, stream.peek(512))
-            for number, line in enumerate(_split_old_mac_lines(decode_lines(source, stream)), start=1):
-                if "\0" in line:
-                    has_nul = TercetError(
-                        f"{source}, line {number}: a NUL byte is not text. "
-                        "For UTF-16 without a byte order mark, pass --encoding utf-16-le."
-                    )
-                    source.raise_or_skip(has_nul, "lines with a NUL")
-                    line = "\n"
-                if line[-1:] == "\n":
-                    line = line[:-1].removesuffix("\r") + line_end
-                yield number, line
-    except UnicodeError as error:
-        raise TercetError(f"{source}, after line {number}: this is not {source.encoding or 'UTF-16'}.") from error
-    except READ_ERRORS as error:
-        if getattr(error, "errno", None):
-            raise TercetError(f"Cannot read {source}: {getattr(error, 'strerror', error)}.") from error
-        damaged = TercetError(f"{source}: the archive is damaged or cut off after line {number}.")
-        source.raise_or_skip(damaged, "ends of damaged archives")
-        source.cut_off = True
 
 
 def _split_old_mac_lines(lines: Iterator[str]) -> Iterator[str]:

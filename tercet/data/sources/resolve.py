@@ -1,9 +1,4 @@
-"""Hashes the content of sources, so that a cache or a resumed run notices changed data.
-
-Turns what the user gives into sources: a file, several files, a folder, a pattern, a dataset or rows.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Finds the sources in what the user gives, such as files, a folder or a pattern, and hashes their content."""
 
 import glob
 import hashlib

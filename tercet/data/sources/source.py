@@ -1,8 +1,6 @@
 """Describes one file or dataset, with the user's settings for reading it. Every reader takes a `Source`.
 
-Counts of the input that was not used as it came, and the notices about how it was read.
-
-MERGED: rewrite this docstring as one idea.
+Through the source, a reader also counts the rows that it skips, and tells the user the choices that it makes.
 """
 
 from collections import Counter
@@ -14,13 +12,18 @@ from typing import Any, NotRequired, Self, TypedDict, TypeVar
 from ...errors import TercetError
 from ...utils.logging import logger
 
-CountsDict = dict[str, dict[str, int]]  # by action, then by cause
+STANDARD_INPUT = "-"
 _ACTIONS = ("skipped", "cut", "repaired")
+_COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+CountsDict = dict[str, dict[str, int]]  # by action, then by cause
 
 
 @dataclass
 class DataCounts:
-    """How many examples were skipped, cut or repaired, by cause. A cause is a phrase such as "rows without text"."""
+    """Counts the examples that were skipped, cut or repaired, by cause. A cause is a phrase: "rows without text"."""
 
     skipped: Counter[str] = field(default_factory=Counter)
     cut: Counter[str] = field(default_factory=Counter)
@@ -48,33 +51,26 @@ class DataCounts:
 
 
 class ColumnRole(TypedDict):
-    """One column of a table: what it holds, and what the task uses it for. It holds none of the user's cells."""
+    """Describes what a column holds, and what the task uses it for. None of the user's cells is kept here."""
 
     name: str
     kind: str
     role: str | None  # None for a column that is not read
-    script: NotRequired[str]  # of a column of text
-    label_names: NotRequired[list[str]]  # of a column whose labels or tags are numbers
+    script: NotRequired[str]  # only for a column of text
+    label_names: NotRequired[list[str]]  # only for a column whose labels or tags are numbers
 
 
 @dataclass
 class Notices:
     """Tells the user each choice that a reader made, once, however often the file is read."""
 
-    subjects: dict[str, str] = field(default_factory=dict)  # by choice: the file that it was first made for
-    columns: list[ColumnRole] = field(default_factory=list)  # of the first table that was read
+    subjects: dict[str, str] = field(default_factory=dict)  # for each choice, the first file that led to it
+    columns: list[ColumnRole] = field(default_factory=list)  # the columns of the first table that was read
 
     def say(self, subject: str, choice: str) -> None:
         if choice not in self.subjects:
             self.subjects[choice] = subject
             logger.info(f"{subject}: {choice}.")
-
-
-STANDARD_INPUT = "-"
-_COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def file_extension(name: str) -> str:

@@ -43,7 +43,7 @@ class Kind(StrEnum):
     DATE = "date"
     NUMBER = "number"
     CATEGORY = "category"
-    LIST = "list"  # of categories, numbers or strings
+    LIST = "list"  # a list of categories, numbers or strings
     LANGUAGE = "language code"
     TEXT = "text"
     NESTED = "nested"  # objects, or lists of objects or of lists
@@ -51,7 +51,7 @@ class Kind(StrEnum):
 
 @dataclass(frozen=True)
 class Column:
-    """One column of a table, with the cells of its first rows."""
+    """Holds one column of a table, with the cells of its first rows."""
 
     name: str  # its key in `Row.cells`
     number: int  # from 1

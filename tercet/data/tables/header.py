@@ -56,14 +56,12 @@ def count_filled(cells: Sequence[str]) -> int:
 
 
 def _is_header(source: Source, line: int, first: list[str], below: list[list[str]], usual: Collection[str]) -> bool:
-    below = [
-        cells for cells in below if cells != first or len(first) == 1
-    ]  # files that were joined repeat their header
+    below = [cells for cells in below if cells != first or len(first) == 1]  # joined files repeat their header
     columns = [
         Column(str(index + 1), index + 1, [cells[index] if index < len(cells) else None for cells in below])
         for index in range(len(first))
     ]
-    if _counts_columns(first) and any(column.kind is Kind.TEXT for column in columns[first[0] == "" :]):
+    if _counts_columns(first) and any(column.kind is Kind.TEXT for column in (columns if first[0] else columns[1:])):
         return True
     by_content = [_content_odds(cell, column) for cell, column in zip(first, columns, strict=True)]
     odds = math.prod(by_content) * math.prod(_name_odds(cell, usual) for cell in first)

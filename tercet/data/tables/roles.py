@@ -1,10 +1,7 @@
-"""Declares the roles of one text or of a pair of texts, which training and prediction share.
+"""Gives each role of a task, such as the text and the label, to the column that fits it. A tie is refused.
 
-Gives each role of a task, such as the text and the label, to the column that fits it. A tie is refused.
-
-Lists the usual names of the columns that several tasks read.
-
-MERGED: rewrite this docstring as one idea.
+A column that had a role in the model's training data, or in the first file of a run, keeps that role. Otherwise the
+column's name and content decide.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -16,7 +13,7 @@ from ...errors import TercetError
 from ..cells import mentions, plain_name
 from ..sources.source import ColumnRole, Source
 from .columns import Column, Kind
-from .table import Table
+from .table import Table, numbered_names
 
 LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
 SCORE_NAMES = ("score", "rating", "star", "similarity", "value", "评分", "分数", "得分", "星级")
@@ -37,22 +34,14 @@ _TEXT_PAIR_COLUMNS = (
 LABELLED_TEXT_HEADER = ("id", *LABEL_COLUMNS, *TEXT_COLUMNS, *(name for pair in _TEXT_PAIR_COLUMNS for name in pair))
 
 
-def find_text_columns(names: Collection[str]) -> list[str]:
-    """Return the columns whose names say that they hold the two texts, or else the one text. The list may be empty."""
-    for first, second in _TEXT_PAIR_COLUMNS:
-        if first in names and second in names:
-            return [first, second]
-    return [name for name in TEXT_COLUMNS if name in names][:1]
-
-
 # How well a column fits a role. An assignment scores the sum for its roles.
 NO_FIT, POOR_FIT, GOOD_FIT = 0, 2, 4  # by content
-_FORMULA = 3
+_FORMULA = 3  # for texts that all begin with the same words
 _SAME_SCRIPT = 0.25  # added for the script that the role had in an earlier table
 _HINTED = 2  # added for a name that mentions a usual one
 _NAMED_ONLY = 5  # a usual name, above cells of another kind
-_NAMED = 12
-_REMEMBERED = 40
+_NAMED = 12  # a usual name, above cells that fit
+_REMEMBERED = 40  # the column had this role in an earlier table
 _SHOWN_CHOICES = 4
 
 Assignment = dict[str, Column]  # by the name of the role
@@ -61,13 +50,13 @@ Preference = Callable[[Mapping[str, Column]], Any]
 
 @dataclass(frozen=True)
 class Role:
-    """What a task needs from one column. By default that is a text."""
+    """Says what a task needs from one column. By default, the task needs a text."""
 
     name: str
     names: Collection[str] = ()  # usual names of such a column, in lower case and with _ for a space
     kinds: Collection[Kind] = (Kind.TEXT,)
     fallback: Collection[Kind] = (Kind.CATEGORY, Kind.LANGUAGE, Kind.LIST)  # taken if no column is of `kinds`
-    hints: Collection[str] = ()  # words that speak for a column whose name has one, as each of `names` does
+    hints: Collection[str] = ()  # a column fits better if its name contains one of these words, or one of `names`
     optional: bool = False
     ranked: bool = False  # whether, of two columns with usual names, the one that comes first in `names` wins
 
@@ -90,7 +79,28 @@ class Role:
             rank = [self.name, *self.names].index(plain_name(column.name))
             bonus = 0.5 / (1 + rank) if self.ranked or rank == 0 else 0
             return (_NAMED if fit > POOR_FIT else _NAMED_ONLY) + bonus
-        return fit + _HINTED * (fit / GOOD_FIT) * self.is_hinted(column)
+        return fit + _HINTED * (fit / GOOD_FIT) if self.is_hinted(column) else fit
+
+
+def find_text_columns(names: Collection[str]) -> list[str]:
+    """Return the columns whose names say that they hold the two texts, or else the one text. The list may be empty."""
+    for first, second in _TEXT_PAIR_COLUMNS:
+        if first in names and second in names:
+            return [first, second]
+    return [name for name in TEXT_COLUMNS if name in names][:1]
+
+
+def text_roles(table: Table, pair: bool | None = None) -> list[Role]:
+    """Return the roles `text` and `text_pair`. With `pair` None the second is optional, and with False it is absent.
+
+    Some names stand for a text only beside their partner, such as `question` beside `sentence`.
+    """
+    text = Role("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True)
+    text_pair = Role("text_pair", hints=(*TEXT_COLUMNS, *TEXT_HINTS), optional=not pair)
+    named = find_text_columns([plain_name(column.name) for column in table.columns])
+    if len(named) == 2 and pair is not False:
+        return [replace(text, names=named[:1]), replace(text_pair, names=named[1:])]
+    return [text] if pair is False else [text, text_pair]
 
 
 def usual_names(roles: Sequence[Role]) -> list[str]:
@@ -154,7 +164,7 @@ def remember_roles(table: Table, role_by_column: Mapping[str, str]) -> None:
 
 
 def earlier_columns(source: Source, roles: Collection[str]) -> Sequence[ColumnRole]:
-    """Return the model's columns, or else those of the run's first table, if any of them had one of `roles`."""
+    """Return the model's columns, or else the columns of the run's first table. One must have had one of `roles`."""
     for columns in (source.model_columns, source.notices.columns):
         if any(column["role"] in roles for column in columns):
             return columns
@@ -175,7 +185,7 @@ def for_model(columns: Sequence[ColumnRole]) -> list[ColumnRole]:
     ]
 
 
-def match_columns(
+def _match_columns(
     columns: Sequence[Column], earlier: Sequence[ColumnRole], roles: Collection[str]
 ) -> dict[str, str | None]:
     """Return the earlier role of each column that is found again. An earlier column that was not read has None.
@@ -184,16 +194,12 @@ def match_columns(
     hold what they held before. The new table may lack the columns whose role is not among `roles`, such as the label.
     """
     names = [column.name for column in columns]
-    if not _are_numbers(names) and not _are_numbers([column["name"] for column in earlier]):
+    if names != numbered_names(len(names)) and [column["name"] for column in earlier] != numbered_names(len(earlier)):
         return {column["name"]: column["role"] for column in earlier if column["name"] in names}
     for layout in (earlier, [column for column in earlier if column["role"] in (None, *roles)]):
         if len(layout) == len(columns) and all(map(_holds_the_same, columns, layout)):
             return {name: column["role"] for name, column in zip(names, layout, strict=True)}
     return {}
-
-
-def _are_numbers(names: Sequence[str]) -> bool:
-    return names == [str(number) for number in range(1, len(names) + 1)]
 
 
 def _holds_the_same(column: Column, earlier: ColumnRole) -> bool:
@@ -220,7 +226,7 @@ def _given_columns(table: Table, roles: Sequence[Role], given: Sequence[str]) ->
 def _best_assignments(table: Table, roles: Sequence[Role], prefer: Preference | None) -> list[Assignment]:
     """Return the assignments with the highest score, one for each set of columns."""
     earlier = earlier_columns(table.source, [role.name for role in roles])
-    known = match_columns(table.columns, earlier, [role.name for role in roles])
+    known = _match_columns(table.columns, earlier, [role.name for role in roles])
     scripts = {column["role"]: column.get("script") for column in earlier}
     if known and all(role.name in known.values() for role in roles if role.name in scripts):
         roles = [role for role in roles if role.name in scripts or not role.optional]
@@ -306,16 +312,3 @@ def _order(roles: Sequence[Role]) -> str:
 
 def _spoken(role: str) -> str:
     return "second text" if role == "text_pair" else role.replace("_", " ")
-
-
-def text_roles(table: Table, pair: bool | None = None) -> list[Role]:
-    """Return the roles `text` and `text_pair`. With `pair` None the second is optional, and with False it is absent.
-
-    Some names stand for a text only beside their partner, such as `question` beside `sentence`.
-    """
-    text = Role("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True)
-    text_pair = Role("text_pair", hints=(*TEXT_COLUMNS, *TEXT_HINTS), optional=not pair)
-    named = find_text_columns([plain_name(column.name) for column in table.columns])
-    if len(named) == 2 and pair is not False:
-        return [replace(text, names=named[:1]), replace(text_pair, names=named[1:])]
-    return [text] if pair is False else [text, text_pair]

@@ -1,9 +1,4 @@
-"""Opens a source of any format as a table: its columns with what they hold, and its rows.
-
-Reads rows with named or numbered columns, from a source of any format.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Opens a source of any format as a table: rows with named or numbered cells, and what each column holds."""
 
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -22,10 +17,12 @@ from .columns import Column
 from .header import find_header
 
 SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
+_SHOWN_COLUMNS = 30
+_EXAMPLE_CHARACTERS = 40
 
 
 class Line(list[Any]):
-    """The cells of one row of a table, which know where the row is in its file or sheet."""
+    """Holds the cells of one row, and the row's line number in its file or sheet."""
 
     def __init__(self, number: int, cells: Iterable[Any]) -> None:
         super().__init__(cells)
@@ -37,7 +34,7 @@ class Row:
     where: str  # the file and line, for messages
     cells: dict[str, Any]  # by column name in lower case; without a header, by number from "1"
     original: Any = None  # on request: a `Line` of the cells with their types, or the object with its own field names
-    table_columns: Sequence[str] = ()  # those of the header or of the first row. A short row lacks the last ones.
+    table_columns: Sequence[str] = ()  # the names of all columns of the table. A short row lacks the last ones.
 
     def get(self, column: str) -> Any:
         if column not in self.cells:
@@ -65,14 +62,85 @@ class Row:
 
     def resolve_columns(self, columns: Sequence[str]) -> list[str]:
         """Return the names of the columns that the user gave by name or by number."""
-        chosen = resolve_names(list(self.cells), columns)
+        chosen = _resolve_names(list(self.cells), columns)
         for column in chosen:
             self.get(column)  # raises if the column is missing
         return chosen
 
 
-def resolve_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
-    """Return the name of each column that is given by name or by number. An unknown one is returned as it is."""
+@dataclass(frozen=True)
+class Table:
+    source: Source
+    header: list[str] | None  # as it is written; None for objects, and for a table without a header
+    columns: list[Column]  # empty if the source has no rows
+    sample: list[Row]  # the first rows
+    rows: Iterator[Row]  # all rows, including the sample
+
+    def column(self, name: str) -> Column:
+        return next(column for column in self.columns if column.name == name)
+
+    def resolve(self, given: Sequence[str]) -> list[str]:
+        """Return the names of the columns that the user gave by name or by number."""
+        names = [column.name for column in self.columns]
+        chosen = _resolve_names(names, given)
+        if missing := [name for name in chosen if name not in names]:
+            raise self.refusal(f"there is no column {missing[0]!r}, only {', '.join(names[:_SHOWN_COLUMNS])}")
+        return chosen
+
+    def flag_value(self, names: Sequence[str]) -> str:
+        """Spell these columns for a command line. A column whose name cannot be typed there gets its number."""
+
+        def spell(name: str) -> str:
+            can_be_typed = name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name)
+            return name if can_be_typed else str(self.column(name).number)
+
+        return shlex.quote(",".join(map(spell, names)))
+
+    def refusal(self, problem: str, advice: str = "") -> TercetError:
+        """Return an error that states the problem, shows each column with its kind and an example, and advises."""
+        lines = [f"{self.sample[0].where if self.sample else self.source}: {problem}. The columns are:"]
+        for column in self.columns[:_SHOWN_COLUMNS]:
+            name = "" if column.name == str(column.number) else f" {column.name!r:.{_EXAMPLE_CHARACTERS}}"
+            example = f", such as {column.values[0][:_EXAMPLE_CHARACTERS]!r}" if column.values else ""
+            lines.append(f"  {column.number}{name}: {column.kind}{example}")
+        if len(self.columns) > _SHOWN_COLUMNS:
+            lines.append(f"  and {len(self.columns) - _SHOWN_COLUMNS:,} more")
+        return TercetError("\n".join([*lines, advice]).rstrip())
+
+
+def open_table(
+    source: Source,
+    usual_names: Collection[str] = (),
+    reshape: Callable[[Row], Row] | None = None,
+    every_row: bool = False,
+) -> Table:
+    """Read the top of a source, and find what each column holds.
+
+    Args:
+        source: A file of any format, or rows in memory. An empty one is an error, unless it is one of several files.
+        usual_names: Names of columns that help to find the header.
+        reshape: Changes each row before it is looked at, for example to lift the fields of a nested object.
+        every_row: Keep blank rows too, and give each row its `original` cells. An empty source is then no error.
+    """
+    header, rows = read_header_and_rows(source, usual_names, every_row)
+    return as_table(source, header, source.map_rows(reshape, rows) if reshape else rows, may_be_empty=every_row)
+
+
+def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_be_empty: bool = False) -> Table:
+    """Make a table from rows that the caller has read, and find what each column holds."""
+    sample, rows = peek(rows, SAMPLE_ROWS)
+    if not sample and not source.one_of_several and not may_be_empty:
+        raise TercetError(f"{source} holds no examples.")
+    names = dict.fromkeys(name for row in sample for name in row.cells)
+    columns = [
+        Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
+        for number, name in enumerate(names, start=1)
+    ]
+    return Table(source, header, columns, sample, rows)
+
+
+def _resolve_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
+    """Return the name of each column that is given by name or by number. An unknown name is returned as it is."""
     numbered = {str(number): name for number, name in enumerate(names, start=1)}
     known = numbered | {plain_name(name): name for name in names} | {name: name for name in names}
     chosen = [known.get(column.lower(), known.get(plain_name(column), column)) for column in given]
@@ -125,7 +193,7 @@ def read_header_and_rows(
     if index is None:
         width = len(top[0][1]) if top else 1
         # A row of a TSV file may have spare columns. In a CSV file, one comma too many would cut a text short.
-        return None, _to_rows(source, lines, _numbers(width), file_format.equal_row_lengths, every_row)
+        return None, _to_rows(source, lines, numbered_names(width), file_format.equal_row_lengths, every_row)
     number, header = top[index]
     source.say(f"line {number} is the header{', and the lines above it are skipped as a title' if index else ''}")
     lines = dropwhile(lambda line: line[0] <= number, lines)
@@ -146,7 +214,7 @@ def _to_rows(
         if len(cells) > width and any(map(str.strip, cells[width:])):
             if is_strict:
                 raise TercetError(f"{file_name}, line {number}: {len(cells)} columns, but the first row has {width}.")
-            keys = _numbers(len(cells))
+            keys = numbered_names(len(cells))
         return Row(f"{file_name}, line {number}", dict(zip(keys, cells, strict=False)), table_columns=names)
 
     def to_whole_row(line: NumberedCells) -> Row:
@@ -158,7 +226,8 @@ def _to_rows(
     return source.map_rows(to_whole_row if every_row else to_row, lines)
 
 
-def _numbers(count: int) -> list[str]:
+def numbered_names(count: int) -> list[str]:
+    """Return the names of the columns in a table without a header."""
     return [str(number) for number in range(1, count + 1)]
 
 
@@ -194,79 +263,3 @@ def _original_object_row(where: str, value: Any) -> Row:
     row = Row(where, {}) if value == {} else object_row(where, value)
     row.original = value
     return row
-
-
-_SHOWN_COLUMNS = 30
-_EXAMPLE_CHARACTERS = 40
-
-
-@dataclass(frozen=True)
-class Table:
-    source: Source
-    header: list[str] | None  # as it is written; None for objects, and for a table without a header
-    columns: list[Column]  # empty if the source has no rows
-    sample: list[Row]  # the first rows
-    rows: Iterator[Row]  # all rows, those of the sample too
-
-    def column(self, name: str) -> Column:
-        return next(column for column in self.columns if column.name == name)
-
-    def resolve(self, given: Sequence[str]) -> list[str]:
-        """Return the names of the columns that the user gave by name or by number."""
-        names = [column.name for column in self.columns]
-        chosen = resolve_names(names, given)
-        if missing := [name for name in chosen if name not in names]:
-            raise self.refusal(f"there is no column {missing[0]!r}, only {', '.join(names[:_SHOWN_COLUMNS])}")
-        return chosen
-
-    def flag_value(self, names: Sequence[str]) -> str:
-        """Spell these columns for a command line. A column whose name cannot be typed there gets its number."""
-        typed = [
-            name if name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name) else None
-            for name in names
-        ]
-        return shlex.quote(
-            ",".join(one or str(self.column(name).number) for one, name in zip(typed, names, strict=True))
-        )
-
-    def refusal(self, problem: str, advice: str = "") -> TercetError:
-        """Return an error that states the problem, shows each column with its kind and an example, and advises."""
-        lines = [f"{self.sample[0].where if self.sample else self.source}: {problem}. The columns are:"]
-        for column in self.columns[:_SHOWN_COLUMNS]:
-            name = "" if column.name == str(column.number) else f" {column.name!r:.{_EXAMPLE_CHARACTERS}}"
-            example = f", such as {column.values[0][:_EXAMPLE_CHARACTERS]!r}" if column.values else ""
-            lines.append(f"  {column.number}{name}: {column.kind}{example}")
-        if len(self.columns) > _SHOWN_COLUMNS:
-            lines.append(f"  and {len(self.columns) - _SHOWN_COLUMNS:,} more")
-        return TercetError("\n".join([*lines, advice]).rstrip())
-
-
-def open_table(
-    source: Source,
-    usual_names: Collection[str] = (),
-    reshape: Callable[[Row], Row] | None = None,
-    every_row: bool = False,
-) -> Table:
-    """Read the top of a source, and profile its columns.
-
-    Args:
-        source: A file of any format, or rows in memory. An empty one is an error, unless it is one of several files.
-        usual_names: Names of columns that help to find the header.
-        reshape: Changes each row before it is looked at, for example to lift the fields of a nested object.
-        every_row: Keep blank rows too, and give each row its `original` cells. An empty source is then no error.
-    """
-    header, rows = read_header_and_rows(source, usual_names, every_row)
-    return as_table(source, header, source.map_rows(reshape, rows) if reshape else rows, may_be_empty=every_row)
-
-
-def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_be_empty: bool = False) -> Table:
-    """Profile the columns of rows that have been read, and perhaps changed, already."""
-    sample, rows = peek(rows, SAMPLE_ROWS)
-    if not sample and not source.one_of_several and not may_be_empty:
-        raise TercetError(f"{source} holds no examples.")
-    names = dict.fromkeys(name for row in sample for name in row.cells)
-    columns = [
-        Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
-        for number, name in enumerate(names, start=1)
-    ]
-    return Table(source, header, columns, sample, rows)

@@ -56,7 +56,7 @@ _NAMES = {
 
 
 @dataclass(frozen=True)
-class Architecture:
+class GgufArchitecture:
     """Describes one of the models that are built into llama.cpp."""
 
     name: str
@@ -69,25 +69,25 @@ class Architecture:
 
 
 ARCHITECTURES = (
-    Architecture(
+    GgufArchitecture(
         "llama",
         {**_ROTARY, **_SWIGLU, "qk_norm": False},
         (*_QKV, "attn_output", "ffn_gate", "ffn_up", "ffn_down"),
         rotates_neighbours=True,
     ),
-    Architecture(
+    GgufArchitecture(
         "qwen2", {**_ROTARY, **_SWIGLU, "qk_norm": False, "rope_type": "default"}, _QKV, takes_any_head_dim=False
     ),
-    Architecture("qwen3", {**_ROTARY, **_SWIGLU, "qk_norm": True, "rope_type": "default"}, ()),
-    Architecture(
+    GgufArchitecture("qwen3", {**_ROTARY, **_SWIGLU, "qk_norm": True, "rope_type": "default"}, ()),
+    GgufArchitecture(
         "apertus",
         {**_ROTARY, **_SQUARED_RELU, "qk_norm": True},
         (),
         can_tie_embeddings=False,
         layer_settings={f"xielu.{name}": value for name, value in _XIELU_AS_SQUARED_RELU.items()},
     ),
-    Architecture("arcee", {**_ROTARY, **_SQUARED_RELU, "qk_norm": False}, (), rotates_neighbours=True),
-    Architecture(
+    GgufArchitecture("arcee", {**_ROTARY, **_SQUARED_RELU, "qk_norm": False}, (), rotates_neighbours=True),
+    GgufArchitecture(
         "gpt2",
         {**_LEARNED, "feed_forward": "plain", "hidden_act": "gelu_new", "qk_norm": False},
         (*_QKV, "attn_output", "ffn_up", "ffn_down", "attn_norm", "ffn_norm", "output_norm"),
@@ -96,14 +96,14 @@ ARCHITECTURES = (
 )
 
 
-def find_architecture(model: PreTrainedModel) -> Architecture:
+def find_architecture(model: PreTrainedModel) -> GgufArchitecture:
     """Return the architecture that computes `model`. If there is none, say what the nearest one lacks."""
     config = model.config
     weights = model.state_dict()
     biased = {name.split(".")[-2] for name, tensor in weights.items() if name.endswith(".bias") and tensor.any()}
     has_own_head_dim = config.head_dim * config.num_attention_heads != config.hidden_size
 
-    def lacks(architecture: Architecture) -> list[str]:
+    def lacks(architecture: GgufArchitecture) -> list[str]:
         fields = [name for name, value in architecture.fields.items() if getattr(config, name) != value]
         if has_own_head_dim and not architecture.takes_any_head_dim:
             fields.append("head_dim")
@@ -119,7 +119,7 @@ def find_architecture(model: PreTrainedModel) -> Architecture:
     return nearest
 
 
-def model_metadata(config: TercetConfig, architecture: Architecture) -> Metadata:
+def model_metadata(config: TercetConfig, architecture: GgufArchitecture) -> Metadata:
     """Return the keys that tell llama.cpp the model's shape."""
     epsilon = "layer_norm_rms_epsilon" if config.norm_type == "rmsnorm" else "layer_norm_epsilon"
     settings: Metadata = {
@@ -145,7 +145,7 @@ def model_metadata(config: TercetConfig, architecture: Architecture) -> Metadata
     }
 
 
-def model_tensors(model: PreTrainedModel, architecture: Architecture) -> dict[str, Tensor]:
+def model_tensors(model: PreTrainedModel, architecture: GgufArchitecture) -> dict[str, Tensor]:
     """Return the model's weights, with the names and in the layout that llama.cpp expects."""
     config = model.config
     tensors = {
@@ -161,7 +161,7 @@ def model_tensors(model: PreTrainedModel, architecture: Architecture) -> dict[st
             tensors[name] = halves.transpose(1, 2).flatten(0, 2)
     if config.position_encoding == "rotary" and config.rope_type == "llama3":
         rates = config.rope_parameters["rope_theta"] ** -(torch.arange(0, config.head_dim, 2) / config.head_dim)
-        tensors["rope_freqs.weight"] = rates / llama3_rates(rates, config.rope_parameters)  # what each is divided by
+        tensors["rope_freqs.weight"] = rates / llama3_rates(rates, config.rope_parameters)  # divisors of the rates
     return _as_gpt2(tensors, config) if architecture.name == "gpt2" else tensors
 
 

@@ -74,10 +74,10 @@ def _read_settings(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
             "A GGUF file needs a tokenizer without --lowercase or other normalization."
         )
     added = settings["added_tokens"]
-    if affected := [token["content"] for token in added if token["lstrip"] or token["rstrip"] or token["single_word"]]:
+    if strict := [token["content"] for token in added if token["lstrip"] or token["rstrip"] or token["single_word"]]:
         logger.warning(
-            f"llama.cpp matches added tokens anywhere, and keeps the spaces around them. This affects {len(affected):,} "
-            f"of the tokens, such as {affected[0]!r}."
+            f"llama.cpp matches added tokens anywhere, and keeps the spaces around them. This affects {len(strict):,} "
+            f"of the tokens, such as {strict[0]!r}."
         )
     return settings
 
