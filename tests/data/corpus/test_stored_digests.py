@@ -12,7 +12,18 @@ from tercet.training.setup.request import parse_request
 
 CASES = {name: (task, row) for name, (task, row, _) in KINDS.items()}
 CASES["embed"] = "embed", lambda text: {"anchor": text, "positive": f"{text} Yes."}
-STORED = {}  # as release 17fd12f computes them
+# As the code of commit ad03540 computes them.
+STORED = {
+    "translation": ["afc1f88b1f69", "3c36f91587ad"],
+    "summarization": ["3fb0a45527f5", "d15b2b3798c6"],
+    "fill-mask": ["39b1c4c6eafb", "c9c586886e1c"],
+    "text-generation": ["39b1c4c6eafb", "c9c586886e1c"],
+    "chat": ["ff55855d06ce", "7fa43bb15f9e"],
+    "text-classification": ["e6001c5fedd6", "2fb36d7cbf00"],
+    "token-classification": ["a547f4a91780", "995d39ae3df5"],
+    "question-answering": ["5f0e17e68da1", "6aa3fb8f0573"],
+    "embed": ["c5f0d74ade1b", "b6875225f861"],
+}
 
 
 def summary(name, streaming, folder):

@@ -5,8 +5,8 @@ import pytest
 from helpers import corpus, corpus_text, write_lines
 
 import tercet
+from tercet.data.readers import running_text as texts
 from tercet.data.sources.source import DataCounts, Source
-from tercet.data.tables import running_text as texts
 from tercet.experiments.demo import SHOWN_DAY, date_corpus, in_chinese
 from tercet.tasks.classification import reader as labelled
 from tercet.tasks.question_answering import reader as questions
