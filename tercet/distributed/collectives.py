@@ -1,9 +1,10 @@
 """Exchanges between the processes of a run. Every process must call these in the same order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 import torch
+import torch.distributed as dist
 from accelerate import Accelerator
 from accelerate.utils import broadcast_object_list, gather_object
 from torch import Tensor
@@ -45,6 +46,13 @@ def max_over_ranks(accelerator: Accelerator, values: Sequence[int]) -> list[int]
     if accelerator.num_processes == 1:
         return list(values)
     return accelerator.gather(torch.tensor([values], device=accelerator.device)).amax(0).tolist()
+
+
+def sum_gradients(weights: Iterable[Tensor], group: Any = None) -> None:
+    """Replace each gradient by its sum over the processes of `group`, by default all."""
+    pending = [dist.all_reduce(one.grad, group=group, async_op=True) for one in weights if one.grad is not None]
+    for work in pending:
+        work.wait()
 
 
 def local_shard(tensor: Tensor) -> Tensor:

@@ -1,17 +1,7 @@
-"""Data parallel training: each process holds the whole model. A single process is the simplest case.
-
-Computes the exact gradient of a `BatchLoss` in micro-batches and processes, by gradient caching (Gao et al. 2021).
-
-The vectors of the whole batch are computed first, without activations. The loss then gives a gradient for each vector.
-Each micro-batch runs again, and passes the gradient of its own vectors back into the weights.
-
-The batch of one step, and how it is divided among replicas and micro-batches.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Trains in data parallel, where each process holds the whole model. A single process is the simplest case."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
@@ -19,8 +9,6 @@ from typing import Any
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from accelerate import Accelerator
-from accelerate.utils import gather_object, send_to_device
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
@@ -30,6 +18,8 @@ from ..modeling.backbone.block import Block
 from ..modeling.backbone.weight_init import initialize_weights
 from ..tasks.batch_loss import BatchLoss, Features
 from ..utils.hardware import autocast
+from .collectives import sum_gradients
+from .gradient_cache import backward_in_parts
 from .launch import Machine
 
 
@@ -53,70 +43,6 @@ class GlobalBatch:
     position: DataPosition  # after this batch
     is_last: bool  # whether a stream ends with this batch
     loss: BatchLoss | None = None  # if the model's own loss terms are not used
-
-
-def backward_in_parts(
-    accelerator: Accelerator, batch: GlobalBatch, features_of: Callable[[dict[str, Tensor]], Features]
-) -> Tensor:
-    """Add this process's share of the gradient to the weights. Returns the loss of the whole batch."""
-    assert batch.loss is not None
-    *earlier, last = batch.micro_batches
-    random_states, parts = [], []
-    for micro_batch in earlier:
-        random_states.append(_random_state(accelerator.device))
-        with torch.no_grad():
-            parts.append(features_of(micro_batch))
-        parts[-1]["vectors"].requires_grad_()
-    parts.append(features_of(last))  # it keeps its activations, and so runs only once
-
-    # A filler has no rows in the loss. It still gets a gradient, of zero, so that all processes sum the same weights.
-    own = _join(
-        {name: rows if weight else rows[:0] for name, rows in part.items()}
-        for part, weight in zip(parts, batch.weights, strict=True)
-    )
-    loss = batch.loss.loss(_with_other_processes(accelerator, own))
-    accelerator.backward(loss)
-    for micro_batch, part, state in zip(earlier, parts, random_states, strict=False):
-        with _replaying(accelerator.device, state):  # the same dropout as in the first pass
-            features_of(micro_batch)["vectors"].backward(part["vectors"].grad)
-    return loss.detach()
-
-
-def sum_gradients(weights: Iterable[nn.Parameter]) -> None:
-    """Replace each gradient by its sum over the processes."""
-    pending = [dist.all_reduce(weight.grad, async_op=True) for weight in weights if weight.grad is not None]
-    for work in pending:
-        work.wait()
-
-
-def _join(parts: Iterable[Features]) -> Features:
-    first, *others = parts
-    return {name: torch.cat([rows, *(part[name] for part in others)]) for name, rows in first.items()}
-
-
-def _with_other_processes(accelerator: Accelerator, own: Features) -> Features:
-    """Return the features of the whole batch. Only this process's rows lead back to the weights."""
-    if accelerator.num_processes == 1:
-        return own
-    shares = gather_object([{name: rows.detach().cpu() for name, rows in own.items()}])
-    shares = send_to_device(shares, accelerator.device)
-    shares[accelerator.process_index] = own
-    return _join(shares)
-
-
-def _random_state(device: torch.device) -> Tensor:
-    return torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
-
-
-@contextmanager
-def _replaying(device: torch.device, state: Tensor) -> Iterator[None]:
-    """Draw the random numbers that followed `state` again, and then go on where the generator was before."""
-    with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        if device.type == "cpu":
-            torch.set_rng_state(state)
-        else:
-            torch.get_device_module(device).set_rng_state(state, device)
-        yield
 
 
 Tensors = dict[str, Tensor]  # by the weight's name in the whole model; for optimizer state, "weight's name/key"
@@ -189,7 +115,7 @@ class DataParallel:
             with autocast(self.accelerator.device, self.runtime.precision):
                 return batch_loss.features(self.model, micro_batch)
 
-        loss = backward_in_parts(self.accelerator, batch, features_of)
+        loss = backward_in_parts(self.accelerator, batch.micro_batches, batch.weights, features_of, batch_loss.loss)
         if self.shard.replicas > 1:
             sum_gradients(self.weights.values())
         return loss / self.shard.replicas
@@ -198,11 +124,17 @@ class DataParallel:
         return self.accelerator.no_sync(self.wrapped)
 
     def _loss(self, model: nn.Module, batch: GlobalBatch, index: int) -> Tensor:
-        """Compute a micro-batch's loss. Each term is divided by its count over the whole batch, so they add up."""
+        """Return a micro-batch's share of the loss that the model's `forward` returns. The shares add up."""
         with autocast(self.accelerator.device, self.runtime.precision):
-            terms = model(**batch.micro_batches[index], loss_only=True, smoothing=self.settings.label_smoothing).terms
-        means = [term.mean(batch.targets[name]) for name, term in terms.items()]
-        return batch.weights[index] * torch.stack(means).sum()
+            output = model(**batch.micro_batches[index], loss_only=True, smoothing=self.settings.label_smoothing)
+        terms = getattr(output, "terms", None) or {}
+        shares = [term.targets / batch.targets[name].clamp(min=1) for name, term in terms.items()]
+        share = shares[0] if shares else 1 / (self.shard.replicas * len(batch.micro_batches))
+        loss = share * output.loss
+        # The first term's targets have set the share. Each further term is corrected to the share of its own targets.
+        for term, own_share in zip(list(terms.values())[1:], shares[1:], strict=True):
+            loss = loss + (own_share - share) * term.mean()
+        return batch.weights[index] * loss
 
     def clip_gradients(self) -> Tensor:
         """Clip the gradients. Returns the norm that they had before."""

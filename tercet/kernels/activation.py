@@ -6,8 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from ..modeling.layers.feed_forward import SquaredReLU
-from .library import Dropout, call
+from ..modeling.layers import dropout as plain_dropout
+from ..modeling.layers.feed_forward import FeedForward, SquaredReLU
+from ..modeling.losses.loss_terms import is_plain
+from .library import DTYPES, Dropout, call
+from .projection import side_by_side
 
 
 class Activation(IntEnum):  # as in activation.h
@@ -18,7 +21,7 @@ class Activation(IntEnum):  # as in activation.h
     SILU = 4
 
 
-KINDS: dict[type, Activation] = {
+_KINDS: dict[type, Activation] = {
     nn.ReLU: Activation.RELU,
     SquaredReLU: Activation.SQUARED_RELU,
     nn.GELU: Activation.GELU,
@@ -26,10 +29,13 @@ KINDS: dict[type, Activation] = {
 }
 
 
-def activate(projected: Tensor, module: nn.Module, gated: bool, dropout: float) -> Tensor:
-    """Return Dropout(module(projected)). If `gated`, `projected` is [x, up], for Dropout(module(x) ⊙ up)."""
-    kind = Activation.TANH_GELU if getattr(module, "approximate", "") == "tanh" else KINDS[type(module)]
-    return _Activate.apply(projected, kind, gated, Dropout.draw(dropout))
+def activate(mlp: FeedForward, inner: Tensor, factor: Tensor | None = None) -> Tensor | None:
+    """Compute `FeedForward.activate` in one pass."""
+    projected = inner if factor is None else side_by_side(inner, factor)
+    if not (projected.dtype in DTYPES and is_plain(mlp.act, *_KINDS) and is_plain(mlp.dropout, plain_dropout.Dropout)):
+        return None
+    kind = Activation.TANH_GELU if getattr(mlp.act, "approximate", "") == "tanh" else _KINDS[type(mlp.act)]
+    return _Activate.apply(projected, kind, factor is not None, Dropout.draw(mlp.dropout.p))
 
 
 class _Activate(torch.autograd.Function):

@@ -5,10 +5,15 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
+from ..modeling.attention.attention_functions import registered_function
 from ..modeling.attention.multi_head import MultiHeadAttention
-from ..modeling.attention.visibility import Visibility
-from .library import Dropout, Rows, call, rows_of
+from ..modeling.attention.visibility import AttentionContext
+from ..modeling.layers.norms import RMSNorm
+from ..modeling.losses.loss_terms import is_plain
+from .library import DTYPES, Dropout, Rows, call, rows_of
+from .projection import side_by_side
 
 _INPUTS = ("query", "key", "value", "query_norm", "key_norm")
 _SIZES = ("batch", "queries", "keys", "heads", "key_heads", "head_dim", "causal", "window")
@@ -26,29 +31,36 @@ class _Gradients(ctypes.Structure):
     _fields_ = [(name, Rows) for name in ("output", *_INPUTS)]
 
 
-def attend(
-    module: MultiHeadAttention,
-    projected: Tensor,
-    projected_memory: Tensor | None,
-    visibility: Visibility,
-    rotation: tuple[Tensor, Tensor] | None,
-) -> Tensor:
-    """Return the heads' outputs, (batch, queries, heads · d). Those of padding tokens are finite, and mean nothing.
+def is_usual_attention(module: MultiHeadAttention, context: AttentionContext) -> bool:
+    """Return whether a call is the masked softmax(QKᵀ/√d)·V and nothing more, which is what the kernels compute."""
+    extras = module.pattern, context.cache, context.position_bias, context.visibility.text_numbers
+    is_default = registered_function(module.config) is sdpa_attention_forward
+    return is_default and not context.need_weights and all(extra is None for extra in extras)
 
-    `projected` is [Q, K, V] along the last dimension. In cross attention it is Q, and `projected_memory` is [K, V].
-    """
-    config = module.config
-    batch, queries, _ = projected.shape
-    keys = queries if projected_memory is None else projected_memory.shape[1]
-    heads = config.num_attention_heads, config.num_key_value_heads or config.num_attention_heads
+
+def attend(
+    module: MultiHeadAttention, query: Tensor, key: Tensor, value: Tensor, context: AttentionContext
+) -> tuple[Tensor, None] | None:
+    """Compute `MultiHeadAttention.attend` in one pass. The outputs of padding are finite, and mean nothing."""
+    has_usual_norms = all(norm is None or is_plain(norm, RMSNorm) for norm in (module.q_norm, module.k_norm))
+    if not (is_usual_attention(module, context) and has_usual_norms and len(query) == len(key)):
+        return None
+    # The first tensor holds [Q, K, V]. In cross attention it holds Q, and the second one [K, V].
+    projected = query if module.is_cross else side_by_side(query, key, value)
+    projected_memory = side_by_side(key, value) if module.is_cross else None
+    if projected.dtype not in DTYPES or key.dtype not in DTYPES:
+        return None
+    config, visibility = module.config, context.visibility
+    batch, queries, keys = *query.shape[:2], key.shape[1]
+    heads = query.shape[2] // module.head_dim, key.shape[2] // module.head_dim
     settings = (
         *(batch, queries, keys, *heads, module.head_dim, visibility.causal, visibility.window or 0),
-        *(module.scale, config.norm_eps, Dropout.draw(module.dropout)),
+        *(module.scaling, config.norm_eps, Dropout.draw(module.dropout)),
     )
-    tables = [None if table is None else table.flatten(1) for table in rotation or (None, None)]
+    tables = [None if table is None else table.flatten(1) for table in context.rotation or (None, None)]
     masks = [None if mask is None else mask.contiguous() for mask in (visibility.padding, visibility.is_global)]
     norms = [None if norm is None else norm.weight.float() for norm in (module.q_norm, module.k_norm)]
-    return _Attend.apply(projected.contiguous(), projected_memory, *norms, (*tables, *masks), settings)
+    return _Attend.apply(projected.contiguous(), projected_memory, *norms, (*tables, *masks), settings), None
 
 
 def _split(projected: Tensor, projected_memory: Tensor | None, settings: tuple[Any, ...]) -> tuple[Rows, Rows, Rows]:

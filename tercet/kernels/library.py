@@ -27,6 +27,7 @@ _FLAGS = (
     "-fopenmp",
     "-fPIC",
 )
+DTYPES = (torch.float32, torch.bfloat16)  # that the kernels read and write
 
 
 class Rows(ctypes.Structure):

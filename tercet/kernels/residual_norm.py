@@ -5,7 +5,26 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from .library import Dropout, call
+from ..modeling.backbone.block import Block
+from ..modeling.layers import dropout as plain_dropout
+from ..modeling.layers.norms import RMSNorm
+from ..modeling.losses.loss_terms import is_plain
+from .library import DTYPES, Dropout, call
+
+
+def add_and_norm(
+    block: Block, hidden: Tensor, update: Tensor | None, norm: nn.Module | None
+) -> tuple[Tensor, Tensor] | None:
+    """Compute `Block.add_and_norm` in one pass. Under autocast, a pre-norm's output has the type of the products."""
+    if norm is not None and is_plain(norm, nn.Identity):
+        norm = None
+    is_known = norm is None or (is_plain(norm, nn.LayerNorm, RMSNorm) and norm.weight is not None)
+    dtype = torch.get_autocast_dtype("cpu") if block.pre_norm and torch.is_autocast_enabled("cpu") else torch.float32
+    has_known_types = hidden.dtype == torch.float32 and dtype in DTYPES
+    if not (is_known and has_known_types and is_plain(block.dropout, plain_dropout.Dropout)):
+        return None
+    total, normed = residual_norm(hidden, update, block.dropout.p, norm, dtype)
+    return total if block.pre_norm else normed, normed
 
 
 def residual_norm(
@@ -14,7 +33,7 @@ def residual_norm(
     """Return sum = hidden + Dropout(update), in fp32, and Norm(sum) as `dtype`. Without a norm, both are the sum."""
     if norm is None and update is None:
         return hidden, hidden
-    if update is not None and (update.shape != hidden.shape or update.dtype not in (torch.float32, torch.bfloat16)):
+    if update is not None and (update.shape != hidden.shape or update.dtype not in DTYPES):
         update = update.float().expand_as(hidden)  # a user's part may return anything that can be added
     mask = Dropout.draw(0.0 if update is None else dropout)
     if norm is None:
@@ -50,21 +69,8 @@ class _ResidualNorm(torch.autograd.Function):
         if weight is not None:
             normed, moments = torch.empty_like(hidden, dtype=dtype), hidden.new_empty(rows, 2)
             ctx.save_for_backward(total, weight, moments)
-        call(
-            "residual_norm_forward",
-            hidden,
-            update,
-            weight,
-            bias,
-            total,
-            normed,
-            moments,
-            rows,
-            width,
-            centered,
-            eps,
-            dropout,
-        )
+        tensors = hidden, update, weight, bias, total, normed, moments
+        call("residual_norm_forward", *tensors, rows, width, centered, eps, dropout)
         ctx.settings = rows, width, centered, dropout
         ctx.update_dtype = None if update is None else update.dtype
         ctx.set_materialize_grads(False)

@@ -10,8 +10,9 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..modeling.attention.attention_functions import reference_attention
-from ..modeling.attention.multi_head import CrossAttention, MultiHeadAttention
-from ..modeling.attention.visibility import Visibility
+from ..modeling.attention.multi_head import MultiHeadAttention
+from ..modeling.attention.visibility import AttentionContext, Visibility
+from .attention import is_usual_attention
 
 _MAX_HEAD_DIM = 256
 
@@ -42,23 +43,15 @@ def _offsets(lengths: Tensor, width: int) -> Tensor:
 
 
 def attend_packed(
-    module: MultiHeadAttention,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    visibility: Visibility,
-    need_weights: bool,
-    bias: Tensor | None = None,
-) -> tuple[Tensor, Tensor | None]:
-    """Stand in for `MultiHeadAttention.attend` on a training batch that has padding."""
-    is_usual = module.pattern is None and module.config._attn_implementation != "eager" and bias is None
-    has_only_padding = visibility.padding is not None and not visibility.window and visibility.text_numbers is None
+    module: MultiHeadAttention, query: Tensor, key: Tensor, value: Tensor, context: AttentionContext
+) -> tuple[Tensor, None] | None:
+    """Compute `MultiHeadAttention.attend_heads` for a batch that has padding."""
+    visibility = context.visibility
+    has_only_padding = visibility.padding is not None and not visibility.window
     fits_kernel = value.element_size() == 2 and module.head_dim % 8 == 0 and module.head_dim <= _MAX_HEAD_DIM
-    if not (module.training and is_usual and has_only_padding and fits_kernel) or need_weights or module.dropout:
-        return MultiHeadAttention.attend(module, query, key, value, visibility, need_weights, bias)
-    query, key, value = module.scale_and_group(query, key, value)
-    output = packed_attention(query, key, value, visibility, isinstance(module, CrossAttention))
-    return module.o_proj(output.transpose(1, 2).flatten(2)), None
+    if not (is_usual_attention(module, context) and has_only_padding and fits_kernel) or module.dropout:
+        return None
+    return packed_attention(query, key, value, visibility, module.is_cross), None
 
 
 @functools.cache

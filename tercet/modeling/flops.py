@@ -34,7 +34,7 @@ class TokenFlops:
         blocks = [module for module in model.modules() if isinstance(module, Block)]
 
         def flops_of(block: Block) -> float:
-            keys = sum(one.keys_seen(length) for one in block.modules() if isinstance(one, MultiHeadAttention))
+            keys = sum(_keys_seen(one, length) for one in block.modules() if isinstance(one, MultiHeadAttention))
             return FLOPS_PER_WEIGHT * _matrix_weights(block) + 12 * heads_width * keys
 
         head_weights = _matrix_weights(model) - sum(map(_matrix_weights, blocks))
@@ -72,6 +72,17 @@ class TokenFlops:
 def scored_share(model: PreTrainedModel) -> float:
     """Return the share of the positions that reach the head: only the masked ones, in BERT's pretraining."""
     return 0.15 if head_of(type(model)) in (MASKED_LM, PRETRAINING) else 1.0
+
+
+def _keys_seen(attention: MultiHeadAttention, length: int) -> float:
+    """Return how many keys one query sees on average."""
+    config = attention.config
+    if attention.uses_lsh:
+        return config.lsh_rounds * min(length, 2 * config.lsh_chunk_length)
+    if attention.is_cross or config.position_encoding == "relative":  # the bias takes dense attention
+        return length
+    sides = 1 if attention.is_causal else 2
+    return min(sides * length / 2, sides * (config.window_of(attention.layer_idx) or length) + config.global_tokens)
 
 
 def _matrix_weights(module: nn.Module) -> int:

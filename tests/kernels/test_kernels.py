@@ -6,14 +6,16 @@ import torch.nn.functional as F
 from helpers import close, needs_kernels, small_model
 from torch import nn
 
+from tercet import TercetGPTConfig
 from tercet.kernels import library
 from tercet.kernels.activation import activate
+from tercet.kernels.apply import fused_operations
 from tercet.kernels.attention import attend
 from tercet.kernels.cross_entropy import fused_score_chunk
 from tercet.kernels.orthogonalize import fused_orthogonalize
 from tercet.kernels.residual_norm import residual_norm
-from tercet.modeling.attention.visibility import Visibility
-from tercet.modeling.layers.feed_forward import ACTIVATIONS
+from tercet.modeling.attention.visibility import AttentionContext, Visibility
+from tercet.modeling.layers.feed_forward import ACTIVATIONS, FeedForward
 from tercet.training.optim.optimizers import QUINTICS, orthogonalize
 
 pytestmark = needs_kernels
@@ -27,8 +29,8 @@ def seeded():
 @pytest.mark.parametrize("name", ACTIVATIONS)
 def test_an_activation_and_its_slope_over_the_whole_range(name):
     values = torch.cat([torch.linspace(-12, 12, 2001), torch.tensor([-1e4, -90, 90, 1e4])])[None].requires_grad_()
-    module = ACTIVATIONS[name]().eval()
-    fused, exact = activate(values, module, False, 0.0), module(values.double()).float()
+    mlp = FeedForward(TercetGPTConfig(hidden_size=8, num_attention_heads=1, hidden_act=name)).eval()
+    fused, exact = activate(mlp, values), mlp.act(values.double()).float()
     close(fused, exact, 2e-6)
     close(*(torch.autograd.grad(output.sum(), values) for output in (fused, exact)), 2e-6)
 
@@ -59,7 +61,7 @@ def test_attention_drops_its_share_of_the_weights():
     """With equal scores and the identity matrix as values, the output is the weights."""
     module = small_model("bert", num_attention_heads=1, attention_dropout=0.25).model.layers[0].self_attn
     projected = torch.cat([torch.zeros(32, 64), torch.eye(32)], dim=1).repeat(300, 1, 1)
-    weights = attend(module, projected, None, Visibility(), None)
+    weights, _ = attend(module, *projected.chunk(3, -1), AttentionContext(Visibility()))
     assert weights.unique().tolist() == pytest.approx([0, 1 / 32 / 0.75])
     close((weights == 0).float().mean((0, 1)), torch.full((32,), 0.25), 0.015)
     close((weights == 0).float().mean((0, 2)), torch.full((32,), 0.25), 0.015)
@@ -71,15 +73,16 @@ def test_the_cross_entropy_of_large_logits(classes, smoothing):
     logits, labels = (40 * torch.randn(9, classes) - 100).requires_grad_(), torch.randint(classes, (9,))
     exact = F.cross_entropy(logits, labels, reduction="sum", label_smoothing=smoothing)
     close(
-        fused_score_chunk(logits.detach().clone(), labels, smoothing, True),
+        fused_score_chunk(None, logits.detach().clone(), labels, smoothing, True),
         (exact, *torch.autograd.grad(exact, logits)),
     )
 
 
 @pytest.mark.parametrize("label", [-1, 5])
 def test_a_label_outside_the_classes_is_refused(label):
-    with pytest.raises(RuntimeError, match="out of bounds"):
-        fused_score_chunk(torch.zeros(1, 5), torch.tensor([label]), 0.0, True)
+    model = nn.ModuleDict({"lm_head": nn.Linear(3, 5)})
+    with fused_operations(model), pytest.raises(RuntimeError, match="out of bounds"):
+        model.lm_head.score_chunk(torch.zeros(1, 5), torch.tensor([label]), 0.0, True)
 
 
 @pytest.mark.parametrize("rank", [3, 1000])

@@ -1,4 +1,4 @@
-"""The GPU's variable-length attention. On a CPU, a loop over the sequences stands in for torch's kernel."""
+"""The GPU's variable-length attention. On a CPU, a loop over the sequences replaces torch's kernel."""
 
 from itertools import pairwise
 
@@ -8,7 +8,8 @@ import torch.nn.functional as F
 from helpers import CLASSES, VARIANTS, padded_batch, small_model
 from torch.nn.attention import varlen
 
-from tercet.kernels.apply import fused_layers
+from tercet.kernels.apply import fused_operations
+from tercet.kernels.comparison import compared_operations
 from tercet.kernels.varlen_attention import has_packed_attention
 
 on_a_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
@@ -47,9 +48,12 @@ def test_packed_rows_give_the_gradients_of_masked_ones(family, parts, device, mo
         return torch.cat([part.flatten() for part in torch.autograd.grad(100 * loss, list(model.parameters()))])
 
     masked = gradient()
-    with fused_layers(model, "cuda"):
+    with fused_operations(model, "cuda"):
         assert (gradient() - masked).norm() < 0.01 * masked.norm()
     assert calls
+    with compared_operations(model, "cuda") as differing:
+        gradient()
+    assert not differing
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,13 @@ import math
 
 import pytest
 import torch
-from helpers import close
+from helpers import CLASSES, SMALL, VARIANTS, close, padded_batch, small_model
+from transformers import AttentionInterface, AttentionMaskInterface, AutoTokenizer
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import sdpa_mask
+from transformers.models.llama.modeling_llama import eager_attention_forward
 
+import tercet
 from tercet.modeling.attention.attention_functions import fast_attention, reference_attention
 from tercet.modeling.attention.visibility import Visibility
 
@@ -34,3 +39,50 @@ def test_fast_attention_equals_the_einsum_with_its_gradients(causal, padding, wi
 def test_a_window_reaches_as_far_as_in_transformers():
     assert Visibility(causal=True, window=2).mask(4, 4, "cpu")[2].tolist() == [False, True, True, False]
     assert Visibility(window=1).mask(4, 4, "cpu")[2].tolist() == [False, True, True, True]
+
+
+@pytest.fixture
+def registered(monkeypatch):
+    """Registers transformers' own two functions under new names, and lists the modules that they are called for."""
+    modules = []
+
+    def recorded(function):
+        return lambda module, *inputs, **keywords: modules.append(module) or function(module, *inputs, **keywords)
+
+    for interface in (AttentionInterface, AttentionMaskInterface):
+        monkeypatch.setattr(interface, "_global_mapping", dict(interface._global_mapping))
+    AttentionInterface.register("added", recorded(eager_attention_forward))
+    AttentionInterface.register("boolean", recorded(sdpa_attention_forward))
+    AttentionMaskInterface.register("boolean", sdpa_mask)
+    return modules
+
+
+@pytest.mark.parametrize("name", ["added", "boolean"])
+@pytest.mark.parametrize("parts", [VARIANTS["rotary"], VARIANTS["window"], {"position_encoding": "relative"}])
+@pytest.mark.parametrize("family", CLASSES)
+def test_a_registered_function_is_called_with_what_each_query_may_see(family, parts, name, registered):
+    default, own = small_model(family, **parts), small_model(family, **parts, attn_implementation=name)
+    batch = padded_batch(family)
+    real = batch["attention_mask"].bool()
+    close(own(**batch).logits[real], default(**batch).logits[real])
+    assert len(set(registered)) == (8 if family == "seq2seq" else 2)
+    unpadded = {key: values[:1] for key, values in batch.items() if key != "attention_mask"}
+    found, expected = (model(**unpadded, output_attentions=True) for model in (own, default))
+    for key in ("logits", "cross_attentions" if family == "seq2seq" else "attentions"):
+        close(found[key], expected[key])
+    if family != "bert":
+        ids = unpadded["input_ids"]
+        close(*(model.generate(ids, max_new_tokens=4, num_beams=2) for model in (own, default)))
+
+
+def test_training_calls_a_registered_function(registered, files, tmp_path):
+    tercet.train("gpt", train_file=files.text, output_dir=tmp_path / "a", config_overrides=SMALL, max_steps=1)
+    model = tercet.TercetGPTForCausalLM.from_pretrained(tmp_path / "a", attn_implementation="added")
+    modes = []
+    model.model.layers[0].self_attn.register_forward_hook(
+        lambda one, *_: modes.append(one.training and len(registered))
+    )
+    model.model.layers[0].self_attn.register_forward_pre_hook(lambda *_: registered.clear())
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "a")
+    tercet.train("gpt", model=model, tokenizer=tokenizer, train_file=files.text, output_dir=tmp_path / "b", max_steps=2)
+    assert modes.count(1) >= 2

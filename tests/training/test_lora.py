@@ -16,7 +16,7 @@ from stock_models import stock_model
 
 import tercet
 from tercet.architectures.loading import load
-from tercet.kernels.apply import fused_layers
+from tercet.kernels.apply import fused_operations
 from tercet.training.lora.adapters import Lora, round_without_bias
 from tercet.training.lora.shared_tokens import share_tokens
 
@@ -48,7 +48,7 @@ def saved_stock(name, folder, dtype=torch.float32):
 
 @pytest.mark.parametrize("family", ["seq2seq", "bert", "gpt"])
 @pytest.mark.parametrize("targets", [None, ["q_proj", "mlp.down_proj"]])
-def test_the_fused_layers_give_the_loss_and_gradients_of_pefts(family, targets):
+def test_the_fused_operations_give_the_loss_and_gradients_of_pefts(family, targets):
     ours = small_model(family)
     lora = Lora.for_model(ours, 3, 5, targets)
     config = peft.LoraConfig(r=3, lora_alpha=5, target_modules=list(lora.targets))
@@ -81,7 +81,7 @@ def test_computing_a_shared_beginning_once_changes_neither_loss_nor_gradients(va
     rows, results = [], []
     sharing.model.layers[1].mlp.register_forward_pre_hook(lambda _, inputs: rows.append(inputs[0].shape[:2].numel()))
     for model in (sharing, plain):
-        with fused_layers(model) if kernels and model is sharing else nullcontext():
+        with fused_operations(model) if kernels and model is sharing else nullcontext():
             loss = model.train()(**batch, labels=labels, loss_only=True).loss
             loss = loss + model(input_ids=ids[:2, :6], labels=ids[:2, :6], loss_only=True).loss  # as pipeline stages do
             loss.backward()

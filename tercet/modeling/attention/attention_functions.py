@@ -1,17 +1,41 @@
-"""Computes scaled dot-product attention, softmax(QKᵀ/√d)·V, in pure functions.
+"""Computes scaled dot-product attention, softmax(QKᵀ/√d)·V, with the function that `attn_implementation` names.
 
 The query and the output are (batch, heads, queries, d). The key and the value are (batch, heads, keys, d).
 A `bias` (batch or 1, heads, queries, keys) is added to the scores before the softmax.
 """
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
+from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS, eager_mask
+from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from .visibility import Visibility
-from .window_attention import Band, window_attention
+from .visibility import AttentionContext, Visibility
+
+
+def registered_function(config: Any) -> Callable[..., Any] | None:
+    """Return the function of transformers' `AttentionInterface` that a config names, or None for "eager"."""
+    return ALL_ATTENTION_FUNCTIONS.get_interface(config._attn_implementation or "sdpa", None)
+
+
+def chosen_attention(
+    module: Any, query: Tensor, key: Tensor, value: Tensor, context: AttentionContext, dropout: float
+) -> tuple[Tensor, Tensor | None]:
+    """Attend with the function that the module's config names. Returns the output and, if needed, the weights."""
+    function = registered_function(module.config)
+    visibility, bias = context.visibility, context.position_bias
+    if function is sdpa_attention_forward and not context.need_weights:  # the default
+        return fast_attention(query, key, value, visibility, dropout, bias), None
+    if function is None or function is sdpa_attention_forward:
+        return reference_attention(query, key, value, visibility, dropout, bias)
+    run = partial(_call_registered, function, module, bias=bias)
+    output = run(query, key, value, visibility, dropout)
+    return output, weights_of(run, query, key, visibility) if context.need_weights else None
 
 
 def reference_attention(
@@ -45,10 +69,46 @@ def fast_attention(
     if visibility.causal and visibility.padding is None and visibility.window is None and queries == keys:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
     # An exported graph must work for every length, so an export cannot choose the kernel by length.
-    if visibility.window and not torch.compiler.is_exporting() and queries > 1 and keys > Band.of(visibility).span:
-        return window_attention(query, key, value, visibility, dropout)
+    if visibility.window and not torch.compiler.is_exporting() and queries > 1:
+        from .window_attention import Band, window_attention
+
+        if keys > Band.of(visibility).span:
+            return window_attention(query, key, value, visibility, dropout)
     mask = visibility.mask(queries, keys, query.device)
     return F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout)
+
+
+def _call_registered(
+    function: Callable[..., Any],
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    visibility: Visibility,
+    dropout: float = 0.0,
+    bias: Tensor | None = None,
+) -> Tensor:
+    """Call a user's function as transformers does. If no mask function has its name, it gets a mask to add."""
+    batch, _, queries, width = query.shape
+    keys = key.shape[2]
+    visible = visibility.mask(queries, keys, query.device)
+    visible = (query.new_ones((), dtype=torch.bool) if visible is None else visible).expand(batch, 1, queries, keys)
+    mask = ALL_MASK_ATTENTION_FUNCTIONS.get(module.config._attn_implementation, eager_mask)(
+        batch_size=batch,
+        q_length=queries,
+        kv_length=keys,
+        mask_function=lambda row, head, query_index, key_index: visible[row, 0, query_index, key_index],
+        attention_mask=None if visibility.padding is None else visibility.padding[:, -keys:],
+        allow_is_causal_skip=False,
+        dtype=query.dtype,
+        device=query.device,
+        config=module.config,
+    )
+    if bias is not None:
+        bias = bias.to(query.dtype)
+        mask = torch.where(mask, bias, torch.finfo(bias.dtype).min) if mask.dtype == torch.bool else mask + bias
+    output, _ = function(module, query, key, value, mask, dropout=dropout, scaling=width**-0.5)
+    return output.transpose(1, 2)
 
 
 def weights_of(pattern: Callable[..., Tensor], query: Tensor, key: Tensor, visibility: Visibility) -> Tensor:

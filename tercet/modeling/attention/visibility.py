@@ -1,16 +1,10 @@
-"""Bundles what a block needs to know besides its input vectors.
-
-Describes which keys each query may see. Only dense attention expands the description into a mask.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Describes what attention needs besides its input vectors, above all which keys each query may see."""
 
 from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import Cache
 
 
 @dataclass
@@ -22,7 +16,6 @@ class Visibility:
     window: int | None = None  # if causal, the keys in all, including the query's own; else the keys on each side
     is_global: Tensor | None = None  # (batch or 1, keys), true at tokens that see and are seen beyond the window
     text_numbers: Tensor | None = None  # (batch, keys), for rows that hold several texts. Each sees only itself.
-    key_positions: Tensor | None = None  # (batch, keys), if a cache has dropped tokens between the keys that it keeps
     masks: dict[Any, Any] = field(default_factory=dict, init=False, repr=False)  # built once, shared by the layers
 
     def in_window(self, distance: Tensor) -> Tensor:
@@ -61,11 +54,13 @@ def select_positions(values: Tensor, positions: Positions) -> Tensor:
 
 @dataclass
 class AttentionContext:
+    """Holds what the layers of one forward pass share."""
+
     visibility: Visibility
     rotation: tuple[Tensor, Tensor] | None = None  # cosines and sines of rotary positions
-    memory_visibility: Visibility = field(default_factory=Visibility)  # for cross attention
-    cache: Cache | None = None
+    position_bias: Tensor | None = None  # (batch or 1, heads, queries, keys), added to the scores
+    cache: Any = None  # a `transformers.Cache`
     past_length: int = 0  # how many earlier tokens have gone into the cache
     need_weights: bool = False
     output_positions: Positions | None = None  # if set, the block returns only these positions
-    position_bias: Tensor | None = None  # (1, heads, queries, all tokens so far), added to self-attention's scores
+    of_memory: "AttentionContext | None" = None  # for cross attention

@@ -8,32 +8,44 @@ from transformers import Cache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
 
 from ...errors import TercetError
-from .visibility import Visibility
+from .visibility import AttentionContext, Visibility
 from .window_attention import rows_at
 
 
-def use_sliding_cache(cache: Cache, layer: int, window: int, global_tokens: int) -> None:
-    """Give one layer of an empty cache room for the window and the global tokens.
+def update_window_cache(
+    cache: Cache, layer: int, key: Tensor, value: Tensor, context: AttentionContext, global_tokens: int
+) -> tuple[Tensor, Tensor, AttentionContext]:
+    """Add the new keys and values to the cache. Returns those that it still holds, and the context that fits them."""
+    visibility, bias = context.visibility, context.position_bias
+    assert visibility.window
+    if not context.past_length:
+        cache.layers.extend(DynamicLayer() for _ in range(len(cache.layers), layer + 1))
+        if global_tokens or not cache.layers[layer].is_sliding:
+            cache.layers[layer] = DynamicSlidingWindowLayer(sliding_window=visibility.window + global_tokens)
+    total_length = context.past_length + key.shape[2]
+    # A static cache also returns its unused slots.
+    key, value = (heads[:, :, :total_length] for heads in cache.update(key, value, layer))
+    if global_tokens:
+        stored = cache.layers[layer]
+        visibility, positions = _keep_global_tokens(stored, key, value, visibility, context.past_length, global_tokens)
+        bias = None if bias is None else bias[0, :, :, positions].movedim(2, 0)
+    elif bias is not None:
+        bias = bias[..., -key.shape[2] :]
+    return key, value, replace(context, visibility=visibility, position_bias=bias)
 
-    transformers keeps one key fewer than the window, because each query adds its own key.
-    """
-    cache.layers.extend(DynamicLayer() for _ in range(len(cache.layers), layer + 1))
-    if global_tokens or not cache.layers[layer].is_sliding:
-        cache.layers[layer] = DynamicSlidingWindowLayer(sliding_window=window + global_tokens)
 
-
-def keep_global_tokens(
+def _keep_global_tokens(
     stored: DynamicSlidingWindowLayer, key: Tensor, value: Tensor, visibility: Visibility, past_length: int, count: int
-) -> Visibility:
+) -> tuple[Visibility, Tensor]:
     """Write the `count` global tokens over the oldest entries of `stored`, so that the cache never drops them.
 
-    Returns the visibility for `key`, which holds the global tokens and then the most recent tokens.
+    `key` holds the global tokens and then the most recent ones. Returns their visibility, and their positions.
     """
     assert visibility.is_global is not None and visibility.window
     if getattr(stored, "record_past", False):
         raise TercetError("Assisted decoding does not work with global_tokens: the cache cannot undo a step.")
     is_global = visibility.is_global.expand(len(key), -1)
-    recent = visibility.window - 1
+    recent = visibility.window - 1  # each query adds its own key
     total_length = is_global.shape[1]
     global_positions = is_global.byte().argmax(1, keepdim=True) + torch.arange(count, device=key.device)
 
@@ -53,4 +65,4 @@ def keep_global_tokens(
     positions = positions.clamp(min=0)
     if visibility.padding is not None:
         real = real & visibility.padding.gather(1, positions)
-    return replace(visibility, padding=real, is_global=is_global.gather(1, positions) & real, key_positions=positions)
+    return replace(visibility, padding=real, is_global=is_global.gather(1, positions) & real), positions

@@ -13,6 +13,7 @@ class Block(GradientCheckpointingLayer):
     """Adds residuals and norms around the sublayers that it is given.
 
     Post-norm: x ← Norm(x + Dropout(Sublayer(x))).  Pre-norm: x ← x + Dropout(Sublayer(Norm(x))).
+    In training, a kernel may replace `add_and_norm`, if it computes the same.
     """
 
     def __init__(
@@ -38,22 +39,29 @@ class Block(GradientCheckpointingLayer):
         self, hidden: Tensor, memory: Tensor | None, context: AttentionContext
     ) -> tuple[Tensor, Tensor | None, Tensor | None]:
         """Transform `hidden` (batch, length, width). Also returns the self- and cross attention weights."""
-        update, self_weights = self.self_attn(self.sublayer_input(hidden, self.self_attn_norm), context)
-        hidden = self.add_residual(hidden, update, self.self_attn_norm)
+        cross_norms = [] if self.cross_attn is None else [self.cross_attn_norm]
+        own_norms = [self.self_attn_norm, *cross_norms, self.mlp_norm]
+        # A pre-norm runs with the addition before its sublayer, and a post-norm with the addition after it.
+        norms = iter([*own_norms, None] if self.pre_norm else [None, *own_norms])
+
+        hidden, normed = self.add_and_norm(hidden, None, next(norms))
+        update, self_weights = self.self_attn(normed, context)
+        hidden, normed = self.add_and_norm(hidden, update, next(norms))
 
         cross_weights = None
         if self.cross_attn is not None:
-            update, cross_weights = self.cross_attn(self.sublayer_input(hidden, self.cross_attn_norm), memory, context)
-            hidden = self.add_residual(hidden, update, self.cross_attn_norm)
+            update, cross_weights = self.cross_attn(normed, context.of_memory, memory)
+            hidden, normed = self.add_and_norm(hidden, update, next(norms))
 
-        if context.output_positions is not None:  # the rest of the block treats each position alone
-            hidden = select_positions(hidden, context.output_positions)
-        update = self.mlp(self.sublayer_input(hidden, self.mlp_norm))
-        return self.add_residual(hidden, update, self.mlp_norm), self_weights, cross_weights
+        if (positions := context.output_positions) is not None:  # the rest of the block treats each position alone
+            hidden, normed = select_positions(hidden, positions), select_positions(normed, positions)
+        update = self.mlp(normed)
+        hidden, _ = self.add_and_norm(hidden, update, next(norms))
+        return hidden, self_weights, cross_weights
 
-    def sublayer_input(self, hidden: Tensor, norm: nn.Module) -> Tensor:
-        return norm(hidden) if self.pre_norm else hidden
-
-    def add_residual(self, hidden: Tensor, update: Tensor, norm: nn.Module) -> Tensor:
-        hidden = hidden + self.dropout(update)
-        return hidden if self.pre_norm else norm(hidden)
+    def add_and_norm(self, hidden: Tensor, update: Tensor | None, norm: nn.Module | None) -> tuple[Tensor, Tensor]:
+        """Add a sublayer's output to the residual stream. Returns the stream, and the next sublayer's input."""
+        if update is not None:
+            hidden = hidden + self.dropout(update)
+        normed = hidden if norm is None else norm(hidden)
+        return hidden if self.pre_norm else normed, normed

@@ -1,9 +1,4 @@
-"""Defines a stack that reads token ids.
-
-Defines a stack of blocks, which maps vectors to vectors and knows no vocabulary.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Defines the stack of blocks. `Stack` maps vectors to vectors, and `TokenStack` adds the embedding of token ids."""
 
 import math
 from collections.abc import Mapping
@@ -12,15 +7,15 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from transformers import Cache
+from transformers import Cache, EncoderDecoderCache
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.plugins import find_part
 from ...errors import TercetError
-from ..attention.multi_head import CrossAttention, SelfAttention
+from ..attention.multi_head import MultiHeadAttention
 from ..attention.visibility import AttentionContext, Positions, Visibility
 from ..layers.dropout import Dropout
-from ..layers.feed_forward import FEED_FORWARDS
+from ..layers.feed_forward import FeedForward
 from ..layers.norms import make_norm
 from ..layers.position_embeddings import POSITION_TABLES, RelativeBias, rotation
 from .block import Block
@@ -53,9 +48,9 @@ class Stack(TercetPreTrainedModel):
         self.layers = nn.ModuleList(
             Block(
                 config,
-                self_attn=SelfAttention(config, layer, causal),
-                cross_attn=CrossAttention(config, layer) if cross_attention else None,
-                mlp=_module_class(config, "feed_forward", FEED_FORWARDS)(config),
+                self_attn=MultiHeadAttention(config, layer, causal),
+                cross_attn=MultiHeadAttention(config, layer, cross=True) if cross_attention else None,
+                mlp=_module_class(config, "feed_forward", {"plain": FeedForward, "gated": FeedForward})(config),
                 input_is_normed=config.embedding_norm and layer == 0,
             )
             for layer in range(depth)
@@ -99,12 +94,17 @@ class Stack(TercetPreTrainedModel):
         is_global = self._global_tokens(vectors, padding, past_length, global_attention_mask)
         context = AttentionContext(
             Visibility(self.causal, padding, is_global=is_global, text_numbers=text_numbers),
-            memory_visibility=Visibility(padding=_padding_mask(memory_mask)),
             cache=cache,
             past_length=past_length,
             need_weights=need_weights,
             position_bias=self._position_bias(vectors, past_length),
         )
+        if memory is not None:
+            context.of_memory = AttentionContext(
+                Visibility(padding=_padding_mask(memory_mask)),
+                cache=cache if isinstance(cache, EncoderDecoderCache) else None,
+                need_weights=need_weights,
+            )
         windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
         by_window = {window: self._layer_context(context, positions, window) for window in set(windows)}
         contexts = [by_window[window] for window in windows]
@@ -193,6 +193,8 @@ def _padding_mask(mask: Tensor | None) -> Tensor | None:
 
 
 class TokenStack(Stack):
+    """Adds a table of token embeddings to a stack."""
+
     def __init__(self, config: TercetConfig, depth: int, causal: bool = False) -> None:
         super().__init__(config, depth, causal)
         width = config.for_embeddings().hidden_size

@@ -15,6 +15,10 @@ class Dropout(nn.Dropout):
         if not hidden.is_cpu or torch.compiler.is_compiling():
             return super().forward(hidden)
         dropped = min(round(self.p * _LEVELS), _LEVELS - 1)
-        draws = torch.empty((hidden.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-        keep = draws.view(torch.int16)[: hidden.numel()].view(hidden.shape) >= dropped - _LEVELS // 2
+        keep = self.draw(hidden.shape) >= dropped - _LEVELS // 2
         return hidden * keep.to(hidden.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+
+    def draw(self, shape: torch.Size) -> Tensor:
+        """Return a uniformly random 16-bit integer for each element."""
+        draws = torch.empty((shape.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        return draws.view(torch.int16)[: shape.numel()].view(shape)

@@ -1,9 +1,4 @@
-"""Defines the position-wise feed-forward sublayers.
-
-Maps each value of `hidden_act` to its activation function.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Defines the position-wise feed-forward sublayer, and its activation functions."""
 
 from collections.abc import Callable
 from functools import partial
@@ -48,29 +43,34 @@ ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
 
 
 class FeedForward(nn.Module):
-    """Computes FFN(x) = act(x·W₁ + b₁)·W₂ + b₂."""
+    """Computes act(x·W₁)·W₂ or, if gated, (act(x·W) ⊙ x·V)·W₂ (Shazeer 2020). Gated with `silu`, this is SwiGLU.
+
+    In training, a kernel may replace `project` or `activate`, if it computes the same.
+    """
 
     def __init__(self, config: TercetConfig) -> None:
         super().__init__()
         assert config.intermediate_size is not None
-        self.up_proj = nn.Linear(config.hidden_size, config.intermediate_size, bias=config.mlp_bias)
-        self.down_proj = nn.Linear(config.intermediate_size, config.hidden_size, bias=config.mlp_bias)
+        widths = config.hidden_size, config.intermediate_size
+        self.up_proj = nn.Linear(*widths, bias=config.mlp_bias)
+        self.down_proj = nn.Linear(*widths[::-1], bias=config.mlp_bias)
+        self.gate_proj = nn.Linear(*widths, bias=config.mlp_bias) if config.feed_forward == "gated" else None
         self.act = ACTIVATIONS[config.hidden_act]()
         self.dropout = Dropout(config.activation_dropout)
 
     def forward(self, hidden: Tensor) -> Tensor:
-        return self.down_proj(self.dropout(self.act(self.up_proj(hidden))))
+        if self.gate_proj is None:
+            inner = self.activate(self.up_proj(hidden))
+        else:
+            gate, up = self.project(hidden, self.gate_proj, self.up_proj)
+            inner = self.activate(gate, up)
+        return self.down_proj(inner)
 
+    def project(self, hidden: Tensor, *layers: nn.Module) -> list[Tensor]:
+        """Apply several linear layers to the same vectors."""
+        return [layer(hidden) for layer in layers]
 
-class GatedFeedForward(FeedForward):
-    """Computes FFN(x) = (act(x·W) ⊙ x·V)·W₂ (Shazeer 2020). This is SwiGLU with `silu`, and GEGLU with `gelu`."""
-
-    def __init__(self, config: TercetConfig) -> None:
-        super().__init__(config)
-        self.gate_proj = nn.Linear(config.hidden_size, self.up_proj.out_features, bias=config.mlp_bias)
-
-    def forward(self, hidden: Tensor) -> Tensor:
-        return self.down_proj(self.dropout(self.act(self.gate_proj(hidden)) * self.up_proj(hidden)))
-
-
-FEED_FORWARDS = {"plain": FeedForward, "gated": GatedFeedForward}
+    def activate(self, inner: Tensor, factor: Tensor | None = None) -> Tensor:
+        """Apply the activation, multiply by `factor` in a gated layer, and apply dropout."""
+        inner = self.act(inner)
+        return self.dropout(inner if factor is None else inner * factor)

@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...configuration.base_config import TercetConfig
@@ -15,33 +16,33 @@ class RMSNorm(nn.RMSNorm):
     def forward(self, hidden: Tensor) -> Tensor:
         # Under autocast the input can have a lower precision than the weight, and the kernels need the same.
         hidden = hidden.to(torch.promote_types(hidden.dtype, self.weight.dtype))
-        if self.training and hidden.is_cpu and self.weight.dtype == torch.float32 and not torch.compiler.is_compiling():
-            return _CpuRMSNorm.apply(hidden, self.weight, self.eps)
-        return super().forward(hidden)
+        is_cpu_step = self.training and hidden.is_cpu and not torch.compiler.is_compiling()
+        rms_norm = _CpuRMSNorm.apply if is_cpu_step and self.weight.dtype == torch.float32 else F.rms_norm
+        return rms_norm(hidden, self.normalized_shape, self.weight, self.eps)
 
 
 class _CpuRMSNorm(torch.autograd.Function):
-    """Computes RMSNorm's gradient with LayerNorm's CPU kernel, because torch has no such kernel for RMSNorm.
+    """Computes `F.rms_norm`, and its gradient with LayerNorm's CPU kernel, because torch has none for RMSNorm.
 
     Given a mean of 0, LayerNorm's gradient differs from RMSNorm's by one term.
     """
 
     @staticmethod
-    def forward(ctx: Any, hidden: Tensor, weight: Tensor, eps: float) -> Tensor:
+    def forward(ctx: Any, hidden: Tensor, shape: tuple[int], weight: Tensor, eps: float) -> Tensor:
         scale = (torch.linalg.vector_norm(hidden, dim=-1, keepdim=True).square() / len(weight) + eps).rsqrt()
         ctx.save_for_backward(hidden, weight, scale)
         return (hidden * scale).mul_(weight)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, Tensor, None]:
         hidden, weight, scale = ctx.saved_tensors
         gradient = gradient.contiguous()
         d_hidden, d_weight, _ = torch.ops.aten.native_layer_norm_backward(
             gradient, hidden, weight.shape, torch.zeros_like(scale), scale, weight, None, [True, True, False]
         )
         mean_term = gradient @ weight[:, None] * scale / len(weight)  # LayerNorm's kernel subtracted this term
-        return d_hidden.add_(mean_term), d_weight, None
+        return d_hidden.add_(mean_term), None, d_weight, None
 
 
 def make_norm(config: TercetConfig) -> nn.Module:

@@ -1,9 +1,4 @@
-"""Encodes positions as T5 does (Raffel et al. 2020): each head adds a learned number to a score, by its distance.
-
-Encodes positions, either with a table that is added to the input or by rotating queries and keys.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Encodes positions by a table that is added to the input, by rotating queries and keys, or by a bias on scores."""
 
 import math
 from collections.abc import Mapping
@@ -13,6 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from ...configuration.base_config import TercetConfig
+
+_PEAK_SCORE = 10.0
+_FAST_SHARE = 3 / 8  # of the rotary pairs. The slower ones cannot tell neighbours apart, and stay free for content.
 
 
 def sinusoids(length: int, width: int) -> Tensor:
@@ -79,8 +77,27 @@ def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
     return torch.addcmul(heads * cos.to(heads.dtype), swapped, sin.to(heads.dtype))
 
 
+def neighbour_biases(config: TercetConfig, causal: bool) -> tuple[Tensor, Tensor]:
+    """Return first biases for the queries and the keys, with which each rotary head prefers one neighbour.
+
+    A masked model learns little until its heads have found the adjacent tokens. If the query's bias is the key's,
+    turned by δ positions, then key j scores Σ cos(θ·(j - i - δ)) over the rates θ, which peaks at j = i + δ.
+    The heads get δ = -1, 1, -2, 2, … or, if causal, -1, -2, …
+    """
+    assert config.rope_parameters is not None
+    size = config.head_dim
+    pairs = max(1, round(_FAST_SHARE * size / 2))
+    key = torch.zeros(size, device="cpu")
+    key[:pairs] = (_PEAK_SCORE * size**0.5 / pairs) ** 0.5
+    heads = range(config.num_attention_heads)
+    offsets = [-(head + 1) if causal else (head // 2 + 1) * (1 if head % 2 else -1) for head in heads]
+    angles = rotation(torch.tensor([offsets], device="cpu"), size, config.rope_parameters["rope_theta"])
+    queries = rotate(key.expand(1, len(offsets), 1, size), *angles)
+    return queries.flatten(), key.repeat(config.num_key_value_heads or len(offsets))
+
+
 class RelativeBias(nn.Embedding):
-    """Holds one number for each head and each bucket of distances. All layers of a stack share the table."""
+    """Holds one number for each head and each bucket of distances, as in T5. All layers of a stack share the table."""
 
     def __init__(self, config: TercetConfig, causal: bool) -> None:
         super().__init__(config.relative_attention_num_buckets, config.num_attention_heads)

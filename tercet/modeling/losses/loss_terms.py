@@ -1,9 +1,4 @@
-"""Computes losses as named (sum, count) terms, so that a batch gives the same gradient however it is split.
-
-Estimates the softmax's denominator from a part of the vocabulary, by importance sampling (Jean et al. 2015).
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Computes losses as named (sum, count) terms, so that a batch gives the same gradient however it is split."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -14,12 +9,13 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 from transformers.utils import ModelOutput
 
-from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL
 from .linear_cross_entropy import linear_cross_entropy, score_chunk
+
+IGNORE_INDEX = -100
 
 
 class VocabularySample(NamedTuple):
-    """Holds the tokens that a training step scores. Every label of the batch must be among them."""
+    """Holds the tokens that a step of sampled softmax scores (Jean et al. 2015). Every label must be among them."""
 
     ids: Tensor  # (count,), in rising order
     offsets: Tensor  # (count,), added to the logits: -log of the probability with which each token was chosen
@@ -40,9 +36,6 @@ def pop_sample(arguments: dict[str, Any]) -> VocabularySample | None:
     return VocabularySample(arguments.pop("sampled_ids"), arguments.pop("sampled_offsets"))
 
 
-IGNORE_INDEX = -100
-
-
 class LossTerm(NamedTuple):
     """Holds a summed loss, and the number of targets in the sum."""
 
@@ -56,7 +49,10 @@ class LossTerm(NamedTuple):
 
 @dataclass
 class LossOutput(ModelOutput):
-    """Holds the result of `forward(..., loss_only=True)`. `loss` is the sum of the terms' means."""
+    """Holds the result of `forward(..., loss_only=True)`.
+
+    Training minimizes `loss`, which is the sum of the terms' means and of anything that a model adds to them.
+    """
 
     loss: Tensor | None = None
     terms: dict[str, LossTerm] | None = None
@@ -125,13 +121,14 @@ def classification_loss(
     logits: Tensor, labels: Tensor, config: PreTrainedConfig, label_smoothing: float = 0.0
 ) -> LossTerm:
     """Compute the loss for `config.problem_type`. If that field is unset, infer it as transformers does."""
-    inferred = MULTI_LABEL if labels.is_floating_point() else SINGLE_LABEL
-    problem = config.problem_type or (REGRESSION if config.num_labels == 1 else inferred)
-    if problem == SINGLE_LABEL and labels.is_floating_point():  # a teacher's probabilities, each counted as a target
+    inferred = "multi_label_classification" if labels.is_floating_point() else "single_label_classification"
+    problem = config.problem_type or ("regression" if config.num_labels == 1 else inferred)
+    if problem == "single_label_classification":
+        if not labels.is_floating_point():
+            return cross_entropy(logits, labels, label_smoothing)
+        # The labels are a teacher's probabilities, and each counts as a target.
         total = F.cross_entropy(logits.float(), labels, reduction="sum", label_smoothing=label_smoothing)
         return LossTerm(total * labels.shape[-1], count_targets(labels))
-    if problem == SINGLE_LABEL:
-        return cross_entropy(logits, labels, label_smoothing)
     labels = labels.float().view_as(logits)
-    function = F.mse_loss if problem == REGRESSION else F.binary_cross_entropy_with_logits
+    function = F.mse_loss if problem == "regression" else F.binary_cross_entropy_with_logits
     return LossTerm(function(logits.float(), labels, reduction="sum"), count_targets(labels))

@@ -20,10 +20,10 @@ from ...configuration import heads
 from ...errors import TercetError
 from ...hub.files import split_revision
 from ...hub.upload import ADAPTER_FILES
-from ...kernels.lora import ADAPTER
 from ...modeling.backbone.weight_init import build_on_meta
 from ...utils.logging import logger
 from .adapters import Lora
+from .frozen_linear import ADAPTER
 
 _PREFIX = "base_model.model."  # of every name in PEFT's file
 _TASK_TYPES = {

@@ -20,9 +20,9 @@ from transformers import PreTrainedModel
 
 from ...architectures.stored_model import StoredModel
 from ...errors import TercetError
-from ...kernels.lora import ADAPTER, FrozenLinear, FusedLoraLinear, use_frozen_linears
 from ...modeling.backbone.block import Block
 from ...modeling.losses.linear_cross_entropy import linear_cross_entropy, score_chunk
+from .frozen_linear import ADAPTER, FrozenLinear, FusedLoraLinear, use_frozen_linears
 
 _CHANGES = "lora_rows"  # the weight (tokens, width) that is added to the tokens' rows
 _TIED_NAMES = {f"lm_head.{_CHANGES}": f"model.embed_tokens.{_CHANGES}"}

@@ -1,9 +1,4 @@
-"""Divides a model's weights among the optimizers.
-
-Muon (Jordan et al. 2024): momentum, orthogonalized. Matrices of one shape go through it together.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Implements Muon (Jordan et al. 2024), which orthogonalizes the momentum, and divides the weights among optimizers."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -15,8 +10,10 @@ from torch import Tensor
 
 from ...distributed.collectives import local_shard
 from ...distributed.strategy import Strategy
+from ...kernels.comparison import is_close
 from ...kernels.orthogonalize import can_orthogonalize, fused_orthogonalize
 from ...utils.iteration import chunks
+from ...utils.logging import logger
 from ..setup.hyperparameters import Hyperparameters
 
 # Each odd quintic brings the range that the one before left as near to 1 as it can (Polar Express, Amsel et al. 2025).
@@ -38,6 +35,17 @@ def orthogonalize(matrices: Tensor) -> Tensor:
         factor = factor if excess is None else factor * excess.rsqrt()
         x = x @ factor if tall else factor @ x
     return x
+
+
+def _kernel_agrees() -> bool:
+    """Return whether the kernel computes what `orthogonalize` does, which an edit may have changed."""
+    generator = torch.Generator().manual_seed(0)
+    for shape in ((2, 12, 20), (2, 20, 12)):
+        matrices = torch.randn(shape, generator=generator)
+        if not is_close(fused_orthogonalize(matrices.clone(), QUINTICS), orthogonalize(matrices)):
+            logger.warning("Muon's kernel does not compute what `orthogonalize` does. So this run uses the function.")
+            return False
+    return True
 
 
 def matrices_at_once(shape: torch.Size, on_cpu: bool) -> int:
@@ -68,7 +76,7 @@ class Muon(torch.optim.Optimizer):
         self.dtype = dtype
         self.map_matrices = map_matrices
         self.processes = processes
-        self.fused = fused
+        self.fused = fused and _kernel_agrees()
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]

@@ -1,4 +1,4 @@
-"""Each fused layer against the plain one, in outputs and in gradients."""
+"""Models with the kernels against models with the plain operations, in outputs and in gradients."""
 
 import copy
 
@@ -8,9 +8,11 @@ from helpers import CLASSES, VARIANTS, close, needs_kernels, small_model
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from tercet.kernels import cpu_layers, library
-from tercet.kernels.apply import fused_layers
+from tercet.kernels import library
+from tercet.kernels.apply import fused_operations
+from tercet.kernels.comparison import compared_operations
 from tercet.kernels.orthogonalize import fused_orthogonalize
+from tercet.kernels.projection import project, side_by_side
 from tercet.training.optim.optimizers import QUINTICS
 
 pytestmark = needs_kernels
@@ -72,7 +74,7 @@ def test_the_loss_and_the_gradients_are_the_plain_ones(family, shape, padding, c
         del batch["attention_mask"]
     plain = loss_and_gradients(model, batch)
     assert not calls
-    with fused_layers(model):
+    with fused_operations(model):
         close(loss_and_gradients(model, batch), plain, 2e-5)
     assert calls >= {"residual_norm_backward", "activation_backward", "cross_entropy"}
     assert ("attention_backward" in calls) == (shape != "relative")
@@ -93,7 +95,7 @@ def test_the_vectors_of_other_processors_give_the_same_masks_and_gradients(flags
     def results():
         yield fused_orthogonalize(matrices.clone(), QUINTICS) / 10
         for (family, _), model in models.items():
-            with fused_layers(model):
+            with fused_operations(model):
                 yield loss_and_gradients(model, batch_of(family))
 
     expected = list(results())
@@ -108,7 +110,7 @@ def test_global_tokens_anywhere_in_an_encoder():
     model, batch = small_model("bert", **NO_DROPOUT | SHAPES["global tokens"]), batch_of("bert")
     batch["global_attention_mask"] = torch.zeros(3, 75).index_fill(1, torch.tensor([38, 70]), 1)
     plain = loss_and_gradients(model, batch)
-    with fused_layers(model):
+    with fused_operations(model):
         close(loss_and_gradients(model, batch), plain, 2e-5)
 
 
@@ -123,7 +125,7 @@ def test_bf16_is_as_near_to_fp32_as_the_plain_bf16_is(family, shape):
         return (torch.cat([gradient.flatten() for gradient in gradients]) - exact).norm() / exact.norm()
 
     plain_error = error()
-    with fused_layers(model):
+    with fused_operations(model):
         assert 0 < error() < 1.3 * plain_error < 0.1
 
 
@@ -133,7 +135,7 @@ def test_with_dropout_the_gradient_is_the_slope_of_the_loss(family, shape):
     """The masks are the kernels' own, so the reference is a finite difference under the same seed."""
     rates = {"dropout": 0.2, "attention_dropout": 0.3, "activation_dropout": 0.1, "hidden_act": "gelu"}
     model, batch = small_model(family, **NO_DROPOUT | rates | SHAPES[shape]), batch_of(family)
-    with fused_layers(model):
+    with fused_operations(model):
         loss, gradients = loss_and_gradients(model, batch)
         assert loss_and_gradients(model, batch, seed=1)[0] != loss
         for part in ("q_proj", "k_proj", "v_proj", "up_proj", "norm"):
@@ -156,7 +158,7 @@ def test_recomputing_a_block_repeats_its_dropout():
         small_model("seq2seq", **NO_DROPOUT | {"dropout": 0.2, "attention_dropout": 0.2}),
         batch_of("seq2seq"),
     )
-    with fused_layers(model):
+    with fused_operations(model):
         stored = loss_and_gradients(model, batch)
         getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
         close(loss_and_gradients(model, batch), stored, 1e-6)
@@ -168,7 +170,7 @@ def test_the_number_of_threads_changes_only_the_rounding():
     try:
         for count in (1, 3):
             torch.set_num_threads(count)
-            with fused_layers(model):
+            with fused_operations(model):
                 results.append(loss_and_gradients(model, batch))
     finally:
         torch.set_num_threads(threads)
@@ -180,7 +182,7 @@ def test_the_number_of_threads_changes_only_the_rounding():
 )
 def test_a_hooked_layer_is_called(name):
     model, batch = small_model("gpt", **NO_DROPOUT | SHAPES["rotary"]), batch_of("gpt")
-    with fused_layers(model):
+    with fused_operations(model):
         model.model.layers[1].get_submodule(name).register_forward_hook(lambda module, inputs, output: 2 * output)
         fused = loss_and_gradients(model, batch)
     close(fused, loss_and_gradients(model, batch), 2e-5)
@@ -192,22 +194,43 @@ def test_a_norm_without_weights_and_an_output_of_another_shape_or_type():
     first.mlp_norm = nn.LayerNorm(32, elementwise_affine=False)
     second.mlp.register_forward_hook(lambda module, inputs, output: output.mean(1, keepdim=True).half())
     plain = loss_and_gradients(model, batch)
-    with fused_layers(model):
+    with fused_operations(model):
         close(loss_and_gradients(model, batch), plain, 2e-4)
 
 
 def test_q_k_and_v_take_one_product():
     projections, hidden = [nn.Linear(8, width) for width in (8, 4, 4)], torch.randn(2, 5, 8)
     with FlopCounterMode(display=False) as counter:
-        joined = cpu_layers._project(hidden, *projections)
+        joined = side_by_side(*project(None, hidden, *projections))
     assert counter.get_total_flops() == 2 * 10 * 8 * 16 and joined.grad_fn.name() != "CatBackward0"
     close(joined, torch.cat([layer(hidden) for layer in projections], dim=-1))
+
+
+@pytest.mark.parametrize("change", [lambda q, k: (q.mul_(2), k), lambda q, k: (k, q), lambda q, k: (q.detach(), k)])
+def test_changed_projections_are_joined_as_they_are(change):
+    projections, hidden = [nn.Linear(8, 8), nn.Linear(8, 8)], torch.randn(2, 5, 8, requires_grad=True)
+    fused = side_by_side(*change(*project(None, hidden, *projections)))
+    plain = torch.cat(change(*(layer(hidden) for layer in projections)), dim=-1)
+    close(fused, plain)
+    close(*(torch.autograd.grad(output.square().sum(), hidden) for output in (fused, plain)))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_the_comparison_passes_unedited_code_and_changes_nothing(shape):
+    rates = {"dropout": 0.1, "attention_dropout": 0.2, "activation_dropout": 0.3}
+    model, batch = small_model("seq2seq", **NO_DROPOUT | rates | SHAPES[shape]), batch_of("seq2seq")
+    with fused_operations(model):
+        expected = loss_and_gradients(model, batch), torch.rand(3)
+    getattr(model, "activation_checkpointing_enable", model.gradient_checkpointing_enable)()
+    with compared_operations(model) as differing:
+        close((loss_and_gradients(model, batch), torch.rand(3)), expected, 1e-6)
+    assert not differing and all(weight.grad is None for weight in model.parameters())
 
 
 def test_the_model_is_left_as_it_was_and_a_copy_uses_its_own_weights(calls):
     model, batch = small_model("bert", **NO_DROPOUT), batch_of("bert")
     attributes = [set(vars(module)) for module in model.modules()]
-    with fused_layers(model):
+    with fused_operations(model):
         duplicate = copy.deepcopy(model)
         model.eval()(**batch)
         assert not calls
@@ -222,12 +245,12 @@ def test_the_model_is_left_as_it_was_and_a_copy_uses_its_own_weights(calls):
 def test_a_weight_that_is_not_a_number_shows_in_the_loss(shape, name):
     model = small_model("gpt", **NO_DROPOUT | SHAPES[shape])
     model.model.layers[1].get_submodule(name).weight.data[0, 0] = torch.nan
-    with fused_layers(model):
+    with fused_operations(model):
         assert loss_and_gradients(model, batch_of("gpt"))[0].isnan()
 
 
 def test_a_batch_without_a_masked_token_has_no_loss():
     model, batch = small_model("bert", **NO_DROPOUT | SHAPES["rotary"]), batch_of("bert")
-    with fused_layers(model):
+    with fused_operations(model):
         loss, gradients = loss_and_gradients(model, batch | {"labels": torch.full((3, 75), -100)})
     assert loss == 0 and not any(gradient.any() for gradient in gradients)
