@@ -153,6 +153,7 @@ def test_what_a_subclass_adds_to_the_loss_is_trained_once_in_each_step(files, tm
     shape = f"{SMALL},num_hidden_layers=1,dropout=0,attention_dropout=0"
     options = {"train_file": files.text, "max_steps": 2, "logging_steps": 1, "precision": "fp32"}
     tercet.train("gpt", output_dir=tmp_path / "start", config_overrides=shape, **options)
+    options |= {"learning_rate": 0.01, "warmup_steps": 0}
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "start")
 
     def train(kind, parts):
@@ -170,5 +171,5 @@ def test_what_a_subclass_adds_to_the_loss_is_trained_once_in_each_step(files, tm
         train(WithPenalty, 3),
     )
     assert whole[0] == pytest.approx(usual[0] + penalty, abs=1e-3)
-    assert whole[1] < usual[1] + penalty - 1e-3
+    assert whole[1] < usual[1] + penalty - 0.2  # each of the 32 weights has fallen by the learning rate
     assert split == pytest.approx(whole, abs=1e-3)

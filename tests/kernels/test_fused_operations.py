@@ -77,7 +77,9 @@ def test_the_loss_and_the_gradients_are_the_plain_ones(family, shape, padding, c
     with fused_operations(model):
         close(loss_and_gradients(model, batch), plain, 2e-5)
     assert calls >= {"residual_norm_backward", "activation_backward", "cross_entropy"}
-    assert ("attention_backward" in calls) == (shape != "relative")
+    assert ("attention_backward" in calls) == (
+        shape != "relative" or family == "seq2seq"
+    )  # cross attention has no bias
 
 
 @pytest.mark.slow
