@@ -12,7 +12,7 @@ import zlib
 from collections import Counter
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, Self
 
 import torch
 from safetensors import safe_open
@@ -96,13 +96,6 @@ def _half_matrices(stored: StoredModel) -> dict[str, Tensor]:
     return {name: weight for name, weight in weights if weight.dtype in _HALF_TYPES and _BLOCK_MATRIX.search(name)}
 
 
-@runtime_checkable
-class MarksTurns(Protocol):
-    """A task whose examples hold control tokens that a pretrained model may never have learnt."""
-
-    def untrained_tokens(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]: ...
-
-
 @dataclass(frozen=True)
 class LoraSpec(ModelSpec):
     lora: Lora
@@ -118,10 +111,12 @@ class LoraSpec(ModelSpec):
         spec: ModelSpec,
         adds_tokens: bool,
         is_compiled: bool,
-        task: object,
+        untrained_tokens: Any,
         tokenizer: PreTrainedTokenizerBase | None,
     ) -> Self:
         """Open the base model and choose the adapters. Refuses to resume on a base model that has changed."""
+        if not callable(untrained_tokens):
+            untrained_tokens = getattr(untrained_tokens, "untrained_tokens", None)
         options = spec.options
         assert options.lora_r
         base = open_base_model(options, spec.start)
@@ -136,12 +131,8 @@ class LoraSpec(ModelSpec):
         if spec.start.is_checkpoint:
             token_ids = json.loads(_metadata(Path(str(spec.start.location))).get("token_ids", "[]"))
             lora = replace(lora, token_ids=tuple(token_ids))
-        elif (
-            isinstance(task, MarksTurns)
-            and tokenizer is not None
-            and "model.embed_tokens.weight" not in lora.trained_whole
-        ):
-            lora = replace(lora, token_ids=tuple(task.untrained_tokens(tokenizer, base.config)))
+        elif untrained_tokens and tokenizer is not None and "model.embed_tokens.weight" not in lora.trained_whole:
+            lora = replace(lora, token_ids=tuple(untrained_tokens(tokenizer, base.config)))
         options = replace(options, lora_alpha=lora.alpha)
         shared: dict[str, Any] = vars(spec) | {"options": options}
         return cls(**shared, lora=lora, base=base, base_checksum=checksum, shares_tokens=not is_compiled)
