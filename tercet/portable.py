@@ -26,7 +26,7 @@ def _auto_classes(config_class: type[TercetConfig]) -> dict[str, str]:
     """Return the "module.Class" that each `Auto*` class loads for one family."""
     family = config_class.family
     models = {head.auto_class: head.classes[family] for head in HEADS if family in head.classes}
-    return {"AutoConfig": f"family_configs.{config_class.__name__}", **models}
+    return {"AutoConfig": f"{family}_config.{config_class.__name__}", **models}
 
 
 AUTO_CLASSES = {config_class.model_type: _auto_classes(config_class) for config_class in CONFIGS.values()}

@@ -8,8 +8,7 @@ from transformers import PreTrainedConfig
 
 from ..errors import TercetError, check_choice
 from ..hub.private_uploads import PrivateUploads
-from .plugins import BUILT_IN, REGISTERED
-from .presets import preset_fields
+from .parts import BUILT_IN, REGISTERED
 
 FORMAT_VERSION = 1
 
@@ -28,6 +27,11 @@ ROPE_SCALING_FIELDS = {
 def choices() -> dict[str, tuple[str, ...]]:
     """Return the allowed values of each field that takes a name, including the parts that users have registered."""
     return _FIXED_CHOICES | {field: (*names, *REGISTERED[field]) for field, names in BUILT_IN.items()}
+
+
+def one_stack(layers: int, width: int, heads: int, **fields: Any) -> dict[str, Any]:
+    """Return a preset. It sets only the shape; the config class or the recipe sets the rest."""
+    return {"num_hidden_layers": layers, "hidden_size": width, "num_attention_heads": heads, **fields}
 
 
 class _HeadDim:
@@ -50,6 +54,13 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
     """Holds the fields that all families share. `docs/models.md` describes every field."""
 
     family: ClassVar[str] = ""
+    presets = {
+        "tiny": one_stack(4, 128, 4),
+        "small": one_stack(6, 256, 4),
+        "base": one_stack(12, 768, 12),
+        "large": one_stack(24, 1024, 16),
+    }
+    other_sizes: ClassVar[tuple[str, ...]] = ("head_dim", "lsh_rounds", "lsh_chunk_length", "lsh_buckets")
     keys_to_ignore_at_inference = ["cache", "past_key_values"]
 
     format_version: int = FORMAT_VERSION
@@ -123,7 +134,19 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
         if self.num_key_value_heads is None:
             self.num_key_value_heads = self.num_attention_heads
         super().__post_init__(**kwargs)
+        self.migrate()
         self.check()
+
+    def migrate(self) -> None:
+        """Bring a config of an earlier release up to date, and refuse one of a later format.
+
+        Format 1 needs no change: each field that was added has a default under which a model computes what it did.
+        """
+        if self.format_version > FORMAT_VERSION:
+            raise TercetError(
+                f"This model has format_version {self.format_version}, and this tercet reads up to {FORMAT_VERSION}. "
+                "Upgrade tercet."
+            )
 
     @classmethod
     def from_preset(cls, name: str, **overrides: Any) -> Self:
@@ -139,7 +162,12 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
         Example:
             >>> config = tercet.TercetGPTConfig.from_preset("tiny", num_hidden_layers=13)
         """
-        return cls(**(preset_fields(cls.family, name) | overrides))
+        return cls(**cls.preset_fields(name) | overrides)
+
+    @classmethod
+    def preset_fields(cls, name: str) -> dict[str, Any]:
+        check_choice(f"{cls.family} preset", name, cls.presets)
+        return dict(cls.presets[name])
 
     @property
     def rope_type(self) -> str:
@@ -185,11 +213,6 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
 
         Each model calls this method again, because `from_pretrained` can override fields of a finished config.
         """
-        if self.format_version > FORMAT_VERSION:
-            raise TercetError(
-                f"This model has format_version {self.format_version}, and this tercet reads up to {FORMAT_VERSION}. "
-                "Upgrade tercet."
-            )
         for name, allowed in choices().items():
             # A part that was saved with the model is looked up later, when the model is built.
             is_saved_part = name in BUILT_IN and getattr(self, name) in (self.part_files or {})
@@ -236,9 +259,7 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
     def _check_ranges(self) -> None:
         for name, value in vars(self).items():
             is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and "type_vocab" not in name
-            is_size = is_size or name.startswith("lsh_")
-            is_size = is_size or name in ("head_dim", "context_length", "patch_length", "horizon")
-            if is_size and type(value) is int and value < 1:
+            if (is_size or name in self.other_sizes) and type(value) is int and value < 1:
                 raise TercetError(f"{name} must be at least 1, not {value}.")
             if name.endswith("dropout") and value is not None and not 0 <= value < 1:
                 raise TercetError(f"{name} must be at least 0 and below 1, not {value}.")
@@ -256,11 +277,6 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
             raise TercetError(
                 f"global_tokens is {self.global_tokens}. Set it to 0, or use a positive number together with "
                 "attention_pattern 'window'."
-            )
-        if pattern == "lsh" and self.family == "gpt":
-            raise TercetError(
-                "attention_pattern 'lsh' cannot be causal: sorting into buckets lets later tokens change earlier "
-                "outputs. For a GPT, use attention_pattern 'window'."
             )
         if pattern == "lsh" and self.num_key_value_heads != self.num_attention_heads:
             raise TercetError("attention_pattern 'lsh' uses the queries as keys. Leave num_key_value_heads unset.")

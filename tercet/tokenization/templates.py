@@ -1,11 +1,22 @@
-"""Reads from a tokenizer which special tokens go around one text, or around a pair of texts."""
+"""Turns a user's texts into an encoder's inputs: how they are tokenized, cut into windows, and given special tokens."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from transformers import PreTrainedTokenizerBase
+if TYPE_CHECKING:  # CTranslate2 translates without loading transformers
+    from transformers import PreTrainedTokenizerBase
+
+# The options for calling a tokenizer on a user's text. A literal `[MASK]` or `</s>` stays ordinary text.
+# A long text gives no warning, because the caller splits it into windows afterwards.
+AS_TEXT = {"split_special_tokens": True, "verbose": False}
+
+
+def overlapping_windows(length: int, size: int) -> list[tuple[int, int]]:
+    """Return (start, end) of windows of at most `size` tokens that cover `length`. They overlap by a third."""
+    overlap = size // 3
+    return [(start, min(start + size, length)) for start in range(0, max(1, length - overlap), size - overlap)]
 
 
 @dataclass(frozen=True)
@@ -17,7 +28,7 @@ class Template:
     text_segments: list[int]  # the segment id of each text
 
     @classmethod
-    def of(cls, tokenizer: PreTrainedTokenizerBase, texts: int) -> Self:
+    def of(cls, tokenizer: "PreTrainedTokenizerBase", texts: int) -> Self:
         """Find the template for 1 or 2 `texts` by encoding a sample. A tokenizer that has none gets BERT's."""
         encoded = tokenizer(*["a"] * texts, return_special_tokens_mask=True, return_token_type_ids=True)
         tokens = zip(encoded["special_tokens_mask"], encoded["input_ids"], encoded["token_type_ids"], strict=True)

@@ -8,7 +8,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling, MaskedLMOu
 from transformers.models.bert.modeling_bert import BertForPreTrainingOutput
 from transformers.utils import can_return_tuple
 
-from ...configuration.family_configs import TercetBertConfig
+from ...configuration.bert_config import TercetBertConfig
 from ..attention.visibility import select_positions
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.stack import TokenStack

@@ -10,7 +10,7 @@ from transformers.modeling_outputs import (
 )
 from transformers.utils import can_return_tuple
 
-from ...configuration.family_configs import TercetBertConfig
+from ...configuration.bert_config import TercetBertConfig
 from ..layers.dropout import Dropout
 from ..layers.feed_forward import ACTIVATIONS
 from ..losses.loss_terms import IGNORE_INDEX, LossOutput, LossTerm, classification_loss, cross_entropy

@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers.utils import ModelOutput, can_return_tuple
 
-from ...configuration.family_configs import TercetForecastConfig
+from ...configuration.forecast_config import TercetForecastConfig
 from ...errors import TercetError
 from ..backbone.stack import Stack
 from ..losses.loss_terms import LossOutput, LossTerm

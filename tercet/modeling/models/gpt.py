@@ -13,7 +13,7 @@ from transformers.modeling_outputs import (
 )
 from transformers.utils import can_return_tuple
 
-from ...configuration.family_configs import TercetGPTConfig
+from ...configuration.gpt_config import TercetGPTConfig
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.stack import TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin

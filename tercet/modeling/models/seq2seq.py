@@ -8,7 +8,7 @@ from transformers import Cache
 from transformers.modeling_outputs import BaseModelOutput, Seq2SeqLMOutput, Seq2SeqModelOutput
 from transformers.utils import can_return_tuple
 
-from ...configuration.family_configs import TercetSeq2SeqConfig
+from ...configuration.seq2seq_config import TercetSeq2SeqConfig
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.stack import Stack, StackOutput, TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin

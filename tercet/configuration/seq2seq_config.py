@@ -1,0 +1,48 @@
+"""Defines the config and the named sizes of an encoder-decoder."""
+
+from typing import Any, ClassVar
+
+from huggingface_hub.dataclasses import strict
+
+from .base_config import TercetConfig
+
+
+def _two_stacks(layers: int, width: int, heads: int) -> dict[str, Any]:
+    return {"encoder_layers": layers, "decoder_layers": layers, "hidden_size": width, "num_attention_heads": heads}
+
+
+@strict
+class TercetSeq2SeqConfig(TercetConfig):
+    """Configures an encoder-decoder. The defaults give the base model of Vaswani et al. (2017).
+
+    The source and the target share one vocabulary and one embedding.
+
+    Args:
+        **fields: Any of the fields in `docs/models.md`.
+
+    Example:
+        >>> config = tercet.TercetSeq2SeqConfig(encoder_layers=3, decoder_layers=3)
+    """
+
+    model_type = "tercet_seq2seq"
+    family: ClassVar[str] = "seq2seq"
+    presets = {
+        "tiny": _two_stacks(3, 128, 4),
+        "small": _two_stacks(4, 256, 4),
+        "base": _two_stacks(6, 512, 8),
+        "large": _two_stacks(6, 1024, 16),
+        "transformer-base": _two_stacks(6, 512, 8),
+        "transformer-big": _two_stacks(6, 1024, 16) | {"dropout": 0.3},
+    }
+    attribute_map = {"num_hidden_layers": "encoder_layers"}
+
+    is_encoder_decoder: bool = True
+    vocab_size: int = 37000
+    encoder_layers: int = 6
+    decoder_layers: int = 6
+    scale_embedding: bool = True
+    scale_decoder_outputs: bool = False
+
+    pad_token_id: int | None = 0
+    eos_token_id: int | list[int] | None = 3
+    decoder_start_token_id: int | None = 2
