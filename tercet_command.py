@@ -1,14 +1,14 @@
-"""The installed `tercet` command.
+"""Starts the installed `tercet` command.
 
-`import tercet` registers the models, which takes the seconds that torch needs to load. The command first reads its
-options, so that `--help` and mistakes are answered at once, and runs the package's `__init__` only then.
+`import tercet` registers the models, which takes the seconds that torch needs to load. The command defers that until
+it has read its options, so that `--help` and mistakes are answered at once.
 """
 
 import gc
 import os
 import signal
 import sys
-from importlib import util
+from importlib import import_module
 
 
 def main() -> None:
@@ -16,16 +16,15 @@ def main() -> None:
     usual_handler = signal.getsignal(signal.SIGINT)
     if usual_handler is signal.default_int_handler:
         signal.signal(signal.SIGINT, lambda number, frame: os._exit(128 + number))
-    spec = util.find_spec("tercet")
-    assert spec is not None and spec.loader is not None
-    package = sys.modules["tercet"] = util.module_from_spec(spec)
+    os.environ["TERCET_DEFER_MODELS"] = "1"
     from tercet.cli.main import execute, parse, starts_without_torch
 
+    del os.environ["TERCET_DEFER_MODELS"]
     options = parse(sys.argv[1:])
     if not starts_without_torch(options):
         # The imports make a million objects that live to the end. Searching them for garbage takes a second in all.
         gc.disable()
-        spec.loader.exec_module(package)
+        import_module("tercet.model_api")
         gc.freeze()
         gc.enable()
     signal.signal(signal.SIGINT, usual_handler)

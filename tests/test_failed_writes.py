@@ -112,7 +112,7 @@ class Replacement:
 @pytest.fixture(params=COMMANDS)
 def replacement(request, inputs, tmp_path, capsys, monkeypatch):
     """A model's dozens of code files are all written alike, so one stands for them."""
-    monkeypatch.setattr("tercet.portable.find_modules", lambda start: {"tercet_portable": start})
+    monkeypatch.setattr("tercet.portable.modules_of", lambda config, head: [])
     monkeypatch.setattr(os, "fsync", lambda descriptor: None)
     return Replacement(request.param, inputs, tmp_path, capsys)
 

@@ -1,27 +1,37 @@
-"""Makes tercet's configs, models and tokenizers known to transformers' `Auto*` classes."""
+"""Makes tercet's configs, models and tokenizers known to transformers' `Auto*` classes, when it is imported."""
 
 from importlib import import_module
 
 import transformers
 
-from ..configuration.family_configs import CONFIGS, TercetBertConfig, TercetGPTConfig, TercetSeq2SeqConfig
-from ..portable import AUTO_CLASSES
+from ..configuration.family_configs import CONFIGS
+from ..configuration.heads import HEADS, Head
+from ..errors import TercetError
 from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWholeWordTokenizer, TercetWordPieceTokenizer
 
 
-def register_auto_classes() -> None:
-    for config in CONFIGS.values():
+def model_class(family: str, head: Head) -> type[transformers.PreTrainedModel]:
+    """Return tercet's class of `family` with `head`."""
+    if family not in head.classes:
+        raise TercetError(f"The {family} family has no head {head.suffix}.")
+    module, _, class_name = head.classes[family].partition(".")
+    return getattr(import_module(f"..modeling.models.{module}", __package__), class_name)
+
+
+def _register() -> None:
+    for family, config in CONFIGS.items():
         transformers.AutoConfig.register(config.model_type, config)
-        for auto, reference in AUTO_CLASSES[config.model_type].items():
-            if auto != "AutoConfig":
-                module, _, name = reference.partition(".")
-                model_class = getattr(import_module(f"..modeling.models.{module}", __package__), name)
-                getattr(transformers, auto).register(config, model_class)
+        for head in HEADS:
+            if family in head.classes:
+                getattr(transformers, head.auto_class).register(config, model_class(family, head))
     # A folder names its tokenizer's class; each registration makes one name known, and the last is the default.
-    for config, tokenizer in (
-        (TercetSeq2SeqConfig, TercetTokenizer),
-        (TercetGPTConfig, TercetTokenizer),
-        (TercetBertConfig, TercetWholeWordTokenizer),
-        (TercetBertConfig, TercetWordPieceTokenizer),
+    for family, tokenizer in (
+        ("seq2seq", TercetTokenizer),
+        ("gpt", TercetTokenizer),
+        ("bert", TercetWholeWordTokenizer),
+        ("bert", TercetWordPieceTokenizer),
     ):
-        transformers.AutoTokenizer.register(config, tokenizer, exist_ok=True)
+        transformers.AutoTokenizer.register(CONFIGS[family], tokenizer, exist_ok=True)
+
+
+_register()

@@ -12,11 +12,8 @@ from ..hub.download import ModelArgument, TokenizerArgument, fetch_tokenizer, or
 from ..hub.files import find_file, is_out_of_reach, pin_revision
 from ..utils.devices import chosen_device
 from ..utils.logging import without_transformers_bars
-from .auto_classes import register_auto_classes
 from .model_command import at_revision
 from .stored_model import OUR_CONFIGS, StoredModel
-
-register_auto_classes()
 
 
 def load(

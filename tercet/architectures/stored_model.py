@@ -9,7 +9,6 @@ import copy
 import os
 import re
 from dataclasses import dataclass, replace
-from importlib import import_module
 from pathlib import Path
 from typing import Any, Self
 
@@ -35,6 +34,7 @@ from ..hub.download import (
 from ..modeling.backbone.weight_init import build_on_meta
 from ..utils.logging import logger
 from .architecture import Architecture
+from .auto_classes import model_class
 from .registry import ARCHITECTURES
 from .sentence_modules import read_sentence_fields
 
@@ -74,14 +74,6 @@ _HEAD_WEIGHTS = (
     *("discriminator_predictions.", *_LABEL_WEIGHTS),
 )
 _ORIGINAL_BERT_FIELDS = {"attention_probs_dropout_prob", "type_vocab_size"}
-
-
-def model_class(family: str, head: Head) -> type[PreTrainedModel]:
-    """Return tercet's class of `family` with `head`."""
-    if family not in head.classes:
-        raise TercetError(f"The {family} family has no head {head.suffix}.")
-    module, _, class_name = head.classes[family].partition(".")
-    return getattr(import_module(f"..modeling.models.{module}", __package__), class_name)
 
 
 def read_config(name: str) -> TercetConfig:

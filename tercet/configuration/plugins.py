@@ -1,17 +1,15 @@
-"""Registers parts, which are modules that users write, and collects their files for saving with a model."""
+"""Registers parts, which are modules that users write, and runs the files that define them."""
 
 import builtins
 import re
 import sys
-import warnings
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 from ..errors import TercetError, check_choice
-from .part_code import NotPortable, extract_parts
 from .parts import BUILT_IN, REGISTERED, find_part  # noqa: F401
 
 Class = TypeVar("Class", bound=type)
@@ -20,7 +18,7 @@ _PREFIX = "tercet_part_"
 
 
 @dataclass
-class _PartFile:
+class PartFile:
     part_name: str
     file_name: str  # inside a model's folder
     code: bytes | None  # read when the part was registered; None if the class is not defined in a file
@@ -51,7 +49,7 @@ def register_part(field: str, name: str) -> Callable[[Class], Class]:
         path = Path(getattr(sys.modules.get(part.__module__), "__file__", None) or name)
         file_name = _PREFIX + re.sub(r"\W", "_", path.stem.removeprefix(_PREFIX)) + ".py"
         code = path.read_bytes() if path.suffix == ".py" and path.is_file() else None
-        part._part_file = _PartFile(name, file_name, code)  # type: ignore[attr-defined]
+        part._part_file = PartFile(name, file_name, code)  # type: ignore[attr-defined]
         REGISTERED[field][name] = part
         return part
 
@@ -77,31 +75,3 @@ def run_part_file(path: str | Path) -> None:
     vars(module).update(__file__=str(path), __builtins__=vars(builtins) | {"__import__": import_module})
     sys.modules[module.__name__] = module
     exec(compile(code, str(path), "exec"), vars(module))
-
-
-def collect_part_files(modules: Iterable[object]) -> tuple[dict[str, str], dict[str, bytes]]:
-    """Find the parts among a model's modules. Returns the file name of each that can be saved, and each file's code."""
-    classes = {type(module) for module in modules}
-    by_file: dict[tuple[str, bytes | None], dict[str, str]] = {}  # the classes' names, by the names of their parts
-    for cls in sorted(classes, key=lambda cls: cls.__name__):
-        if isinstance(file := vars(cls).get("_part_file"), _PartFile):
-            by_file.setdefault((file.file_name, file.code), {})[file.part_name] = cls.__name__
-    file_by_part: dict[str, str] = {}
-    code_by_file: dict[str, bytes] = {}
-    for (file_name, whole), parts in by_file.items():
-        names = " and ".join(map(repr, sorted(parts)))
-        try:
-            if whole is None:
-                raise NotPortable("it is not defined in a file")
-            code = extract_parts(whole, parts.values())
-        except NotPortable as reason:
-            cure = "To load the model elsewhere, put the part into a file of its own, and pass that as --parts."
-            warnings.warn(f"The code of {names} is not saved with the model: {reason}. {cure}", stacklevel=1)
-            continue
-        while code_by_file.setdefault(file_name, code) != code:  # a different file has this name
-            file_name = file_name.removesuffix(".py") + "_.py"
-        if code != whole:
-            message = f"{file_name} holds the code of {names}, with what that uses. The rest of its file is not saved."
-            warnings.warn(message, stacklevel=1)
-        file_by_part |= dict.fromkeys(parts, file_name)
-    return dict(sorted(file_by_part.items())), code_by_file

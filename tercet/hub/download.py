@@ -23,9 +23,9 @@ from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, 
 from transformers.utils import logging
 
 from ..errors import TercetError
-from ..modeling.backbone.upload_files import TOKENIZER_SETTINGS
 from ..tokenization.tokenizer_classes import TercetWordPieceTokenizer, wordpiece_decoder
 from ..utils.logging import without_transformers_bars
+from .file_names import TOKENIZER_SETTINGS
 from .files import find_file, pin_revision, split_revision
 from .offline import file_list
 

@@ -8,7 +8,6 @@ import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -18,33 +17,23 @@ from huggingface_hub.errors import RevisionNotFoundError
 from huggingface_hub.hf_api import RepoFile
 
 from ..errors import TercetError
+from .file_names import TOKENIZER_FILES, WEIGHT_FILES, matches
 from .files import split_revision
 
 _EARLIER_WEIGHTS = ".tercet_earlier_weights"  # in a model's folder: the hashes of the weights that it held before
-WEIGHT_FILES = ("model.safetensors", "model-*.safetensors")
 _ANY_WEIGHTS = ("*.safetensors", "*.bin", "*.h5", "*.msgpack", "*.ot", "*.onnx", "*.gguf", "*.pt", "*.pth", "*.ckpt")
 # Some library would load each of these with a new model, or in its place.
 _LOADED_FILES = (
-    *(
-        "model.safetensors*",
-        "model-*.safetensors",
-        "model.*.safetensors",
-        "model.*.index.*json",
-        "generation_config.json",
-    ),
+    *("model.safetensors*", "model-*.safetensors", "model.*.safetensors", "model.*.index.*json"),
+    *("generation_config.json", "tercet_*.py"),
     *("pytorch_model*", "tf_model*", "flax_model*", "rust_model.ot", "model.bin", "*.gguf", "model*.onnx*"),
     *("onnx/*", "openvino/*", "adapter_config.json", "adapter_model.*", "adapter/adapter_*"),
     *("modules.json", "sentence_*_config.json", "config_sentence_transformers.json", "?_Pooling/*", "?_Dense/*"),
 )
 _LOADED_TOKENIZER_FILES = (
-    *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "tekken.json"),
-    *("chat_template.jinja", "chat_template.json", "additional_chat_templates/*", "vocab.txt", "vocab.json"),
-    *("merges.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model", "source.spm", "target.spm"),
+    *TOKENIZER_FILES,
+    *("tekken.json", "chat_template.json", "additional_chat_templates/*", "spiece.model", "sentencepiece.bpe.model"),
 )
-
-
-def matches(name: str, patterns: Iterable[str]) -> bool:
-    return any(fnmatch(name, pattern) for pattern in patterns)
 
 
 def weights_ever_in(folder: Path) -> set[str]:
@@ -53,6 +42,11 @@ def weights_ever_in(folder: Path) -> set[str]:
     with suppress(OSError):
         hashes.update((folder / _EARLIER_WEIGHTS).read_text("utf-8", errors="replace").split())
     return hashes
+
+
+def uploaded_weights(model: object) -> set[str]:
+    """Return the model object's own record of the weights that it has uploaded, which are its earlier versions."""
+    return vars(model).setdefault("_uploaded_weights", set())
 
 
 def note_earlier_weights(folder: Path, new: Path) -> None:
@@ -148,8 +142,5 @@ def _head_of(class_name: str) -> str:
 
 
 def _hash(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while chunk := file.read(2**22):
-            digest.update(chunk)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()

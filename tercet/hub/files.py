@@ -73,6 +73,14 @@ def find_file(name: str, filename: str) -> Path | None:
     return path if path and is_readable_file(path) else None
 
 
+def find_in_origin(origin: str, filename: str) -> Path | None:
+    """Find a file where the model was loaded from. That folder may have been deleted since."""
+    try:
+        return find_file(origin, filename) if origin else None
+    except NoSuchModel:
+        return None
+
+
 def is_out_of_reach(name: str) -> bool:
     """Return whether `name` is a model in the cache, and the Hub cannot be asked about it."""
     repo_id, revision = split_revision(name)

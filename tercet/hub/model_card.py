@@ -7,7 +7,9 @@ Turns --languages into the codes that the Hub accepts in a card.
 MERGED: rewrite this docstring as one idea.
 """
 
+import filecmp
 import hashlib
+import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -21,13 +23,13 @@ from transformers import AutoConfig, PreTrainedConfig
 from ..configuration.heads import saved_head
 from ..configuration.plugins import BUILT_IN
 from ..errors import TercetError
-from ..modeling.backbone.upload_files import CARD, CURVE, pipeline_tag, set_model_name
 from ..storage.output_folder import replacing
 from ..training.report.verdict_tables import as_markdown
 from ..utils.logging import logger
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
-from .files import split_revision
+from .file_names import CARD, CURVE
+from .files import find_in_origin, split_revision
 
 # An ISO 639 code, and then any subtags of BCP 47, such as a script or a region.
 _LANGUAGE_TAG = re.compile(r"([a-z]{2,3}|code|multilingual)(-[a-z0-9]{2,8})*")
@@ -64,6 +66,7 @@ def _subtags(language: str) -> list[str]:
 # A generated card ends with this comment. It holds a hash of the text above it, which shows whether that was edited.
 _FOOTER = "\n<!-- tercet keeps this card as it is once you have edited it: {} -->\n"
 _FOOTER_PATTERN = re.compile(_FOOTER.format(r"(\w+)") + r"\Z")
+_NAME_IN_CARD = re.compile(r'^MODEL = ".*"(?=\r?$)', flags=re.MULTILINE)
 _FAMILY_NAMES = {
     "seq2seq": "sequence-to-sequence Transformer",
     "bert": "BERT encoder",
@@ -99,6 +102,37 @@ class CardInfo:
     languages: Sequence[str] = ()
     base_model: str | None = None  # a Hub name or a folder
     held_out: bool = False  # whether the validation split was taken from the training data
+    tables: str = ""  # the tables of the verdict, as Markdown
+
+
+def pipeline_tag(config: PreTrainedConfig) -> str:
+    """Return the task under which the Hub lists the model."""
+    if getattr(config, "summarization", False):
+        return "summarization"
+    return saved_head(config.architectures, config.family).pipeline
+
+
+def set_model_name(card: str, name: str) -> str:
+    """Return the card with its snippet changed to load the model `name`."""
+    return _NAME_IN_CARD.sub(lambda _: f"MODEL = {json.dumps(name, ensure_ascii=False)}", card)
+
+
+def copy_card_if_unchanged(origin: str, folder: Path, repo_id: str) -> bool:
+    """Copy the card and the training curve of `origin` into `folder`. Returns whether they were copied.
+
+    They are copied only if both places have the same weights, since the card's results describe those weights.
+    """
+    weights = folder / "model.safetensors"
+    original_card = find_in_origin(origin, CARD)
+    original_weights = find_in_origin(origin, weights.name)
+    if not (original_card and original_weights and weights.exists()):
+        return False
+    if not filecmp.cmp(original_weights, weights, shallow=False):
+        return False
+    (folder / CARD).write_text(set_model_name(original_card.read_text("utf-8"), repo_id), "utf-8")
+    if curve := find_in_origin(origin, CURVE):
+        (folder / CURVE).write_bytes(curve.read_bytes())  # the two may be one file
+    return True
 
 
 def is_edited(card: str) -> bool:

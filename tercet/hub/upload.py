@@ -16,20 +16,13 @@ from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import head_of
 from ..errors import TercetError
 from ..modeling.backbone.sentence_files import SENTENCE_FILES
-from ..modeling.backbone.upload_files import (
-    CARD,
-    CURVE,
-    TOKENIZER_FILES,
-    copy_card_if_unchanged,
-    set_model_name,
-    uploaded_weights,
-)
 from ..options.groups import OutputOptions
 from ..storage.own_files import code_files
 from ..utils.logging import logger, without_transformers_bars
 from .download import ModelArgument, TokenizerArgument, check_model_object, origin_of, read_json_file, resolve_tokenizer
-from .earlier_versions import WEIGHT_FILES, check_replaceable, matches, outdated_files, weights_ever_in, with_its_start
-from .model_card import CardInfo, is_edited, write_card
+from .earlier_versions import check_replaceable, outdated_files, uploaded_weights, weights_ever_in, with_its_start
+from .file_names import CARD, CURVE, TOKENIZER_FILES, WEIGHT_FILES, matches
+from .model_card import CardInfo, copy_card_if_unchanged, is_edited, set_model_name, write_card
 from .private_uploads import check_visibility, create_repository
 
 # Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
@@ -184,7 +177,7 @@ def _commit(files: dict[str, Path], repo_id: str) -> None:
             logger.warning(f"The card of {repo_id} was edited on the Hub, so the generated card is not uploaded.")
         else:
             operations.append(CommitOperationAdd(CARD, set_model_name(card, repo_id).encode()))
-    earlier = [name for name in remote_files if matches(name, (*_MODEL_FILES, *TOKENIZER_FILES, "tercet_*.py"))]
+    earlier = [name for name in remote_files if matches(name, (*_MODEL_FILES, *TOKENIZER_FILES))]
     outdated = sorted({*earlier, *outdated_files(remote_files, files.__contains__)} - set(files))
     operations += map(CommitOperationDelete, outdated)
     HfApi().create_commit(repo_id, operations, commit_message="Upload the model, its tokenizer and its card")

@@ -1,5 +1,6 @@
 """Defines BERT, a stack in which every position sees every other, and the heads for pretraining it."""
 
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from transformers.utils import can_return_tuple
 from ...configuration.bert_config import TercetBertConfig
 from ..attention.visibility import select_positions
 from ..backbone.pretrained import TercetPreTrainedModel
+from ..backbone.sentence_files import write_sentence_files
 from ..backbone.stack import TokenStack
 from ..layers.feed_forward import ACTIVATIONS
 from ..layers.norms import make_norm
@@ -77,6 +79,10 @@ class TercetBertModel(TokenStack):
         if self.config.classifier_pooling == "mean":
             return hidden.mean(1) if mask is None else (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
         return hidden[:, 0] if self.pooler is None else self.pooler(hidden[:, 0]).tanh()
+
+    def write_own_files(self, folder: Path) -> None:
+        super().write_own_files(folder)
+        write_sentence_files(folder, self.config)
 
 
 def _optional_table(rows: int, config: TercetBertConfig) -> nn.Embedding | None:
