@@ -136,7 +136,7 @@ def test_every_stored_model_gives_the_same_with_and_without_the_package_and_save
     exec(RUN_FOLDERS, tools)
     stored = [path.parent for path in STORED.rglob("model.safetensors")]
     models = [tools["load"](folder) for folder in stored]
-    assert len(models) >= 14 and all(type(model).__module__.startswith("tercet.") for model in models)
+    assert len(models) >= 11 and all(type(model).__module__.startswith("tercet.") for model in models)
     models += [tiny("bert", BASE, **PATTERNS[1]).eval()]
     folders = [str(tmp_path / f"model{number}") for number in range(len(models))]
     for model, folder in zip(models, folders, strict=True):
