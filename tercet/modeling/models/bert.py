@@ -168,12 +168,16 @@ class TercetBertForMaskedLM(BertWithMaskedLMHead):
         sample = pop_sample(kwargs)
         positions = labelled_positions(labels, known) if loss_only and labels is not None else None
         out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
-        num_targets = kwargs.get("num_items_in_batch")
-        if labels is not None and positions is not None:
-            term = self.masked_loss(out.last_hidden_state, labels, positions, smoothing, sample)
-            return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
-        logits = self.lm_head(self.head_transform(out.last_hidden_state))
-        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(num_targets)
+        logits: Any = self.lm_head(self.head_transform(out.last_hidden_state)) if positions is None else None
+        loss = None
+        if labels is not None:
+            if positions is None:
+                term = cross_entropy(logits, labels, smoothing)
+            else:
+                term = self.masked_loss(out.last_hidden_state, labels, positions, smoothing, sample)
+            loss = term.mean(kwargs.get("num_items_in_batch"))
+            if loss_only:
+                return LossOutput(loss=loss, terms={"labels": term})
         return MaskedLMOutput(loss=loss, logits=logits, **extras)
 
 

@@ -3,11 +3,7 @@
 from typing import Any
 
 from torch import Tensor, nn
-from transformers.modeling_outputs import (
-    QuestionAnsweringModelOutput,
-    SequenceClassifierOutput,
-    TokenClassifierOutput,
-)
+from transformers.modeling_outputs import QuestionAnsweringModelOutput, SequenceClassifierOutput, TokenClassifierOutput
 from transformers.utils import can_return_tuple
 
 from ...configuration.bert_config import TercetBertConfig
@@ -77,12 +73,13 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         positions = (slice(None), slice(1)) if needs_only_cls else None
         out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
         logits = self.classify(out.pooler_output)
-        if labels is None:
-            return SequenceClassifierOutput(logits=logits, **extras)
-        term = classification_loss(logits, labels, self.config, smoothing)
-        if loss_only:
-            return LossOutput(loss=term.mean(), terms={"labels": term})
-        return SequenceClassifierOutput(loss=term.mean(), logits=logits, **extras)
+        loss = None
+        if labels is not None:
+            term = classification_loss(logits, labels, self.config, smoothing)
+            loss = term.mean()
+            if loss_only:
+                return LossOutput(loss=loss, terms={"labels": term})
+        return SequenceClassifierOutput(loss=loss, logits=logits, **extras)
 
 
 class TercetBertForTokenClassification(BertWithClassifier):
@@ -115,12 +112,13 @@ class TercetBertForTokenClassification(BertWithClassifier):
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
         out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
         logits = self.classify(out.last_hidden_state)
-        if labels is None:
-            return TokenClassifierOutput(logits=logits, **extras)
-        term = cross_entropy(logits, labels, smoothing)
-        if loss_only:
-            return LossOutput(loss=term.mean(), terms={"labels": term})
-        return TokenClassifierOutput(loss=term.mean(), logits=logits, **extras)
+        loss = None
+        if labels is not None:
+            term = cross_entropy(logits, labels, smoothing)
+            loss = term.mean()
+            if loss_only:
+                return LossOutput(loss=loss, terms={"labels": term})
+        return TokenClassifierOutput(loss=loss, logits=logits, **extras)
 
 
 class TercetBertForQuestionAnswering(BertWithClassifier):

@@ -114,7 +114,6 @@ class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
         `labels` line up with the input and are shifted here. The keyword `shift_labels` takes labels already shifted.
         """
         targets = kwargs.pop("shift_labels", None)
-        num_targets = kwargs.get("num_items_in_batch")
         if targets is None and labels is not None:
             targets = F.pad(labels[:, 1:], (0, 1), value=IGNORE_INDEX)
         positions = kwargs.pop("label_positions", None)
@@ -124,13 +123,18 @@ class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
             input_ids, attention_mask, position_ids, past_key_values, inputs_embeds, use_cache, cache,
             return_dict=True, **kwargs,
         )  # fmt: skip
-        if loss_only and targets is not None:
-            term = projected_cross_entropy(out.last_hidden_state, self.lm_head, targets, smoothing, positions, sample)
-            return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
-
+        hidden = out.last_hidden_state
         kept = slice(-logits_to_keep, None) if isinstance(logits_to_keep, int) else logits_to_keep
-        logits = self.lm_head(out.last_hidden_state[:, kept])
-        loss = None if targets is None else cross_entropy(logits, targets[:, kept], smoothing).mean(num_targets)
+        logits = None if loss_only and targets is not None else self.lm_head(hidden[:, kept])
+        loss = None
+        if targets is not None:
+            if logits is None:
+                term = projected_cross_entropy(hidden, self.lm_head, targets, smoothing, positions, sample)
+            else:
+                term = cross_entropy(logits, targets[:, kept], smoothing)
+            loss = term.mean(kwargs.get("num_items_in_batch"))
+            if loss_only:
+                return LossOutput(loss=loss, terms={"labels": term})
         return CausalLMOutputWithPast(loss=loss, logits=logits, **_extras(out))
 
 

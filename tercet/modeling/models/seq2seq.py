@@ -166,7 +166,6 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
         **kwargs: Any,
     ) -> Seq2SeqLMOutput | LossOutput:
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss, faster."""
-        num_targets = kwargs.get("num_items_in_batch")
         positions = kwargs.pop("label_positions", None)
         sample = pop_sample(kwargs)
         if labels is not None:
@@ -180,11 +179,15 @@ class TercetSeq2SeqForConditionalGeneration(TercetPreTrainedModel, TercetGenerat
         hidden = out.last_hidden_state
         if self.config.scale_decoder_outputs:
             hidden = hidden * self.config.hidden_size**-0.5
-        if loss_only and labels is not None:
-            term = projected_cross_entropy(hidden, self.lm_head, labels, smoothing, positions, sample)
-            return LossOutput(loss=term.mean(num_targets), terms={"labels": term})
-
-        logits = self.lm_head(hidden)
-        loss = None if labels is None else cross_entropy(logits, labels, smoothing).mean(num_targets)
+        logits = None if loss_only and labels is not None else self.lm_head(hidden)
+        loss = None
+        if labels is not None:
+            if logits is None:
+                term = projected_cross_entropy(hidden, self.lm_head, labels, smoothing, positions, sample)
+            else:
+                term = cross_entropy(logits, labels, smoothing)
+            loss = term.mean(kwargs.get("num_items_in_batch"))
+            if loss_only:
+                return LossOutput(loss=loss, terms={"labels": term})
         extras = {name: value for name, value in out.items() if name != "last_hidden_state"}
         return Seq2SeqLMOutput(loss=loss, logits=logits, **extras)
