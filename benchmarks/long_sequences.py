@@ -12,7 +12,7 @@ from harness import Figures, Places, main, spread
 from trials import apart, resident_growth
 
 import tercet
-from tercet.kernels.apply import fused_layers
+from tercet.kernels.apply import fused_operations
 
 REPEATS = 3
 SIZE = {"vocab_size": 256, "hidden_size": 128, "num_attention_heads": 4}
@@ -46,7 +46,7 @@ def _step(kind: str, length: int) -> Figures:
     def step(length: int) -> float:
         ids, started = torch.randint(5, SIZE["vocab_size"], (1, length)), time.perf_counter()
         marked = {"global_attention_mask": (torch.arange(length) == 0)[None].long()} if kind == "longformer" else {}
-        with fused_layers(model) if kind in PATTERNS else nullcontext():  # as in a training run
+        with fused_operations(model) if kind in PATTERNS else nullcontext():  # as in a training run
             model(input_ids=ids, labels=ids, **marked).loss.backward()
         return time.perf_counter() - started
 

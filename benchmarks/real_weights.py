@@ -10,8 +10,8 @@ import torch
 import transformers as hf
 from harness import Figures, Places, main, tercet
 
+from tercet.architectures.auto_classes import model_class
 from tercet.architectures.registry import ARCHITECTURES
-from tercet.architectures.stored_model import model_class
 from tercet.modeling.backbone.weight_init import build_from_weights
 
 TEXTS = [

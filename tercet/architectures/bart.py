@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers import BartConfig, MarianConfig, PreTrainedConfig
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetSeq2SeqConfig
 from ..configuration.heads import SEQ2SEQ_LM
+from ..configuration.seq2seq_config import TercetSeq2SeqConfig
 from .architecture import Architecture, import_activation, require_fields, same_fields
 
 _SAME_FIELDS = (

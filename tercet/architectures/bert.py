@@ -25,7 +25,7 @@ from transformers import (
 )
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetBertConfig
+from ..configuration.bert_config import TercetBertConfig
 from ..configuration.heads import BASE, PRETRAINING, Head
 from ..errors import TercetError
 from .architecture import Architecture, import_activation, require_fields, same_fields

@@ -3,7 +3,7 @@
 from transformers import DistilBertConfig, PreTrainedConfig
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetBertConfig
+from ..configuration.bert_config import TercetBertConfig
 from .architecture import Architecture, import_activation, same_fields
 
 _SAME_FIELDS = ("num_hidden_layers", "dropout", "attention_dropout", "initializer_range")

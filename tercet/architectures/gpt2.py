@@ -3,7 +3,7 @@
 from transformers import GPT2Config, PreTrainedConfig
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetGPTConfig
+from ..configuration.gpt_config import TercetGPTConfig
 from ..configuration.heads import CAUSAL_LM
 from .architecture import Architecture, import_activation, require_fields, same_fields
 

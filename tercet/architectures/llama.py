@@ -13,7 +13,7 @@ from typing import Any
 from transformers import LlamaConfig, PreTrainedConfig, Qwen2Config, Qwen3Config
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetGPTConfig
+from ..configuration.gpt_config import TercetGPTConfig
 from .architecture import (
     Architecture,
     import_activation,

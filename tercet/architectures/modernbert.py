@@ -3,7 +3,7 @@
 from transformers import ModernBertConfig, PreTrainedConfig
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetBertConfig
+from ..configuration.bert_config import TercetBertConfig
 from .architecture import Architecture, import_activation, import_rope_theta, require_fields, same_fields
 
 _SAME_FIELDS = (

@@ -12,8 +12,8 @@ from torch import Tensor
 from transformers import MT5Config, PreTrainedConfig, PreTrainedModel, T5Config
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import TercetSeq2SeqConfig
 from ..configuration.heads import Head
+from ..configuration.seq2seq_config import TercetSeq2SeqConfig
 from .architecture import Architecture, import_activation, import_head_dim, require_fields, same_fields
 
 _SAME_FIELDS = ("relative_attention_num_buckets", "relative_attention_max_distance")

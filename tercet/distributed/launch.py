@@ -19,7 +19,7 @@ import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import patch_environment
 
-from ..configuration.family_configs import TercetGPTConfig
+from ..configuration.gpt_config import TercetGPTConfig
 from ..errors import TercetError
 from ..modeling.models.gpt import TercetGPTForCausalLM
 from ..options.fields import with_defaults

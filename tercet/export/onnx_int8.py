@@ -21,8 +21,8 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration import heads
-from ..tokenization.as_text import AS_TEXT
 from ..tokenization.boundaries import has_han
+from ..tokenization.templates import AS_TEXT
 from ..utils.logging import logger, progress_bar
 from .checks import BUILT_IN_TEXTS, MAX_MOVEMENT, Movement, sample_batch, total_variation
 

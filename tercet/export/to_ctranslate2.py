@@ -11,10 +11,10 @@ from ctranslate2 import specs
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..configuration.plugins import BUILT_IN
+from ..configuration.parts import BUILT_IN
 from ..errors import TercetError
 from ..modeling.layers.position_embeddings import LearnedPositions
-from ..tokenization.as_text import AS_TEXT
+from ..tokenization.templates import AS_TEXT
 from .checks import BUILT_IN_TEXTS, MAX_TOKEN_MOVEMENT, Movement, check_same, sample_batch
 from .exporter import Exporter, save_stock_tokenizer
 

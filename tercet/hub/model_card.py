@@ -21,7 +21,7 @@ from huggingface_hub import EvalResult, ModelCard, ModelCardData
 from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
-from ..configuration.plugins import BUILT_IN
+from ..configuration.parts import BUILT_IN
 from ..errors import TercetError
 from ..storage.output_folder import replacing
 from ..training.report.verdict_tables import as_markdown

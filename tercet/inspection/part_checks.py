@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import PreTrainedModel
 
 from ..configuration.base_config import choices
-from ..configuration.plugins import BUILT_IN
+from ..configuration.parts import BUILT_IN
 from ..errors import TercetError, check_choice
 from ..modeling.backbone.weight_init import build_on_meta, initialize_weights
 from ..modeling.models.bert import TercetBertForMaskedLM

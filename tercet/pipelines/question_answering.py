@@ -18,9 +18,7 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ..errors import TercetError
-from ..tokenization.as_text import AS_TEXT
-from ..tokenization.boundaries import overlapping_windows
-from ..tokenization.templates import Template
+from ..tokenization.templates import AS_TEXT, Template, overlapping_windows
 from .chunked import ChunkedPipeline
 
 

@@ -10,10 +10,10 @@ from typing import Any
 import torch
 from transformers import PreTrainedModel
 
-from ..architectures.stored_model import model_class, read_config, read_settings
+from ..architectures.auto_classes import model_class
+from ..architectures.stored_model import read_config, read_settings
 from ..configuration.base_config import TercetConfig
-from ..configuration.family_configs import CONFIGS
-from ..configuration.presets import PRESETS, SIZES
+from ..configuration.family_configs import CONFIGS, PRESETS, SIZES
 from ..data.corpus.run_sources import RunSources
 from ..distributed.stages import STAGED_FAMILIES, idle_share, split_into_stages
 from ..errors import TercetError, check_choice

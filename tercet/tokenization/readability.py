@@ -8,8 +8,8 @@ from unicodedata import normalize
 
 from ..errors import TercetError
 from ..utils.iteration import chunks
-from .as_text import AS_TEXT
 from .boundaries import has_han, is_chinese, text_size
+from .templates import AS_TEXT
 
 if TYPE_CHECKING:  # CTranslate2 translates without loading transformers
     from transformers import PreTrainedTokenizerBase

@@ -10,8 +10,9 @@ from helpers import close, padded_batch, small_model
 from stock_models import stock_model
 
 import tercet
+from tercet.architectures.auto_classes import model_class
 from tercet.architectures.loading import load
-from tercet.architectures.stored_model import StoredModel, model_class
+from tercet.architectures.stored_model import StoredModel
 from tercet.configuration import heads
 
 FORECAST_FOLDER = Path(__file__).parent.parent / "format_1/bare/forecast"

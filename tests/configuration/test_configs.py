@@ -4,7 +4,7 @@ from helpers import CLASSES, small_model
 from transformers import AutoConfig
 
 import tercet
-from tercet.configuration.presets import PRESETS
+from tercet.configuration.family_configs import PRESETS
 
 
 def parameters(kind, preset):

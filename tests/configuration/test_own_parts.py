@@ -14,7 +14,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 import tercet
 from tercet.cli.main import main
-from tercet.configuration.plugins import REGISTERED, run_part_file
+from tercet.configuration.parts import REGISTERED
+from tercet.configuration.plugins import run_part_file
 from tercet.experiments.study import plan_study
 from tercet.modeling.backbone.weight_init import build_from_weights, build_on_meta, initialize_weights
 

@@ -4,7 +4,7 @@ import pytest
 import transformers
 from helpers import ROOT, randomize, run_python
 
-from tercet.tokenization.as_text import AS_TEXT
+from tercet.tokenization.templates import AS_TEXT
 from tercet.translation.ctranslate2_engine import open_ctranslate2
 
 LINES = "red cat runs today.\n\ndog.\n" + "blue bird. " * 40 + "\n"

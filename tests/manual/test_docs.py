@@ -10,7 +10,7 @@ import pytest
 from every_task import KINDS, TEXTS
 from helpers import ROOT, SMALL, write_lines
 
-from tercet.configuration.plugins import REGISTERED
+from tercet.configuration.parts import REGISTERED
 
 # The examples in tasks.md train the models that the other pages use.
 PAGES = sorted(ROOT.glob("docs/*.md"), key=lambda page: (page.name != "tasks.md", page.name))

@@ -2,7 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tercet.tokenization.boundaries import bounded_pieces, halve, is_chinese, overlapping_windows, split_sentences
+from tercet.tokenization.boundaries import bounded_pieces, halve, is_chinese, split_sentences
+from tercet.tokenization.templates import overlapping_windows
 
 texts = st.text("ab 。.!?”\n中,", max_size=60)
 

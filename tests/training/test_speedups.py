@@ -7,7 +7,7 @@ from helpers import SMALL, close, needs_kernels, prepared_run
 from safetensors.torch import load_file
 
 import tercet
-from tercet.configuration.presets import preset_fields
+from tercet.configuration.family_configs import preset_fields
 from tercet.data.corpus.corpus import DataPosition
 from tercet.kernels import apply
 from tercet.options.groups import OptimizationOptions, RuntimeOptions

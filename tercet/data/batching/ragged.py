@@ -14,7 +14,7 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ...tokenization.as_text import AS_TEXT
+from ...tokenization.templates import AS_TEXT
 from ...utils.iteration import chunks
 
 _TEXTS_AT_ONCE = 4096

@@ -5,7 +5,7 @@ from typing import Any
 from torch import Tensor, nn
 
 from ...configuration.base_config import TercetConfig
-from ...configuration.plugins import find_part
+from ...configuration.parts import find_part
 from ..layers.norms import RMSNorm
 from ..layers.position_embeddings import neighbour_biases, rotate
 from .attention_functions import chosen_attention, weights_of

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import Cache, EncoderDecoderCache
 
 from ...configuration.base_config import TercetConfig
-from ...configuration.plugins import find_part
+from ...configuration.parts import find_part
 from ...errors import TercetError
 from ..attention.multi_head import MultiHeadAttention
 from ..attention.visibility import AttentionContext, Positions, Visibility

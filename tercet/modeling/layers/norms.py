@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...configuration.base_config import TercetConfig
-from ...configuration.plugins import find_part
+from ...configuration.parts import find_part
 
 
 class RMSNorm(nn.RMSNorm):

@@ -14,8 +14,7 @@ from ...configuration.saved_facts import SavedFacts
 from ...data.readers.inputs import Inputs, read_text_inputs
 from ...data.sources.source import DataCounts, Source
 from ...pipelines.chunked import batches_by_length
-from ...tokenization.as_text import AS_TEXT
-from ...tokenization.boundaries import overlapping_windows
+from ...tokenization.templates import AS_TEXT, overlapping_windows
 from ..base import Predictions, Predictor, Processor, Result
 
 Features = dict[str, list[int]]

@@ -13,8 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...data.batching.ragged import Ragged, encode_texts, plan_batches
 from ...data.sources.source import DataCounts
 from ...errors import TercetError
-from ...tokenization.boundaries import overlapping_windows
-from ...tokenization.templates import Template
+from ...tokenization.templates import Template, overlapping_windows
 from ...utils.logging import progress_bar
 
 # sentence-transformers has a method for each: `encode_query`, `encode_document` and `encode`.

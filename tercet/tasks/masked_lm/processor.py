@@ -17,9 +17,8 @@ from ...data.sources.lines import read_lines
 from ...data.sources.source import DataCounts, Source
 from ...metrics.text_metrics import masked_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
-from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import has_han
-from ...tokenization.templates import Template
+from ...tokenization.templates import AS_TEXT, Template
 from ...tokenization.word_segmentation import WordFinder
 from ..base import Evaluator, Processor, Sample, one_line
 from ..batches import validation_batches

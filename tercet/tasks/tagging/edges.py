@@ -15,8 +15,8 @@ from typing import NamedTuple
 from transformers import PreTrainedTokenizerBase
 
 from ...configuration.saved_facts import SavedFacts
-from ...tokenization.as_text import AS_TEXT
 from ...tokenization.boundaries import has_han
+from ...tokenization.templates import AS_TEXT
 from .tags import Tagged
 
 _MIN_SHARE = 0.01  # of the entities; rarer edges are taken for slips in the annotation

@@ -11,7 +11,7 @@ from ...data.cells import OUTSIDE
 from ...data.readers.inputs import Inputs, read_text_inputs
 from ...data.sources.source import DataCounts, Source
 from ...pipelines.chunked import batches_by_length
-from ...tokenization.boundaries import overlapping_windows
+from ...tokenization.templates import overlapping_windows
 from ..base import Predictions, Predictor, Processor
 from .edges import TaggerFacts, Tokens, tokenize
 from .tags import BEGINNING, ENDING, TagSet

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ...configuration.plugins import BUILT_IN
+from ...configuration.parts import BUILT_IN
 from ...modeling.attention.visibility import AttentionContext
 from ...modeling.backbone.block import Block
 

@@ -12,10 +12,9 @@ from typing import Any
 from huggingface_hub.errors import StrictDataclassError
 from transformers import PreTrainedTokenizerBase
 
-from ...architectures.stored_model import model_class
+from ...architectures.auto_classes import model_class
 from ...configuration.base_config import TercetConfig
-from ...configuration.family_configs import CONFIGS
-from ...configuration.presets import SIZES, preset_fields
+from ...configuration.family_configs import CONFIGS, SIZES, preset_fields
 from ...errors import TercetError
 from ...modeling.flops import FLOPS_PER_WEIGHT, TokenFlops
 from ...options.fields import refuse_unknown, with_defaults

@@ -17,8 +17,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...architectures.stored_model import read_config, read_settings
 from ...configuration.base_config import TercetConfig
+from ...configuration.family_configs import PRESETS
 from ...configuration.heads import Head, head_of, saved_head
-from ...configuration.presets import PRESETS
 from ...data.corpus.scan import CorpusScan
 from ...distributed.collectives import run_on_rank_zero
 from ...distributed.stages import STAGED_FAMILIES, check_depth

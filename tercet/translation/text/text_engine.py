@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from ...errors import check_choice
-from ...tokenization.as_text import AS_TEXT
+from ...tokenization.templates import AS_TEXT
 
 UNITS = ("sentence", "paragraph")
 
