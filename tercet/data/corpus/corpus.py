@@ -15,7 +15,7 @@ from ..batching.ragged import TokenTable, concatenate_tables, token_lengths
 from ..sources.datasets import OneShotRows
 from ..sources.resumable_stream import Bookmark, Cursor, ResumableRows
 from ..sources.source import DataCounts
-from .interfaces import Encoded, RecordEncoder, RecordReader
+from .interfaces import Encoded, RecordEncoder, RecordReader, encode_validation
 from .run_sources import RunSources, sources_of
 from .scan import CorpusScan
 
@@ -66,7 +66,7 @@ class Corpus(ABC):
     first_table: TokenTable = field(init=False)  # the examples of the first epoch, or of a stream's head
 
     def __post_init__(self) -> None:
-        self.validation_table, validation_counts = self.encoder.encode_validation(self.scan.validation)
+        self.validation_table, validation_counts = encode_validation(self.encoder, self.scan.validation)
         self.counts: DataCounts = self.scan.counts + validation_counts  # all that was skipped, cut or repaired
 
     @abstractmethod

@@ -64,7 +64,8 @@ def hash_code(package: Path) -> str:
 
 
 def _hash_records(task: RecordReader, records: list[Any]) -> str:
-    return hashlib.sha256(ascii(list(map(task.user_texts, records))).encode()).hexdigest()
+    """Hash the records' texts. Checkpoints store the result, which also depends on the type that holds the texts."""
+    return hashlib.sha256(ascii([task.view(record).texts for record in records]).encode()).hexdigest()
 
 
 def tokenizer_key(tokenizer: PreTrainedTokenizerBase) -> Any:

@@ -1,23 +1,22 @@
-"""What this package needs from a task. `tasks/base.py` implements and explains these methods."""
+"""Declares what a corpus needs from a task. `tasks/base.py` implements and explains these methods."""
 
-from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ..batching.ragged import TokenTable
 from ..sources.source import DataCounts
-from .run_sources import RunSources, Split
+from .run_sources import Split
 
 
 class RecordPass(NamedTuple):
-    """One pass over a split. `counts` is complete when `records` is exhausted."""
+    """Holds one pass over a split. `counts` is complete when `records` is exhausted."""
 
     records: Iterator[Any]
     counts: DataCounts
 
 
 class Encoded(NamedTuple):
-    """Examples as token ids, with the counts of the input that had to be skipped or cut to make them."""
+    """Holds examples as token ids, with the counts of the input that had to be skipped or cut to make them."""
 
     table: TokenTable
     counts: DataCounts
@@ -32,38 +31,26 @@ class RecordView(NamedTuple):
     labels: Sequence[Hashable] = ()  # `tercet data` counts them, and `describe` gets a record with each
     stratum: Hashable = None  # a stratified split holds out the same share of each stratum
 
+    def group(self, index: int) -> str:
+        """Return the split key. A record without one is a group of its own, named by its `index` in the corpus."""
+        return str(index) if self.split_key is None else self.split_key
+
 
 class RecordReader(Protocol):
     @property
     def record_type(self) -> type: ...
 
-    def read_split(self, split: Split) -> RecordPass: ...
+    def read(self, split: Split) -> RecordPass: ...
 
     def texts(self, record: Any) -> Sequence[str]: ...
 
-    def user_texts(self, record: Any) -> Sequence[str]: ...
-
-    def labels(self, record: Any) -> Iterable[Hashable]: ...
-
-    def label_names(self, record: Any) -> Iterable[Hashable]: ...
-
-    def summarize(self, records: Sequence[Any], labels: Counter[Any], sources: RunSources) -> dict[str, Any]: ...
-
-    def find_faults(self, sample: Sequence[Any]) -> dict[str, Any]: ...
-
-    def input_key(self, record: Any) -> Hashable: ...
-
-    def stratum(self, record: Any) -> Hashable: ...
-
-    def split_key(self, record: Any, index: int) -> str: ...
+    def view(self, record: Any) -> RecordView: ...
 
 
 class RecordEncoder(Protocol):
     def encode(self, records: Sequence[Any], validation: bool = False) -> Encoded: ...
 
     def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded: ...
-
-    def encode_validation(self, records: Sequence[Any]) -> Encoded: ...
 
     def cache_key(self) -> Any: ...
 

@@ -35,7 +35,7 @@ _MAX_SHARE = 0.2
 SEEN_IN_TRAINING = "validation examples that are in the training data too"
 
 
-class Sample(Generic[Record]):
+class RandomSample(Generic[Record]):
     """Keeps a uniform random sample. Each record draws a number, and the highest draws that fit the limits stay."""
 
     def __init__(self) -> None:
@@ -45,12 +45,10 @@ class Sample(Generic[Record]):
         self.characters = 0
         self.threshold = 0.0  # the highest draw that was dropped
 
-    def wants_next(self) -> float | None:
-        """Count the next record, and return its draw if the record should be given to `add`."""
+    def add(self, record: Record, characters: int) -> None:
         self.seen += 1
-        return draw if (draw := self.draw()) > self.threshold else None
-
-    def add(self, draw: float, record: Record, characters: int) -> None:
+        if (draw := self.draw()) <= self.threshold:
+            return
         draw = draw if characters < SAMPLE_CHARACTERS // 30 else 0.0  # a huge record must not push out the others
         heapq.heappush(self.kept, (draw, self.seen, characters, record))
         self.characters += characters
@@ -62,6 +60,14 @@ class Sample(Generic[Record]):
     def numbered(self) -> list[tuple[int, Record]]:
         """Return the kept records in the order of the corpus, each with its index in the corpus."""
         return [(number - 1, record) for _, number, _, record in sorted(self.kept, key=lambda kept: kept[1])]
+
+
+class Sample(RandomSample[Record]):  # OLD
+    def wants_next(self) -> float:
+        return 1.0
+
+    def add(self, draw: float, record: Record, characters: int) -> None:  # type: ignore[override]
+        super().add(record, characters)
 
 
 class HoldOut(Generic[Record]):
@@ -138,9 +144,9 @@ class CorpusScan:
 
     def read_training(self, task: RecordReader, sources: RunSources) -> RecordPass:
         """Read the training records again, without those that are held out."""
-        records, counts = task.read_split(sources.training)
+        records, counts = task.read(sources.training)
         if held_out := set(self.held_out_keys):
-            records = (record for index, record in enumerate(records) if task.split_key(record, index) not in held_out)
+            records = (one for index, one in enumerate(records) if task.view(one).group(index) not in held_out)
         return RecordPass(records, counts)
 
     def without_seen_validation(self) -> Self:
@@ -173,19 +179,19 @@ def scan_records(
     is_stratified: bool = False,
 ) -> CorpusScan:
     """Read the training data, and keep a sample, an example of each label, and the validation records."""
-    sample: Sample[Any] = Sample()
+    sample: RandomSample[Any] = RandomSample()
     hold_out: HoldOut[Any] | None = None if sources.validation else HoldOut()
     label_examples: dict[Hashable, tuple[int, Any]] = {}
     input_hashes = array("q")
-    records, counts = task.read_split(sources.training)
+    records, counts = task.read(sources.training)
     for index, record in enumerate(with_progress(head_of_stream(records, streaming), "Reading")):
-        if draw := sample.wants_next():
-            sample.add(draw, record, sum(map(len, task.texts(record))))
+        sample.add(record, sum(map(len, task.texts(record))))
+        view = task.view(record)
         if hold_out:
-            hold_out.add(task.split_key(record, index), record, task.stratum(record) if is_stratified else None)
+            hold_out.add(view.group(index), record, view.stratum if is_stratified else None)
         else:
-            input_hashes.append(hash(task.input_key(record)))
-        for label in task.labels(record):
+            input_hashes.append(hash(view.input_key))
+        for label in view.labels:
             if len(label_examples) < _MAX_LABELS:
                 label_examples.setdefault(label, (index, record))
     if not sample.seen:
@@ -205,10 +211,10 @@ def scan_records(
         examples = sample.seen
         counts += validation_counts
     held_out = set(keys)
-    is_seen = np.isin([hash(task.input_key(record)) for record in validation], input_hashes)
+    is_seen = np.isin([hash(task.view(record).input_key) for record in validation], input_hashes)
     return CorpusScan(
         examples=examples,
-        sample=[record for index, record in sample.numbered() if task.split_key(record, index) not in held_out],
+        sample=[record for index, record in sample.numbered() if task.view(record).group(index) not in held_out],
         label_examples=list(dict(label_examples.values()).values()),
         validation=validation,
         held_out_keys=keys,
@@ -225,7 +231,7 @@ def head_of_stream(records: Iterator[Any], streaming: bool) -> Iterator[Any]:
 
 def read_validation(task: RecordReader, split: Split) -> tuple[list[Any], DataCounts]:
     """Read a whole split into memory, and refuse one that is empty."""
-    records, counts = task.read_split(split)
+    records, counts = task.read(split)
     if not (validation := list(records)):
         counts.report()
         raise TercetError(f"{name_of(split)} holds no usable examples.")

@@ -11,7 +11,8 @@ from ..tables.columns import Column, Kind
 from ..tables.roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles, choose_roles
 from ..tables.table import Row, has_columns, open_table, read_rows
 
-TEXT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
+DOCUMENT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
+TEXT_COLUMNS = DOCUMENT_COLUMNS  # OLD
 _DIALOGUE_ADVICE = "For a chat model, pass --dialogues, and name the questions and the answers with --columns."
 _MAX_PARAGRAPH_CHARACTERS = 10_000
 _MIN_PASSAGE_CHARACTERS = 80
@@ -31,7 +32,7 @@ class _RunningText(Role):
         return super().fit(column)
 
 
-_RUNNING_TEXT = _RunningText("text", TEXT_COLUMNS, hints=TEXT_HINTS, ranked=True)
+_RUNNING_TEXT = _RunningText("text", DOCUMENT_COLUMNS, hints=TEXT_HINTS, ranked=True)
 
 
 class Paragraph(NamedTuple):
@@ -111,7 +112,7 @@ def _is_table(source: Source) -> bool:
 
 
 def _read_text_column(source: Source) -> Iterator[str]:
-    table = open_table(source, (*TEXT_COLUMNS, "id", "label", "title"))
+    table = open_table(source, (*DOCUMENT_COLUMNS, "id", "label", "title"))
     if not table.columns:
         return
     if source.columns:

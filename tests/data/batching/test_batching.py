@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import tercet
 from tercet.data.batching.ragged import Ragged, gather, plan_batches
-from tercet.data.corpus.scan import HoldOut, Sample
+from tercet.data.corpus.scan import HoldOut, RandomSample
 
 
 def hold_out(records, share):
@@ -71,11 +71,10 @@ def test_a_large_corpus_is_held_out_from_all_over_with_every_copy_of_each_text()
 
 def test_the_sample_is_bounded_seeded_and_from_the_whole_corpus(monkeypatch):
     monkeypatch.setattr("tercet.data.corpus.scan.SAMPLE_CHARACTERS", 10_000)
-    samples = Sample(), Sample()
+    samples = RandomSample(), RandomSample()
     for sample in samples:
         for number in range(100_000):
-            if draw := sample.wants_next():
-                sample.add(draw, number, 10 if number % 997 else 10**6)
+            sample.add(number, 10 if number % 997 else 10**6)
     numbers, records = zip(*samples[0].numbered(), strict=True)
     assert samples[0].numbered() == samples[1].numbered()
     assert (len(records), numbers) == (1000, records)

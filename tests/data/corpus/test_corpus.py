@@ -19,7 +19,8 @@ import tercet
 from tercet.data.batching.ragged import Ragged
 from tercet.data.corpus.fingerprint import hash_code
 from tercet.storage.cache import cached_entry
-from tercet.tasks.translation.task import TranslationProcessor
+from tercet.tasks.base import Task
+from tercet.tasks.translation.processor import TranslationProcessor
 
 QUICK = {"config_overrides": SMALL, "max_steps": 3}
 
@@ -31,7 +32,7 @@ def cache(tmp_path, monkeypatch):
 
 
 def ids(task, **options):
-    corpus = prepared_run(task, **{"config_overrides": SMALL, **options}).corpus
+    corpus = prepared_run(task, **{"config_overrides": SMALL, "fused_kernels": False, **options}).corpus
     table = {name: [column[row].tolist() for row in range(len(column))] for name, column in corpus.first_table.items()}
     return table, corpus.counts.to_dict(), corpus.validation_table["input_ids"].values.tolist()
 
@@ -52,7 +53,8 @@ def test_ids_are_the_same_in_memory_in_parts_and_from_the_cache(task, row, optio
     assert not cache.exists()
     monkeypatch.setattr("tercet.data.corpus.corpus._CHUNK_CHARACTERS", 100)
     assert ids(task, **options) == expected
-    monkeypatch.setattr("tercet.tasks.base.Task.read_split", None)
+    for task_class in Task.__subclasses__():
+        monkeypatch.setattr(task_class, "read", None)
     monkeypatch.setattr("tercet.training.setup.tokenizer.train_tokenizer", None)
     assert ids(task, **options) == expected
 
@@ -163,6 +165,7 @@ def test_an_endless_generator_is_read_only_as_far_as_needed_and_nothing_is_cache
         "batch_tokens": 4096,
         "config_overrides": SMALL,
         "max_steps": 6,
+        "fused_kernels": False,  # the first run of a process would put them into the cache
     }
     metrics = tercet.train("seq2seq", train_file=rows, output_dir=tmp_path / "model", **options)
     validation, _, *blocks = ([int(pair.source) for pair in pairs] for pairs in seen)

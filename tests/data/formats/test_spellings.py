@@ -91,9 +91,7 @@ def spellings(task, encoding):
 def read(task, data, **options):
     request = parse_request(task, {"train_file": data, "output_dir": "unused", **options})
     sources = resolve_sources(request.data)
-    found, counts = (
-        request.task_spec.load().from_data(request.task, sources, request.model).read_split(sources.training)
-    )
+    found, counts = request.task_spec.load().from_data(request.task, sources, request.model).read(sources.training)
     records = [record[:2] if hasattr(record, "where") else tuple(record) for record in found]
     return records, dict(+counts.skipped)
 

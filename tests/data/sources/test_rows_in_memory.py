@@ -81,6 +81,7 @@ def test_the_digest_of_a_frame_follows_its_content():
     assert first == copy != other
 
 
+@pytest.mark.slow
 def test_other_rows_do_not_import_pandas():
     program = """
 import sys
