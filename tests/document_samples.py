@@ -5,21 +5,18 @@ import tempfile
 from pathlib import Path
 
 from tercet.translation.formats.registry import translate_document
-from tercet.translation.segments import Markup
 
 AWKWARD = "<b>甲 & *乙* | \"丙\" 'd' `e` [f](g) \\n &amp; ]]> _h_"
 _BITS = [*"中“”。 a1<>&*_|\"'`[]()#-+=!:~\\%\n\0", "**", "1. ", "&amp;", "<b>", "-->", "\n\n", "word"]
 
 
 def copy(segments):
-    return [segment.pieces for segment in segments]
+    return [segment.texts for segment in segments]
 
 
 def changing(change):
     """Make a translator that applies `change` to each text, and leaves the markup in place."""
-    return lambda segments: [
-        tuple(change(piece) if isinstance(piece, str) else piece for piece in segment.pieces) for segment in segments
-    ]
+    return lambda segments: [[text and change(text) for text in segment.texts] for segment in segments]
 
 
 def at_random(seed):
@@ -30,9 +27,7 @@ def at_random(seed):
         return "".join(choose.choices(_BITS, k=choose.randrange(5)))
 
     def translation(segment):
-        markups = [piece for piece in segment.pieces if isinstance(piece, Markup)]
-        pieces = [piece for markup in markups for piece in (text(), markup)]
-        return (*pieces, text() + "文" + text())
+        return [*(text() for _ in segment.markups), text() + "文" + text()]
 
     return lambda segments: [translation(segment) for segment in segments]
 
@@ -59,8 +54,7 @@ def segments_of(extension, content):
 
     def recording(segments):
         for segment in segments:
-            text = "".join(piece if isinstance(piece, str) else "¦" for piece in segment.pieces)
-            found.append((segment.location, text))
+            found.append((segment.location, "¦".join(segment.texts)))
         return copy(segments)
 
     translated_bytes(extension, content.encode() if isinstance(content, str) else content, recording)

@@ -1,7 +1,9 @@
 """Each command as a function: it gives what the command prints, for folders and loaded models, rows and DataFrames."""
 
+import inspect
 import json
 import logging
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +15,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelForSequenceClassification, AutoTokenizer
 
 import tercet
+from tercet.cli.main import COMMANDS
 from tercet.tasks.registry import task_of_model
 
 ROWS = [{"text": " ".join(words), "label": words[1]} for words in sentences(300)]
@@ -113,6 +116,7 @@ def test_a_program_can_silence_everything_or_take_the_messages(files, tmp_path, 
     assert tuple(capfd.readouterr()) == ("", "")
 
 
+@pytest.mark.slow
 def test_a_message_is_shown_once_when_the_program_has_set_up_logging():
     program = "import logging, tercet; logging.basicConfig(); logging.getLogger('tercet').info('hello')"
     assert run_python("-c", program).stderr == "INFO:tercet:hello\n"
@@ -185,3 +189,12 @@ def test_a_folder_records_its_task_unless_it_was_given_another_head(bert):
     encoder = AutoModelForMaskedLM.from_pretrained(bert.folder)
     assert (encoder.config.tercet_task, task_of_model(encoder).name) == ("bert", "bert")
     assert task_of_model(AutoModelForSequenceClassification.from_pretrained(bert.folder)).name == "classify"
+
+
+@pytest.mark.parametrize("name", ["predict", "evaluate", "translate", "embed", "search", "generate", "fill-mask"])
+def test_each_flag_of_a_command_is_a_documented_keyword_of_its_function(name):
+    function = getattr(tercet, name.replace("-", "_"))
+    keywords = inspect.signature(function).parameters
+    only_in_the_command = {"--parts", "--input", "--chat", *(["--output"] if name == "embed" else [])}
+    flags = {flag[2:] for flag in COMMANDS[name].arguments.keys() - only_in_the_command if flag.startswith("--")}
+    assert flags <= keywords.keys() <= set(re.findall(r"(\w+)[,:]", function.__doc__))

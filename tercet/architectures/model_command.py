@@ -1,26 +1,35 @@
-"""Adds what every command that takes a model has in common: the device and the revision."""
+"""Adds what all public functions that take a model have in common."""
 
+import inspect
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import wraps
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
+from ..options.fields import refuse_unknown
 from ..utils.devices import using_device
 
-Result = TypeVar("Result")
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def model_command(function: Callable[..., Result]) -> Callable[..., Result]:
-    """Give a function whose first argument is a model the keywords `device` and `revision`."""
+def model_command(function: Function) -> Function:
+    """Apply the keywords `device` and `revision` to a function whose first argument is a model.
+
+    A loaded model is in evaluation mode for the time of the call. An unknown keyword raises a `TercetError`.
+    """
+    known = inspect.signature(function).parameters
 
     @wraps(function)
-    def run(
-        model: Any, *arguments: Any, device: str | None = None, revision: str | None = None, **options: Any
-    ) -> Result:
-        with using_device(device):
+    def run(model: Any, *arguments: Any, device: str | None = None, revision: str | None = None, **options: Any) -> Any:
+        refuse_unknown("option", options, known)
+        with using_device(device), ExitStack() as on_exit:
+            if hasattr(model, "eval"):
+                on_exit.callback(model.train, model.training)
+                model.eval()
             return function(at_revision(model, revision), *arguments, **options)
 
-    return run
+    return cast(Function, run)
 
 
 def at_revision(model: Any, revision: str | None) -> Any:

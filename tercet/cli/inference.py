@@ -81,14 +81,9 @@ def _reading(columns_help: str) -> Arguments:
 )
 def translate(output: str | None, **options: Any) -> None:
     """Translate or summarize lines, the rows of a table, or a document."""
-    from ..inference.translate import stream_translations, translate
+    from ..inference.translate import translate
 
-    if output is not None:
-        translate(output=output, **options)
-        return
-    is_typed = sys.stdin is not None and sys.stdin.isatty()
-    for text in stream_translations(progress=not sys.stdout.isatty(), **options):
-        print(" ".join(text.splitlines()), flush=is_typed)
+    translate(output=sys.stdout if output is None else output, **options)
 
 
 @command(
@@ -165,12 +160,9 @@ def fill_mask(**options: Any) -> None:
 )
 def predict(output: str | None, **options: Any) -> None:
     """Predict labels, entities, answers or forecasts for new data, as lines of JSON or beside the input's rows."""
-    from ..inference.predict import predict, stream_predictions
+    from ..inference.predict import predict
 
-    if output is not None:
-        predict(output=output, **options)
-        return
-    print_json(stream_predictions(progress=not sys.stdout.isatty(), **options))
+    predict(output=sys.stdout if output is None else output, **options)
 
 
 @command(

@@ -1,9 +1,4 @@
-"""`tercet demo`: trains a small model to read dates in Chinese.
-
-Makes the demo's corpus: dates in digits, and the same dates in Chinese.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Trains a small model to read dates in Chinese, on a corpus that this module generates."""
 
 import os
 import random
@@ -19,7 +14,7 @@ from ..options.fields import parse_value
 from ..storage.output_folder import check_output, claim_folder, replaced_on_trial
 from ..tasks.registry import ALL_OPTIONS
 from ..tasks.translation.reader import Pair
-from ..tasks.translation.task import TranslationProcessor
+from ..tasks.translation.task import TranslationTask
 from ..training.callbacks.evaluation import ShowSamples
 from ..training.loop import Step
 from ..training.output import AddsToResult
@@ -30,6 +25,22 @@ FIRST_DAY = date(1950, 1, 1)
 LAST_DAY = date(2049, 12, 31)
 SHOWN_DAY = date(2026, 6, 12)
 _DIGITS = "〇一二三四五六七八九"
+SPLIT_SIZES = {"train": 6000, "validation": 100, "test": 1000}
+SHOWN_DATE = f"{SHOWN_DAY.year}-{SHOWN_DAY.month}-{SHOWN_DAY.day}"
+_INSPECTED = ("2026-12-6", "26-6-12", "1999/03/21", "87.1.30")  # 12 is a month in the first, and a day in the second
+_REPORT = "report.html"
+_OPTIONS: dict[str, Any] = {
+    "tokenizer_type": "char",
+    "config_overrides": "hidden_size=64,encoder_layers=2,decoder_layers=2,dropout=0",
+    "max_seq_length": 32,
+    "batch_tokens": 512,
+    "max_steps": 700,
+    "eval_steps": 20,
+    "logging_steps": 2,
+    "label_smoothing_factor": 0,  # a date has one reading
+    "cache": False,
+    "overwrite_output_dir": True,  # the data is put there first
+}
 
 
 def in_chinese(day: date) -> str:
@@ -58,24 +69,6 @@ def date_corpus(sizes: tuple[int, ...], seed: int) -> list[list[Pair]]:
     generator.shuffle(days)
     pairs = (Pair(in_digits(day, generator), in_chinese(day)) for day in days)
     return [[next(pairs) for _ in range(size)] for size in sizes]
-
-
-SPLIT_SIZES = {"train": 6000, "validation": 100, "test": 1000}
-SHOWN_DATE = f"{SHOWN_DAY.year}-{SHOWN_DAY.month}-{SHOWN_DAY.day}"
-_INSPECTED = ("2026-12-6", "26-6-12", "1999/03/21", "87.1.30")  # 12 is a month in the first, and a day in the second
-_REPORT = "report.html"
-_OPTIONS: dict[str, Any] = {
-    "tokenizer_type": "char",
-    "config_overrides": "hidden_size=64,encoder_layers=2,decoder_layers=2,dropout=0",
-    "max_seq_length": 32,
-    "batch_tokens": 512,
-    "max_steps": 700,
-    "eval_steps": 20,
-    "logging_steps": 2,
-    "label_smoothing_factor": 0,  # a date has one reading
-    "cache": False,
-    "overwrite_output_dir": True,  # the data is put there first
-}
 
 
 def demo(
@@ -135,8 +128,8 @@ class _ShowReadings(ShowSamples):
         self.last_reading: str | None = None
 
     def on_evaluate(self, trainer: Trainer, step: Step, metrics: dict[str, Any]) -> None:
-        assert isinstance(trainer.processor, TranslationProcessor)
-        (reading,) = trainer.processor.translate(trainer.model, [SHOWN_DATE], num_beams=1)
+        (sample,) = TranslationTask.evaluator(trainer.processor).samples(trainer.model, [Pair(SHOWN_DATE, "")])
+        reading = sample.frame["output"]
         if self.show and (reading != self.last_reading or step.is_last):
             self.show(step.number, reading)
         self.last_reading = reading

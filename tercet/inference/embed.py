@@ -11,7 +11,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.model_command import model_command
 from ..architectures.stored_model import StoredModel
-from ..data.batching.ragged import Ragged
 from ..data.sources.lines import read_lines
 from ..data.sources.source import DataCounts, Source
 from ..data.tables.roles import assign_roles, text_roles
@@ -24,7 +23,8 @@ from ..tasks.embedding.vectors import Prompt, Use, check_can_embed, embed_ids, t
 from ..tasks.registry import columns_of_model
 from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.devices import chosen_device
-from .inputs import input_sources, normalized_if_published, without_dropout
+from .inputs import input_sources
+from .published_encoder import normalized_if_published
 
 
 @model_command
@@ -32,9 +32,17 @@ def embed(
     model: ModelArgument,
     inputs: Any = None,
     *,
-    tokenizer: TokenizerArgument = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    dataset_name: str | None = None,
+    dataset_config_name: str | None = None,
     split: str = "test",
-    **options: Any,
+    tokenizer: TokenizerArgument = None,
+    device: str | None = None,
+    revision: str | None = None,
 ) -> np.ndarray:
     """Compute a vector for each text.
 
@@ -45,9 +53,11 @@ def embed(
         model: A folder, a Hub name or a loaded model. Any encoder will do, whatever its head.
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
+        columns, sheet, header, delimiter, encoding: How to read a file, as in `train`. Default: found in the file.
+        dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to read, and the part of it.
         tokenizer: A tokenizer or its name. Default: the one beside the model.
-        split: The split to read of a dataset that has several.
-        **options: How to read the inputs, such as `columns`.
+        device: `cpu`, `cuda` or `mps`. Default: a GPU if there is one.
+        revision: The branch, tag or commit of a model on the Hub.
 
     Returns:
         A float32 array (texts, width), with one row for each line or row of the input, also for an empty one.
@@ -56,8 +66,9 @@ def embed(
     Example:
         vectors = tercet.embed("embedder", ["The room was clean.", "A tidy room."])
     """
+    keywords = dict(locals())
     embedder = Embedder.load(model, tokenizer)
-    texts = embedder.read(inputs, split, options)
+    texts = embedder.read(inputs, keywords)
     rows = embedder.readable_rows(texts)
     vectors = np.full((len(texts), embedder.encoder.config.hidden_size), np.nan, np.float32)
     vectors[rows] = embedder.embed([texts[row] for row in rows])
@@ -82,9 +93,9 @@ class Embedder:
         encoder = stored.build(TercetBertModel, config).to(chosen_device())
         return cls(encoder, normalized_if_published(model, encoder, resolve_tokenizer(model, tokenizer)))
 
-    def read(self, inputs: Any, split: str, options: Mapping[str, Any]) -> list[str]:
+    def read(self, inputs: Any, keywords: Mapping[str, Any]) -> list[str]:
         """Return the text of each line or row."""
-        sources = input_sources(columns_of_model(self.encoder), inputs, split, options)
+        sources = input_sources(inputs, columns_of_model(self.encoder), keywords)
         texts = [text for source in sources for text in _read_texts(source)]
         if sources:
             sources[0].counts.report()  # the sources share one count
@@ -104,18 +115,14 @@ class Embedder:
         prompt = Prompt.of(self.tokenizer, config, "any", config.input_length)
         ids, counts = tokenize(self.tokenizer, config, [prompt.text + text for text in texts], config.input_length)
         counts.report()
-        return self._vectors(ids, prompt)
+        return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy()
 
     def embed_windows(self, texts: Sequence[str], use: Use) -> tuple[np.ndarray, np.ndarray]:
-        """Return a vector for each window of each text, and the row of each text's first. A short text has one."""
+        """Return a vector for each window of each text, and the row of each text's first window."""
         config = self.encoder.config
         prompt = Prompt.of(self.tokenizer, config, use, config.input_length)
         ids, firsts = tokenize_in_windows(self.tokenizer, config, texts, prompt)
-        return self._vectors(ids, prompt), firsts
-
-    def _vectors(self, ids: Ragged, prompt: Prompt) -> np.ndarray:
-        with without_dropout(self.encoder):
-            return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy()
+        return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy(), firsts
 
 
 def _read_texts(source: Source) -> Iterator[str]:

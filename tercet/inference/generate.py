@@ -12,9 +12,8 @@ from ..configuration.heads import CAUSAL_LM
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..tasks.causal_lm.generation import continue_text, reply
-from ..tokenization.readability import Readability
 from ..utils.logging import logger
-from .inputs import require_at_least, without_dropout
+from .inputs import require_at_least, require_readable
 
 Prompt = str | Sequence[dict[str, str]]  # a text, or the messages of a conversation
 
@@ -35,6 +34,8 @@ def generate(
     temperature: float = 0.8,
     top_k: int = 50,
     seed: int | None = None,
+    device: str | None = None,
+    revision: str | None = None,
 ) -> str | list[str]:
     """Continue a text, also past the model's trained length. A model with a chat template replies to the text instead.
 
@@ -49,9 +50,11 @@ def generate(
         temperature: Lower values take the likely tokens more often. 0 always takes the most likely one.
         top_k: Sample from this many of the most likely tokens. 0 samples from all.
         seed: Seeds the global random generators, which makes the sampling repeatable.
+        device: `cpu`, `cuda` or `mps`. Default: a GPU if there is one.
+        revision: The branch, tag or commit of a model on the Hub.
 
     Returns:
-        The text with its continuation, or the reply. For a list of inputs, a list of those.
+        The text with its continuation, or the reply. For a list of inputs, a list of such results.
 
     Example:
         tercet.generate("plays", "ROMEO:", max_new_tokens=50)
@@ -79,20 +82,13 @@ def generate(
         messages = _newest_turns([*opening, *prompt], own_tokenizer, window)
         return _EMPTY_REASONING.sub("", reply(loaded, own_tokenizer, messages, reply_tokens, **sampling))
 
-    prompts = [inputs] if isinstance(inputs, str) or _is_conversation(inputs) else list(inputs)
+    is_single = isinstance(inputs, str) or _is_conversation(inputs)
+    prompts: list[Any] = [inputs] if is_single else list(inputs)
     for prompt in prompts:
-        _require_readable(prompt, own_tokenizer)
-    with without_dropout(loaded):
-        return complete(inputs) if isinstance(inputs, str) or _is_conversation(inputs) else list(map(complete, prompts))
-
-
-def _require_readable(prompt: Any, tokenizer: PreTrainedTokenizerBase) -> None:
-    """Refuse a text, or the last message of a conversation, that the vocabulary cannot read."""
-    text = prompt[-1]["content"] if _is_conversation(prompt) else prompt
-    if isinstance(text, str):
-        readability = Readability(tokenizer, "gpt")
-        readability.judge([[text]])
-        readability.require_most()
+        text = prompt[-1]["content"] if _is_conversation(prompt) else prompt
+        if isinstance(text, str):
+            require_readable(text, own_tokenizer, "gpt")
+    return complete(inputs) if is_single else list(map(complete, prompts))
 
 
 def _newest_turns(

@@ -1,62 +1,22 @@
-"""Turns what a caller gives to `evaluate`, `predict` or `translate` into sources, and loads the model for them.
-
-Gives a published encoder that is used as it is the tokenizer which a training run would give it.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Turns the inputs and keywords of a public function into sources. This module needs no torch."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from tqdm import tqdm
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.stored_model import OUR_CONFIGS, read_settings
-from ..configuration.heads import BASE, MASKED_LM, PRETRAINING, head_of
 from ..data.corpus.run_sources import reading_settings
 from ..data.formats.registry import has_known_extension
 from ..data.sources.datasets import OneShotRows, open_dataset
 from ..data.sources.resolve import find_sources, sources_from_rows
-from ..data.sources.source import Source
+from ..data.sources.source import ColumnRole, Source
 from ..errors import TercetError
-from ..hub.download import ModelArgument, origin_of
 from ..options.fields import fields_of, make_group, parse_values
 from ..options.groups import TABLE_OPTIONS, DataOptions
 from ..options.validation import check_combinations
-from ..storage.own_files import FILE_LIST
-from ..tokenization.normalization import lacks_capitals, with_normalization
+from ..tokenization.readability import Readability
 from ..utils.logging import progress_bar
-
-if TYPE_CHECKING:
-    from transformers import PreTrainedModel
-
-
-def normalized_if_published(
-    model: ModelArgument, loaded: PreTrainedModel, tokenizer: PreTrainedTokenizerBase
-) -> PreTrainedTokenizerBase:
-    """Return the tokenizer with the normalization that its vocabulary needs, if `model` is a plain pretrained encoder.
-
-    Any other model keeps the tokenizer that it was trained with: one that tercet wrote, a sentence-transformers model,
-    or one with the head of a task. `loaded` is the model that was built from `model`.
-    """
-    if loaded.config.family != "bert" or loaded.config.sentence_pooling:
-        return tokenizer
-    if head_of(type(loaded)) not in (BASE, MASKED_LM, PRETRAINING) or _is_from_tercet(model):
-        return tokenizer
-    return with_normalization(tokenizer, lacks_capitals(tokenizer))
-
-
-def _is_from_tercet(model: ModelArgument) -> bool:
-    origin = origin_of(model)
-    model_type = (
-        read_settings(origin)["model_type"] if isinstance(model, str | os.PathLike) else model.config.model_type
-    )
-    is_converted = bool(origin) and Path(origin, FILE_LIST).is_file()
-    return model_type in OUR_CONFIGS or is_converted
-
 
 _READING_OPTIONS = (*TABLE_OPTIONS, "dataset_name", "dataset_config_name")
 _SECONDS_BEFORE_THE_BAR = 3
@@ -70,16 +30,13 @@ def is_one_text(inputs: Any) -> bool:
     return not (os.path.isfile(inputs) or looks_like_a_file)
 
 
-def input_sources(model_columns: list[Any], inputs: Any, split: str, options: Mapping[str, Any]) -> list[Source]:
-    """Return the sources of new inputs. The strings in a list are always texts, and never paths."""
-    known = fields_of(DataOptions)
-    values = parse_values(options, {name: known[name] for name in _READING_OPTIONS})
+def input_sources(inputs: Any, model_columns: Sequence[ColumnRole], keywords: Mapping[str, Any]) -> list[Source]:
+    """Return the sources of new inputs, read as the caller's `keywords` say. A string in a list is never a path."""
+    values = parse_values({name: keywords[name] for name in _READING_OPTIONS}, fields_of(DataOptions))
     check_combinations(values)
     settings = reading_settings(make_group(DataOptions, values), model_columns)
     is_one_row = isinstance(inputs, Mapping) and all(isinstance(value, str) for value in inputs.values())
-    if is_one_text(inputs) or is_one_row:
-        inputs = [inputs]
-    data = choose_data(inputs, values, split)
+    data = choose_data([inputs] if is_one_text(inputs) or is_one_row else inputs, values, keywords["split"])
     if isinstance(data, list | tuple) and not (data and all(isinstance(item, os.PathLike) for item in data)):
         return sources_from_rows(data, settings)
     return find_sources(data, settings)
@@ -120,12 +77,7 @@ def require_at_least(least: float, **numbers: float | None) -> None:
             raise TercetError(f"--{name} must be at least {least}, not {value}.")
 
 
-@contextmanager
-def without_dropout(model: "PreTrainedModel") -> Iterator[None]:
-    """Put a model into eval mode, and afterwards back into the mode that its owner had it in."""
-    was_training = model.training
-    model.eval()
-    try:
-        yield
-    finally:
-        model.train(was_training)
+def require_readable(text: str, tokenizer: Any, family: str) -> None:
+    readability = Readability(tokenizer, family)
+    readability.judge([[text]])
+    readability.require_most()

@@ -1,31 +1,33 @@
 """Predicts labels, entities, answers or forecasts for new data."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import json
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import chain, compress
-from typing import Any
+from functools import partial
+from itertools import chain, compress, islice, repeat
+from typing import Any, TextIO
 
 from transformers import PreTrainedModel
 
 from ..architectures.loading import load
 from ..architectures.model_command import model_command
-from ..data.corpus.run_sources import RunSources
-from ..data.readers.inputs import InputRow, Inputs, is_typed, read_text_inputs
+from ..data.output.table_output import OutputPath, check_not_an_input, check_output_file, write_table
+from ..data.readers.inputs import InputRow, Inputs, is_typed, table_inputs
+from ..data.sources.resolve import check_rereadable
 from ..data.sources.source import DataCounts, Source
+from ..data.tables.table import open_table
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..options.fields import make_group, parse_values
-from ..tasks.base import Processor
-from ..tasks.question_answering.reader import read_question_inputs
-from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, columns_of_model, task_of_model
+from ..options.fields import parse_values
+from ..tasks.base import Predictor
+from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, columns_of_model
+from ..tasks.trained import predictor_for
 from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.iteration import chunks
 from ..utils.logging import logger
-from .forecast_output import write_forecast
-from .inputs import input_sources, read_once, require_at_least, row_progress, without_dropout
-from .table_output import OutputPath, check_not_an_input, check_output_file, write_table
+from .inputs import input_sources, read_once, require_at_least, row_progress
 
 _INPUTS_AT_ONCE = 512
 
@@ -34,7 +36,24 @@ Result = dict[str, Any]
 
 @model_command
 def predict(
-    model: ModelArgument, inputs: Any = None, *, output: OutputPath | None = None, **options: Any
+    model: ModelArgument,
+    inputs: Any = None,
+    *,
+    output: OutputPath | TextIO | None = None,
+    batch_size: int = 16,
+    long_texts: str | None = None,
+    max_windows: int | None = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    dataset_name: str | None = None,
+    dataset_config_name: str | None = None,
+    split: str = "test",
+    tokenizer: TokenizerArgument = None,
+    device: str | None = None,
+    revision: str | None = None,
 ) -> list[Result] | None:
     """Run a classifier, a tagger, a question-answering model or a forecaster.
 
@@ -43,7 +62,15 @@ def predict(
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
         output: A .csv, .tsv, .xlsx, .xlsm or .jsonl file. It gets the input's rows with the predictions beside them.
-        **options: `tokenizer`, and the options of `tercet predict`, such as `columns` and `batch_size`.
+            Or an open text stream, which gets one line of JSON for each result.
+        batch_size: The number of texts that the model reads at once.
+        long_texts: How a classifier reads a text that is longer than its input, as in `train`.
+        max_windows: How many windows of a long context a question-answering model reads, as in `train`.
+        columns, sheet, header, delimiter, encoding: How to read a file, as in `train`. Default: found in the file.
+        dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to read, and the part of it.
+        tokenizer: A tokenizer or its name. Default: the one beside the model.
+        device: `cpu`, `cuda` or `mps`. Default: a GPU if there is one.
+        revision: The branch, tag or commit of a model on the Hub.
 
     Returns:
         One result for each input, as the command prints it. A forecaster gives one for each step and channel.
@@ -53,118 +80,110 @@ def predict(
     Example:
         tercet.predict("sentiment", ["The room was clean."])[0]["label"]
     """
+    keywords = dict(locals())
+    require_at_least(1, batch_size=batch_size)
+    if isinstance(output, str | os.PathLike):
+        check_output_file(output)
+    loaded, tokenizer = load(model, tokenizer=tokenizer)
+    values = parse_values({name: keywords[name] for name in PREDICTION_OPTIONS}, ALL_OPTIONS)
+    sources = input_sources(inputs, columns_of_model(loaded), keywords)
+    counts = sources[0].counts if sources else DataCounts()  # the sources share one count
+    predictor = predictor_for(loaded, tokenizer, values)
+    run: RowRun | SeriesRun
+    if isinstance(predictor, Predictor):
+        run = RowRun(loaded, predictor, batch_size, Readability.of_model(tokenizer, loaded.config), counts)
+    else:
+        run = SeriesRun(partial(predictor.forecast, loaded))
+
+    results = None
     if output is None:
-        return list(stream_predictions(model, inputs, **options))
-    check_output_file(output)
-    predictor, sources = _prepare(model, inputs, **options)
-    check_not_an_input(output, sources)
-    with without_dropout(predictor.model):
-        predictor.write(sources, output)
-    predictor.counts.report()
-    return None
-
-
-def stream_predictions(model: ModelArgument, inputs: Any, *, progress: bool = True, **options: Any) -> Iterator[Result]:
-    """Yield the results of `predict` as they are computed, in constant memory. A typed line is answered at once."""
-    predictor, sources = _prepare(model, inputs, **options)
-    with without_dropout(predictor.model):
-        if predictor.processor.input_roles:
-            rows = (row for source in sources for row in predictor.read(source).rows)
-            results = predictor.typed_results(rows) if any(map(is_typed, sources)) else predictor.streamed_results(rows)
-            yield from row_progress("Predicting", results, shown=progress)
-        else:
-            for source in sources:
-                yield from predictor.processor.predict(predictor.model, source, predictor.batch_size)
-    predictor.counts.report()
+        results = list(run.results(sources, progress=True))
+    elif isinstance(output, str | os.PathLike):
+        check_not_an_input(output, sources)
+        run.write(sources, output)
+    else:
+        for result in run.results(sources, progress=not output.isatty()):
+            print(json.dumps(result, ensure_ascii=False), file=output)
+    counts.report()
+    return results
 
 
 @dataclass(frozen=True)
-class _Predictor:
+class RowRun:
+    """Gives one result for each row, in constant memory."""
+
     model: PreTrainedModel
-    processor: Processor[Any]
+    predictor: Predictor
     batch_size: int
-    counts: DataCounts  # that of the sources
+    readability: Readability
+    counts: DataCounts
 
-    def read(self, source: Source) -> Inputs:
-        roles = self.processor.input_roles
-        if "context" in roles:
-            return read_question_inputs(source)
+    def results(self, sources: Sequence[Source], progress: bool) -> Iterable[Result]:
+        rows = (row for source in sources for row in self._read(source).rows)
+        results = map(self._answer_typed, rows) if any(map(is_typed, sources)) else self._stream(rows)
+        return row_progress("Predicting", results, shown=progress)
+
+    def write(self, sources: Sequence[Source], output: OutputPath) -> None:
+        def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
+            results = row_progress("Predicting", self._stream(rows), total)
+            return (list(self.predictor.columns(result).values()) for result in results)
+
+        names = [f"predicted_{name}" for name in self.predictor.columns(self.predictor.empty_result)]
+        write_table(output, map(self._read, sources), names, new_cells)
+
+    def _read(self, source: Source) -> Inputs:
         read_once(source)
-        # A classifier that tercet did not train does not say whether it reads pairs.
-        is_unknown = not hasattr(self.model.config, "text_pairs") and "entities" not in self.empty_result
-        return read_text_inputs(source, None if is_unknown else len(roles) == 2)
+        return self.predictor.read_inputs(source)
 
-    @cached_property
-    def empty_result(self) -> Result:
-        """The result for an empty text. It has the fields of any other result, each with an empty value."""
-        (result,), _ = self.processor.predict_texts(self.model, [["a"] * len(self.processor.input_roles)], 1)
-        return {name: type(value)() if isinstance(value, list | dict) else None for name, value in result.items()}
+    def _stream(self, rows: Iterable[InputRow]) -> Iterator[Result]:
+        return self.readability.all_or_none(chain.from_iterable(map(self._answer, chunks(rows, _INPUTS_AT_ONCE))))
 
-    @cached_property
-    def readability(self) -> Readability:
-        return Readability.of_model(self.processor.tokenizer, self.model.config)
-
-    def results(self, rows: Sequence[InputRow]) -> list[Result]:
-        """Return one result for each row. That of a row which is empty or unreadable has empty values."""
+    def _answer(self, rows: Sequence[InputRow]) -> list[Result]:
+        """Return one result for each row. A row that is empty or unreadable gets empty values."""
         verdicts = self.readability.judge([() if row.is_empty else row.texts for row in rows])
         self.counts.skipped[UNREADABLE] = self.readability.unreadable
         is_answered = [is_readable and not row.is_empty for row, is_readable in zip(rows, verdicts, strict=True)]
         found: Iterator[Result] = iter(())
         if texts := [row.texts for row in compress(rows, is_answered)]:
-            results, counts = self.processor.predict_texts(self.model, texts, self.batch_size)
+            results, counts = self.predictor.predict(self.model, texts, self.batch_size)
             self.counts.cut.update(counts.cut)
             found = iter(results)
-        return [next(found) if answered else deepcopy(self.empty_result) for answered in is_answered]
+        return [next(found) if answered else deepcopy(self.predictor.empty_result) for answered in is_answered]
 
-    def typed_results(self, rows: Iterable[InputRow]) -> Iterator[Result]:
-        """Answer each line at once. Someone who types an unreadable line is told so, and can go on."""
-        for row in rows:
-            unreadable = self.readability.unreadable
-            (result,) = self.results([row])
-            if self.readability.unreadable > unreadable:
-                logger.warning("The model's vocabulary cannot read this text.")
-            yield result
+    def _answer_typed(self, row: InputRow) -> Result:
+        """Answer one line at once. Someone who types an unreadable line is told so, and can go on."""
+        unreadable = self.readability.unreadable
+        (result,) = self._answer([row])
+        if self.readability.unreadable > unreadable:
+            logger.warning("The model's vocabulary cannot read this text.")
+        return result
 
-    def streamed_results(self, rows: Iterable[InputRow]) -> Iterator[Result]:
-        return self.readability.all_or_none(chain.from_iterable(map(self.results, chunks(rows, _INPUTS_AT_ONCE))))
+
+@dataclass(frozen=True)
+class SeriesRun:
+    """Reads each source as a whole series, and gives a result for each channel and each step to come."""
+
+    forecast: Callable[[Source], Iterable[Result]]
+
+    def results(self, sources: Sequence[Source], progress: bool) -> Iterable[Result]:
+        return chain.from_iterable(map(self.forecast, sources))
 
     def write(self, sources: Sequence[Source], output: OutputPath) -> None:
-        if not self.processor.input_roles:
-            write_forecast(output, sources, lambda source: self.processor.predict(self.model, source, self.batch_size))
-            return
+        """Write the rows of a series, and below them a row for each step to come, with a column for each channel."""
+        if len(sources) != 1:
+            raise TercetError("A series is one file. Join the files, with a column for each channel.")
+        (source,) = sources
+        check_rereadable(source)
+        steps: dict[str, dict[str, float]] = {}  # by time, then by channel
+        for result in self.forecast(source):
+            steps.setdefault(result["time"], {})[result["channel"]] = result["prediction"]
+        names = [f"predicted_{name}" for name in ("time", *next(iter(steps.values())))]
+        past = table_inputs(open_table(source, every_row=True), lambda row: ())
+        future = Inputs((), repeat(InputRow((), ()), len(steps)))
 
-        def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
-            results = row_progress("Predicting", self.streamed_results(rows), total)
-            return (list(_table_fields(result).values()) for result in results)
+        def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[Sequence[Any]]:
+            for _ in islice(rows, total - len(steps)):
+                yield [None] * len(names)
+            yield from ([time, *values.values()] for time, values in steps.items())
 
-        names = [f"predicted_{name}" for name in _table_fields(self.empty_result)]
-        write_table(output, map(self.read, sources), names, new_cells)
-
-
-def _prepare(
-    model: ModelArgument,
-    inputs: Any,
-    *,
-    tokenizer: TokenizerArgument = None,
-    batch_size: int = 16,
-    split: str = "test",
-    **options: Any,
-) -> tuple[_Predictor, list[Source]]:
-    require_at_least(1, batch_size=batch_size)
-    loaded, tokenizer = load(model, tokenizer=tokenizer)
-    own = parse_values({name: options.pop(name, None) for name in PREDICTION_OPTIONS}, ALL_OPTIONS)
-    sources = input_sources(columns_of_model(loaded), inputs, split, options)
-    if (spec := task_of_model(loaded)) is None:
-        raise TercetError(f"A {type(loaded).__name__} has no labels to predict. Train it on a task first.")
-    check_options_apply(spec, own)
-    task = spec.load().for_model(make_group(spec.options, own), RunSources(), loaded.config)
-    processor = task.bind(tokenizer, loaded.config, loaded.config.input_length)
-    return _Predictor(loaded, processor, batch_size, sources[0].counts if sources else DataCounts()), sources
-
-
-def _table_fields(result: Result) -> Result:
-    """Return the fields of a result that get a column. Of the scores for all labels, only the chosen ones are kept."""
-    if "labels" in result:
-        return {"labels": result["labels"], "scores": [result["scores"][label] for label in result["labels"]]}
-    main_first = sorted(result, key=lambda name: name not in ("label", "answer"))
-    return {name: result[name] for name in main_first if name != "scores"}
+        write_table(output, [past, future], names, new_cells)

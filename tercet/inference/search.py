@@ -26,9 +26,17 @@ def search(
     top_k: int = 5,
     duplicates: bool = False,
     threshold: float | None = None,
-    tokenizer: TokenizerArgument = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    dataset_name: str | None = None,
+    dataset_config_name: str | None = None,
     split: str = "test",
-    **options: Any,
+    tokenizer: TokenizerArgument = None,
+    device: str | None = None,
+    revision: str | None = None,
 ) -> list[dict[str, Any]]:
     """Find the texts of a corpus that are nearest to each query, or the groups of near-duplicates in the corpus.
 
@@ -42,9 +50,11 @@ def search(
         top_k: The number of texts to find for each query.
         duplicates: Whether to find the groups of near-duplicates, in place of answering queries.
         threshold: The lowest cosine that counts. Default: 0.9 for duplicates, and no limit for queries.
+        columns, sheet, header, delimiter, encoding: How to read a file, as in `train`. Default: found in the file.
+        dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to read, and the part of it.
         tokenizer: A tokenizer or its name. Default: the one beside the model.
-        split: The split to read of a dataset that has several.
-        **options: How to read the corpus, such as `columns`.
+        device: `cpu`, `cuda` or `mps`. Default: a GPU if there is one.
+        revision: The branch, tag or commit of a model on the Hub.
 
     Returns:
         For each query in turn its nearest texts, each with its `text`, its cosine as `score`, its `index` in the
@@ -53,13 +63,14 @@ def search(
     Example:
         tercet.search("embedder", "How do I get a new card?", corpus="questions.csv")[0]["text"]
     """
+    keywords = dict(locals())
     queries = [inputs] if isinstance(inputs, str) else list(() if inputs is None else inputs)
     _check_request(queries, duplicates, threshold)
     require_at_least(1, top_k=top_k)
-    if corpus is None and not options.get("dataset_name"):
+    if corpus is None and not dataset_name:
         raise TercetError("--corpus is required: the texts to search in.")
     embedder = Embedder.load(model, tokenizer)
-    texts = embedder.read(corpus, split, options)
+    texts = embedder.read(corpus, keywords)
     indices = [index for index in embedder.readable_rows(texts) if texts[index].strip()]
     if not indices:
         raise TercetError("The corpus holds no text.")
@@ -90,7 +101,7 @@ def _check_request(queries: list[Any], duplicates: bool, threshold: float | None
 
 
 def _whole_text_vectors(embedder: Embedder, texts: Sequence[str], use: Use) -> np.ndarray:
-    """Return a vector of length 1 for each text. That of a long text is the mean of its windows."""
+    """Return a vector of length 1 for each text. A long text gets the mean of its windows' vectors."""
     windows, firsts = embedder.embed_windows(texts, use)
     return _unit(np.add.reduceat(_unit(windows), firsts))
 

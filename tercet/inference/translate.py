@@ -1,98 +1,34 @@
-"""Translates or summarizes texts."""
+"""Translates or summarizes texts, tables and documents. With CTranslate2 as the engine, this module needs no torch."""
 
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import count, tee
+from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
 from ..architectures.model_command import model_command
+from ..data.output.table_output import OutputPath, check_not_an_input, check_output_file, check_writable, write_table
+from ..data.output.writers import WRITERS
 from ..data.readers.inputs import InputRow, is_typed
-from ..data.sources.source import DataCounts, Source
+from ..data.sources.source import STANDARD_INPUT, ColumnRole, Source
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, option, parse_values, without_none
-from ..tasks.registry import COLUMNS_FIELD, columns_of_model
+from ..options.groups import TABLE_OPTIONS
+from ..tasks.registry import Origin, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
-from ..tokenization.readability import UNREADABLE, Readability
-from ..translation.batches import BATCHES_PER_STEP, SORTED_TEXTS
 from ..translation.ctranslate2_engine import open_ctranslate2
-from ..translation.formats.registry import translate_document
-from ..translation.segments import Pieces, Segment
+from ..translation.document_translator import DocumentTranslator, without_added_stop
+from ..translation.formats.registry import FORMATS, PLAIN_TEXT, format_of, translate_document
+from ..translation.segments import Segment
 from ..translation.suspects import SuspectList
 from ..translation.text.text_engine import UNITS, TextEngine
-from ..translation.text.text_translator import TextTranslator
-from ..translation.translator import SegmentTranslator, without_added_stop
-from ..utils.iteration import chunks
 from ..utils.logging import logger
-from .document_output import find_document, is_table, kind_of, mention_documents
-from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress, without_dropout
-from .table_output import OutputPath, check_not_an_input, check_output_file, check_writable, write_table
+from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress
 
 if TYPE_CHECKING:
     from ..hub.download import ModelArgument, TokenizerArgument
-
-
-@model_command
-def translate(
-    model: "ModelArgument", inputs: Any = None, *, output: OutputPath | None = None, **options: Any
-) -> str | list[str] | None:
-    """Translate texts or a document or, with a model that was trained to summarize, summarize them.
-
-    Args:
-        model: A folder, a Hub name or a loaded model.
-        inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
-            file exists, so pass text that you do not control in a list.
-        output: A .csv, .tsv, .xlsx, .xlsm or .jsonl file. It gets the input's rows with the translations beside them.
-            Or a document of the input's kind, such as .md, .srt or .docx, which gets only its text changed.
-            An existing file is kept as NAME.backup.EXT. An existing catalogue gets only its missing translations.
-        **options: `tokenizer`, and the options of `tercet translate`, such as `num_beams`, `engine` and `glossary`,
-            which may also be a dict.
-
-    Returns:
-        A string for a single text. Otherwise a list, with one string for each text, row or line.
-        With `output`, the results are not kept in memory, and None is returned.
-
-    Example:
-        tercet.translate("en-zh", ["Where are my keys?", "Good morning."])
-        tercet.translate("en-zh", "guide.md", output="guide.zh.md", glossary={"key": "密钥"})
-    """
-    if output is None:
-        outputs = list(stream_translations(model, inputs, **options))
-        return outputs[0] if is_one_text(inputs) else outputs
-    check_writable(output)
-    _check_other_files(output, options.get("suspects"), options.get("glossary"))
-    translator, sources = _prepare(model, inputs, **options)
-    check_not_an_input(output, sources)
-    if is_table(output):
-        _write_rows(translator, sources, output)
-    else:
-        document = find_document(sources, output, options)
-        translate_segments = partial(translator.translate_segments, as_lines=kind_of(document) == ".txt")
-        translate_document(document, Path(output), translate_segments, sources[0].encoding)
-        logger.info(f"Wrote {output}.")
-    translator.finish()
-    return None
-
-
-def stream_translations(model: "ModelArgument", inputs: Any, *, progress: bool = True, **options: Any) -> Iterator[str]:
-    """Yield the results of `translate` as they are computed. A line that is typed is answered at once."""
-    _check_other_files(None, options.get("suspects"), options.get("glossary"))
-    translator, sources = _prepare(model, inputs, **options)
-    mention_documents(sources)
-    texts = (text for source in sources for text in read_sources(source))
-    locations = (f"line {number}" for number in count(1))
-    if any(map(is_typed, sources)):
-        for text in texts:
-            yield from translator.translate_texts([text], locations, progress=False)
-            translator.segments.suspects.show()
-    else:
-        yield from translator.translate_texts(texts, locations, progress=progress)
-    translator.finish()
 
 
 @dataclass(frozen=True)
@@ -103,106 +39,102 @@ class _Overrides:
     protect: bool | None = option("Whether placeholders are copied.")
 
 
-@dataclass(frozen=True)
-class _Translator:
-    segments: SegmentTranslator
-    in_use: Callable[[], AbstractContextManager[None]]  # holds the model ready for the time of a translation
-    readability: Readability
-
-    def finish(self) -> None:
-        DataCounts(skipped=Counter({UNREADABLE: self.readability.unreadable})).report()
-        self.segments.finish()
-
-    def translate_texts(
-        self, texts: Iterable[str], locations: Iterator[str], total: int | None = None, progress: bool = True
-    ) -> Iterator[str]:
-        segments = (Segment(next(locations), (text.strip(),)) for text in texts)
-        return ("".join(map(str, pieces)) for pieces in self._translate(segments, total, progress))
-
-    def translate_segments(self, segments: Sequence[Segment], as_lines: bool) -> list[Pieces]:
-        """Translate a document. With `as_lines`, each result is what a line of standard output would be."""
-        translations = list(self._translate(segments, len(segments), progress=True, keep_unreadable=not as_lines))
-        if as_lines or self.segments.texts.facts.summarizes:
-            return translations
-        return list(map(without_added_stop, (segment.pieces for segment in segments), translations))
-
-    def _translate(
-        self, segments: Iterable[Segment], total: int | None, progress: bool, keep_unreadable: bool = False
-    ) -> Iterator[Pieces]:
-        """Yield the translations. A segment that the vocabulary cannot read gets none, or stays as it is."""
-        for_model, for_results = tee(self._judged(segments))
-        with self.in_use(), row_progress("Translating", None, total, progress) as bar:
-            found = self.segments.translate((segment for segment, is_readable in for_model if is_readable), bar)
-            yield from self.readability.all_or_none(
-                next(found) if is_readable else segment.pieces if keep_unreadable else ()
-                for segment, is_readable in for_results
-            )
-
-    def _judged(self, segments: Iterable[Segment]) -> Iterator[tuple[Segment, bool]]:
-        for chunk in chunks(segments, self.segments.texts_per_step):
-            texts = [[" ".join(piece for piece in segment.pieces if isinstance(piece, str))] for segment in chunk]
-            yield from zip(chunk, self.readability.judge(texts), strict=True)
-
-
-def _prepare(
+@model_command
+def translate(
     model: "ModelArgument",
-    inputs: Any,
+    inputs: Any = None,
     *,
-    tokenizer: "TokenizerArgument" = None,
+    output: OutputPath | TextIO | None = None,
+    glossary: GlossaryArgument | None = None,
+    suspects: OutputPath | None = None,
+    unit: Literal["sentence", "paragraph"] | None = None,
+    protect: bool | None = None,
     num_beams: int | None = None,
     max_new_tokens: int | None = None,
     batch_size: int = 64,
-    engine: str = "torch",
-    quantization: str | None = None,
-    glossary: GlossaryArgument | None = None,
-    suspects: OutputPath | None = None,
-    unit: str | None = None,
-    protect: bool | None = None,
+    engine: Literal["torch", "ctranslate2"] = "torch",
+    quantization: Literal["int8"] | None = None,
+    columns: str | Sequence[str] | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    dataset_name: str | None = None,
+    dataset_config_name: str | None = None,
     split: str = "test",
-    **options: Any,
-) -> tuple[_Translator, list[Source]]:
+    tokenizer: "TokenizerArgument" = None,
+    device: str | None = None,
+    revision: str | None = None,
+) -> str | list[str] | None:
+    """Translate texts or a document or, with a model that was trained to summarize, summarize them.
+
+    Args:
+        model: A folder, a Hub name or a loaded model.
+        inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
+            file exists, so pass text that you do not control in a list.
+        output: A .csv, .tsv, .xlsx, .xlsm or .jsonl file. It gets the input's rows with the translations beside them.
+            Or a document of the input's kind, such as .md, .srt or .docx, which gets only its text changed.
+            An existing file is kept as NAME.backup.EXT. An existing catalogue gets only its missing translations.
+            Or an open text stream, which gets one line for each translation.
+        glossary: A file or a dict of terms and the translations that they must get.
+        suspects: A table that gets all suspect translations. Default: the first 50 are logged.
+        unit: How much text the model gets at once. Default: the unit that the model was trained on.
+        protect: Whether to copy placeholders, tags, code and addresses. Default: as the model was trained.
+        num_beams: The width of the beam search. Default: the model's own, usually 4.
+        max_new_tokens: The maximum number of tokens in one output. Default: the model's own limit.
+        batch_size: The number of texts that the model reads at once.
+        engine: The library that runs the model. `ctranslate2` is faster.
+        quantization: `int8` makes CTranslate2 faster again, with nearly the same result.
+        columns, sheet, header, delimiter, encoding: How to read a file, as in `train`. Default: found in the file.
+        dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to read, and the part of it.
+        tokenizer: A tokenizer or its name. Default: the one beside the model.
+        device: `cpu`, `cuda` or `mps`. Default: a GPU if there is one.
+        revision: The branch, tag or commit of a model on the Hub.
+
+    Returns:
+        A string for a single text. Otherwise a list, with one string for each text, row or line.
+        With `output`, the results are not kept in memory, and None is returned.
+
+    Example:
+        tercet.translate("en-zh", ["Where are my keys?", "Good morning."])
+        tercet.translate("en-zh", "guide.md", output="guide.zh.md", glossary={"key": "密钥"})
+    """
+    keywords = dict(locals())
     decoding = without_none({"num_beams": num_beams, "max_new_tokens": max_new_tokens, "batch_size": batch_size})
     require_at_least(1, **decoding)
     overrides = parse_values({"unit": unit, "protect": protect}, fields_of(_Overrides))
-    check_choice("--engine", engine, ("torch", "ctranslate2"))
-    if quantization and engine != "ctranslate2":
-        raise TercetError("--quantization needs --engine ctranslate2.")
-    if quantization:
-        check_choice("--quantization", quantization, ("int8",))
-    run, columns, in_use = _open_engine(engine, model, tokenizer, quantization)
-    terms = None if glossary is None else read_glossary(glossary, columns)
-    sources = input_sources(columns, inputs, split, options)
+    _check_files(output, suspects, glossary)
+    text_engine, model_columns = _open_engine(engine, model, tokenizer, quantization)
+    terms = read_glossary({} if glossary is None else glossary, model_columns)
+    sources = input_sources(inputs, model_columns, keywords)
     for source in sources:
         read_once(source)
     if suspects is not None:
         check_not_an_input(suspects, sources, "--suspects")
-    decoding.setdefault("batch_size", run.default_batch_size)
-    # CTranslate2 decodes many batches side by side.
-    step = SORTED_TEXTS if engine == "ctranslate2" else BATCHES_PER_STEP * decoding["batch_size"]
-    generate = partial(run.generate, scored=True, **decoding)
-    texts = TextTranslator(generate, run.count_tokens, run.facts.overridden(**overrides))
-    segments = SegmentTranslator(texts, step, terms, SuspectList(suspects))
-    return _Translator(segments, in_use, Readability(run.tokenizer, "seq2seq")), sources
+    profile = text_engine.profile.overridden(**overrides)
+    translator = DocumentTranslator(text_engine, profile, terms, SuspectList(suspects), **decoding)
+
+    results = None
+    if output is None:
+        results = list(_translate_lines(translator, sources, progress=True))
+    elif isinstance(output, str | os.PathLike):
+        check_not_an_input(output, sources)
+        if Path(output).suffix.lower() in WRITERS:
+            _write_rows(translator, sources, output)
+        else:
+            _write_document(translator, _only_document(sources, Path(output), keywords), Path(output))
+    else:
+        is_awaited = any(map(is_typed, sources))
+        for text in _translate_lines(translator, sources, progress=not output.isatty()):
+            print(" ".join(text.splitlines()), file=output, flush=is_awaited)
+    translator.finish()
+    return results[0] if results and is_one_text(inputs) else results
 
 
-def _open_engine(
-    name: str, model: "ModelArgument", tokenizer: "TokenizerArgument", quantization: str | None
-) -> tuple[TextEngine, list[Any], Callable[[], AbstractContextManager[None]]]:
-    """Return the engine, the columns that the model was trained on, and what holds the model ready for use."""
-    if name == "ctranslate2":
-        engine = open_ctranslate2(model, tokenizer, quantization)
-        return engine, engine.config.get(COLUMNS_FIELD, []), nullcontext
-    from ..architectures.loading import load, pipeline  # these load torch
-    from ..configuration.heads import SEQ2SEQ_LM
-
-    loaded, tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
-    with without_dropout(loaded):
-        run = pipeline("translation", loaded, tokenizer=tokenizer)
-    return run, columns_of_model(loaded), partial(without_dropout, loaded)
-
-
-def _check_other_files(output: OutputPath | None, suspects: OutputPath | None, glossary: Any) -> None:
-    """Refuse a list of suspects that cannot be written, and two options that name one file."""
+def _check_files(output: Any, suspects: OutputPath | None, glossary: Any) -> None:
+    """Refuse files that cannot be written, and two options that name one file."""
+    if isinstance(output, str | os.PathLike):
+        check_writable(output)
     if suspects is not None:
         check_output_file(suspects, "--suspects")
     paths = [os.path.realpath(path) for path in (output, suspects, glossary) if isinstance(path, str | os.PathLike)]
@@ -210,10 +142,85 @@ def _check_other_files(output: OutputPath | None, suspects: OutputPath | None, g
         raise TercetError("--output, --suspects and --glossary must be different files.")
 
 
-def _write_rows(translator: _Translator, sources: list[Source], output: OutputPath) -> None:
-    def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[str]]:
-        locations = (f"row {number}" for number in count(1))
-        return ([text] for text in translator.translate_texts((row.texts[0] for row in rows), locations, total))
+def _open_engine(
+    name: str, model: "ModelArgument", tokenizer: "TokenizerArgument", quantization: str | None
+) -> tuple[TextEngine, Sequence[ColumnRole]]:
+    """Return the engine, and the columns that the model was trained on."""
+    check_choice("--engine", name, ("torch", "ctranslate2"))
+    check_choice("--quantization", quantization or "int8", ("int8",))
+    if name == "ctranslate2":
+        engine = open_ctranslate2(model, tokenizer, quantization)
+        return engine, Origin.read(engine.config).tercet_columns
+    if quantization:
+        raise TercetError("--quantization needs --engine ctranslate2.")
+    from ..architectures.loading import load, pipeline  # these load torch
+    from ..configuration.heads import SEQ2SEQ_LM
 
-    name = "predicted_summary" if translator.segments.texts.facts.summarizes else "predicted_translation"
+    loaded, tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
+    return pipeline("translation", loaded, tokenizer=tokenizer), columns_of_model(loaded)
+
+
+def _translate_texts(
+    translator: DocumentTranslator, texts: Iterable[str], locations: Iterator[str], total: int | None, progress: bool
+) -> Iterator[str]:
+    """Yield each translation. A text that the vocabulary cannot read gets an empty one."""
+    segments = (Segment(next(locations), [text.strip()], []) for text in texts)
+    with row_progress("Translating", None, total, progress) as bar:
+        yield from ("".join(translation or ()) for translation in translator.translate(segments, bar))
+
+
+def _translate_lines(translator: DocumentTranslator, sources: list[Source], progress: bool) -> Iterator[str]:
+    """Yield the translation of each line or row. A line that is typed is answered at once."""
+    for source in sources[:1]:
+        suffix = Path(source.name).suffix.lower()
+        if FORMATS.get(suffix, PLAIN_TEXT) != PLAIN_TEXT and os.path.isfile(source.name):
+            logger.info(f"{source} is read as rows. To translate it as a document, pass --output NAME{suffix}.")
+    texts = (text for source in sources for text in read_sources(source))
+    locations = (f"line {number}" for number in count(1))
+    if not any(map(is_typed, sources)):
+        yield from _translate_texts(translator, texts, locations, None, progress)
+        return
+    for text in texts:
+        yield from _translate_texts(translator, [text], locations, None, progress=False)
+        translator.suspects.show()
+
+
+def _write_rows(translator: DocumentTranslator, sources: list[Source], output: OutputPath) -> None:
+    def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[str]]:
+        texts, locations = (row.texts[0] for row in rows), (f"row {number}" for number in count(1))
+        return ([text] for text in _translate_texts(translator, texts, locations, total, progress=True))
+
+    name = "predicted_summary" if translator.profile.summarizes else "predicted_translation"
     write_table(output, map(read_source_inputs, sources), [name], new_cells)
+
+
+def _only_document(sources: list[Source], output: Path, keywords: Mapping[str, Any]) -> Source:
+    """Return the one input file, if it is a document of the kind that `output` names."""
+    tables = f"--output must end in {', '.join(WRITERS)}, not {output.name!r}"
+    if len(sources) != 1 or sources[0].objects is not None or sources[0].name == STANDARD_INPUT:
+        raise TercetError(f"{tables}, unless --input is one document.")
+    path = Path(sources[0].name)
+    if (name := format_of(path)) is None:
+        raise TercetError(f"{tables}: {path} is no document. Those end in {', '.join(FORMATS)}.")
+    if format_of(output) != name:
+        suffix = ".txt" if name == PLAIN_TEXT else path.suffix
+        raise TercetError(f"A document keeps its format. Give --output a {suffix} file, not {output.name!r}.")
+    if given := [option for option in TABLE_OPTIONS if option != "encoding" and keywords[option] is not None]:
+        raise TercetError(f"--{given[0]} applies to tables, and so {tables}.")
+    return sources[0]
+
+
+def _write_document(translator: DocumentTranslator, source: Source, output: Path) -> None:
+    def written(segment: Segment, translation: list[str] | None) -> list[str]:
+        if format_of(output) == PLAIN_TEXT:  # each line is what standard output would get
+            return translation or [""]
+        if translation is None or translator.profile.summarizes:
+            return translation or segment.texts
+        return without_added_stop(segment.texts, translation)
+
+    def translate_segments(segments: Sequence[Segment]) -> list[list[str]]:
+        with row_progress("Translating", None, len(segments)) as bar:
+            return list(map(written, segments, list(translator.translate(segments, bar))))
+
+    translate_document(Path(source.name), output, translate_segments, source.encoding)
+    logger.info(f"Wrote {output}.")

@@ -32,28 +32,25 @@ def batches_by_length(
 
 
 class ChunkedPipeline(Pipeline):
-    """Calls `preprocess`, `_forward` and `postprocess` with a list of inputs, not with one input."""
+    """Leaves all work to `_forward`, which takes a list of inputs and the options, and returns their results."""
 
     _load_tokenizer = True
     _load_processor = _load_image_processor = _load_video_processor = _load_feature_extractor = False
     default_batch_size = 32
 
+    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, options, {}
+
     def run_all(self, inputs: Iterable[Any], batch_size: int | None = None, **options: Any) -> Any:
         """Run the pipeline on all inputs. Returns a list for a list or a dataset, and a generator for a generator."""
-        preprocess_options, forward_options, postprocess_options = self._sanitize_parameters(**options)
         batch_size = (self._batch_size or self.default_batch_size) if batch_size is None else batch_size
+        remaining = iter(inputs)
+        chunks = iter(lambda: list(islice(remaining, _CHUNK_SIZE)), [])
+        options = self._forward_params | options
+        results = (result for chunk in chunks for result in self._forward(chunk, batch_size, **options))
+        return list(results) if isinstance(inputs, Sized) else results
 
-        def results() -> Iterator[Any]:
-            remaining = iter(inputs)
-            while chunk := list(islice(remaining, _CHUNK_SIZE)):
-                with torch.no_grad():
-                    features = self.preprocess(chunk, **self._preprocess_params | preprocess_options)
-                    outputs = self._forward(features, batch_size, **self._forward_params | forward_options)
-                yield from self.postprocess(outputs, **self._postprocess_params | postprocess_options)
+    def preprocess(self, inputs: Any) -> Any:
+        return inputs
 
-        return list(results()) if isinstance(inputs, Sized) else results()
-
-    def batches(
-        self, features: Sequence[dict[str, list[int]]], batch_size: int
-    ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
-        return batches_by_length(features, batch_size, self.tokenizer.pad_token_id or 0, self.model.device)
+    postprocess = preprocess  # transformers requires both methods

@@ -1,9 +1,4 @@
-"""Answers a question with a span of its context.
-
-Splits a question's context into overlapping windows, in the same way for training and for prediction.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Answers a question with a span of its context. The context is read in overlapping windows, as in training."""
 
 import math
 import warnings
@@ -17,9 +12,12 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from ..configuration.saved_facts import AnswerFacts
 from ..errors import TercetError
 from ..tokenization.templates import AS_TEXT, Template, overlapping_windows
-from .chunked import ChunkedPipeline
+from .chunked import ChunkedPipeline, batches_by_length
+
+LONGEST_ANSWER = 64  # in tokens; in Chinese, a token is one character
 
 
 @dataclass
@@ -104,9 +102,6 @@ def _terms(ids: list[int]) -> set[object]:
     return {*ids, *pairwise(ids)}
 
 
-LONGEST_ANSWER = 64  # in tokens; in Chinese, a token is one character
-
-
 @dataclass
 class ScoredContext:
     """Collects the logits of all windows of one context, and picks the answers."""
@@ -131,10 +126,8 @@ class ScoredContext:
             for span in window.best_spans(*self.logits[number], max_length, count)
         ]
         if allow_no_answer or not spans:
-            no_answer_score = min(
-                float(starts.softmax(0)[0] * ends.softmax(0)[0]) for starts, ends in self.logits.values()
-            )
-            spans.append((0.0, no_answer_score, 0, 0))
+            scores = (float(starts.softmax(0)[0] * ends.softmax(0)[0]) for starts, ends in self.logits.values())
+            spans.append((0.0, min(scores), 0, 0))
         answers: dict[tuple[int, int], dict[str, Any]] = {}
         for _, score, start, end in sorted(spans, reverse=True):
             text = self.context[start:end].lstrip()  # some tokenizers count the space before a word as part of the word
@@ -147,13 +140,7 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
 
     default_batch_size = 8
 
-    def __call__(
-        self,
-        inputs: Any = None,
-        context: str | list[str] | None = None,
-        question: str | list[str] | None = None,
-        **options: Any,
-    ) -> Any:
+    def __call__(self, inputs: Any = None, context: Any = None, question: Any = None, **options: Any) -> Any:
         if context is not None:
             questions = inputs if question is None else question
             if isinstance(questions, list):
@@ -165,51 +152,40 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
             return self.run_all([inputs], **options)[0]
         return self.run_all(inputs, **options)
 
-    def _sanitize_parameters(
-        self, max_seq_len: int | None = None, max_windows: int | None = None, **options: Any
-    ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        reading = {"max_seq_len": max_seq_len, "max_windows": max_windows}
-        return {name: value for name, value in reading.items() if value is not None}, {}, options
-
-    def preprocess(
-        self, examples: list[Any], max_seq_len: int | None = None, max_windows: int | None = None
-    ) -> list[ScoredContext]:
-        config = self.model.config  # a stock config has no input_length, and RoBERTa's never uses two of its positions
-        length = max_seq_len or getattr(config, "input_length", None) or config.max_position_embeddings - 2
-        contexts = []
-        for example in examples:
-            if not isinstance(example, Mapping) or not all(
-                isinstance(example.get(key), str) for key in ("question", "context")
-            ):
-                raise TercetError("Question answering needs a `question` and a `context`, each a string.")
-            windows = answer_windows(self.tokenizer, example["question"], example["context"], length)
-            if windows[0].question_was_cut:
-                warnings.warn(f"A question was cut to half of the model's {length} tokens.", stacklevel=1)
-            windows = best_windows(windows, getattr(config, "max_windows", 0) if max_windows is None else max_windows)
-            contexts.append(ScoredContext(example["context"], windows))
-        return contexts
-
-    def _forward(self, contexts: list[ScoredContext], batch_size: int) -> list[ScoredContext]:
-        all_windows = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
-        for rows, batch in self.batches(
-            [scored.windows[number].features() for scored, number in all_windows], batch_size
-        ):
-            if getattr(self.model.config, "type_vocab_size", 0) < 2:  # DistilBERT has BERT's tokenizer, but no segments
-                batch.pop("token_type_ids", None)
-            out = self.model(**batch)
-            for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
-                scored, number = all_windows[row]
-                scored.store_logits(number, starts, ends)
-        return contexts
-
-    def postprocess(
+    @torch.no_grad()
+    def _forward(
         self,
-        contexts: list[ScoredContext],
+        examples: list[Any],
+        batch_size: int,
         top_k: int = 1,
         max_answer_len: int = LONGEST_ANSWER,
         handle_impossible_answer: bool | None = None,
+        max_seq_len: int | None = None,
+        max_windows: int | None = None,
     ) -> list[Any]:
-        if handle_impossible_answer is None:
-            handle_impossible_answer = getattr(self.model.config, "unanswerable_questions", False)
-        ranked = [scored.answers(top_k, max_answer_len, handle_impossible_answer) for scored in contexts]
+        config = self.model.config  # a stock config has no input_length, and RoBERTa's never uses two of its positions
+        length = max_seq_len or getattr(config, "input_length", None) or config.max_position_embeddings - 2
+        saved = AnswerFacts.read(config)
+        max_windows = saved.max_windows if max_windows is None else max_windows
+        contexts = [self._read(example, length, max_windows) for example in examples]
+        places = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
+        features = [scored.windows[number].features() for scored, number in places]
+        for rows, batch in batches_by_length(features, batch_size, self.tokenizer.pad_token_id or 0, self.model.device):
+            if getattr(config, "type_vocab_size", 0) < 2:  # DistilBERT has BERT's tokenizer, but no segments
+                batch.pop("token_type_ids", None)
+            out = self.model(**batch)
+            for row, starts, ends in zip(rows, out.start_logits.cpu(), out.end_logits.cpu(), strict=True):
+                scored, number = places[row]
+                scored.store_logits(number, starts, ends)
+        allow_no_answer = saved.unanswerable_questions if handle_impossible_answer is None else handle_impossible_answer
+        ranked = [scored.answers(top_k, max_answer_len, allow_no_answer) for scored in contexts]
         return [answers[0] for answers in ranked] if top_k == 1 else ranked
+
+    def _read(self, example: Any, length: int, max_windows: int | None) -> ScoredContext:
+        question, context = map(example.get, ("question", "context")) if isinstance(example, Mapping) else (None, None)
+        if not isinstance(question, str) or not isinstance(context, str):
+            raise TercetError("Question answering needs a `question` and a `context`, each a string.")
+        windows = answer_windows(self.tokenizer, question, context, length)
+        if windows[0].question_was_cut:
+            warnings.warn(f"A question was cut to half of the model's {length} tokens.", stacklevel=1)
+        return ScoredContext(context, best_windows(windows, max_windows))

@@ -8,9 +8,9 @@ import torch
 
 from ..errors import TercetError
 from ..translation.text.protected_text import text_of
-from ..translation.text.text_engine import TextEngine, TranslatorFacts
+from ..translation.text.text_engine import TextEngine, TranslatorProfile
 from ..translation.text.text_translator import TextTranslator
-from .chunked import ChunkedPipeline
+from .chunked import ChunkedPipeline, batches_by_length
 
 _SCORED_TOKENS = 2048  # whose logits are in memory at once
 
@@ -22,36 +22,28 @@ class TextToTextPipeline(TextEngine, ChunkedPipeline):
     """
 
     result_key: str
-    config_fields: ClassVar[dict[str, Any]] = {}  # that hold whatever the model's config says
+    config_fields: ClassVar[dict[str, Any]] = {}  # these replace what the model's config says
 
     def __call__(self, inputs: str | Iterable[str], **options: Any) -> list[dict[str, str]] | Iterator[dict[str, str]]:
         return self.run_all([inputs] if isinstance(inputs, str) else inputs, **options)
 
-    def _sanitize_parameters(self, **options: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        return {}, options, {}
-
     @cached_property
-    def facts(self) -> TranslatorFacts:
+    def profile(self) -> TranslatorProfile:
         config = self.model.config.to_dict() | {"min_length": self.model.generation_config.min_length}
-        return TranslatorFacts.from_config(config | self.config_fields, self.tokenizer.get_vocab)
+        return TranslatorProfile.from_config(config | self.config_fields, self.tokenizer.get_vocab)
 
-    def preprocess(self, texts: list[str]) -> list[str]:
-        if non_strings := [text for text in texts if not isinstance(text, str)]:
-            raise TercetError(f"This pipeline takes strings, not {type(non_strings[0]).__name__}.")
-        return [text.strip() for text in texts]
-
+    @torch.no_grad()
     def _forward(
         self, texts: list[str], batch_size: int, unit: str | None = None, protect: bool | None = None, **options: Any
-    ) -> list[str]:
+    ) -> list[dict[str, str]]:
+        if non_strings := [text for text in texts if not isinstance(text, str)]:
+            raise TercetError(f"This pipeline takes strings, not {type(non_strings[0]).__name__}.")
         if options.get("num_return_sequences", 1) != 1:
             raise TercetError("This pipeline gives one result for each text. For several, call model.generate().")
         generate = partial(self.generate, batch_size=batch_size, **options)
-        translator = TextTranslator(generate, self.count_tokens, self.facts.overridden(unit, protect))
-        translations = translator.translate([translator.protect([text]) for text in texts])
-        return [text_of(translation.parts) for translation in translations]
-
-    def postprocess(self, texts: list[str]) -> list[dict[str, str]]:
-        return [{self.result_key: text} for text in texts]
+        translator = TextTranslator(generate, self.count_tokens, self.profile.overridden(unit, protect))
+        translations = translator.translate([translator.protect([text.strip()]) for text in texts])
+        return [{self.result_key: text_of(translation.parts)} for translation in translations]
 
     def generate_ids(
         self, sources: list[list[int]], batch_size: int, scored: bool, **options: Any
@@ -60,7 +52,8 @@ class TextToTextPipeline(TextEngine, ChunkedPipeline):
             options.setdefault("max_length", None)
         outputs: dict[int, list[int]] = {}
         scores: dict[int, float] = {}
-        for rows, batch in self.batches([{"input_ids": source} for source in sources], batch_size):
+        features = [{"input_ids": source} for source in sources]
+        for rows, batch in batches_by_length(features, batch_size, self.tokenizer.pad_token_id or 0, self.model.device):
             ids = self.model.generate(**batch, **options)
             outputs.update(zip(rows, ids.tolist(), strict=True))
             if scored:

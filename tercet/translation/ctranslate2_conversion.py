@@ -12,7 +12,6 @@ from ..architectures.loading import load
 from ..configuration.heads import SEQ2SEQ_LM
 from ..export.to_ctranslate2 import vocabulary, write_ctranslate2
 from ..hub.download import ModelArgument, TokenizerArgument
-from ..inference.inputs import without_dropout
 from ..utils.logging import logger
 
 _TOKENIZER_METHODS = ("__call__", "_encode_plus", "decode", "_decode")
@@ -32,8 +31,7 @@ class Conversion:
         """Write CTranslate2's files beside `record`, which gets the configs and the tokens."""
         folder = record.parent
         logger.info(f"Converting the model for CTranslate2, once. It is kept in {folder.parent}")
-        with without_dropout(self.model):
-            write_ctranslate2(self.model, self.tokenizer, folder, quantization)
+        write_ctranslate2(self.model, self.tokenizer, folder, quantization)
         record.write_text(self._record())
         if self._tokenizer_is_bare():
             self.tokenizer.backend_tokenizer.save(str(bare_tokenizer))

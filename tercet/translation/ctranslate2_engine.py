@@ -19,7 +19,7 @@ from ..storage.cache import cached_entry
 from ..utils.devices import requested_device
 from ..utils.logging import logger
 from ..version import __version__
-from .text.text_engine import TextEngine, TranslatorFacts
+from .text.text_engine import TextEngine, TranslatorProfile
 
 _RECORD, _BARE_TOKENIZER = "model.json", "tokenizer.json"  # in the cache, beside CTranslate2's files
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
@@ -89,6 +89,8 @@ class _BareTokenizer:
 
 
 class CTranslate2Engine(TextEngine):
+    batches_at_once = 2048  # it decodes many batches side by side
+
     def __init__(self, folder: Path, tokenizer: Any, on_gpu: bool) -> None:
         record = json.loads((folder / _RECORD).read_bytes())
         self.config: dict[str, Any] = record["config"]
@@ -99,8 +101,10 @@ class CTranslate2Engine(TextEngine):
         self.translator = _open_translator(folder, self.tokens[0], on_gpu)
 
     @cached_property
-    def facts(self) -> TranslatorFacts:
-        return TranslatorFacts.from_config(self.config | {"min_length": self.settings.min_length}, lambda: self.tokens)
+    def profile(self) -> TranslatorProfile:
+        return TranslatorProfile.from_config(
+            self.config | {"min_length": self.settings.min_length}, lambda: self.tokens
+        )
 
     @property
     def eos_token_id(self) -> int | list[int] | None:
@@ -124,7 +128,7 @@ class CTranslate2Engine(TextEngine):
             no_repeat_ngram_size=settings.no_repeat_ngram_size or 0,
             suppress_sequences=[[self.tokens[index] for index in word] for word in settings.bad_words_ids or ()],
             min_decoding_length=min(limit, max(0, (settings.min_length or 0) - 1)),
-            max_decoding_length=min(limit, self.facts.max_length),
+            max_decoding_length=min(limit, self.profile.max_length),
             max_input_length=0,  # by default it cuts a source at 1,024 tokens
             return_end_token=True,
             return_scores=scored,

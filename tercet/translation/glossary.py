@@ -1,10 +1,10 @@
 """Finds a glossary's terms in a source, and checks that a translation has their translations."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 
 from ..tokenization.boundaries import is_spaced
-from .text.protected_text import PartKind, Parts, Protected, split_at, split_texts
+from .text.protected_text import Found, PartKind, Parts, Protected, split_at, split_texts
 
 
 class Glossary:
@@ -23,13 +23,14 @@ class Glossary:
 
     def is_followed(self, source: Parts, translation: Parts) -> bool:
         """Return whether a translation has each term's translation, as often as the source has the term."""
-        wanted = Counter(term.text for text in _texts(source) for _, term in self._find(text))
-        return all(sum(_count(term, text) for text in _texts(translation)) >= count for term, count in wanted.items())
+        wanted = Counter(term.text for text in source if isinstance(text, str) for _, term in self._find(text))
+        texts = [text for text in translation if isinstance(text, str)]
+        return all(sum(_count(term, text) for text in texts) >= count for term, count in wanted.items())
 
-    def _find(self, text: str) -> Iterator[tuple[tuple[int, int], Protected]]:
-        """Yield the terms from left to right. Of those that start at one place, the longest wins."""
+    def _find(self, text: str) -> Found:
+        """Yield the terms from left to right. If several start at one place, the longest wins."""
         end = 0
-        for start, character in enumerate(text):
+        for start, character in enumerate(text if self.translations else ""):
             if start < end or character.lower() not in self._lengths or not _is_edge(text, start):
                 continue
             for length in sorted(self._lengths[character.lower()], reverse=True):
@@ -46,10 +47,6 @@ class Glossary:
         translation = self.translations.get(found.lower())
         is_capitalized = translation and translation.islower() and found[0].isupper()
         return translation[0].upper() + translation[1:] if translation and is_capitalized else translation
-
-
-def _texts(parts: Parts) -> Iterable[str]:
-    return (part for part in parts if isinstance(part, str))
 
 
 def _is_edge(text: str, position: int) -> bool:

@@ -1,15 +1,10 @@
-"""Lists the suspect translations of a run, on screen and in a table.
-
-Says why a translation deserves a second look.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Finds the reasons to doubt a translation, and lists the suspect ones on screen and in a table."""
 
 import math
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -18,10 +13,13 @@ from ..data.sources.source import DataCounts
 from ..storage.files import replacing_output
 from ..tokenization.boundaries import text_size
 from ..utils.logging import logger
+from .segments import Segment
 from .text.protected_text import Parts, has_letters, plain_text_of, text_of
-from .text.text_engine import TranslatorFacts
-from .text.text_translator import Output, Translation
+from .text.text_engine import Output, TranslatorProfile
+from .text.text_translator import Translation
 
+_MAX_SHOWN = 50
+_COLUMNS = ("location", "doubts", "source", "translation")
 _MIN_CONFIDENCE = 0.4  # the geometric mean of the probabilities of an output's tokens
 _MAX_RATIO = 1.8  # by which an output may be longer or shorter than was usual in training
 _MAX_RATIO_IF_UNKNOWN = 2.5  # for a model that has not recorded what was usual
@@ -32,32 +30,32 @@ _CHINESE_DIGITS = str.maketrans("〇零一二两兩三四五六七八九", "0012
 _LOOP = re.compile(r"(.{8,60}?)\1{2,}|(.{1,7}?)\2{3,}")
 
 
-def find_doubts(source: Parts, translation: Translation, facts: TranslatorFacts) -> list[str]:
+def find_doubts(source: Parts, translation: Translation, profile: TranslatorProfile) -> list[str]:
     """Return each reason to doubt a translation, as a phrase."""
     doubts = [f"the model lost {text_of([part])!r}, so its place is a guess" for part in translation.lost]
-    if facts.protects:
+    if profile.protects:
         lost = _lost_numbers(plain_text_of(source), plain_text_of(translation.parts))
         doubts += [f"the number {number} is missing" for number in lost]
     for text, output in translation.steps:
-        doubts += _doubts_of_step(text, output, facts)
+        doubts += _doubts_of_step(text, output, profile)
     scores = [output.score for _, output in translation.steps if output.score is not None]
     if (confidence := math.exp(min(scores, default=0))) < _MIN_CONFIDENCE:
         doubts.append(f"low confidence ({confidence:.2f})")
     return list(dict.fromkeys(doubts))
 
 
-def _doubts_of_step(text: str, output: Output, facts: TranslatorFacts) -> Iterator[str]:
+def _doubts_of_step(text: str, output: Output, profile: TranslatorProfile) -> Iterator[str]:
     if not output.is_finished:
         yield "the output reached the length limit"
-    if (facts.protects or facts.summarizes) and _has_loop(output.text) and not _has_loop(text):
+    if (profile.protects or profile.summarizes) and _has_loop(output.text) and not _has_loop(text):
         yield "the output repeats itself"
-    if facts.protects:
-        expected = (facts.length_ratio or 1) * text_size(text)
+    if profile.protects:
+        expected = (profile.length_ratio or 1) * text_size(text)
         ratio = (text_size(output.text) + _SLACK) / (expected + _SLACK)
-        limit = _MAX_RATIO if facts.length_ratio else _MAX_RATIO_IF_UNKNOWN
+        limit = _MAX_RATIO if profile.length_ratio else _MAX_RATIO_IF_UNKNOWN
         if not 1 / limit <= ratio <= limit or not output.text:
             yield f"the output is far {'longer' if ratio > 1 else 'shorter'} than is usual"
-    if output.source_tokens > facts.input_length:
+    if output.source_tokens > profile.input_length:
         yield "the source is longer than any in training"
 
 
@@ -86,28 +84,25 @@ def _digits(number: str) -> str:
     return "".join(str(unicodedata.decimal(digit)) for digit in number if digit.isdecimal()).lstrip("0")
 
 
-_MAX_SHOWN = 50
-_COLUMNS = ("location", "doubts", "source", "translation")
-
-
 @dataclass
 class SuspectList:
     file: str | os.PathLike[str] | None = None
     checked: int = 0
     suspects: int = 0
     unshown: list[str] = field(default_factory=list)  # the lines wait, or they would break into the progress bar
-    rows: list[Sequence[str]] = field(default_factory=list)  # kept only for the file
+    rows: list[dict[int, str]] = field(default_factory=list)  # kept only for the file
 
-    def add(self, location: str, doubts: Sequence[str], source: str, translation: str) -> None:
+    def add(self, segment: Segment, translation: list[str], doubts: list[str]) -> None:
         """Count a translation, and list it if there are doubts."""
         self.checked += 1
         if not doubts:
             return
         self.suspects += 1
         if self.suspects <= _MAX_SHOWN:
-            self.unshown.append(f"Check {location}: {'; '.join(doubts)}.")
+            self.unshown.append(f"Check {segment.location}: {'; '.join(doubts)}.")
         if self.file is not None:
-            self.rows.append((location, "; ".join(doubts), source, translation))
+            texts = map(segment.with_markup, (segment.texts, translation))
+            self.rows.append(dict(enumerate((segment.location, "; ".join(doubts), *texts))))
 
     def show(self) -> None:
         while self.unshown:
@@ -119,8 +114,7 @@ class SuspectList:
         summary = f"{self.suspects:,} of {self.checked:,} translations are suspect."
         if self.file is not None:
             with replacing_output(self.file) as path:
-                rows = (dict(enumerate(row)) for row in self.rows)
-                WRITERS[Path(self.file).suffix.lower()].write(path, _COLUMNS, rows, DataCounts())
+                WRITERS[Path(self.file).suffix.lower()].write(path, _COLUMNS, self.rows, DataCounts())
             logger.info(f"{summary} They are listed in {self.file}.")
         elif self.suspects > _MAX_SHOWN:
             logger.warning(f"{summary} The first {_MAX_SHOWN} are above. For all, pass --suspects FILE.csv.")

@@ -9,7 +9,7 @@ from helpers import WORDS, run_python, write_lines
 from transformers import AutoTokenizer
 
 import tercet
-from tercet.cli.main import parse
+from tercet.cli.main import COMMANDS, parse
 from tercet.tasks.registry import TASKS, options_of
 
 
@@ -151,3 +151,9 @@ def test_a_tasks_help_has_only_its_options_and_an_example_that_parses(cli):
 
 def test_the_version_is_that_of_the_package(cli):
     assert cli("--version").out == f"tercet {metadata.version('tercet')}\n"
+
+
+def test_the_help_of_each_flag_gives_its_default():
+    for command in COMMANDS.values():
+        for name, settings in command.arguments.items():
+            assert not name.startswith("--") or re.search("Default: |Required", settings["help"]), name

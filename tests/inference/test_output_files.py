@@ -13,8 +13,8 @@ from helpers import SMALL, sentences, write_lines
 from tables import write_csv
 
 import tercet
+from tercet.data.output.table_output import write_table
 from tercet.data.readers.inputs import InputRow, Inputs
-from tercet.inference.table_output import write_table
 
 HEADER = ["Order", "Shop", "Remark", "Animal"]
 ROWS = [

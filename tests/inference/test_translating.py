@@ -114,7 +114,7 @@ def test_an_older_folder_gets_sentences_and_the_text_between_placeholders(transl
     ]
     assert tercet.translate(folder, "cat. dog.", unit="paragraph") != "猫。狗。"
     assert tercet.translate(folder, "12345", protect=False) != "12345"
-    assert tercet.pipeline("translation", ROOT / "tests/format_1/translation").facts.unit == "sentence"
+    assert tercet.pipeline("translation", ROOT / "tests/format_1/translation").profile.unit == "sentence"
 
 
 def test_the_pipeline_follows_the_same_rules(translator):

@@ -1,6 +1,7 @@
 """A text that the vocabulary cannot read gets no result, and a command stops if that is most of its input."""
 
 import csv
+import io
 import json
 
 import numpy as np
@@ -11,7 +12,6 @@ from helpers import WORDS, close, sentences, write_lines
 from stock_models import stock_model
 
 import tercet
-from tercet.inference.predict import stream_predictions
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -100,10 +100,10 @@ def test_the_order_of_the_rows_does_not_decide(classifier, tmp_path, monkeypatch
     with pytest.raises(tercet.TercetError, match="6 of the 10"):
         tercet.predict(classifier, tmp_path / "late.xlsx", output=tmp_path / "refused.xlsx")
     assert not (tmp_path / "refused.xlsx").exists()
-    results = []
+    stream = io.StringIO()
     with pytest.raises(tercet.TercetError, match="6 of the 10"):
-        results.extend(stream_predictions(classifier, late))
-    assert len(results) == len(late)  # a stream that has begun is not left half-written
+        tercet.predict(classifier, late, output=stream)
+    assert stream.getvalue().count("\n") == len(late)  # a stream that has begun is not left half-written
 
 
 def test_someone_who_types_an_unreadable_line_can_go_on(cli, classifier, monkeypatch):

@@ -27,7 +27,7 @@ def test_a_long_text_is_translated_sentence_by_sentence(translate):
 def test_a_long_text_without_punctuation_is_divided_and_not_cut(translate):
     text = " ".join(WORDS * 40)
     (translation,) = TextTranslator(
-        lambda texts: list(map(Output, texts)), translate.count_tokens, translate.facts
+        lambda texts: list(map(Output, texts)), translate.count_tokens, translate.profile
     ).translate([[text]])
     pieces = [piece for piece, _ in translation.steps]
     assert " ".join(pieces) == text

@@ -34,7 +34,7 @@ def fill(tmp_path):
         sent = []
 
         def recording(segments):
-            sent.extend(piece.strip() for segment in segments for piece in segment.pieces if isinstance(piece, str))
+            sent.extend(text.strip() for segment in segments for text in segment.texts if text)
             return translate(segments)
 
         translate_document(source, target, recording)

@@ -73,7 +73,7 @@ def test_a_translation_stays_text_in_a_format_string():
 
 def test_a_line_break_does_not_become_the_first_character():
     entry = 'msgid "one\\ntwo"\nmsgstr ""\n'
-    result = translated(".po", entry, lambda segments: [(segments[0].pieces[1], "一二")])
+    result = translated(".po", entry, lambda segments: [["", "一二"]])
     assert pofile.parsestring(result.encode()).units[0].target == " \n一二"
 
 

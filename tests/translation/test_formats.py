@@ -4,7 +4,7 @@ import pytest
 from document_samples import SAMPLES, changing, copy, segments_of, translated, translated_bytes, upper
 
 from tercet import TercetError
-from tercet.translation.formats import registry
+from tercet.translation.formats import registry, text_files
 
 every_format = pytest.mark.parametrize(("extension", "text"), SAMPLES, ids=[extension for extension, _ in SAMPLES])
 CHINESE = "我们今天下午去学校看望老师，然后一起回家吃晚饭。\n"
@@ -103,6 +103,6 @@ def test_a_bad_file_is_refused_and_the_earlier_output_stays(tmp_path, extension,
 def test_a_missing_file_and_a_file_past_the_limit_are_refused(tmp_path, monkeypatch):
     with pytest.raises(TercetError, match=r"Cannot read .*missing\.md"):
         registry.translate_document(tmp_path / "missing.md", tmp_path / "target.md", upper)
-    monkeypatch.setattr(registry, "MAX_DOCUMENT_BYTES", 3)
+    monkeypatch.setattr(text_files, "MAX_DOCUMENT_BYTES", 3)
     with pytest.raises(TercetError, match="larger than the limit"):
         translated(".md", "four")

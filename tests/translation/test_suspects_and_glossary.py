@@ -8,16 +8,16 @@ from tercet.tasks.translation.glossary_file import read_glossary
 from tercet.translation.glossary import Glossary
 from tercet.translation.suspects import find_doubts
 from tercet.translation.text.protected_text import text_of
-from tercet.translation.text.text_engine import TranslatorFacts
+from tercet.translation.text.text_engine import TranslatorProfile
 from tercet.translation.text.text_translator import Output, TextTranslator
 
-FACTS = TranslatorFacts(copies_stand_ins=True, length_ratio=1.1, input_length=20)
+PROFILE = TranslatorProfile(copies_placeholders=True, length_ratio=1.1, input_length=20)
 
 
 def doubts(source, text, **output):
-    translator = TextTranslator(lambda texts: [Output(text, **output)], lambda one: 1, FACTS)
+    translator = TextTranslator(lambda texts: [Output(text, **output)], lambda one: 1, PROFILE)
     parts = translator.protect([source])
-    return "; ".join(find_doubts(parts, translator.translate([parts])[0], FACTS))
+    return "; ".join(find_doubts(parts, translator.translate([parts])[0], PROFILE))
 
 
 @pytest.mark.parametrize(

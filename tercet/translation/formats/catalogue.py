@@ -1,24 +1,20 @@
-"""Finds the passages in one message of a program's catalogue, in JSON or PO.
+"""Translates a catalogue of messages. An existing output keeps its translations, and gets only the missing ones."""
 
-Defines a catalogue of messages, whose existing translations are kept and whose missing ones are filled.
-
-MERGED: rewrite this docstring as one idea.
-"""
-
+import codecs
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
 from ...data.languages import guess_language, is_other_language
+from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
-from ..languages import RecordedTranslation, are_different
 from ..segments import TranslateSegments
-from .passages import Passage, Span, find_passage, spans_of, split_at
+from .passages import BrokenDocument, RecordedTranslation
+from .text_files import is_utf8, read_document, read_text_file
 
+_CHINESE_SCRIPTS = ({"hans", "cn", "sg"}, {"hant", "tw", "hk", "mo"})
 _ENOUGH_TRANSLATIONS = 10  # to be sure of a catalogue's language
 
 
@@ -31,6 +27,7 @@ class Filled(NamedTuple):
 class Catalogue(ABC):
     """Holds a parsed catalogue. A text that does not follow the format raises `BrokenDocument`."""
 
+    charset: re.Pattern[str] | None = None  # finds the format's declaration of an encoding
     language: str | None = None  # the target language that the file declares
 
     def __init__(self, text: str) -> None:
@@ -40,21 +37,38 @@ class Catalogue(ABC):
     def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
         """Return `earlier` with the messages that it lacks translated. Without `earlier`, translate this catalogue."""
 
+    @classmethod
+    def translate_file(cls, source: Source, target: Path, translate: TranslateSegments) -> bytes:
+        """Return the new content of `target`. An existing `target` keeps its encoding."""
+        file = read_text_file(source, cls.charset)
+        catalogue = cls(file.text)
+        content = read_document(Source(str(target))) if target.is_file() else b""
+        if not content.removeprefix(codecs.BOM_UTF8).strip():
+            return file.encode(catalogue.text_for(target, None, translate))
+        encoding = None if is_utf8(content) else source.encoding
+        earlier = read_text_file(Source(str(target), encoding=encoding), cls.charset, content)
+        try:
+            return earlier.encode(catalogue.text_for(target, cls(earlier.text), translate))
+        except BrokenDocument as error:
+            raise TercetError(
+                f"Cannot add the messages of {source} to {target}: {error} {target} is unchanged. "
+                "Correct it, or choose another --output."
+            ) from error
 
-def fill_catalogue(source: Catalogue, earlier: Catalogue | None, target: Path, translate: TranslateSegments) -> str:
-    """Return the text for `target`, and say what was kept. Refuses to mix two languages in one catalogue."""
-    declared = (earlier or source).language
-    if are_different(source.language, declared):
-        raise TercetError(
-            f"{target} is a catalogue for {declared}, and the input is one for {source.language}. "
-            "Choose another --output."
-        )
-    recorded = RecordedTranslation(translate)
-    result = source.fill(earlier, recorded)
-    if result.kept or declared:
-        _check_language(recorded, result.kept, declared, target)
-    logger.info(f"Kept {len(result.kept):,} existing translations, and filled {result.filled:,} missing ones.")
-    return result.text
+    def text_for(self, target: Path, earlier: Self | None, translate: TranslateSegments) -> str:
+        """Return the text for `target`, and say what was kept. Refuses to mix two languages in one catalogue."""
+        declared = (earlier or self).language
+        if _are_different(self.language, declared):
+            raise TercetError(
+                f"{target} is a catalogue for {declared}, and the input is one for {self.language}. "
+                "Choose another --output."
+            )
+        recorded = RecordedTranslation(translate)
+        result = self.fill(earlier, recorded)
+        if result.kept or declared:
+            _check_language(recorded, result.kept, declared, target)
+        logger.info(f"Kept {len(result.kept):,} existing translations, and filled {result.filled:,} missing ones.")
+        return result.text
 
 
 def mention_changed_sources(names: list[str]) -> None:
@@ -65,7 +79,7 @@ def mention_changed_sources(names: list[str]) -> None:
 
 
 def _check_language(recorded: RecordedTranslation, kept: list[str], declared: str | None, target: Path) -> None:
-    if (written := recorded.language()) is None or (declared and not are_different(written, declared)):
+    if (written := recorded.language()) is None or (declared and not _are_different(written, declared)):
         return
     found = guess_language(kept) if len(kept) >= _ENOUGH_TRANSLATIONS else None
     if found and is_other_language(" ".join(recorded.outputs), found):
@@ -77,71 +91,11 @@ def _check_language(recorded: RecordedTranslation, kept: list[str], declared: st
         logger.warning(f"{target} is a catalogue for {declared}, but the model seems to write {written}.")
 
 
-class FormatString(NamedTuple):
-    """Describes the placeholders of a language whose special characters stand for themselves when they are doubled."""
-
-    placeholder: re.Pattern[str]  # also matches the doubled characters, outside its first group
-    special: str
-
-
-PRINTF = FormatString(
-    re.compile(r"%%|(%(?:\d+\$|\([^()]*\))?[-+ #0'I]*[\d*$]*(?:\.[\d*$]*)?(?:<PRI\w+>|(?:hh|ll|[hlLqjzt])?[a-zA-Z]))"),
-    "%",
-)
-BRACES = FormatString(re.compile(r"\{\{|\}\}|(\{(?:[^{}]|\{[^{}]*\})*\})"), "{}")
-
-_WRAP = re.compile(r"\r?\n(?=[a-z])")  # a line break inside a sentence
-_SEPARATOR = re.compile(r"\r?\n(?![a-z])|\r(?!\n)|[\0-\t\v\f\x0e-\x1f]| \| | {3,}")  # Vue separates plurals by |
-_ICU_CHOICE = re.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
-_ICU_ARGUMENT = re.compile(r"\{[^{}]*\}|#")
-
-
-def find_passages(message: str, location: str, format_string: FormatString | None = None) -> list[Passage]:
-    """Return a passage for each line of the message, and for each case of an ICU plural."""
-    choices = list(_icu_syntax(message))
-    special = format_string.special if format_string else ""
-
-    def read(text: str) -> str:
-        for character in special:
-            text = text.replace(character * 2, character)
-        return text
-
-    def write(has_wraps: bool, texts: list[str]) -> list[str]:
-        if has_wraps:  # gettext refuses a translation that begins or ends with a line break, unless the source does
-            texts = [text or " " for text in texts]
-        return [text.translate({ord(character): character * 2 for character in special}) for text in texts]
-
-    markups = spans_of(_WRAP, message)
-    if format_string:
-        markups += [match.span() for match in format_string.placeholder.finditer(message) if match[1]]
-    passages = []
-    for span, inside in split_at(choices + spans_of(_SEPARATOR, message), (0, len(message)), markups):
-        arguments = spans_of(_ICU_ARGUMENT, message, span) if choices else []
-        has_wraps = "\n" in message[slice(*span)].strip()
-        passages += find_passage(message, span, location, inside + arguments, read, partial(write, has_wraps))
-    return passages
-
-
-def _icu_syntax(message: str) -> Iterator[Span]:
-    """Yield what surrounds the cases in `{count, plural, one {# file} other {# files}}`."""
-    if not _ICU_CHOICE.search(message):
-        return
-    open_braces: list[str] = []
-    start = 0
-    for brace in re.finditer("[{}]", message):
-        inside = open_braces[-1] if open_braces else ""
-        if brace[0] == "{":
-            if inside == "choice":
-                open_braces.append("case")
-                yield start, brace.end()
-            elif _ICU_CHOICE.match(message, brace.start()):
-                open_braces.append("choice")
-                start = brace.start()
-            else:
-                open_braces.append("argument")
-        elif inside:
-            open_braces.pop()
-            if inside == "case":
-                start = brace.start()
-            elif inside == "choice":
-                yield start, brace.end()
+def _are_different(tag: str | None, other_tag: str | None) -> bool:
+    """Return whether two tags name different languages or Chinese scripts. `de` and `de_AT` count as the same."""
+    if not tag or not other_tag:
+        return False
+    first, second = (re.split("[-_@.]", one.lower()) for one in (tag, other_tag))
+    if first[0] != "zh" or second[0] != "zh":
+        return first[0] != second[0]
+    return all(script & {*first[1:2], *second[1:2]} for script in _CHINESE_SCRIPTS)

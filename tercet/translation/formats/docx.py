@@ -6,14 +6,17 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
+from pathlib import Path
 from typing import Any
 from xml.sax.saxutils import escape, unescape
 from zipfile import BadZipFile, ZipFile
 
 from lxml import etree
 
+from ...data.sources.source import Source
 from ..segments import TranslateSegments
 from .passages import BrokenDocument, Passage, escaping, find_passage, rewrite, spans_of
+from .text_files import read_document
 
 MAX_UNPACKED_BYTES = 2**30
 
@@ -62,7 +65,8 @@ class _AltText:
         self.picture.set("descr", translation)
 
 
-def translate_bytes(content: bytes, translate: TranslateSegments) -> bytes:
+def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
+    content = read_document(source)
     try:
         archive = ZipFile(io.BytesIO(content))
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -77,8 +81,8 @@ def translate_bytes(content: bytes, translate: TranslateSegments) -> bytes:
     texts = [(name, text) for name, part in parts.items() for text in _find_texts(name, part)]
     sources = [text.source() for _, text in texts]
     changed = set()
-    for (name, text), (source, _), translation in zip(texts, sources, rewrite(sources, translate), strict=True):
-        if translation != source:
+    for (name, text), (original, _), translation in zip(texts, sources, rewrite(sources, translate), strict=True):
+        if translation != original:
             text.write(translation)
             changed.add(name)
     if not changed:

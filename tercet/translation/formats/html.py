@@ -8,25 +8,25 @@ from html.parser import HTMLParser
 from itertools import pairwise
 from pathlib import Path
 
-from ..languages import RecordedTranslation
+from ...data.sources.source import Source
 from ..segments import TranslateSegments
 from .passages import (
     TEMPLATE_TAG,
     BrokenDocument,
     LineNumbers,
     Passage,
+    RecordedTranslation,
     Span,
     escaping,
     find_passage,
     replace_spans,
-    rewrite,
+    rewrite_one,
     spans_of,
     unwrap,
 )
-from .text_files import TextFile
+from .text_files import TextFile, read_text_file
 
-CHARSET = re.compile(r"""<meta\s[^<>]*?charset\s*=\s*["']?(?P<name>[\w-]+)""", re.IGNORECASE)
-
+_CHARSET = re.compile(r"""<meta\s[^<>]*?charset\s*=\s*["']?(?P<name>[\w-]+)""", re.IGNORECASE)
 _ROOT_TAG = re.compile(r"<html\s[^<>]*>", re.IGNORECASE)
 _LANGUAGE = re.compile(r"""(\s(?:xml:)?lang\s*=\s*["']?)[a-z][\w-]*""", re.IGNORECASE)
 _PAGE_OPENINGS = [re.compile(rf"<{name}(?:\s[^<>]*)?>", re.IGNORECASE) for name in ("head", "html", "!doctype")]
@@ -129,25 +129,25 @@ class _Tokenizer(HTMLParser):
     def handle_pi(self, data: str) -> None:
         self._add("empty", "?")
 
-    def unknown_decl(self, data: str) -> None:
-        self._add("other")
+    unknown_decl = handle_comment
 
 
-def translate_text(text: str, translate: TranslateSegments) -> str:
+def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
+    file = read_text_file(source, _CHARSET)
     recorded = RecordedTranslation(translate)
-    translated = rewrite([(text, list(find_passages(text, LineNumbers(text).location)))], recorded)[0]
-    root = _ROOT_TAG.search(translated)
+    text = rewrite_one(file.text, find_passages(file.text, LineNumbers(file.text).location), recorded)
+    root = _ROOT_TAG.search(text)
     if root and _LANGUAGE.search(root[0]) and (language := recorded.language()):
-        return replace_spans(translated, [(root.span(), _LANGUAGE.sub(rf"\g<1>{language}", root[0]))])
-    return translated
+        text = replace_spans(text, [(root.span(), _LANGUAGE.sub(rf"\g<1>{language}", root[0]))])
+    return file.encode(_with_charset(text, file))
 
 
-def for_output(text: str, source: TextFile, target: Path) -> str:
+def _with_charset(text: str, source: TextFile) -> str:
     """Declare UTF-8 in a page that only its translation makes UTF-8. A browser would show other characters."""
     was_ascii = source.encoding == "utf-8" and source.text.isascii() and not source.byte_order_mark
     becomes_utf8 = (was_ascii and not text.isascii()) or not source.can_hold(text)
     opening = next(filter(None, (pattern.search(text) for pattern in _PAGE_OPENINGS)), None)
-    if becomes_utf8 and opening and not CHARSET.search(text):
+    if becomes_utf8 and opening and not _CHARSET.search(text):
         return f'{text[: opening.end()]}<meta charset="utf-8"/>{text[opening.end() :]}'
     return text
 
@@ -159,7 +159,7 @@ def holds_no_prose(start_tag: str) -> bool:
 
 
 def find_passages(text: str, locate: Callable[[int], str]) -> Iterator[Passage]:
-    # A template's tag may hold < and >. The parser gets a blank in its place.
+    # A template's tag may hold < and >. The parser gets underscores in its place.
     without_templates = _TEMPLATE_TAG.sub(lambda tag: "_" * len(tag[0]), text)
     open_elements = [_Element()]
     start = 0

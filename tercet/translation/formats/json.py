@@ -9,10 +9,9 @@ from typing import NamedTuple, Self
 
 from ...utils.logging import logger
 from ..segments import TranslateSegments
-from . import catalogue as messages
+from . import messages
 from .catalogue import Catalogue, Filled
 from .passages import LINE_END, BrokenDocument, Span, line_end_of, replace_spans, rewrite
-from .text_files import TextFile
 
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]|[^\s,\[\]{}"]+')
 _ESCAPED_LETTER = re.compile(r"\\u(?!00[0-7])")
@@ -99,18 +98,16 @@ class JsonCatalogue(Catalogue):
         text = replace_spans(output.text, ((place, "".join(texts)) for place, texts in parts.items()))
         return Filled(text, kept, len(values))
 
+    def text_for(self, target: Path, earlier: Self | None, translate: TranslateSegments) -> str:
+        """Give an ARB file the locale in its name, as Flutter requires, if it still has the locale of the source."""
+        text = super().text_for(target, earlier, translate)
+        own, copied, named = _LOCALE.search(text), _LOCALE.search(self.text), _LOCALE_IN_NAME.search(target.stem)
+        if own and copied and named and own["name"] == copied["name"]:
+            return replace_spans(text, [(own.span("name"), named[1])])
+        return text
 
-CATALOGUE = JsonCatalogue
 
-
-def for_output(text: str, source: TextFile, target: Path) -> str:
-    """Give an ARB file the locale in its name, as Flutter requires, if it still has the locale of the `source`."""
-    own = _LOCALE.search(text)
-    copied = _LOCALE.search(source.text)
-    named = _LOCALE_IN_NAME.search(target.stem)
-    if own and copied and named and own["name"] == copied["name"]:
-        return replace_spans(text, [(own.span("name"), named[1])])
-    return text
+translate_file = JsonCatalogue.translate_file
 
 
 def _parse(text: str) -> _Value:

@@ -184,7 +184,7 @@ def _write(
             texts[index + 1] = " " + texts[index + 1]
 
     source = content[passage.spans[0][0] : passage.spans[-1][1]]
-    written = texts[0] + "".join(markup + text for markup, text in zip(passage.markups, texts[1:], strict=True))
+    written = passage.with_markup(texts)
     before, after = ([token.type for token in _tokens(text, references)] for text in (source, written))
     return texts if before == after else None
 

@@ -6,13 +6,14 @@ A format says where its text is. Only those places are written again, so everyth
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 
+from ...data.languages import guess_language
 from ...errors import TercetError
 from ...tokenization.boundaries import space_between
 from ...utils.logging import logger
-from ..segments import Markup, Pieces, Segment, TranslateSegments
+from ..segments import Segment, TranslateSegments
 
 Span = tuple[int, int]  # start and end, in characters
 Write = Callable[[list[str]], list[str] | None]  # escapes a passage's translated texts; None keeps the source
@@ -28,12 +29,9 @@ class BrokenDocument(TercetError):
 
 
 @dataclass(frozen=True)
-class Passage:
-    """Holds one segment as texts with markup between them, and the place of each text in its source."""
+class Passage(Segment):
+    """Holds a segment with the place of each of its texts in the source."""
 
-    location: str
-    texts: list[str]  # one more than `markups`; the first and the last may be empty
-    markups: list[str]
     spans: list[Span]
     write: Write
 
@@ -50,6 +48,28 @@ class LineNumbers:
 
     def location(self, position: int) -> str:
         return f"line {bisect_right(self.starts, position)}"
+
+
+@dataclass
+class RecordedTranslation:
+    """Translates segments and keeps the changed texts, which show the language of a model that does not name it."""
+
+    translate: TranslateSegments
+    sources: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+
+    def __call__(self, segments: Sequence[Segment]) -> list[list[str]]:
+        translations = self.translate(segments)
+        for segment, texts in zip(segments, translations, strict=True):
+            if texts != segment.texts:
+                self.sources.append(" ".join(segment.texts))
+                self.outputs.append(" ".join(texts))
+        return translations
+
+    def language(self) -> str | None:
+        """Return the language of the outputs. Returns None if it is unclear, or is the language of the sources."""
+        language = guess_language(self.outputs)
+        return None if language == guess_language(self.sources) else language
 
 
 def line_end_of(text: str) -> str:
@@ -126,28 +146,18 @@ def replace_spans(source: str, replacements: Iterable[tuple[Span, str]]) -> str:
 
 def rewrite(sources: Sequence[tuple[str, Sequence[Passage]]], translate: TranslateSegments) -> list[str]:
     """Return each source with its passages translated, in one call of `translate`."""
-    segments = [_segment(passage) for _, passages in sources for passage in passages]
-    translations = iter(translate(segments))
+    translations = iter(translate([passage for _, passages in sources for passage in passages]))
     return [
         replace_spans(source, chain(*(_replacements(passage, next(translations)) for passage in passages)))
         for source, passages in sources
     ]
 
 
-def _segment(passage: Passage) -> Segment:
-    pieces: list[str | Markup] = [passage.texts[0]]
-    for markup, text in zip(passage.markups, passage.texts[1:], strict=True):
-        pieces += [Markup(markup), text]
-    return Segment(passage.location, tuple(piece for piece in pieces if piece))
+def rewrite_one(source: str, passages: Iterable[Passage], translate: TranslateSegments) -> str:
+    return rewrite([(source, list(passages))], translate)[0]
 
 
-def _replacements(passage: Passage, translation: Pieces) -> list[tuple[Span, str]]:
-    texts = [""]
-    for piece in translation:
-        if isinstance(piece, Markup):
-            texts.append("")
-        else:
-            texts[-1] += piece
+def _replacements(passage: Passage, texts: list[str]) -> list[tuple[Span, str]]:
     if [text.split() for text in texts] == [text.split() for text in passage.texts]:
         return []  # the source keeps its own escapes and line breaks
     # A line break or a control character can break the format, unless the source shows that it is allowed.

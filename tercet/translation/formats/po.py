@@ -8,12 +8,11 @@ from typing import Self
 from translate.storage.pypo import pofile, quoteforpo
 
 from ..segments import TranslateSegments
-from . import catalogue as messages
+from . import messages
 from .catalogue import Catalogue, Filled, mention_changed_sources
 from .passages import LINE_END, BrokenDocument, LineNumbers, Span, line_end_of, replace_spans, rewrite
 
-CHARSET = re.compile(r'"Content-Type:[^"]*?charset=(?P<name>[\w-]+)', re.IGNORECASE)
-
+_CHARSET = re.compile(r'"Content-Type:[^"]*?charset=(?P<name>[\w-]+)', re.IGNORECASE)
 _LINE_START = r"(?<![^\r\n])[ \t]*"
 _STRINGS = r'"(?:[^"\\\r\n]|\\.)*+"(?:\s*"(?:[^"\\\r\n]|\\.)*+")*'
 _MSGSTR = re.compile(rf"{_LINE_START}(?P<keyword>msgstr(?P<form>\[\d+\])?)\s*(?P<strings>{_STRINGS})")
@@ -53,6 +52,8 @@ class _Entry:
 
 
 class PoCatalogue(Catalogue):
+    charset = _CHARSET
+
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.line_end = line_end_of(text)
@@ -64,10 +65,8 @@ class PoCatalogue(Catalogue):
         self.plural_forms = int(forms[1]) if forms else None
 
     def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
-        catalogue = PoCatalogue(earlier._with_entries_of(self)) if earlier else self
-        return catalogue._fill_empty(translate)
-
-    def _fill_empty(self, translate: TranslateSegments) -> Filled:
+        if earlier:
+            return PoCatalogue(earlier._with_entries_of(self)).fill(None, translate)
         lines = LineNumbers(self.text)
         missing = [
             (entry, source)
@@ -93,7 +92,7 @@ class PoCatalogue(Catalogue):
             for form, span in enumerate(entry.spans):
                 if not entry.targets[form]:
                     changes.append((span, self.line_end.join(quoteforpo(own[entry.source_of(form)])) or '""'))
-        declared = CHARSET.search(self.text)
+        declared = _CHARSET.search(self.text)
         if filled and declared and declared["name"] == "CHARSET":  # a template leaves the name open
             changes.append((declared.span("name"), "UTF-8"))
         kept = [entry.targets[0] for entry in self.entries if all(entry.targets)]
@@ -150,12 +149,12 @@ class PoCatalogue(Catalogue):
         return _OBSOLETE.sub(restored, self.text) if missing and "#~" in self.text else self.text
 
 
-CATALOGUE = PoCatalogue
+translate_file = PoCatalogue.translate_file
 
 
 def _parse(text: str) -> tuple[list[_Entry], dict[str, str]]:
     """Return the entries as translate-toolkit reads them, with their places in the text, and the header."""
-    as_utf8 = CHARSET.sub('"Content-Type: text/plain; charset=UTF-8', LINE_END.sub("\n", text), count=1)
+    as_utf8 = _CHARSET.sub('"Content-Type: text/plain; charset=UTF-8', LINE_END.sub("\n", text), count=1)
     try:
         parsed = pofile.parsestring(as_utf8.encode())
     except ValueError as error:

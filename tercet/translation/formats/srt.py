@@ -7,8 +7,10 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 from unicodedata import east_asian_width
 
+from ...data.sources.source import Source
 from ...tokenization.boundaries import halve, space_between
 from ..segments import TranslateSegments
 from .passages import (
@@ -18,11 +20,12 @@ from .passages import (
     Passage,
     Span,
     find_passage,
-    rewrite,
+    rewrite_one,
     spans_between,
     spans_of,
     unwrap,
 )
+from .text_files import read_text_file
 
 _LINE_COLUMNS = 42  # the usual limit for a line of a subtitle; a Chinese character takes two columns
 _LINE_START = r"(?<![^\r\n])(?!(?<=\r)\n)"
@@ -37,25 +40,16 @@ _SPEAKER = rf"(?:{_TAG})*[ \t]*(?:[-–—](?!\d)|>>|&gt;&gt;)|<v[ .][^<>]*>"
 _SEPARATOR = re.compile(rf"{_LINE_START}(?:{_SPEAKER}|[ \t]*[\r\n]|\{{\\[^{{}}]*\}})")
 
 
-def translate_text(text: str, translate: TranslateSegments) -> str:
-    headers = spans_of(_NUMBER_AND_TIMING, text)
-    if text.strip() and not headers:
+def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
+    file = read_text_file(source)
+    headers = spans_of(_NUMBER_AND_TIMING, file.text)
+    if file.text.strip() and not headers:
         raise BrokenDocument("these are not subtitles: no line has times such as 00:00:01,000 --> 00:00:02,000.")
-    cues = [(start, end) for (_, start), (end, _) in pairwise([*headers, (len(text), 0)])]
-    return translate_cues(text, cues, str, _disarm, translate)
+    cues = [(start, end) for (_, start), (end, _) in pairwise([*headers, (len(file.text), 0)])]
+    return file.encode(rewrite_one(file.text, find_cue_passages(file.text, cues, str, _disarm), translate))
 
 
-def translate_cues(
-    text: str,
-    cues: list[Span],
-    unescape: Callable[[str], str],
-    escape: Callable[[str], str],
-    translate: TranslateSegments,
-) -> str:
-    return rewrite([(text, list(_find_passages(text, cues, unescape, escape)))], translate)[0]
-
-
-def _find_passages(
+def find_cue_passages(
     text: str, cues: list[Span], unescape: Callable[[str], str], escape: Callable[[str], str]
 ) -> Iterator[Passage]:
     def read(source: str) -> str:

@@ -1,15 +1,16 @@
-"""Decodes a text document, and encodes its translation in the same way."""
+"""Reads a document, decodes a text document, and encodes its translation in the same way."""
 
 import codecs
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
 from ...data.sources.lines import detect_encoding
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
+
+MAX_DOCUMENT_BYTES = 200 * 2**20
 
 _BYTE_ORDER_MARK = "\ufeff"
 _UNICODE_ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-32's mark begins as UTF-16's
@@ -39,19 +40,32 @@ class TextFile:
         return translated.encode()
 
 
-def read_text_file(path: Path, content: bytes, encoding: str | None, charset: re.Pattern[str] | None) -> TextFile:
-    """Decode by the byte order mark, else by `encoding`, else by the file's declaration, else by detection."""
-    source = Source(str(path))
+def read_document(source: Source) -> bytes:
+    try:
+        with open(source.name, "rb") as file:
+            content = file.read(MAX_DOCUMENT_BYTES + 1)
+    except OSError as error:
+        raise TercetError(f"Cannot read {source}: {error.strerror}.") from error
+    if len(content) > MAX_DOCUMENT_BYTES:
+        raise TercetError(f"{source} is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MB. Split it.")
+    return content
+
+
+def read_text_file(source: Source, charset: re.Pattern[str] | None = None, content: bytes | None = None) -> TextFile:
+    """Decode by the byte order mark, else by --encoding, else by the file's declaration, else by detection."""
+    content = read_document(source) if content is None else content
     marked = next((name for name in _UNICODE_ENCODINGS if content.startswith(_BYTE_ORDER_MARK.encode(name))), None)
-    encoding = marked or encoding or _declared_encoding(content, charset) or _detected_encoding(source, content)
+    encoding = marked or source.encoding or _declared_encoding(content, charset) or _detected_encoding(source, content)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:
         line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
-        raise TercetError(f"{path}, line {line}: this is not {encoding}. Name the encoding with --encoding.") from error
+        raise TercetError(
+            f"{source}, line {line}: this is not {encoding}. Name the right one with --encoding."
+        ) from error
     if "\0" in text:
         raise TercetError(
-            f"{path}: a NUL byte is not text. For UTF-16 without a byte order mark, pass --encoding utf-16-le."
+            f"{source}: a NUL byte is not text. For UTF-16 without a byte order mark, pass --encoding utf-16-le."
         )
     return TextFile(text.removeprefix(_BYTE_ORDER_MARK), encoding, _BYTE_ORDER_MARK if marked else "", charset)
 

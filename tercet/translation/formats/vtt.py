@@ -3,17 +3,22 @@
 import re
 from functools import partial
 from html import escape, unescape
+from pathlib import Path
 
+from ...data.sources.source import Source
 from ..segments import TranslateSegments
-from .passages import BrokenDocument
-from .srt import TIMING, translate_cues
+from .passages import BrokenDocument, rewrite_one
+from .srt import TIMING, find_cue_passages
+from .text_files import read_text_file
 
 # A cue's text is the lines after its times, up to an empty line or the next times.
 _CUE = re.compile(rf"{TIMING}(?P<text>(?:(?:\r\n?|\n)(?!{TIMING})[^\r\n]+)*)")
 
 
-def translate_text(text: str, translate: TranslateSegments) -> str:
-    cues = [cue.span("text") for cue in _CUE.finditer(text)]
-    if text.strip() and not cues and not text.startswith("WEBVTT"):
+def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
+    file = read_text_file(source)
+    cues = [cue.span("text") for cue in _CUE.finditer(file.text)]
+    if file.text.strip() and not cues and not file.text.startswith("WEBVTT"):
         raise BrokenDocument("this is not WebVTT: it has no header and no cue.")
-    return translate_cues(text, cues, unescape, partial(escape, quote=False), translate)
+    passages = find_cue_passages(file.text, cues, unescape, partial(escape, quote=False))
+    return file.encode(rewrite_one(file.text, passages, translate))

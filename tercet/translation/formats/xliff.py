@@ -7,13 +7,13 @@ from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 from ...utils.logging import logger
-from ..languages import RecordedTranslation
 from ..segments import TranslateSegments
 from .catalogue import Catalogue, Filled
 from .passages import (
     BrokenDocument,
     LineNumbers,
     Passage,
+    RecordedTranslation,
     Span,
     escaping,
     find_passage,
@@ -25,8 +25,6 @@ from .passages import (
 )
 from .xliff_units import Element, Merge, Unit, content_of, find_units, needs_translation, parse_xml, space_before
 
-CHARSET = re.compile(r"""\A<\?xml\s[^<>]*?encoding\s*=\s*["'](?P<name>[\w-]+)""")
-
 _TEXT_INSIDE = ("g", "mrk", "pc")  # every other inline element stands for code
 _LINE_BREAK = re.compile(r"[\r\n]|&#(?:10|13|x0*[aAdD]);")
 _ATTRIBUTE = re.compile(r"""(?P<before>\s+(?P<name>[^\s=]+)\s*=\s*)(?P<quote>["']).*?(?P=quote)""", re.DOTALL)
@@ -35,6 +33,8 @@ _UNREVIEWED_SEGMENT = {"state": "initial", "subState": "tercet:needs-review-tran
 
 
 class XliffCatalogue(Catalogue):
+    charset = re.compile(r"""\A<\?xml\s[^<>]*?encoding\s*=\s*["'](?P<name>[\w-]+)""")
+
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self.root = parse_xml(text)
@@ -88,7 +88,7 @@ class XliffCatalogue(Catalogue):
         return Filled(replace_spans(text, changes), kept, filled)
 
 
-CATALOGUE = XliffCatalogue
+translate_file = XliffCatalogue.translate_file
 
 
 def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[Passage]:

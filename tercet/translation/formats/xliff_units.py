@@ -1,8 +1,6 @@
 """Finds the units of an XLIFF file, and copies those that a second file lacks into that file.
 
-Parses XML into elements that know their place in the source, which lxml's do not.
-
-MERGED: rewrite this docstring as one idea.
+The XML is parsed with expat, because each element must know its place in the text, and lxml does not keep that.
 """
 
 import re
@@ -16,6 +14,11 @@ from .passages import LINE_END, BrokenDocument, Span, line_end_of, replace_spans
 
 _TAG = re.compile(r"""<(?:"[^"]*"|'[^']*'|[^"'>])*+>""")
 _MAX_DEPTH = 200
+_UNITS = ("trans-unit", "unit")
+_CONTAINERS = ("file", "body", "group")
+_TEXT_PARTS = ("source", "seg-source", "target", "segment", "ignorable")  # a unit's children, without its notes
+_UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
+_CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|<\?.*?\?>", re.DOTALL)
 
 
 @dataclass
@@ -85,13 +88,6 @@ def parse_xml(text: str) -> Element:
     except expat.ExpatError as error:
         raise BrokenDocument(f"line {error.lineno}: this is not XML: {expat.ErrorString(error.code)}.") from error
     return open_elements[0].children[0]
-
-
-_UNITS = ("trans-unit", "unit")
-_CONTAINERS = ("file", "body", "group")
-_TEXT_PARTS = ("source", "seg-source", "target", "segment", "ignorable")  # a unit's children, without its notes
-_UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
-_CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|<\?.*?\?>", re.DOTALL)
 
 
 @dataclass(frozen=True)

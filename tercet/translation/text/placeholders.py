@@ -1,12 +1,8 @@
 """Gives a model a sentence without its protected parts, and puts those back into the translation.
 
-A model that has learnt to copy stand-ins reads the whole sentence, with a stand-in for each part. The stand-ins are
-control characters, which a tokenizer with byte fallback has as single tokens. Any other model reads the text between
-the parts.
-
-Moves the tags of one translation into another translation of the same sentence.
-
-MERGED: rewrite this docstring as one idea.
+A model that has learnt to copy placeholder tokens reads the whole sentence, with one such token for each part. The
+tokens are control characters, which a tokenizer with byte fallback does not split. Any other model reads the text
+between the parts.
 """
 
 import re
@@ -19,35 +15,8 @@ from typing import NamedTuple
 from ...tokenization.boundaries import HAN, is_spaced, space_between
 from .protected_text import MASK, MASKS, PartKind, Slot, has_letters
 
-_TOKEN = re.compile(rf"\s*(?:[^\W{HAN}\u3040-\u30ff]+|\S)")  # a word or a sign, with the space before it
-
-
-def transfer_tags(tagged: str, plain: str, openings: str, closings: str) -> str:
-    """Return `plain` with each tag of `tagged` at the matching word. Each tag is one of the given characters."""
-    tokens: list[str] = []
-    tags = []  # each with the number of tokens before it
-    for piece in re.split(f"([{openings}{closings}])", tagged):
-        if len(piece) == 1 and piece in openings + closings:
-            tags.append((piece, len(tokens)))
-        else:
-            tokens += _TOKEN.findall(piece)
-    targets = _TOKEN.findall(re.sub(f"[{openings}{closings}]", "", plain))
-    source_words, target_words = ([token.strip().lower() for token in side] for side in (tokens, targets))
-    blocks = SequenceMatcher(None, source_words, target_words, autojunk=False).get_opcodes()
-
-    placed: dict[int, str] = defaultdict(str)
-    for tag, position in tags:
-        token = position if tag in openings else position - 1  # that the tag belongs to
-        new_position = len(targets) if position else 0
-        for _, start, end, new_start, new_end in blocks:
-            if start <= token < end:
-                new_position = new_start + round((position - start) * (new_end - new_start) / (end - start))
-        placed[new_position] += tag
-    return "".join(placed[position] + token for position, token in enumerate([*targets, ""]))
-
-
-# Each kind is numbered from the start of its sentence. A tag's stand-in comes before the space, so that it splits no
-# token: `a <b>big</b> dog` is `a\x01 big\x05 dog`. Saved models depend on all this.
+# Each kind is numbered from the start of its sentence. A tag's token comes before the space, so that it splits no
+# word: `a <b>big</b> dog` is `a\x01 big\x05 dog`. Saved models depend on all this.
 WORD_TOKENS = "\x0e\x0f\x10\x11"
 OPENING_TOKENS = "\x01\x02\x03\x04"
 CLOSING_TOKENS = "\x05\x06\x07\x08"
@@ -55,8 +24,9 @@ PLACEHOLDER_TOKENS = WORD_TOKENS + OPENING_TOKENS + CLOSING_TOKENS
 
 Slots = Mapping[str, Slot]
 
-_STAND_IN = re.compile(f"(?P<space> ?)(?P<stand_in>[{PLACEHOLDER_TOKENS}])")
-_TAG_STAND_IN = re.compile(f"[{OPENING_TOKENS}{CLOSING_TOKENS}]")
+_PLACEHOLDER = re.compile(f"(?P<space> ?)(?P<token>[{PLACEHOLDER_TOKENS}])")
+_TAG_TOKEN = re.compile(f"([{OPENING_TOKENS}{CLOSING_TOKENS}])")
+_WORD = re.compile(rf"\s*(?:[^\W{HAN}\u3040-\u30ff]+|\S)")  # a word or a sign, with the space before it
 _SPACE_BEFORE_TAGS = re.compile(rf"(?<!\s)(\s+)([{OPENING_TOKENS}{CLOSING_TOKENS}]+)")
 _FRAGMENT = re.compile(r"([\s,.;:!?)/，。；：！？、）-]*)(.*?)([\s(/（-]*)", re.DOTALL)
 _ADDED_STOP = re.compile(r"[.。!！]\Z")
@@ -66,21 +36,21 @@ _ALL_PAUSES = _PAUSES + "，。；：！？"
 
 class Restored(NamedTuple):
     text: str  # with masks
-    lost: str = ""  # the masks whose stand-ins the model left out or misplaced
+    lost: str = ""  # the masks whose placeholder tokens the model left out or misplaced
 
 
 def with_placeholder_tokens(sentence: str, slots: Slots) -> tuple[str, dict[str, str]] | None:
-    """Return the text for a model and the mask of each stand-in, or None if there are not enough stand-ins."""
+    """Return the text for a model and the mask of each placeholder token, or None if the tokens run out."""
     words, openings, closings = map(iter, (WORD_TOKENS, OPENING_TOKENS, CLOSING_TOKENS))
     text = _without_breaks(sentence, slots)
     masks = {}
     for mask in MASK.findall(text):
         slot = slots[mask]
-        unused = words if slot.role is PartKind.WORD else openings if slot.opens else closings
-        if (stand_in := next(unused, None)) is None:
+        unused = words if slot.kind is PartKind.WORD else openings if slot.opens else closings
+        if (token := next(unused, None)) is None:
             return None
-        masks[stand_in] = mask
-        text = text.replace(mask, stand_in)
+        masks[token] = mask
+        text = text.replace(mask, token)
     return tags_before_spaces(text), masks
 
 
@@ -88,7 +58,7 @@ def tags_before_spaces(text: str) -> str:
     return _SPACE_BEFORE_TAGS.sub(r"\2\1", text)
 
 
-class Whole:
+class WholeSentence:
     """Translates a sentence in one piece.
 
     Tags disturb a model a little. So a sentence with tags is translated without them too, which gives the words.
@@ -98,32 +68,30 @@ class Whole:
         self.sentence = sentence
         self.slots = slots
         self.masks = masks
-        self.inputs = list(dict.fromkeys([text, _TAG_STAND_IN.sub("", text).strip()]))
+        self.inputs = list(dict.fromkeys([text, _TAG_TOKEN.sub("", text).strip()]))
 
     def restore(self, outputs: Sequence[str]) -> Restored | None:
         """Return the translation with its masks, or None if words have changed places that must not."""
         unused = dict(self.masks)
 
         def masked(found: re.Match[str]) -> str:
-            return found["space"] + unused.pop(found["stand_in"]) if found["stand_in"] in unused else ""
+            return found["space"] + unused.pop(found["token"]) if found["token"] in unused else ""
 
-        output = transfer_tags(outputs[0], outputs[1], OPENING_TOKENS, CLOSING_TOKENS) if outputs[1:] else outputs[0]
-        text = _STAND_IN.sub(masked, MASK.sub("", output)).strip()
-        in_order = MASK.findall(self.sentence)
-        fixed = [mask for mask in in_order if not self.slots[mask].may_move]
-        words = [mask for mask in fixed if self.slots[mask].role is PartKind.WORD and mask in text]
+        output = _transfer_tags(*outputs) if outputs[1:] else outputs[0]
+        text = _PLACEHOLDER.sub(masked, MASK.sub("", output)).strip()
+        fixed = [mask for mask in MASK.findall(self.sentence) if not self.slots[mask].may_move]
+        words = [mask for mask in fixed if self.slots[mask].kind is PartKind.WORD and mask in text]
         if words != sorted(words, key=text.index):
             return None
         lost = "".join(unused.values())
-        for mask in dict.fromkeys(
-            _out_of_order(fixed, words, text) + _closed_too_early(text, self.sentence, self.slots)
-        ):
+        misplaced = _out_of_order(fixed, words, text) + _closed_too_early(text, self.sentence, self.slots)
+        for mask in dict.fromkeys(misplaced):
             text = text.replace(mask, "")
             lost += mask
         return Restored(_respace(_insert_missing(text, self.sentence, self.slots), self.slots), lost)
 
 
-class Between:
+class Fragments:
     """Translates the fragments between the protected parts of a sentence, each by itself."""
 
     def __init__(self, sentence: str, slots: Slots) -> None:
@@ -145,16 +113,40 @@ class Between:
         return Restored(_respace(_insert_missing(text, self.sentence, self.slots), self.slots))
 
 
+def _transfer_tags(tagged: str, plain: str) -> str:
+    """Return the translation `plain` with each tag token of the translation `tagged` at the matching word."""
+    words: list[str] = []
+    tags = []  # each with the number of words before it
+    for piece in _TAG_TOKEN.split(tagged):
+        if _TAG_TOKEN.match(piece):
+            tags.append((piece, len(words)))
+        else:
+            words += _WORD.findall(piece)
+    targets = _WORD.findall(_TAG_TOKEN.sub("", plain))
+    source_words, target_words = ([word.strip().lower() for word in side] for side in (words, targets))
+    blocks = SequenceMatcher(None, source_words, target_words, autojunk=False).get_opcodes()
+
+    placed: dict[int, str] = defaultdict(str)
+    for tag, position in tags:
+        word = position if tag in OPENING_TOKENS else position - 1  # the word that the tag belongs to
+        new_position = len(targets) if position else 0
+        for _, start, end, new_start, new_end in blocks:
+            if start <= word < end:
+                new_position = new_start + round((position - start) * (new_end - new_start) / (end - start))
+        placed[new_position] += tag
+    return "".join(placed[position] + word for position, word in enumerate([*targets, ""]))
+
+
 def _without_breaks(sentence: str, slots: Slots) -> str:
     for mask in MASK.findall(sentence):
-        if slots[mask].role is PartKind.BREAK:
+        if slots[mask].kind is PartKind.BREAK:
             left, _, right = map(str.strip, sentence.partition(mask))
             sentence = left + space_between(left, right) + right
     return sentence
 
 
 def _out_of_order(fixed: list[str], settled: list[str], text: str) -> list[str]:
-    """Return those of the `fixed` masks that must go, so that the others are in order. The `settled` ones stay."""
+    """Return the `fixed` masks that must be removed to leave the rest in order. The `settled` masks stay."""
     misplaced = []
     kept = list(settled)
     for mask in fixed:
@@ -168,7 +160,7 @@ def _out_of_order(fixed: list[str], settled: list[str], text: str) -> list[str]:
 
 def _closed_too_early(text: str, sentence: str, slots: Slots) -> list[str]:
     """Return the closing tags that come right after their opening tag, which would leave a link without its text."""
-    tags = [mask for mask in MASK.findall(sentence) if slots[mask].role is PartKind.TAG]
+    tags = [mask for mask in MASK.findall(sentence) if slots[mask].kind is PartKind.TAG]
     pairs = ((one, other) for one, other in pairwise(tags) if slots[one].opens and not slots[other].opens)
     return [closing for opening, closing in pairs if re.search(rf"{opening}\s*{closing}", text)]
 
@@ -181,9 +173,9 @@ def _insert_missing(text: str, sentence: str, slots: Slots) -> str:
         fixed = [other for other in MASK.finditer(text) if not slots[other[0]].may_move]
         first = max((other.end() for other in fixed if other[0] < mask), default=0)
         last = min((other.start() for other in fixed if other[0] > mask), default=len(text))
-        closes = slots[mask].role is PartKind.TAG and not slots[mask].opens
+        closes = slots[mask].kind is PartKind.TAG and not slots[mask].opens
         gaps = [at for at in range(first, last + 1) if _is_place(text[:at][-1:], text[at : at + 1], closes)]
-        if slots[mask].role is PartKind.TAG:  # some text must stay between a tag and its partner
+        if slots[mask].kind is PartKind.TAG:  # some text must stay between a tag and its partner
             gaps = [at for at in gaps if has_letters(text[first:at] if closes else text[at:last])]
         wanted = len(text.rstrip(_ALL_PAUSES)) * sentence.index(mask) / max(1, len(sentence.rstrip(_ALL_PAUSES)) - 1)
         position = min(gaps, key=lambda gap: abs(gap - wanted), default=last if closes else first)
@@ -206,10 +198,10 @@ def _respace(text: str, slots: Slots) -> str:
     def respaced(run: re.Match[str]) -> str:
         left, right = text[run.start() - 1 : run.start()], text[run.end() : run.end() + 1]
         masks = MASK.findall(run[0])
-        roles = {slots[mask].role for mask in masks}
-        if PartKind.BREAK in roles:
+        kinds = {slots[mask].kind for mask in masks}
+        if PartKind.BREAK in kinds:
             return run[0].strip()
-        if PartKind.WORD in roles:
+        if PartKind.WORD in kinds:
             return _spaced_words(left, run[0], right, slots)
         is_inside_a_word = slots[masks[0]].touches_before and slots[masks[-1]].touches_after
         needs_space = _ends_a_word(left) and _is_spaced_letter(right) and not is_inside_a_word

@@ -1,16 +1,14 @@
-"""Writes a text with protected parts as one string, so that it can be split and searched like any other.
+"""Finds the parts of a text that a translation must keep exactly: placeholders, tags, code, URLs and addresses.
 
-Each run of protected parts is a slot, and is masked by one private-use character of its own.
-
-Finds the parts of a text that a translation must keep exactly: placeholders, tags, code, URLs and addresses.
-
-MERGED: rewrite this docstring as one idea.
+`MaskedText` writes each run of such parts as one private-use character, its mask. The text can then be split and
+searched like any other string.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from itertools import groupby
 from typing import Self
 
@@ -32,11 +30,12 @@ class Protected:
     """Holds a part of a text that no model gets to read."""
 
     text: str
-    role: PartKind
+    kind: PartKind
     may_move: bool = False  # whether it may change places with other protected parts, which `%s` or a tag may not
 
 
 Parts = list[str | Protected]
+Found = Iterable[tuple[tuple[int, int], Protected]]  # each with its start and end, in order and without overlap
 
 _URL_CHARACTER = rf"(?:[^\s<>\"`()\x00-\x1f\u2010-\u206f\u3000-\u30ff\uff00-\uffef{HAN}]|(?<=[/=#])[{HAN}]+)"
 _URL = rf"(?:(?:https?|s?ftp|file|ssh|wss?)://|mailto:|(?<![\w.])www\.)(?:{_URL_CHARACTER}|\({_URL_CHARACTER}*\))+"
@@ -62,56 +61,62 @@ _PATTERNS = {
         rf"</?[A-Za-z\d][\w:.-]*(?:{_ATTRIBUTE})*\s*/?>|<!--[^<>]*-->",
         r"\{\\[^{}]*\}|\{%[^{}]*%\}",  # a subtitle's style, a template's statement
         rf"[{_EMOJI}][{_EMOJI}\ufe0f\u200d]*",
-        r"[\x00-\x08\x0e-\x1b]+",  # control characters, which are also the stand-ins
+        r"[\x00-\x08\x0e-\x1b]+",  # control characters, which also serve as placeholder tokens
     ),
 }
 _GROUPS = "|".join(f"(?P<{name}>{'|'.join(patterns)})" for name, patterns in _PATTERNS.items())
 _PROTECTED = re.compile(_GROUPS, re.ASCII)
-_ROLES = {"movable": PartKind.WORD, "fixed": PartKind.WORD, "line_break": PartKind.BREAK, "tag": PartKind.TAG}
+_KINDS = {
+    "movable": PartKind.WORD,
+    "fixed": PartKind.WORD,
+    "line_break": PartKind.BREAK,
+    "tag": PartKind.TAG,
+    "separator": PartKind.SEPARATOR,
+}
+_LINE_END = re.compile(r"(?P<line_break>\r\n?|[\n\u2028\u2029])")
 _ANY_SIGN = re.compile(rf"[`:@{{%$<&\\\x00-\x1b{_EMOJI}]|www\.")  # a text without one of these needs no closer look
 
 # In ICU's `{n, plural, one {# file} other {# files}}`, each branch is a text of its own.
 _CHOICE = r"\{\s*\w+\s*,\s*(?:plural|selectordinal|select)\s*,[^{}]*\{"
-_CHOICE_SYNTAX = re.compile(rf"(?P<wall>{_CHOICE}|\}}\s*=?\w+\s*\{{|\}}\s*\}})|\{{[^{{}}]*\}}|(?P<count>#)")
+_CHOICE_SYNTAX = re.compile(rf"(?P<separator>{_CHOICE}|\}}\s*=?[\w.-]+\s*\{{|\}}\s*\}})|(?P<movable>\{{[^{{}}]*\}}|#)")
 
 
 def find_protected(text: str) -> Parts:
     """Split a text into plain text and protected parts. Joining all their texts gives `text` again."""
     if not _ANY_SIGN.search(text):
         return [text] if text else []
-    if not re.search(_CHOICE, text):
-        return _find_in_plain_text(text)
-    syntax = (
-        (
-            match.span(),
-            Protected(match[0], PartKind.SEPARATOR if match["wall"] else PartKind.WORD, may_move=not match["wall"]),
-        )
-        for match in _CHOICE_SYNTAX.finditer(text)
-        if match.lastgroup
-    )
-    return split_texts(split_at(text, syntax), _find_in_plain_text)
+    return split_texts(split_at(text, find_choice_syntax(text)), partial(_split_by, _PROTECTED))
 
 
-def _find_in_plain_text(text: str) -> Parts:
-    found = (
-        (match.span(), Protected(match[0], _ROLES[str(match.lastgroup)], may_move=match.lastgroup == "movable"))
-        for match in _PROTECTED.finditer(text)
-    )
-    return split_at(text, found)
+def find_choice_syntax(text: str) -> Found:
+    """Find what surrounds the branches of an ICU plural or select, and the arguments inside the branches."""
+    return _find(_CHOICE_SYNTAX, text) if re.search(_CHOICE, text) else []
 
 
-def split_at(text: str, found: Iterable[tuple[tuple[int, int], Protected]]) -> Parts:
-    """Replace each (start, end) of a text by its protected part. The spans are in order, and do not overlap."""
+def find_line_ends(text: str) -> Parts:
+    return _split_by(_LINE_END, text)
 
-    def parts() -> Iterator[str | Protected]:
-        position = 0
-        for (start, end), protected in found:
-            yield text[position:start]
-            yield protected
-            position = end
-        yield text[position:]
 
-    return [part for part in parts() if part]
+def _split_by(pattern: re.Pattern[str], text: str) -> Parts:
+    return split_at(text, _find(pattern, text))
+
+
+def _find(pattern: re.Pattern[str], text: str) -> Found:
+    """Protect each match. The name of the group that matched says what kind of part the match is."""
+    return [
+        (match.span(), Protected(match[0], _KINDS[str(match.lastgroup)], may_move=match.lastgroup == "movable"))
+        for match in pattern.finditer(text)
+    ]
+
+
+def split_at(text: str, found: Found) -> Parts:
+    """Replace each span of a text by its protected part."""
+    parts: Parts = []
+    position = 0
+    for (start, end), protected in found:
+        parts += [text[position:start], protected]
+        position = end
+    return [part for part in (*parts, text[position:]) if part]
 
 
 def split_texts(parts: Parts, split: Callable[[str], Parts]) -> Parts:
@@ -134,6 +139,7 @@ def has_letters(text: str) -> bool:
 MASKS = "\U000f0000-\U0010fffd"
 MASK = re.compile(f"[{MASKS}]")
 
+_OWN_MASK = re.compile(f"(?P<tag>[{MASKS}])")  # a private-use character that the text has already
 _FIRST_MASK = 0xF0000
 _MAX_SLOTS = 0x10FFFE - _FIRST_MASK
 _CLOSING = re.compile(r"</|[\])]")
@@ -143,8 +149,10 @@ _GOES_ON = re.compile(r"[,，、]\s*\Z")
 
 @dataclass(frozen=True)
 class Slot:
+    """Holds a run of protected parts, which stay together in a translation."""
+
     parts: tuple[Protected, ...]
-    role: PartKind
+    kind: PartKind
     opens: bool  # of a tag: whether it belongs to the text after it
     touches_before: bool  # whether it follows a letter or a digit without a space, in a script that has spaces
     touches_after: bool
@@ -165,7 +173,7 @@ class MaskedText:
 
     @classmethod
     def of(cls, parts: Parts) -> Self:
-        runs = [list(run) for _, run in groupby(split_texts(parts, _find_own_masks), _kind)]
+        runs = [list(run) for _, run in groupby(split_texts(parts, partial(_split_by, _OWN_MASK)), _run_key)]
         plain = ["", *("".join(part for part in run if isinstance(part, str)) for run in runs), ""]
         slots: dict[str, Slot] = {}
         open_tags: set[str] = set()
@@ -181,8 +189,8 @@ class MaskedText:
             slots[pieces[-1]] = _make_slot(protected, before, after, open_tags)
         return cls("".join(pieces), slots)
 
-    def masks(self, *roles: PartKind) -> str:
-        return "".join(mask for mask, slot in self.slots.items() if slot.role in roles)
+    def masks(self, *kinds: PartKind) -> str:
+        return "".join(mask for mask, slot in self.slots.items() if slot.kind in kinds)
 
     def unmask(self, text: str) -> Parts:
         """Put the protected parts into a text that has this text's masks."""
@@ -190,30 +198,26 @@ class MaskedText:
         return [part for piece in pieces for part in (self.slots[piece].parts if piece in self.slots else [piece])]
 
 
-def _find_own_masks(text: str) -> Parts:
-    return split_at(text, ((own.span(), Protected(own[0], PartKind.TAG)) for own in MASK.finditer(text)))
-
-
-def _kind(part: str | Protected) -> str:
+def _run_key(part: str | Protected) -> str:
     """Return a key that is the same for neighbours that go together."""
     if isinstance(part, str):
         return "text"
-    return "inline" if part.role in (PartKind.WORD, PartKind.TAG) else "between lines"
+    return "inline" if part.kind in (PartKind.WORD, PartKind.TAG) else "between lines"
 
 
 def _make_slot(parts: tuple[Protected, ...], before: str, after: str, open_tags: set[str]) -> Slot:
-    role = _role_of(parts, before, after)
-    opens = role is PartKind.TAG and _opens(text_of(parts), before, after, open_tags)
+    kind = _kind_of(parts, before, after)
+    opens = kind is PartKind.TAG and _opens(text_of(parts), before, after, open_tags)
     touches = (character.isalnum() and is_spaced(character) for character in (before[-1:], after[:1]))
-    return Slot(parts, role, opens, *touches)
+    return Slot(parts, kind, opens, *touches)
 
 
-def _role_of(parts: tuple[Protected, ...], before: str, after: str) -> PartKind:
-    roles = {part.role for part in parts}
-    if roles <= {PartKind.WORD, PartKind.TAG}:
+def _kind_of(parts: tuple[Protected, ...], before: str, after: str) -> PartKind:
+    kinds = {part.kind for part in parts}
+    if kinds <= {PartKind.WORD, PartKind.TAG}:
         stands_alone = before[-1:].isspace() and after[:1].isspace()
-        return PartKind.WORD if PartKind.WORD in roles or stands_alone else PartKind.TAG
-    is_one_break = roles == {PartKind.BREAK} and text_of(parts).count("\n") <= 1
+        return PartKind.WORD if PartKind.WORD in kinds or stands_alone else PartKind.TAG
+    is_one_break = kinds == {PartKind.BREAK} and text_of(parts).count("\n") <= 1
     is_inside_a_sentence = after.lstrip()[:1].islower() or _GOES_ON.search(before[-8:])
     return PartKind.BREAK if is_one_break and is_inside_a_sentence else PartKind.SEPARATOR
 

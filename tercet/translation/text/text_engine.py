@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
+from ...configuration.saved_facts import TranslationFacts
 from ...errors import check_choice
 from ...tokenization.templates import AS_TEXT
 
@@ -19,11 +20,13 @@ _MIN_DIGIT_SHARE = 0.15  # of the vocabulary, in a model that reads numbers. In 
 
 
 @dataclass(frozen=True)
-class TranslatorFacts:
+class TranslatorProfile:
+    """Says what kind of text a model was trained on, so that the model gets the same kind."""
+
     unit: str = "sentence"  # what the model is given at once
     summarizes: bool = False
     protects: bool = True  # whether placeholders and texts without letters are kept from the model
-    copies_stand_ins: bool = False
+    copies_placeholders: bool = False  # whether the model has learnt to copy placeholder tokens
     input_length: int = 256  # the tokens of the longest source in training
     max_length: int = 256  # the most tokens that the model can read
     length_ratio: float | None = None  # of a usual target to its source, by `text_size`
@@ -32,30 +35,31 @@ class TranslatorFacts:
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], vocabulary: Callable[[], Iterable[str]]) -> Self:
-        """Read the facts that training has recorded, and infer those that an older or imported model lacks.
+        """Read the facts that training has recorded, and infer any that an older or imported model lacks.
 
         Args:
             config: The fields of config.json, and `min_length` from generation_config.json.
             vocabulary: Returns the model's tokens. It is called only if something must be inferred from them.
         """
-        # Of the imported models, only summarizers ask for long outputs.
-        summarizes = bool(config.get("summarization", (config.get("min_length") or 0) > 1))
-        protects = config.get("protect_placeholders")
+        saved = TranslationFacts.read(config)
+        asks_for_long_outputs = (config.get("min_length") or 0) > 1  # of the imported models, only summarizers do
+        summarizes = asks_for_long_outputs if saved.summarization is None else saved.summarization
+        protects = saved.protect_placeholders
         max_length = config.get("max_position_embeddings", cls.max_length)
         return cls(
-            unit="paragraph" if summarizes else config.get("translation_unit") or _infer_unit(config),
+            unit="paragraph" if summarizes else saved.translation_unit or _infer_unit(config),
             summarizes=summarizes,
             protects=not summarizes and (not _reads_numbers(vocabulary()) if protects is None else protects),
-            copies_stand_ins=config.get("copies_stand_ins", False),
+            copies_placeholders=bool(saved.copies_stand_ins),
             input_length=config.get("trained_length") or max_length,
             max_length=max_length,
-            length_ratio=config.get("length_ratio"),
-            source_language=config.get("source_language") or cls.source_language,
-            source_script=config.get("chinese_script") if config.get("source_language") == "zh" else None,
+            length_ratio=saved.length_ratio,
+            source_language=saved.source_language or cls.source_language,
+            source_script=saved.chinese_script if saved.source_language == "zh" else None,
         )
 
     def overridden(self, unit: str | None = None, protect: bool | None = None) -> Self:
-        """Return the facts with what the user has said instead."""
+        """Return the profile with what the user has said instead."""
         check_choice("unit", unit or self.unit, UNITS)
         return replace(self, unit=unit or self.unit, protects=self.protects if protect is None else protect)
 
@@ -83,12 +87,14 @@ class Output(NamedTuple):
 
 
 class TextEngine(ABC):
+    """Takes texts to token ids and back, around the library that generates the ids."""
+
     tokenizer: Any
-    default_batch_size = 32
+    batches_at_once = 4  # the engine gets this many batches in one call, and then a progress bar moves
 
     @property
     @abstractmethod
-    def facts(self) -> TranslatorFacts: ...
+    def profile(self) -> TranslatorProfile: ...
 
     @property
     @abstractmethod
@@ -117,7 +123,7 @@ class TextEngine(ABC):
         return list(map(Output, decoded, are_finished, scores, map(len, sources)))
 
     def _encode(self, text: str) -> list[int]:
-        limit = self.facts.max_length
+        limit = self.profile.max_length
         if len(ids := self.tokenizer(text, **AS_TEXT)["input_ids"]) > limit:
             warnings.warn(f"A text of {len(ids)} tokens was cut to the {limit} that the model reads.", stacklevel=1)
             ids = self.tokenizer(text, truncation=True, max_length=limit, **AS_TEXT)["input_ids"]

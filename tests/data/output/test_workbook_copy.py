@@ -15,11 +15,11 @@ from python_calamine import CalamineWorkbook
 from tables import ENGLISH, write_csv
 
 import tercet
+from tercet.data.output.table_output import write_table
+from tercet.data.output.workbook_copy import UsersSheet
 from tercet.data.readers.inputs import read_text_inputs
 from tercet.data.sources.source import Source
-from tercet.inference.forecast_output import write_forecast
-from tercet.inference.table_output import write_table
-from tercet.inference.workbook_output import UsersSheet
+from tercet.inference.predict import SeriesRun
 
 SHEET = "xl/worksheets/sheet1.xml"
 TEXTS = ENGLISH[:4]
@@ -239,7 +239,7 @@ def test_a_forecast_goes_below_the_series(tmp_path):
     book.active["A6"].font = Font(bold=True)
     book.create_sheet("Notes").append(["Keep me"])
     steps = [{"time": day, "channel": "sales", "prediction": day + 4.5} for day in (4, 5, 6)]
-    write_forecast(tmp_path / "out.xlsx", [Source(str(saved(book, tmp_path / "a.xlsx")))], lambda source: steps)
+    SeriesRun(lambda source: steps).write([Source(str(saved(book, tmp_path / "a.xlsx")))], tmp_path / "out.xlsx")
     rows = values(tmp_path / "out.xlsx")
     assert rows[0] == ["day", "sales", "predicted_time", "predicted_sales"]
     assert rows[3:] == [[3, 7, "", ""], ["", "", 4, 8.5], ["", "", 5, 9.5], ["", "", 6, 10.5]]

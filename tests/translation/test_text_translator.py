@@ -5,15 +5,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tercet.tokenization.sentences import find_sentences
-from tercet.translation.segments import Markup, to_parts, to_pieces
+from tercet.translation.document_translator import without_added_stop
+from tercet.translation.segments import Segment, to_parts, to_texts
 from tercet.translation.text.placeholders import PLACEHOLDER_TOKENS
 from tercet.translation.text.protected_text import Protected, find_protected, text_of
-from tercet.translation.text.text_engine import TranslatorFacts
+from tercet.translation.text.text_engine import TranslatorProfile
 from tercet.translation.text.text_translator import Output, TextTranslator
-from tercet.translation.translator import without_added_stop
 
 
-def run(text, engine=str.upper, **facts):
+def run(text, engine=str.upper, **profile):
     """Returns the translation, and what the engine was given."""
     inputs = []
 
@@ -21,7 +21,7 @@ def run(text, engine=str.upper, **facts):
         inputs.extend(texts)
         return [Output(engine(one)) for one in texts]
 
-    translator = TextTranslator(generate, lambda one: len(one.split()), TranslatorFacts(**facts))
+    translator = TextTranslator(generate, lambda one: len(one.split()), TranslatorProfile(**profile))
     (translation,) = translator.translate([translator.protect([text] if isinstance(text, str) else text)])
     return text_of(translation.parts) if isinstance(text, str) else translation.parts, inputs
 
@@ -51,9 +51,9 @@ def test_a_translation_that_outgrows_the_output_limit_is_made_again_in_pieces(un
         sources = map(str.split, texts)
         return [Output(" ".join(words[:8]).upper(), len(words) <= 8, None, len(words)) for words in sources]
 
-    facts = TranslatorFacts(unit=unit, input_length=input_length, max_length=12)
+    profile = TranslatorProfile(unit=unit, input_length=input_length, max_length=12)
     text = "one two three four five, six seven eight nine ten."
-    (translation,) = TextTranslator(generate, lambda one: len(one.split()), facts).translate([[text]])
+    (translation,) = TextTranslator(generate, lambda one: len(one.split()), profile).translate([[text]])
     assert text_of(translation.parts) == text.upper()
 
 
@@ -99,10 +99,10 @@ def test_a_model_of_numbers_gets_them():
     assert run("26-6-12", lambda text: "六月", protects=False)[0] == "六月"
 
 
-def test_a_model_that_has_learnt_stand_ins_gets_the_whole_sentence():
+def test_a_model_that_has_learnt_placeholder_tokens_gets_the_whole_sentence():
     text = "Send <b>the file</b> to {name} at a@b.com."
     expected = "SEND <b>THE FILE</b> TO {name} AT a@b.com."
-    assert run(text, copies_stand_ins=True) == (
+    assert run(text, copies_placeholders=True) == (
         expected,
         ["Send\x01 the file\x05 to \x0e at \x0f.", "Send the file to \x0e at \x0f."],
     )
@@ -127,7 +127,7 @@ def test_a_model_that_has_learnt_stand_ins_gets_the_whole_sentence():
     ],
 )
 def test_protected_parts_go_where_the_model_puts_them_and_each_once(source, output, expected):
-    assert run(source, lambda text: output, copies_stand_ins=True)[0] == expected
+    assert run(source, lambda text: output, copies_placeholders=True)[0] == expected
 
 
 @pytest.mark.parametrize(
@@ -140,7 +140,8 @@ def test_protected_parts_go_where_the_model_puts_them_and_each_once(source, outp
 )
 def test_tags_do_not_change_the_words(tagged, plain, expected):
     assert (
-        run("A <b>red</b> ball", lambda text: tagged if "\x01" in text else plain, copies_stand_ins=True)[0] == expected
+        run("A <b>red</b> ball", lambda text: tagged if "\x01" in text else plain, copies_placeholders=True)[0]
+        == expected
     )
 
 
@@ -148,7 +149,7 @@ def test_placeholders_without_names_never_change_places():
     def engine(text):
         return "in \x0f liegt \x0e" if "\x0e" in text else text.upper()
 
-    assert run("file %s is in %d", engine, copies_stand_ins=True)[0] == "FILE %s IS IN %d"
+    assert run("file %s is in %d", engine, copies_placeholders=True)[0] == "FILE %s IS IN %d"
 
 
 def test_a_line_end_inside_a_sentence_does_not_divide_it():
@@ -159,72 +160,73 @@ def test_a_line_end_inside_a_sentence_does_not_divide_it():
 def test_each_branch_of_a_plural_is_translated():
     text = "{n, plural, =0 {No files} one {# file} other {# files in {dir}}}"
     expected = "{n, plural, =0 {NO FILES} one {# FILE} other {# FILES IN {dir}}}"
-    assert run(text, copies_stand_ins=True)[0] == expected
+    assert run(text, copies_placeholders=True)[0] == expected
 
 
 def test_markup_that_holds_the_space_between_two_words_does_not_join_them():
-    pieces = ("a ", Markup("**"), "big", Markup("** _"), "red", Markup("_"), " dog")
-    parts, inputs = run(to_parts(pieces), copies_stand_ins=True)
+    segment = Segment("", ["a ", "big", "red", " dog"], ["**", "** _", "_"])
+    parts, inputs = run(to_parts(segment), copies_placeholders=True)
     assert inputs[-1] == "a big red dog"
-    assert to_pieces(parts) == tuple(piece.upper() if isinstance(piece, str) else piece for piece in pieces)
+    assert to_texts(parts) == [text.upper() for text in segment.texts]
 
 
 FRAGMENTS = ["dog", "Cat", "狗", " ", " ", ". ", "。", ", ", "\n", '"', "12", "{x}", "%s", "\x0e", "\U000f0001", "- "]
 MARKUPS = ["<b>", "</b>", "**", "`a`", "<br>", "</b> <i>", "](a.md)"]
-PIECES = st.lists(st.sampled_from(FRAGMENTS) | st.sampled_from(MARKUPS).map(Markup), max_size=25)
-FACTS = st.fixed_dictionaries(
+TEXTS = st.lists(st.sampled_from(FRAGMENTS), max_size=8).map("".join)
+SEGMENTS = st.builds(
+    lambda first, rest: Segment("", [first, *(text for _, text in rest)], [markup for markup, _ in rest]),
+    TEXTS,
+    st.lists(st.tuples(st.sampled_from(MARKUPS), TEXTS), max_size=8),
+)
+PROFILES = st.fixed_dictionaries(
     {
-        "copies_stand_ins": st.booleans(),
+        "copies_placeholders": st.booleans(),
         "unit": st.sampled_from(["sentence", "paragraph"]),
         "input_length": st.sampled_from([2, 50]),
     }
 )
 
 
-def as_text(pieces):
-    return "".join(piece if isinstance(piece, str) else piece.text for piece in pieces)
-
-
 @settings(max_examples=300)
-@given(PIECES, FACTS)
-def test_a_model_that_copies_changes_nothing(pieces, facts):
-    parts, _ = run(to_parts(tuple(pieces)), str, **facts)
-    assert as_text(to_pieces(parts)) == as_text(pieces)
+@given(SEGMENTS, PROFILES)
+def test_a_model_that_copies_changes_nothing(segment, profile):
+    parts, _ = run(to_parts(segment), str, **profile)
+    assert to_texts(parts) == segment.texts
 
 
 @settings(max_examples=400)
-@given(PIECES, FACTS, st.text(f"ab 猫.{PLACEHOLDER_TOKENS}", max_size=12))
-def test_whatever_a_model_writes_each_protected_part_is_kept_and_markup_stays_in_order(pieces, facts, output):
-    translated = to_pieces(run(to_parts(tuple(pieces)), lambda text: output, **facts)[0])
-    assert [id(one) for one in translated if isinstance(one, Markup)] == [
-        id(one) for one in pieces if isinstance(one, Markup)
-    ]
+@given(SEGMENTS, PROFILES, st.text(f"ab 猫.{PLACEHOLDER_TOKENS}", max_size=12))
+def test_whatever_a_model_writes_each_protected_part_is_kept_and_markup_stays_in_order(segment, profile, output):
+    source = to_parts(segment)
+    markups = [part for part in source if isinstance(part, Protected)]  # each is equal only to itself
+    translated, _ = run(source, lambda text: output, **profile)
+    assert [part for part in translated if part in markups] == markups
     for protected in ("{x}", "\U000f0001"):
-        assert as_text(translated).count(protected) == as_text(pieces).count(protected)
+        assert "".join(to_texts(translated)).count(protected) == "".join(segment.texts).count(protected)
 
 
-def facts_of(vocabulary=("dog", "cat"), **config):
-    return TranslatorFacts.from_config(config, lambda: vocabulary)
+def profile_of(vocabulary=("dog", "cat"), **config):
+    return TranslatorProfile.from_config(config, lambda: vocabulary)
 
 
 def test_what_a_folder_does_not_record_is_inferred():
-    assert facts_of(trained_length=45).unit == facts_of(position_encoding="sinusoidal").unit == "sentence"
-    assert facts_of(trained_length=250).unit == facts_of(position_encoding="learned").unit == "paragraph"
-    assert facts_of(trained_length=250, translation_unit="sentence").unit == "sentence"
-    assert facts_of(trained_length=45, summarization=True).unit == "paragraph"
-    assert facts_of(min_length=56).summarizes
-    assert facts_of().protects
-    assert not facts_of(vocabulary=["<s>", "<0x00>", *"0123456789-/.〇一二三四五六七八九十年月日"]).protects
+    assert profile_of(trained_length=45).unit == profile_of(position_encoding="sinusoidal").unit == "sentence"
+    assert profile_of(trained_length=250).unit == profile_of(position_encoding="learned").unit == "paragraph"
+    assert profile_of(trained_length=250, translation_unit="sentence").unit == "sentence"
+    assert profile_of(trained_length=45, summarization=True).unit == "paragraph"
+    assert profile_of(min_length=56).summarizes
+    assert profile_of().protects
+    assert not profile_of(vocabulary=["<s>", "<0x00>", *"0123456789-/.〇一二三四五六七八九十年月日"]).protects
 
 
 @pytest.mark.parametrize(
     ("source", "translation", "expected"),
     [
-        (("A ", Markup("*"), "dog", Markup("*")), ("Ein ", Markup("*"), "Hund", Markup("*"), "."), "Ein *Hund*"),
-        (("Hello {name} ",), ("你好{name}。 ",), "你好{name} "),
-        (("A dog.",), ("Ein Hund.",), "Ein Hund."),
-        (("Wait",), ("Moment...",), "Moment..."),
+        (["A ", "dog", ""], ["Ein ", "Hund", "."], ["Ein ", "Hund", ""]),
+        (["Hello {name} "], ["你好{name}。 "], ["你好{name} "]),
+        (["A dog."], ["Ein Hund."], ["Ein Hund."]),
+        (["Wait"], ["Moment..."], ["Moment..."]),
     ],
 )
 def test_a_heading_gets_no_full_stop(source, translation, expected):
-    assert as_text(without_added_stop(source, translation)) == expected
+    assert without_added_stop(source, translation) == expected

@@ -1,9 +1,4 @@
-"""Writes the rows of the input to a file, with the predictions in new columns beside them.
-
-Keeps the rows of the inputs in a temporary file, with the types of their cells, until they are written.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Writes the rows of the inputs to a table or a workbook, with a model's results in new columns beside them."""
 
 import datetime
 import json
@@ -18,28 +13,19 @@ from itertools import chain, count, tee
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from ..data.cells import JsonNumber
-from ..data.output.writers import (
-    WORKBOOK_TYPES,
-    WRITERS,
-    Cells,
-    NumberColumns,
-    Writer,
-    cell_text,
-    escape_for_workbook,
-    to_json,
-)
-from ..data.readers.inputs import InputRow, Inputs
-from ..data.sources.source import STANDARD_INPUT, DataCounts, Source
-from ..data.tables.table import Line
-from ..errors import TercetError
-from ..storage.files import replacing_output, writing
-from ..storage.output_folder import check_output
-from ..utils.iteration import peek
-from ..utils.logging import logger
+from ...errors import TercetError
+from ...storage.files import replacing_output, writing
+from ...storage.output_folder import check_output
+from ...utils.iteration import peek
+from ...utils.logging import logger
+from ..cells import JsonNumber
+from ..readers.inputs import InputRow, Inputs
+from ..sources.source import STANDARD_INPUT, DataCounts, Source
+from ..tables.table import Line
+from .writers import WORKBOOK_TYPES, WRITERS, Cells, NumberColumns, Writer, cell_text, escape_for_workbook, to_json
 
 if TYPE_CHECKING:
-    from .workbook_output import UsersSheet
+    from .workbook_copy import UsersSheet
 
 
 _TIME_TYPES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
@@ -54,7 +40,10 @@ class StoredRow(NamedTuple):
 
 
 class StoredRows:
-    """With `finds_numbers`, the columns of numbers in a CSV or TSV file come back as numbers."""
+    """Keeps rows in a temporary file with the types of their cells, until they are written.
+
+    With `finds_numbers`, the columns of numbers in a CSV or TSV file come back as numbers.
+    """
 
     def __init__(self, file: IO[str], finds_numbers: bool) -> None:
         self.total = 0
@@ -180,7 +169,7 @@ def _users_sheet(source: Source | None) -> "UsersSheet | None":
     """Return the sheet that the results can be added to. Says what is lost if a workbook cannot be copied."""
     if source is None or source.read_sheet is None:
         return None
-    from .workbook_output import UsersSheet  # loads openpyxl
+    from .workbook_copy import UsersSheet  # loads openpyxl
 
     if not (sheet := UsersSheet.of(source)):
         logger.warning(

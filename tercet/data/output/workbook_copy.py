@@ -18,12 +18,12 @@ from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile, is_zipfile
 from lxml import etree
 from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundaries
 
-from ..data.formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
-from ..data.output.writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
-from ..data.sources.source import Source
-from ..errors import TercetError
-from ..utils.logging import logger
+from ...errors import TercetError
+from ...utils.logging import logger
+from ..formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
+from ..sources.source import Source
 from .sheet_columns import NumberedValues, show_columns, survey_sheet, widened, write_sheet
+from .writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
 
 _CONTENT_TYPES = "[Content_Types].xml"
 
