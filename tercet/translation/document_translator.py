@@ -16,8 +16,8 @@ from ..tokenization.boundaries import text_size
 from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.logging import logger
 from .batches import by_length
+from .chinese_scripts import in_script
 from .glossary import Glossary
-from .languages import in_script
 from .segments import Segment, to_parts, to_texts
 from .suspects import SuspectList, find_doubts
 from .text.protected_text import Parts

@@ -14,7 +14,7 @@ from tercet.tasks.translation.augmentation import WordLinker, add_run_ons, augme
 from tercet.tasks.translation.reader import Pair
 from tercet.tasks.translation.task import facts_of
 from tercet.training.setup.request import merge_resumed, parse_request
-from tercet.translation.languages import in_script, script_of
+from tercet.translation.chinese_scripts import in_script, script_of
 from tercet.translation.text.placeholders import PLACEHOLDER_TOKENS, WORD_TOKENS
 
 PEOPLE = {"My mother": "我的妈妈", "The teacher": "这个老师", "Our neighbour": "我们的邻居", "That student": "那个学生"}

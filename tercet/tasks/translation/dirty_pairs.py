@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from ...data.languages import is_other_language, main_language
 from ...tokenization.boundaries import text_size
-from ...translation.languages import SCRIPTS, script_of
+from ...translation.chinese_scripts import SCRIPTS, script_of
 from ...translation.text.protected_text import find_protected, has_letters, plain_text_of
 from .reader import Pair
 

@@ -17,7 +17,7 @@ from ...data.sources.source import DataCounts, Source
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
 from ...tokenization.sentences import find_sentences
-from ...translation.languages import in_script
+from ...translation.chinese_scripts import in_script
 from ...translation.text.protected_text import Protected, find_protected, has_letters, plain_text_of
 from ..base import Processor, Survey, Task
 from ..needs import EarlierModel, ModelNeeds
