@@ -41,15 +41,16 @@ def fill_mask(
         tercet.fill_mask("wiki-bert", "北京是中[MASK]的首都。")[0][0]["token"]
     """
     require_at_least(1, top_k=top_k)
-    loaded, found = load(model, MASKED_LM, tokenizer)
-    tokenizer = normalized_if_published(model, loaded, found)
-    inputs = tokenizer(text, return_tensors="pt", verbose=False).to(loaded.device)
-    masked = inputs["input_ids"][0] == tokenizer.mask_token_id
+    loaded, own_tokenizer = load(model, MASKED_LM, tokenizer)
+    own_tokenizer = normalized_if_published(model, loaded, own_tokenizer)
+    inputs = own_tokenizer(text, return_tensors="pt", verbose=False).to(loaded.device)
+    masked = inputs["input_ids"][0] == own_tokenizer.mask_token_id
     if not masked.any():
-        raise TercetError(f"The text has no {tokenizer.mask_token} to fill.")
-    require_readable(text.replace(tokenizer.mask_token, " "), tokenizer, "bert")
-    best = loaded(**inputs).logits[0, masked, : len(tokenizer)].softmax(-1).topk(min(top_k, len(tokenizer)))
+        raise TercetError(f"The text has no {own_tokenizer.mask_token} to fill.")
+    require_readable(text.replace(own_tokenizer.mask_token, " "), own_tokenizer, "bert")
+    probabilities = loaded(**inputs).logits[0, masked, : len(own_tokenizer)].softmax(-1)
+    best_ids = probabilities.topk(min(top_k, len(own_tokenizer))).indices.tolist()
     return [
-        [{"token": tokenizer.decode([index]).strip(), "score": score} for index, score in zip(ids, scores, strict=True)]
-        for ids, scores in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+        [{"token": own_tokenizer.decode([index]).strip(), "score": row[index].item()} for index in best]
+        for row, best in zip(probabilities, best_ids, strict=True)
     ]

@@ -21,6 +21,7 @@ from ..tasks.translation.reader import read_source_inputs, read_sources
 from ..translation.ctranslate2_engine import open_ctranslate2
 from ..translation.document_translator import DocumentTranslator, without_added_stop
 from ..translation.formats.registry import FORMATS, PLAIN_TEXT, format_of, translate_document
+from ..translation.glossary import Glossary
 from ..translation.segments import Segment
 from ..translation.suspects import SuspectList
 from ..translation.text.text_engine import UNITS, TextEngine
@@ -105,7 +106,7 @@ def translate(
     overrides = parse_values({"unit": unit, "protect": protect}, fields_of(_Overrides))
     _check_files(output, suspects, glossary)
     text_engine, model_columns = _open_engine(engine, model, tokenizer, quantization)
-    terms = read_glossary({} if glossary is None else glossary, model_columns)
+    terms = Glossary({}) if glossary is None else read_glossary(glossary, model_columns)
     sources = input_sources(inputs, model_columns, keywords)
     for source in sources:
         read_once(source)
