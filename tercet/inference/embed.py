@@ -67,7 +67,7 @@ def embed(
         vectors = tercet.embed("embedder", ["The room was clean.", "A tidy room."])
     """
     keywords = dict(locals())
-    embedder = Embedder.load(model, tokenizer)
+    embedder = SentenceEncoder.load(model, tokenizer)
     texts = embedder.read(inputs, keywords)
     rows = embedder.readable_rows(texts)
     vectors = np.full((len(texts), embedder.encoder.config.hidden_size), np.nan, np.float32)
@@ -76,7 +76,9 @@ def embed(
 
 
 @dataclass(frozen=True)
-class Embedder:
+class SentenceEncoder:
+    """Holds an encoder with its tokenizer, and gives one vector for each text or window."""
+
     encoder: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
 

@@ -10,7 +10,7 @@ from ..architectures.model_command import model_command
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..tasks.embedding.vectors import Use
-from .embed import Embedder
+from .embed import SentenceEncoder
 from .inputs import require_at_least
 
 _COSINES_AT_ONCE = 2**24
@@ -69,7 +69,7 @@ def search(
     require_at_least(1, top_k=top_k)
     if corpus is None and not dataset_name:
         raise TercetError("--corpus is required: the texts to search in.")
-    embedder = Embedder.load(model, tokenizer)
+    embedder = SentenceEncoder.load(model, tokenizer)
     texts = embedder.read(corpus, keywords)
     indices = [index for index in embedder.readable_rows(texts) if texts[index].strip()]
     if not indices:
@@ -100,7 +100,7 @@ def _check_request(queries: list[Any], duplicates: bool, threshold: float | None
         raise TercetError(f"--threshold is a cosine, and must be above 0 and at most 1, not {threshold}.")
 
 
-def _whole_text_vectors(embedder: Embedder, texts: Sequence[str], use: Use) -> np.ndarray:
+def _whole_text_vectors(embedder: SentenceEncoder, texts: Sequence[str], use: Use) -> np.ndarray:
     """Return a vector of length 1 for each text. A long text gets the mean of its windows' vectors."""
     windows, firsts = embedder.embed_windows(texts, use)
     return _unit(np.add.reduceat(_unit(windows), firsts))

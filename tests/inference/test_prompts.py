@@ -10,7 +10,7 @@ from sentence_transformers import SentenceTransformer
 
 import tercet
 from tercet.data.batching.ragged import to_tensors
-from tercet.inference.embed import Embedder
+from tercet.inference.embed import SentenceEncoder
 
 PROMPTS = {"query": "red cat ", "document": "blue dog sleeps ", "topic": "here "}
 QUERIES = ["bird sings.", "green dog runs slowly."]
@@ -62,7 +62,7 @@ def training_vectors(folder, rows):
     run = prepared_run("embed", train_file=rows, validation_file=rows, model_name_or_path=str(folder), max_steps=1)
     batch = to_tensors(run.processor.collate(run.corpus.first_table, np.arange(3), 0, 0), torch.device("cpu"))
     texts = [run.processor.tokenizer.decode(batch["input_ids"].flatten()[row[row >= 0]]) for row in batch["places"][:2]]
-    model = Embedder.load(folder, None).encoder
+    model = SentenceEncoder.load(folder, None).encoder
     with torch.no_grad():
         return texts, run.processor.batch_loss.features(model, batch)["vectors"][0].numpy()
 

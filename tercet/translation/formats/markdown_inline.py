@@ -16,7 +16,7 @@ from mdit_py_plugins.dollarmath import dollarmath_plugin
 from mdit_py_plugins.footnote import footnote_plugin
 
 from . import html
-from .passages import TEMPLATE_TAG, Passage, Span, find_passage, spans_of, split_at, unwrap
+from .passages import TEMPLATE_TAG, Passage, Span, find_passage, spans_of, split_span, unwrap
 
 _TEXT_TOKENS = ("text", "text_special", "softbreak")
 _BARE_URL = r"(?:https?://|www\.)[!#-;=?-Z\\^_a-~]*[\w/=#&-](?<=[!-~])"
@@ -87,7 +87,7 @@ def find_passages(
     content: str, references: dict[str, Any], locate: Callable[[int], str], starts_line: bool
 ) -> Iterator[Passage]:
     syntax = _find_syntax(content, references)
-    for span, markups in split_at(syntax.separators, (0, len(content)), syntax.markups):
+    for span, markups in split_span(syntax.separators, (0, len(content)), syntax.markups):
         for passage in find_passage(content, span, locate(span[0]), markups, _read, list):
             yield replace(passage, write=partial(_write, passage, content, syntax, references, starts_line))
 

@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from ..text.protected_text import PartKind, find_choice_syntax
-from .passages import Passage, find_passage, spans_of, split_at
+from .passages import Passage, find_passage, spans_of, split_span
 
 
 class FormatString(NamedTuple):
@@ -46,7 +46,7 @@ def find_passages(message: str, location: str, format_string: FormatString | Non
     for span, part in find_choice_syntax(message):
         (separators if part.kind is PartKind.SEPARATOR else markups).append(span)
     passages = []
-    for span, inside in split_at(separators, (0, len(message)), markups):
+    for span, inside in split_span(separators, (0, len(message)), markups):
         has_wraps = "\n" in message[slice(*span)].strip()
         passages += find_passage(message, span, location, inside, read, partial(write, has_wraps))
     return passages

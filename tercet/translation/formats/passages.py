@@ -106,7 +106,7 @@ def spans_between(separators: Iterable[Span], start: int, end: int) -> Iterator[
     yield start, max(start, end)
 
 
-def split_at(separators: Iterable[Span], span: Span, markups: Iterable[Span]) -> Iterator[tuple[Span, list[Span]]]:
+def split_span(separators: Iterable[Span], span: Span, markups: Iterable[Span]) -> Iterator[tuple[Span, list[Span]]]:
     """Yield each part of `span` between the separators, with the markup that reaches into that part."""
     waiting = sorted(markups, reverse=True)
     inside: list[Span] = []

@@ -20,7 +20,7 @@ from .passages import (
     replace_spans,
     rewrite,
     spans_of,
-    split_at,
+    split_span,
     unwrap,
 )
 from .xliff_units import Element, Merge, Unit, content_of, find_units, needs_translation, parse_xml, space_before
@@ -108,7 +108,7 @@ def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[P
             separators += tags
         else:
             markups += tags
-    for span, inside in split_at(separators, (len(opening), len(opening) + len(content)), markups):
+    for span, inside in split_span(separators, (len(opening), len(opening) + len(content)), markups):
         for passage in find_passage(wrapped, span, location, inside, read, escaping(escape)):
             yield passage.moved(lambda position: position - len(opening))
 
