@@ -6,10 +6,11 @@ The scan keeps a random sample, an example of each label, and a validation split
 import heapq
 import json
 import random
+import time
 import zlib
 from array import array
 from collections import Counter
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
@@ -29,6 +30,7 @@ SAMPLE_RECORDS = 200_000
 SAMPLE_CHARACTERS = 30_000_000
 _MAX_HELD_OUT = 1000
 STREAM_HEAD = 50_000  # the number of records that are scanned of a stream
+_SECONDS_BEFORE_THE_BAR = 3
 _MAX_LABELS = 50_000
 _ENOUGH_EXAMPLES = 400  # a stratified split aims at this many. An accuracy of 0.9 is then known to within 0.03.
 _MAX_SHARE = 0.2
@@ -238,9 +240,17 @@ def read_validation(task: RecordReader, split: Split) -> tuple[list[Any], DataCo
     return validation, counts
 
 
-def with_progress(records: Iterator[Any], title: str, total: int | None = None) -> Iterable[Any]:
-    """Add a progress bar, which appears after a few seconds."""
-    return progress_bar(records, desc=title, total=total, unit=" examples", unit_scale=True, delay=3)
+def with_progress(records: Iterator[Any], title: str, total: int | None = None) -> Iterator[Any]:
+    """Yield the records, with a progress bar once that has taken a few seconds.
+
+    tqdm's own `delay` would not do: a reader's first notice would draw the bar at once.
+    """
+    started = time.monotonic()
+    for done, record in enumerate(records, start=1):
+        yield record
+        if time.monotonic() - started > _SECONDS_BEFORE_THE_BAR:
+            yield from progress_bar(records, desc=title, total=total, initial=done, unit=" examples", unit_scale=True)
+            return
 
 
 def _lists_as_tuples(value: Any) -> Any:

@@ -293,7 +293,9 @@ def _refusal(table: Table, roles: Sequence[Role], ties: Sequence[Assignment]) ->
     if not ties:
         wanted = " and ".join(f"a {_spoken(role.name)}" for role in required)
         example = [column.name for column in table.columns[-len(required) :]]
-        if len(example) < len(required):
+        if len(example) < len(required) and table.source.read_sheet is not None:
+            advice = "If the table is on another sheet, name that sheet with --sheet."
+        elif len(example) < len(required):
             advice = "If another sign divides the columns, name it with --delimiter."
         else:
             advice = f"To read it anyway, name {_order(roles)}, for example: --columns {table.flag_value(example)}"

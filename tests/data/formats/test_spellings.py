@@ -316,6 +316,7 @@ def test_the_data_command_shows_what_would_be_read(cli, tmp_path):
     assert found["suspicious_length_ratios"] == {"count": 1, "first": [["hi", "很" * 50]]}
     assert found["validation"] == {"examples": 2, "also_in_training": 1}
     assert run.err.count("column 1 is the source") == run.err.count("the encoding is UTF-8") == 1
+    assert "Reading" not in run.err  # a short pass draws no progress bar
     both = json.loads(cli("data", "seq2seq", "--train_file", *files).out)
     assert both["examples"] == 24
     assert json.loads(cli("data", "--train_file", files[1], "seq2seq").out)["examples"] == 2

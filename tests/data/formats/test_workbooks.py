@@ -75,6 +75,14 @@ def test_a_sheet_is_chosen_by_name_or_number(tmp_path):
         described("classify", path, sheet="Less")
 
 
+def test_a_cover_sheet_is_refused_with_the_advice_to_choose_a_sheet(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported from the shop"])
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(tercet.TercetError, match="name that sheet with --sheet"):
+        described("classify", tmp_path / "a.xlsx")
+
+
 def test_a_sheet_that_would_fill_the_memory_is_refused(tmp_path):
     book = openpyxl.Workbook()
     book.active["A1"] = book.active["XFD1048576"] = "text"

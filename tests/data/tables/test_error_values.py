@@ -57,6 +57,21 @@ def test_rows_with_errors_change_nothing_even_if_they_are_most_rows(kind, extens
     assert clean["examples"] == 24
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1250", "iso8859-2"])
+def test_a_small_polish_table_with_failed_lookups(encoding, tmp_path):
+    rows = [
+        ["Przesyłka dotarła późno i była uszkodzona.", "zła"],
+        ["Dziękuję, wszystko działa świetnie.", "dobra"],
+        ["Nikt nie odebrał telefonu przez całą noc.", "#N/A"],
+        ["Łóżko było wygodne i duże.", "dobra"],
+        ["Cena jest rozsądna jak na centrum miasta.", "#N/D!"],
+        ["Śniadanie było zimne, a kawa gorzka.", "zła"],
+    ]
+    found = described("classify", write_csv(tmp_path / "a.csv", [["opinia", "ocena"], *rows], ";", encoding))
+    assert found["records"] == [{"text": text, "label": label} for text, label in rows if label[0] != "#"]
+    assert sum(found["skipped"].values()) == 2
+
+
 def test_a_sentence_with_an_error_for_one_tag_is_skipped(tmp_path):
     rows = [["Ada", "B-PER"], ["left", "O"], [], ["Paris", "#N/A"], ["is", "O"], [], ["Bob", "B-PER"]]
     found = described("tag", write_csv(tmp_path / "a.conll", rows, "\t"))
