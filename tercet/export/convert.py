@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, PreTrainedModel
 
-from ..architectures.model_command import at_revision
+from ..architectures.model_command import model_command
 from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
 from ..configuration.heads import BASE, Head, head_of
@@ -28,6 +28,7 @@ from .checks import check_same_model
 from .registry import QUANTIZATIONS, TARGETS, targets_with
 
 
+@model_command
 def convert(
     model: ModelArgument,
     output_dir: str | os.PathLike[str],
@@ -64,7 +65,6 @@ def convert(
     if sample_texts is not None:
         sample_texts = [sample_texts] if isinstance(sample_texts, str) else list(sample_texts)
     _check_options(to, quantization, sample_texts)
-    model = at_revision(model, revision)
     origin = origin_of(model)
     destination = Path(output_dir)
     if origin and destination.resolve() == Path(origin).resolve():

@@ -164,7 +164,7 @@ def _fill_stack(spec: Any, stack: Any, embeddings: Any, model: PreTrainedModel) 
             _fill_attention(layer.attention, config, block.cross_attn_norm, *groups)
         mlp = block.mlp
         _fill_norm(layer.ffn.layer_norm, block.mlp_norm)
-        _fill_linear(layer.ffn.linear_0, getattr(mlp, "gate_proj", mlp.up_proj))
+        _fill_linear(layer.ffn.linear_0, mlp.gate_proj or mlp.up_proj)
         _fill_linear(layer.ffn.linear_1, mlp.down_proj)
         if hasattr(layer.ffn, "linear_0_noact"):  # a squared ReLU is a gated ReLU: max(x, 0)² = max(x, 0) · x
             _fill_linear(layer.ffn.linear_0_noact, mlp.up_proj)

@@ -16,7 +16,7 @@ from .dataset import name_fields
 
 _MAX_DEPTH = 100  # levels of nesting; SQuAD has eight
 _MAX_DOCUMENT_CHARACTERS = 300 * 2**20
-_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
+JSON_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
 
 
 def _read_json(source: Source, expect_lines: bool) -> Iterator[LocatedObject]:
@@ -58,7 +58,7 @@ def _read_document(source: Source, lines: Iterator[tuple[int, str]]) -> Iterator
 def parse_json(text: str, source: Source, first_line: int) -> Any:
     """Parse JSON text. A number with a fraction stays a string, so that the text 1.50 does not become 1.5."""
     try:
-        value = _DECODER.decode(text)
+        value = JSON_DECODER.decode(text)
         if text.count("[") + text.count("{") > _MAX_DEPTH and _depth(value) > _MAX_DEPTH:
             raise RecursionError
         if "\\ud" in text or "\\uD" in text:  # half of a surrogate pair is valid JSON, but is not text

@@ -20,15 +20,15 @@ _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
 @dataclass(frozen=True)
-class Survey:
+class SheetOutline:
     """Describes a sheet as it is before the columns are added. Rows and columns count from 1."""
 
     frame: Element  # the sheet without its rows
-    last_column: int  # that holds anything, in the rows of the table
+    last_column: int  # the last column that holds anything in the rows of the table
     header_style: str | None
 
 
-def survey_sheet(xml: IO[bytes], header_row: int | None) -> Survey:
+def outline_sheet(xml: IO[bytes], header_row: int | None) -> SheetOutline:
     """Find how far the cells, merged cells and links reach. A title above the header does not count."""
     top = header_row or 1
     last_column = 0
@@ -44,7 +44,7 @@ def survey_sheet(xml: IO[bytes], header_row: int | None) -> Survey:
         _, _, right, bottom = range_boundaries(element.get("ref"))
         if right and (bottom or top) >= top:
             last_column = max(last_column, right)
-    return Survey(frame, last_column, header_style)
+    return SheetOutline(frame, last_column, header_style)
 
 
 def widened(reference: str, last_column: int, last_row: int = 1) -> str:
@@ -96,7 +96,7 @@ def write_sheet(
     values: Iterable[NumberedValues],
     styles: dict[int, str | None],
 ) -> None:
-    """Write the frame, and inside it the old rows with the new values. `styles` has those of new cells, by row."""
+    """Write the frame, and inside it the old rows with the new values. `styles` gives new cells a style by row."""
     rows = frame.find("{*}sheetData")
     rows.text = None
     rows.append(mark := etree.Comment(_ROWS_GO_HERE))

@@ -1,7 +1,6 @@
 """Writes the rows of the inputs to a table or a workbook, with a model's results in new columns beside them."""
 
 import datetime
-import json
 import math
 import os
 import sys
@@ -19,6 +18,7 @@ from ...storage.output_folder import check_output
 from ...utils.iteration import peek
 from ...utils.logging import logger
 from ..cells import JsonNumber
+from ..formats.json import JSON_DECODER
 from ..readers.inputs import InputRow, Inputs
 from ..sources.source import STANDARD_INPUT, DataCounts, Source
 from ..tables.table import Line
@@ -30,13 +30,12 @@ if TYPE_CHECKING:
 
 _TIME_TYPES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
 _SPELLED_NUMBER = "spelled number"
-_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
 
 
 class StoredRow(NamedTuple):
     cells: Cells
     texts: list[str]
-    line: int  # in the input's sheet. A row that comes from no sheet follows the row before it.
+    line: int  # the row's number in the input's sheet. A row that comes from no sheet follows the row before it.
 
 
 class StoredRows:
@@ -81,7 +80,7 @@ class StoredRows:
 
     def load(self) -> Iterator[StoredRow]:
         self._file.seek(0)
-        for typed, texts, line in map(_DECODER.decode, self._file):
+        for typed, texts, line in map(JSON_DECODER.decode, self._file):
             yield StoredRow({column: self._restored(column, kind, value) for column, kind, value in typed}, texts, line)
 
     def _positions(self, names: Iterable[Any]) -> Iterator[int]:

@@ -22,7 +22,7 @@ from ...errors import TercetError
 from ...utils.logging import logger
 from ..formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
 from ..sources.source import Source
-from .sheet_columns import NumberedValues, show_columns, survey_sheet, widened, write_sheet
+from .sheet_columns import NumberedValues, outline_sheet, show_columns, widened, write_sheet
 from .writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
 
 _CONTENT_TYPES = "[Content_Types].xml"
@@ -32,7 +32,7 @@ Changes = dict[str, Element | None]  # by the name of a part: its new XML, or No
 
 @dataclass(frozen=True)
 class UsersSheet:
-    """The sheet of an .xlsx or .xlsm file that the inputs were read from."""
+    """Names the sheet of an .xlsx or .xlsm file that the inputs were read from."""
 
     path: str
     name: str
@@ -55,10 +55,10 @@ class UsersSheet:
         """Write the workbook with the new columns to the right of all that the table's rows hold."""
         with self._opened() as old:
             with old.open(self.part) as xml:
-                survey = survey_sheet(xml, header_row)
-            frame = survey.frame
+                outline = outline_sheet(xml, header_row)
+            frame = outline.frame
             tables = {part: parse_part(old, part) for part in self._table_parts(old, frame)}
-            first = 1 + max([survey.last_column, *(range_boundaries(one.get("ref"))[2] for one in tables.values())])
+            first = 1 + max([outline.last_column, *(range_boundaries(one.get("ref"))[2] for one in tables.values())])
             last = first + len(names) - 1
             if last > WRITERS[".xlsx"].max_columns:
                 raise TercetError(
@@ -75,7 +75,7 @@ class UsersSheet:
                     changes[part] = _widen_table(table, names)
                     values = _without_totals(values, table)
             header = [(header_row, names)] if header_row else []
-            styles = {header_row: survey.header_style} if header_row else {}
+            styles = {header_row: outline.header_style} if header_row else {}
             rows = chain(header, values)
             _copy_archive(
                 old, path, changes, self.part, lambda xml, new: write_sheet(xml, new, frame, first, rows, styles)
@@ -127,7 +127,9 @@ class UsersSheet:
             return changes
         logger.warning(f"An .xlsx file cannot hold the macros of {self.path}. To keep them, end --output in .xlsm.")
         for relationship in macros:
-            stem = linked_part(archive, WORKBOOK, relationship).removesuffix(".bin")  # that of the signatures too
+            stem = linked_part(archive, WORKBOOK, relationship).removesuffix(
+                ".bin"
+            )  # the macros' signatures begin with it too
             parts = [name for name in archive.namelist() if name.startswith(stem)]
             changes |= dict.fromkeys([*parts, *map(relationships_of, parts)])
             relationships.remove(relationship)
