@@ -1,18 +1,18 @@
-"""The base class of a Hugging Face architecture, and the helpers that its subclasses share.
+"""Defines how one of transformers' architectures maps to tercet's block.
 
 A "stock" model, config or weight is one of transformers' own, as opposed to tercet's.
 """
 
 import re
-from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
 import torch
 import transformers
 from torch import Tensor
-from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import CONFIG_MAPPING, PreTrainedConfig, PreTrainedModel
 
-from ..configuration.base_config import ROPE_SCALING_FIELDS, TercetConfig, choices
+from ..configuration.base_config import TercetConfig, choices
+from ..configuration.family_configs import CONFIGS
 from ..configuration.heads import Head, saved_head
 from ..errors import TercetError
 
@@ -25,30 +25,48 @@ _COMMON_FIELDS = (
 _IS_CAUSAL = {"bert": False, "gpt": True}  # an encoder-decoder is both, so no value fits it
 
 
-class Architecture(ABC):
-    """Says how one stock architecture maps to tercet's block, for importing and for exporting.
-
-    The weights are described in the direction of importing only. Exporting applies the same rules in reverse.
-    """
+class Architecture:
+    """Describes the config and the weights of one stock architecture. Importing and exporting read the same tables."""
 
     model_type: ClassVar[str]  # as in config.json
     family: ClassVar[str]
-    class_prefix: ClassVar[str]  # a stock class's name is this prefix and the head's suffix
-    class_names: ClassVar[dict[Head, str]] = {}  # the exceptions to that rule
+    class_names: ClassVar[dict[Head, str]] = {}  # the stock classes whose names do not end in their head's suffix
     takes_any_width: ClassVar[bool] = False  # whether the width need not be a multiple of the number of heads
+
+    same_fields: ClassVar[tuple[str, ...]] = ()  # the config fields that have one name on both sides
+    renamed_fields: ClassVar[dict[str, str]] = {}  # the stock name of a field, by tercet's name
+    activation_field: ClassVar[str] = "hidden_act"
+    fixed_fields: ClassVar[dict[str, Any]] = {}  # tercet's fields for what the stock class always does
+    required_fields: ClassVar[dict[str, Any]] = {}  # stock fields for which the block has only this one value
+
     # Pairs of a pattern and its replacement, applied in turn to a stock weight's name.
     # In the result, `a+b` stands for two of tercet's weights that the stock model stores as one.
     renames: ClassVar[tuple[tuple[str, str], ...]]
     derived_weights: ClassVar[tuple[str, ...]] = ()  # patterns of stock names that are computed, not learned
     transposed_weights: ClassVar[tuple[str, ...]] = ()  # patterns of tercet's names that the stock model transposes
 
-    @abstractmethod
-    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
-        """Convert a stock config to tercet's. Raises a `TercetError` for an option that the block lacks."""
+    def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
+        """Return the fields of tercet's config. Raises a `TercetError` for an option that the block lacks."""
+        require_fields(stock, **self.required_fields)
+        fields = {name: getattr(stock, name) for name in (*_COMMON_FIELDS, *self.same_fields) if hasattr(stock, name)}
+        fields |= {name: getattr(stock, stock_name) for name, stock_name in self.renamed_fields.items()}
+        activation = getattr(stock, self.activation_field)
+        fields["hidden_act"] = _ACTIVATION_ALIASES.get(activation, activation)
+        if fields["hidden_act"] not in choices()["hidden_act"]:
+            raise _cannot_represent(stock, self.activation_field)
+        return fields | self.fixed_fields
 
-    @abstractmethod
+    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
+        """Return the fields of the nearest stock config. The caller imports that again to find what differs."""
+        fields = {name: getattr(ours, name) for name in (*_COMMON_FIELDS, *self.same_fields)}
+        fields |= {stock_name: getattr(ours, name) for name, stock_name in self.renamed_fields.items()}
+        return fields | {self.activation_field: ours.hidden_act}
+
+    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
+        return CONFIGS[self.family](**self.import_fields(stock))
+
     def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
-        """Return the stock config that is nearest to `ours`. The caller imports it again to find what differs."""
+        return CONFIG_MAPPING[self.model_type](**self.export_fields(ours))
 
     def read_config(self, stock: PreTrainedConfig) -> TercetConfig:
         """Convert a stock config, after refusing the fields that transformers obeys in every architecture."""
@@ -56,7 +74,7 @@ class Architecture(ABC):
         if getattr(stock, "is_heterogeneous", False):
             raise TercetError(f"tercet cannot represent a {stock.model_type} model with per_layer_config.")
         if getattr(stock, "is_causal", None) not in (None, _IS_CAUSAL.get(self.family)):
-            raise TercetError(f"tercet cannot represent a {stock.model_type} model with is_causal={stock.is_causal}.")
+            raise _cannot_represent(stock, "is_causal")
         config = self.import_config(stock)
         if self.family != "bert":  # with these fields, transformers' cache forgets old tokens
             require_fields(stock, sliding_window=None, attention_chunk_size=None)
@@ -71,7 +89,8 @@ class Architecture(ABC):
 
     def stock_class(self, head: Head) -> type[PreTrainedModel]:
         """Return transformers' class of this architecture with `head`."""
-        class_name = self.class_names.get(head, self.class_prefix + head.suffix)
+        prefix = CONFIG_MAPPING[self.model_type].__name__.removesuffix("Config")
+        class_name = self.class_names.get(head, prefix + head.suffix)
         if not hasattr(transformers, class_name):
             raise TercetError(f"In transformers, {self.model_type} has no head {head.suffix}.")
         return getattr(transformers, class_name)
@@ -136,42 +155,23 @@ def _matches(patterns: tuple[str, ...], name: str) -> bool:
     return any(re.search(pattern, name) for pattern in patterns)
 
 
-def same_fields(config: PreTrainedConfig, *names: str) -> dict[str, Any]:
-    """Return the values of the fields `names`, and of the fields that every architecture has."""
-    return {name: getattr(config, name) for name in (*_COMMON_FIELDS, *names) if hasattr(config, name)}
-
-
 def require_fields(stock: PreTrainedConfig, **expected: Any) -> None:
     """Refuse a stock config whose fields do not have the `expected` values."""
     for name, value in expected.items():
         actual = getattr(stock, name, value)
         both_empty = not actual and not value  # such as None and {}
         if actual != value and not both_empty:
-            raise TercetError(f"tercet cannot represent a {stock.model_type} model with {name}={actual!r}.")
+            raise _cannot_represent(stock, name)
 
 
-def import_activation(stock: PreTrainedConfig, field: str) -> str:
-    """Return tercet's name for the activation function that `field` of the stock config names."""
-    stock_name = getattr(stock, field)
-    name = _ACTIVATION_ALIASES.get(stock_name, stock_name)
-    if name not in choices()["hidden_act"]:
-        raise TercetError(f"tercet cannot represent a {stock.model_type} model with {field}={name!r}.")
-    return name
+def _cannot_represent(stock: PreTrainedConfig, field: str) -> TercetError:
+    return TercetError(f"tercet cannot represent a {stock.model_type} model with {field}={getattr(stock, field)!r}.")
 
 
 def import_head_dim(stock: PreTrainedConfig) -> int | None:
     """Return the width of a head, or None if it is the usual one, the model's width divided by the heads."""
     head_dim = getattr(stock, "head_dim", None)
     return head_dim if head_dim and head_dim * stock.num_attention_heads != stock.hidden_size else None
-
-
-def import_rope_parameters(rope_parameters: dict[str, Any]) -> dict[str, Any]:
-    """Return the base and the scaling of the rotary positions. Refuses partial ones, and any scaling but Llama 3's."""
-    scaling = {}
-    if rope_parameters.get("rope_type") == "llama3":
-        scaling = {name: rope_parameters.get(name) for name in ("rope_type", *ROPE_SCALING_FIELDS["llama3"])}
-        rope_parameters = rope_parameters | {"rope_type": "default"}
-    return {"rope_theta": import_rope_theta(rope_parameters), **scaling}
 
 
 def import_rope_theta(rope_parameters: dict[str, Any]) -> float:

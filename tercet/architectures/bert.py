@@ -1,43 +1,29 @@
-"""XLM-R, of Conneau et al. (2020). It is RoBERTa with a multilingual vocabulary.
-
-RoBERTa, of Liu et al. (2019). It is BERT with positions that start after the padding id, and with other heads.
-
-ELECTRA, of Clark et al. (2020). It is BERT without a pooler, and its embeddings may have their own width.
-
-ERNIE, of Sun et al. (2019). It is BERT with an optional embedding of the pretraining task.
-
-BERT, of Devlin et al. (2019).
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Maps BERT and its close variants: ERNIE, ELECTRA, RoBERTa and XLM-R."""
 
 from typing import Any, ClassVar
 
 from torch import Tensor
-from transformers import (
-    BertConfig,
-    ElectraConfig,
-    ErnieConfig,
-    PreTrainedConfig,
-    PreTrainedModel,
-    RobertaConfig,
-    XLMRobertaConfig,
-)
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.bert_config import TercetBertConfig
 from ..configuration.heads import BASE, PRETRAINING, Head
 from ..errors import TercetError
-from .architecture import Architecture, import_activation, require_fields, same_fields
-
-_SAME_FIELDS = ("num_hidden_layers", "intermediate_size", "classifier_dropout")
+from .architecture import Architecture
 
 
 class Bert(Architecture):
+    """Maps BERT, of Devlin et al. (2019)."""
+
     model_type = "bert"
     family = "bert"
-    class_prefix = "Bert"
-    config_class: ClassVar[type[PreTrainedConfig]] = BertConfig
+    same_fields = ("num_hidden_layers", "intermediate_size", "classifier_dropout", "type_vocab_size")
+    renamed_fields = {
+        "norm_eps": "layer_norm_eps",
+        "dropout": "hidden_dropout_prob",
+        "attention_dropout": "attention_probs_dropout_prob",
+    }
+    required_fields = {"is_decoder": False, "add_cross_attention": False, "position_embedding_type": "absolute"}
+    masked_head_is_gelu = False  # whatever `hidden_act` is
     renames: ClassVar[tuple[tuple[str, str], ...]] = (
         (r"\.gamma$", ".weight"),
         (r"\.beta$", ".bias"),
@@ -62,42 +48,20 @@ class Bert(Architecture):
     )
     derived_weights = (r"position_ids$",)
 
-    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
-        return TercetBertConfig(**self.import_fields(stock))
-
-    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
-        return self.config_class(**self.export_fields(ours))
-
     def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
-        """Return the fields of tercet's config that BERT and its variants share."""
-        require_fields(stock, is_decoder=False, add_cross_attention=False, position_embedding_type="absolute")
-        return same_fields(stock, *_SAME_FIELDS, "type_vocab_size", "initializer_range") | {
-            "stock_model_type": self.model_type,
-            "hidden_act": import_activation(stock, "hidden_act"),
-            "norm_eps": stock.layer_norm_eps,
-            "dropout": stock.hidden_dropout_prob,
-            "attention_dropout": stock.attention_probs_dropout_prob,
-        }
+        fields = super().import_fields(stock)
+        if self.masked_head_is_gelu and fields["hidden_act"] != "gelu":
+            fields["transform_act"] = "gelu"
+        return fields | {"stock_model_type": self.model_type, "initializer_range": stock.initializer_range}
 
     def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
-        """Return the fields of the stock config that BERT and its variants share."""
-        return same_fields(ours, *_SAME_FIELDS, "hidden_act") | {
-            "type_vocab_size": ours.type_vocab_size or 2,
-            "layer_norm_eps": ours.norm_eps,
-            "hidden_dropout_prob": ours.dropout,
-            "attention_probs_dropout_prob": ours.attention_dropout,
-        }
-
-    @staticmethod
-    def gelu_transform(stock: PreTrainedConfig) -> str | None:
-        """Return `transform_act` for a variant whose masked-token head uses GELU, whatever `hidden_act` is."""
-        return None if import_activation(stock, "hidden_act") == "gelu" else "gelu"
+        return super().export_fields(ours) | {"type_vocab_size": ours.type_vocab_size or 2}
 
 
 class Ernie(Bert):
+    """Maps ERNIE, of Sun et al. (2019): BERT with an optional embedding of the pretraining task."""
+
     model_type = "ernie"
-    class_prefix = "Ernie"
-    config_class = ErnieConfig
     renames = ((r"^ernie\.", ""), *Bert.renames, (r"embeddings\.task_type_embeddings", "embed_tasks"))
 
     def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
@@ -111,9 +75,11 @@ class Ernie(Bert):
 
 
 class Electra(Bert):
+    """Maps ELECTRA, of Clark et al. (2020): BERT without a pooler, whose embeddings may have their own width."""
+
     model_type = "electra"
-    class_prefix = "Electra"
-    config_class = ElectraConfig
+    fixed_fields = {"classifier_pooling": "cls", "pre_classifier_act": "gelu"}
+    masked_head_is_gelu = True
     renames = (
         (r"^electra\.", ""),
         (r"^embeddings_project", "model.embed_projection"),
@@ -126,12 +92,8 @@ class Electra(Bert):
     )
 
     def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
-        return super().import_fields(stock) | {
-            "embedding_size": None if stock.embedding_size == stock.hidden_size else stock.embedding_size,
-            "classifier_pooling": "cls",
-            "pre_classifier_act": "gelu",
-            "transform_act": self.gelu_transform(stock),
-        }
+        own_width = None if stock.embedding_size == stock.hidden_size else stock.embedding_size
+        return super().import_fields(stock) | {"embedding_size": own_width}
 
     def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
         return super().export_fields(ours) | {"embedding_size": ours.embedding_size or ours.hidden_size}
@@ -154,9 +116,10 @@ class Electra(Bert):
 
 
 class Roberta(Bert):
+    """Maps RoBERTa, of Liu et al. (2019): BERT with other heads, and positions that start after the padding id."""
+
     model_type = "roberta"
-    class_prefix = "Roberta"
-    config_class = RobertaConfig
+    masked_head_is_gelu = True
     renames = (
         (r"^roberta\.", ""),
         (r"^classifier\.dense", "pooler.dense"),  # the same tanh layer over the first token as BERT's pooler
@@ -174,7 +137,6 @@ class Roberta(Bert):
         return super().import_fields(stock) | {
             "position_offset": offset,
             "max_position_embeddings": stock.max_position_embeddings - offset,
-            "transform_act": self.gelu_transform(stock),
         }
 
     def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
@@ -192,6 +154,6 @@ class Roberta(Bert):
 
 
 class XLMRoberta(Roberta):
+    """Maps XLM-R, of Conneau et al. (2020): RoBERTa with a multilingual vocabulary."""
+
     model_type = "xlm-roberta"
-    class_prefix = "XLMRoberta"
-    config_class = XLMRobertaConfig

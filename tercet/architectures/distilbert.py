@@ -1,18 +1,23 @@
-"""DistilBERT, of Sanh et al. (2019). It is BERT without segments and without a pooler."""
+"""Maps DistilBERT, of Sanh et al. (2019): BERT without segments and without a pooler."""
 
-from transformers import DistilBertConfig, PreTrainedConfig
+from typing import Any
 
 from ..configuration.base_config import TercetConfig
-from ..configuration.bert_config import TercetBertConfig
-from .architecture import Architecture, import_activation, same_fields
-
-_SAME_FIELDS = ("num_hidden_layers", "dropout", "attention_dropout", "initializer_range")
+from .architecture import Architecture
 
 
 class DistilBert(Architecture):
     model_type = "distilbert"
     family = "bert"
-    class_prefix = "DistilBert"
+    same_fields = ("num_hidden_layers", "dropout", "attention_dropout", "initializer_range")
+    renamed_fields = {"intermediate_size": "hidden_dim", "classifier_dropout": "seq_classif_dropout"}
+    activation_field = "activation"
+    fixed_fields = {
+        "stock_model_type": model_type,
+        "type_vocab_size": 0,
+        "classifier_pooling": "cls",
+        "pre_classifier_act": "relu",
+    }
     renames = (
         (r"^(distilbert\.)?(?=embeddings\.|transformer\.)", "model."),
         (r"embeddings\.word_embeddings", "embed_tokens"),
@@ -32,22 +37,6 @@ class DistilBert(Architecture):
     )
     derived_weights = (r"position_ids$",)
 
-    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
-        return TercetBertConfig(
-            **same_fields(stock, *_SAME_FIELDS),
-            stock_model_type=self.model_type,
-            intermediate_size=stock.hidden_dim,
-            hidden_act=import_activation(stock, "activation"),
-            type_vocab_size=0,
-            classifier_pooling="cls",
-            pre_classifier_act="relu",
-            classifier_dropout=stock.seq_classif_dropout,
-        )
-
-    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
-        return DistilBertConfig(
-            **same_fields(ours, *_SAME_FIELDS),
-            hidden_dim=ours.intermediate_size,
-            activation=ours.hidden_act,
-            seq_classif_dropout=ours.dropout if ours.classifier_dropout is None else ours.classifier_dropout,
-        )
+    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
+        dropout = ours.dropout if ours.classifier_dropout is None else ours.classifier_dropout
+        return super().export_fields(ours) | {"seq_classif_dropout": dropout}

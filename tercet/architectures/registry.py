@@ -1,4 +1,4 @@
-"""The Hugging Face architectures that tercet imports and exports."""
+"""Lists the architectures of transformers that tercet imports and exports."""
 
 from .architecture import Architecture
 from .bart import Bart, Marian
@@ -9,24 +9,10 @@ from .llama import Llama, Qwen2, Qwen3
 from .modernbert import ModernBert
 from .t5 import MT5, T5
 
-# By `model_type`. If several can hold a model, exporting takes the one that it was imported from, or else the first.
-ARCHITECTURES: dict[str, Architecture] = {
-    architecture.model_type: architecture
-    for architecture in (
-        Bert(),
-        ModernBert(),
-        Roberta(),
-        XLMRoberta(),
-        DistilBert(),
-        Electra(),
-        Ernie(),
-        GPT2(),
-        Llama(),
-        Qwen2(),
-        Qwen3(),
-        Marian(),
-        Bart(),
-        T5(),
-        MT5(),
-    )
-}
+# If several can hold a model, exporting takes the one that it was imported from, or else the first.
+_CLASSES = (
+    *(Bert, ModernBert, Roberta, XLMRoberta, DistilBert, Electra, Ernie),
+    *(GPT2, Llama, Qwen2, Qwen3),
+    *(Marian, Bart, T5, MT5),
+)
+ARCHITECTURES: dict[str, Architecture] = {kind.model_type: kind() for kind in _CLASSES}

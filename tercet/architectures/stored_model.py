@@ -1,9 +1,4 @@
-"""Loads a pretrained model, tercet's or a stock one, into one of tercet's classes. Every weight must fit.
-
-Turns a checkpoint's generation settings into a config that transformers agrees to save.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Loads a pretrained model, tercet's or a stock one, into one of tercet's classes. Every weight must fit."""
 
 import copy
 import os

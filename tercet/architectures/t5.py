@@ -1,30 +1,42 @@
-"""mT5, of Xue et al. (2021), which is version 1.1 of T5 for 101 languages.
-
-T5, of Raffel et al. (2020), with its version 1.1 and Flan-T5: an encoder-decoder with a relative position bias.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Maps T5, with its version 1.1 and Flan-T5, and its multilingual variant mT5."""
 
 import copy
 from typing import Any
 
 from torch import Tensor
-from transformers import MT5Config, PreTrainedConfig, PreTrainedModel, T5Config
+from transformers import PreTrainedConfig, PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
 from ..configuration.heads import Head
-from ..configuration.seq2seq_config import TercetSeq2SeqConfig
-from .architecture import Architecture, import_activation, import_head_dim, require_fields, same_fields
+from .architecture import Architecture, import_head_dim
 
-_SAME_FIELDS = ("relative_attention_num_buckets", "relative_attention_max_distance")
 _EMBEDDING = "model.encoder.embed_tokens.weight"
 
 
 class T5(Architecture):
+    """Maps T5, of Raffel et al. (2020): an encoder-decoder with a relative position bias."""
+
     model_type = "t5"
     family = "seq2seq"
-    class_prefix = "T5"
     takes_any_width = True
+    same_fields = ("relative_attention_num_buckets", "relative_attention_max_distance")
+    renamed_fields = {
+        "encoder_layers": "num_layers",
+        "decoder_layers": "num_decoder_layers",
+        "hidden_size": "d_model",
+        "num_attention_heads": "num_heads",
+        "intermediate_size": "d_ff",
+        "norm_eps": "layer_norm_epsilon",
+        "dropout": "dropout_rate",
+    }
+    activation_field = "dense_act_fn"
+    fixed_fields = {
+        "position_encoding": "relative",
+        "norm_placement": "pre",
+        "norm_type": "rmsnorm",
+        **dict.fromkeys(("scale_attention", "scale_embedding", "attention_bias", "mlp_bias"), False),
+    }
+    required_fields = {"is_encoder_decoder": True}
     renames = (
         (r"^(?=encoder\.|decoder\.|shared\.)", "model."),
         (r"^model\.(shared|decoder\.embed_tokens)\.", "model.encoder.embed_tokens."),
@@ -43,39 +55,36 @@ class T5(Architecture):
     )
     derived_weights = (r"EncDecAttention\.relative_attention_bias\.",)  # old files hold this table, which no model uses
 
-    def import_config(self, stock: PreTrainedConfig) -> TercetConfig:
-        require_fields(stock, is_encoder_decoder=True)
+    def import_fields(self, stock: PreTrainedConfig) -> dict[str, Any]:
         # The first T5 ties its embeddings and scales its output. Later ones do neither, though transformers says that
         # every T5 is tied.
         is_first_version = self.scales_outputs(stock)
         start_id = getattr(stock, "decoder_start_token_id", None)
-        return TercetSeq2SeqConfig(
-            **same_fields(stock, *_SAME_FIELDS) | {"tie_word_embeddings": is_first_version},
-            scale_decoder_outputs=is_first_version,
-            decoder_start_token_id=stock.pad_token_id if start_id is None else start_id,
-            encoder_layers=stock.num_layers,
-            decoder_layers=stock.num_decoder_layers,
-            head_dim=import_head_dim(stock),
-            intermediate_size=stock.d_ff,
-            position_encoding="relative",
-            scale_attention=False,
-            scale_embedding=False,
-            attention_bias=False,
-            mlp_bias=False,
-            feed_forward="gated" if stock.is_gated_act else "plain",
-            hidden_act=import_activation(stock, "dense_act_fn"),
-            norm_placement="pre",
-            norm_type="rmsnorm",
-            norm_eps=stock.layer_norm_epsilon,
-            dropout=stock.dropout_rate,
-            attention_dropout=stock.dropout_rate,
-            activation_dropout=stock.dropout_rate,
-            stock_model_type=self.model_type,
-        )
+        return super().import_fields(stock) | {
+            "tie_word_embeddings": is_first_version,
+            "scale_decoder_outputs": is_first_version,
+            "decoder_start_token_id": stock.pad_token_id if start_id is None else start_id,
+            "head_dim": import_head_dim(stock),
+            "feed_forward": "gated" if stock.is_gated_act else "plain",
+            "attention_dropout": stock.dropout_rate,
+            "activation_dropout": stock.dropout_rate,
+            "stock_model_type": self.model_type,
+        }
 
-    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
+    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
+        activation = ours.hidden_act
+        if ours.feed_forward == "gated":
+            # To transformers, `gated-gelu` is the tanh form of GELU.
+            activation = "gated-" + {"gelu_new": "gelu", "gelu": "gelu_python"}.get(activation, activation)
+        names = ("vocab_size", "pad_token_id", "eos_token_id", "decoder_start_token_id", *self.same_fields)
+        fields = {name: getattr(ours, name) for name in names}
+        fields |= {stock_name: getattr(ours, name) for name, stock_name in self.renamed_fields.items()}
         is_first_version = ours.scale_decoder_outputs and ours.tie_word_embeddings
-        return T5Config(**self.export_fields(ours), tie_word_embeddings=is_first_version)
+        return fields | {
+            "d_kv": ours.head_dim,
+            "feed_forward_proj": activation,
+            "tie_word_embeddings": is_first_version,
+        }
 
     def scales_outputs(self, stock: PreTrainedConfig) -> bool:
         """Return whether the stock model divides its decoder's output by √width."""
@@ -96,32 +105,11 @@ class T5(Architecture):
             stock.config.tie_word_embeddings = False
         return stock
 
-    def export_fields(self, ours: TercetConfig) -> dict[str, Any]:
-        """Return the fields of the stock config that T5 and its variants share."""
-        activation = ours.hidden_act
-        if ours.feed_forward == "gated":
-            # To transformers, `gated-gelu` is the tanh form of GELU.
-            activation = "gated-" + {"gelu_new": "gelu", "gelu": "gelu_python"}.get(activation, activation)
-        names = ("vocab_size", "pad_token_id", "eos_token_id", "decoder_start_token_id", *_SAME_FIELDS)
-        return {name: getattr(ours, name) for name in names} | {
-            "d_model": ours.hidden_size,
-            "d_kv": ours.head_dim,
-            "d_ff": ours.intermediate_size,
-            "num_heads": ours.num_attention_heads,
-            "num_layers": ours.encoder_layers,
-            "num_decoder_layers": ours.decoder_layers,
-            "feed_forward_proj": activation,
-            "layer_norm_epsilon": ours.norm_eps,
-            "dropout_rate": ours.dropout,
-        }
-
 
 class MT5(T5):
-    model_type = "mt5"
-    class_prefix = "MT5"
+    """Maps mT5, of Xue et al. (2021), which is version 1.1 of T5 for 101 languages."""
 
-    def export_config(self, ours: TercetConfig) -> PreTrainedConfig:
-        return MT5Config(**self.export_fields(ours))
+    model_type = "mt5"
 
     def scales_outputs(self, stock: PreTrainedConfig) -> bool:
         return False
