@@ -8,13 +8,13 @@ from .configuration.plugins import register_part as register_part
 from .configuration.seq2seq_config import TercetSeq2SeqConfig as TercetSeq2SeqConfig
 from .data.batching.masking import MaskingCollator as MaskingCollator
 from .errors import TercetError as TercetError
-from .modeling.models.bert import TercetBertForMaskedLM as TercetBertForMaskedLM
-from .modeling.models.bert import TercetBertForNextSentencePrediction as TercetBertForNextSentencePrediction
-from .modeling.models.bert import TercetBertForPreTraining as TercetBertForPreTraining
 from .modeling.models.bert import TercetBertModel as TercetBertModel
 from .modeling.models.bert_heads import TercetBertForQuestionAnswering as TercetBertForQuestionAnswering
 from .modeling.models.bert_heads import TercetBertForSequenceClassification as TercetBertForSequenceClassification
 from .modeling.models.bert_heads import TercetBertForTokenClassification as TercetBertForTokenClassification
+from .modeling.models.bert_pretraining import TercetBertForMaskedLM as TercetBertForMaskedLM
+from .modeling.models.bert_pretraining import TercetBertForNextSentencePrediction as TercetBertForNextSentencePrediction
+from .modeling.models.bert_pretraining import TercetBertForPreTraining as TercetBertForPreTraining
 from .modeling.models.forecast import TercetForecastModel as TercetForecastModel
 from .modeling.models.gpt import TercetGPTForCausalLM as TercetGPTForCausalLM
 from .modeling.models.gpt import TercetGPTForSequenceClassification as TercetGPTForSequenceClassification

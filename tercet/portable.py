@@ -8,12 +8,56 @@ import re
 from pathlib import Path
 
 from .configuration.base_config import TercetConfig
-from .configuration.heads import HEADS, Head
+from .configuration.family_configs import CONFIGS
+from .configuration.heads import (
+    BASE,
+    HEADS,
+    MASKED_LM,
+    NEXT_SENTENCE,
+    PRETRAINING,
+    QUESTION_ANSWERING,
+    SEQ2SEQ_LM,
+    Head,
+)
+
+# The modules that travel, as paths within the package. No two may have the same file name.
+_ALWAYS = (
+    *("errors", "standalone", "configuration/base_config", "configuration/parts"),
+    *("modeling/backbone/pretrained", "modeling/backbone/stack", "modeling/backbone/block"),
+    *("modeling/attention/multi_head", "modeling/attention/attention_functions", "modeling/attention/visibility"),
+    *("modeling/layers/dropout", "modeling/layers/feed_forward", "modeling/layers/norms"),
+    *("modeling/layers/position_embeddings", "modeling/losses/loss_terms", "modeling/losses/linear_cross_entropy"),
+)
+_GENERATION = ("modeling/generation/generation_mixin", "modeling/generation/kv_cache", "modeling/generation/search")
+_BY_FAMILY = {
+    "bert": ("configuration/bert_config", "modeling/models/bert", "modeling/models/bert_heads"),
+    "gpt": ("configuration/gpt_config", "modeling/models/gpt", *_GENERATION),
+    "seq2seq": ("configuration/seq2seq_config", "modeling/models/seq2seq", *_GENERATION),
+    "forecast": ("configuration/forecast_config", "modeling/models/forecast"),
+}
+_PIPELINE = ("pipelines/chunked", "tokenization/templates", "configuration/saved_facts")
+_BY_HEAD = {
+    ("bert", BASE): ("modeling/models/bert_pretraining", "modeling/backbone/sentence_files"),
+    ("bert", MASKED_LM): ("modeling/models/bert_pretraining",),
+    ("bert", NEXT_SENTENCE): ("modeling/models/bert_pretraining",),
+    ("bert", PRETRAINING): ("modeling/models/bert_pretraining",),
+    ("bert", QUESTION_ANSWERING): (*_PIPELINE, "pipelines/question_answering"),
+    ("seq2seq", SEQ2SEQ_LM): (
+        *(*_PIPELINE, "pipelines/text_to_text", "tokenization/boundaries", "tokenization/sentences"),
+        *("translation/text/text_engine", "translation/text/text_translator"),
+        *("translation/text/placeholders", "translation/text/protected_text"),
+    ),
+}
+_BY_PATTERN = {
+    "window": ("modeling/attention/window_attention", "modeling/attention/window_cache"),
+    "lsh": ("modeling/attention/lsh_attention",),
+}
+_FOR_OWN_PARTS = ("modeling/backbone/part_files", "configuration/plugins", "configuration/part_code")
 
 _PACKAGE = Path(__file__).parent
 _PREFIX = "tercet_"  # keeps the copies from replacing a user's own files
 _ENTRY = "tercet_portable"  # the file that `auto_map` names
-_RELATIVE_IMPORT = re.compile(r"^( *)from (\.+)([\w.]+) import", flags=re.MULTILINE)
+_RELATIVE_IMPORT = re.compile(r"^( *)from \.+([\w.]+) import (.*)", flags=re.MULTILINE)
 _ENTRY_TEXT = '''"""Names the classes of this model. transformers loads this file and the files that it imports."""
 
 {imports}
@@ -26,24 +70,18 @@ _ENTRY_TEXT = '''"""Names the classes of this model. transformers loads this fil
 
 def modules_of(config: TercetConfig, head: Head) -> list[str]:
     """Return the modules that a folder gets, as paths within the package."""
-    left_out = {"private_uploads", "model_saving"}
-    if not config.part_files:
-        left_out.add("part_files")
-    found = ["standalone", f"configuration/{config.family}_config"]
-    found += {f"modeling/models/{name.partition('.')[0]}" for name in _model_classes(config).values()}
-    found += {f"pipelines/{name.partition('.')[0]}" for name in head.own_pipelines.values()}
-    for module in found:
-        path = _PACKAGE / f"{module}.py"
-        for _, dots, name in _RELATIVE_IMPORT.findall(path.read_text("utf-8")):
-            other = path.parents[len(dots) - 1].joinpath(*name.split(".")).relative_to(_PACKAGE)
-            if other.name not in left_out and other.as_posix() not in found:
-                found.append(other.as_posix())
-    return found
+    return [
+        *_ALWAYS,
+        *_BY_FAMILY[config.family],
+        *_BY_HEAD.get((config.family, head), ()),
+        *_BY_PATTERN.get(config.attention_pattern, ()),
+        *(_FOR_OWN_PARTS if config.part_files else ()),
+    ]
 
 
 def describe_code(config: TercetConfig, head: Head) -> None:
     """Record in the config where the copied classes are, for the `Auto*` classes and for `pipeline`."""
-    config.auto_map = {auto: _in_entry(name) for auto, name in _auto_classes(config).items()}
+    config.auto_map = {auto: _in_entry(name) for auto, name in _auto_classes(config, head).items()}
     config.custom_pipelines = {
         task: {"impl": _in_entry(name), "pt": [head.auto_class]} for task, name in head.own_pipelines.items()
     }
@@ -54,27 +92,23 @@ def code_of(config: TercetConfig, head: Head) -> dict[str, str]:
     paths = {Path(module).name: _PACKAGE / f"{module}.py" for module in modules_of(config, head)}
 
     def flat_import(match: re.Match[str]) -> str:
-        module = match[3].rpartition(".")[2]
-        return f"{match[1]}from .{_PREFIX}{module if module in paths else 'standalone'} import"
+        indent, module, names = match[1], match[2].rpartition(".")[2], match[3]
+        if indent and module not in paths:  # runs only if the model is loaded with another attention pattern
+            return f'{indent}raise ImportError("This folder was saved without {module}. Install tercet.")'
+        return f"{indent}from .{_PREFIX}{module if module in paths else 'standalone'} import {names}"
 
     code = {_PREFIX + path.name: _RELATIVE_IMPORT.sub(flat_import, path.read_text("utf-8")) for path in paths.values()}
-    classes = sorted({*_auto_classes(config).values(), *head.own_pipelines.values()})
+    classes = sorted({*_auto_classes(config, head).values(), *head.own_pipelines.values()})
     imports = "\n".join(f"from .{_PREFIX}{name.replace('.', ' import ')}" for name in classes)
-    return code | {f"{_ENTRY}.py": _ENTRY_TEXT.format(imports=imports, config=_config_name(config))}
+    return code | {f"{_ENTRY}.py": _ENTRY_TEXT.format(imports=imports, config=CONFIGS[config.family].__name__)}
 
 
-def _config_name(config: TercetConfig) -> str:
-    """Return the name of the family's config class, also for a user's subclass of that."""
-    return next(base.__name__ for base in type(config).__mro__ if "family" in vars(base))
-
-
-def _model_classes(config: TercetConfig) -> dict[str, str]:
-    return {head.auto_class: head.classes[config.family] for head in HEADS if config.family in head.classes}
-
-
-def _auto_classes(config: TercetConfig) -> dict[str, str]:
-    """Return the "module.Class" that each `Auto*` class loads. Every head is there, so that any can be fine-tuned."""
-    return {"AutoConfig": f"{config.family}_config.{_config_name(config)}"} | _model_classes(config)
+def _auto_classes(config: TercetConfig, head: Head) -> dict[str, str]:
+    """Return the "module.Class" that each `Auto*` class loads, for every head whose module the folder gets."""
+    modules = modules_of(config, head)
+    classes = {one.auto_class: one.classes[config.family] for one in HEADS if config.family in one.classes}
+    kept = {auto: name for auto, name in classes.items() if f"modeling/models/{name.partition('.')[0]}" in modules}
+    return {"AutoConfig": f"{config.family}_config.{CONFIGS[config.family].__name__}", **kept}
 
 
 def _in_entry(name: str) -> str:

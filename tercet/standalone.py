@@ -44,3 +44,7 @@ class SavingModel(PrivateUploads, PreTrainedModel):
 
 
 ModelWithParts = SavingModel  # for a model that has no part of a user's own
+
+
+def write_sentence_files(folder: Path, config: Any) -> None:
+    """Do nothing: only the folder of an encoder without a head has the files of sentence-transformers."""

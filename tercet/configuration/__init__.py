@@ -1,1 +1,1 @@
-"""Defines the model configs, their presets, the table of heads and the registry of users' parts."""
+"""Defines each family's config and presets, the table of heads and the registry of users' parts."""

@@ -1,4 +1,4 @@
-"""The one table of heads: for each head, its classes, its `Auto*` class, its pipelines and an example input."""
+"""Lists the heads. Each has its classes, its `Auto*` class, its pipelines and an example input."""
 
 import re
 from dataclasses import dataclass, field
@@ -72,7 +72,7 @@ MASKED_LM = Head(
     "ForMaskedLM",
     "AutoModelForMaskedLM",
     "fill-mask",
-    {"bert": "bert.TercetBertForMaskedLM"},
+    {"bert": "bert_pretraining.TercetBertForMaskedLM"},
     config_fields=("transform_act",),
     example=_MASKED_SENTENCE,
 )
@@ -80,7 +80,7 @@ PRETRAINING = Head(
     "ForPreTraining",
     "AutoModelForPreTraining",
     "fill-mask",
-    {"bert": "bert.TercetBertForPreTraining"},
+    {"bert": "bert_pretraining.TercetBertForPreTraining"},
     config_fields=("classifier_pooling", "transform_act"),
     example=_MASKED_SENTENCE,
 )
@@ -88,7 +88,7 @@ NEXT_SENTENCE = Head(
     "ForNextSentencePrediction",
     "AutoModelForNextSentencePrediction",
     "feature-extraction",
-    {"bert": "bert.TercetBertForNextSentencePrediction"},
+    {"bert": "bert_pretraining.TercetBertForNextSentencePrediction"},
     config_fields=("classifier_pooling",),
 )
 SEQUENCE_CLASSIFICATION = Head(

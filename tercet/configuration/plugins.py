@@ -10,7 +10,7 @@ from types import ModuleType, SimpleNamespace
 from typing import Any, TypeVar
 
 from ..errors import TercetError, check_choice
-from .parts import BUILT_IN, REGISTERED, find_part  # noqa: F401
+from .parts import BUILT_IN, REGISTERED
 
 Class = TypeVar("Class", bound=type)
 

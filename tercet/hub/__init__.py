@@ -1,1 +1,1 @@
-"""Downloads from the Hub, uploads to it, and the model card."""
+"""Finds a model's files on the Hub or in a folder, uploads a model, and writes its card."""

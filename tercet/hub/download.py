@@ -1,9 +1,4 @@
-"""Reads the files of a model, from a folder or from the Hub. The model's own code is never run.
-
-Fits BERT's tokenizer to a GPT-2 or a BART that was published with it, as many Chinese models are.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Reads the config, the weights and the tokenizer of a model, from a folder or the Hub. Its own code is never run."""
 
 import json
 import os
@@ -16,62 +11,24 @@ from typing import Any, TypeAlias
 import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
-from tokenizers import processors
 from torch import Tensor
 from transformers import AutoTokenizer, BertTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.models.auto.tokenization_auto import TOKENIZER_MAPPING_NAMES, tokenizer_class_from_name
 from transformers.utils import logging
 
 from ..errors import TercetError
-from ..tokenization.tokenizer_classes import TercetWordPieceTokenizer, wordpiece_decoder
+from ..tokenization.special_tokens import for_generator
 from ..utils.logging import without_transformers_bars
 from .file_names import TOKENIZER_SETTINGS
 from .files import find_file, pin_revision, split_revision
 from .offline import file_list
-
-GENERATOR_TYPES = ("gpt2", "bart")
-
-
-def is_generator_with_bert_tokenizer(name: str, config: dict[str, Any], tokenizer_config: dict[str, Any]) -> bool:
-    """Return whether a stock GPT-2 or BART names BERT's tokenizer, or names none and has BERT's vocabulary file."""
-    if config.get("model_type") not in GENERATOR_TYPES:
-        return False
-    if any(class_name.endswith("Classification") for class_name in config.get("architectures") or ()):
-        return False  # a classifier has learnt to read the closing `[SEP]`
-    if class_name := tokenizer_config.get("tokenizer_class") or config.get("tokenizer_class"):
-        return class_name.startswith("Bert")
-    return find_file(name, "vocab.txt") is not None and find_file(name, "vocab.json") is None
-
-
-def for_generator(tokenizer: PreTrainedTokenizerBase, model_type: str) -> PreTrainedTokenizerBase:
-    """Return BERT's tokenizer with `[CLS]` as its start token and `[SEP]` as its end token. The ids do not change.
-
-    The result gives no `token_type_ids`, and decodes Chinese without spaces. For GPT-2 it leaves out the closing
-    `[SEP]`, after which a model would start a new text instead of continuing the prompt.
-    """
-    fitted = TercetWordPieceTokenizer(
-        tokenizer_object=tokenizer.backend_tokenizer,
-        model_max_length=tokenizer.model_max_length,
-        model_input_names=["input_ids", "attention_mask"],
-        chat_template=tokenizer.chat_template,
-        **{"bos_token": tokenizer.cls_token, "eos_token": tokenizer.sep_token} | tokenizer.special_tokens_map,
-    )
-    fitted.backend_tokenizer.decoder = wordpiece_decoder()
-    if model_type == "gpt2":
-        start, separator = tokenizer.cls_token, tokenizer.sep_token
-        fitted.backend_tokenizer.post_processor = processors.TemplateProcessing(
-            single=f"{start} $A",
-            pair=f"{start} $A {separator} $B",
-            special_tokens=[(start, tokenizer.cls_token_id), (separator, tokenizer.sep_token_id)],
-        )
-    return fitted
-
 
 # What the public functions accept: a folder, a Hub name or the loaded object.
 ModelArgument: TypeAlias = str | os.PathLike[str] | PreTrainedModel
 TokenizerArgument: TypeAlias = str | os.PathLike[str] | PreTrainedTokenizerBase | None
 
 TRAINED_WEIGHTS = "trained.safetensors"  # what a LoRA checkpoint holds in place of model.safetensors
+GENERATOR_TYPES = ("gpt2", "bart")  # many Chinese ones were published with BERT's tokenizer
 _VOCABULARY_FILES = ("tokenizer.json", "vocab.txt", "vocab.json", "tokenizer.model", "spiece.model")
 
 
@@ -165,6 +122,17 @@ def load_tokenizer(name: str) -> PreTrainedTokenizerBase:
     return for_generator(tokenizer, config["model_type"]) if is_borrowed else tokenizer
 
 
+def is_generator_with_bert_tokenizer(name: str, config: dict[str, Any], tokenizer_config: dict[str, Any]) -> bool:
+    """Return whether a stock GPT-2 or BART names BERT's tokenizer, or names none and has BERT's vocabulary file."""
+    if config.get("model_type") not in GENERATOR_TYPES:
+        return False
+    if any(class_name.endswith("Classification") for class_name in config.get("architectures") or ()):
+        return False  # a classifier has learnt to read the closing `[SEP]`
+    if class_name := tokenizer_config.get("tokenizer_class") or config.get("tokenizer_class"):
+        return class_name.startswith("Bert")
+    return find_file(name, "vocab.txt") is not None and find_file(name, "vocab.json") is None
+
+
 def fetch_tokenizer(name: str) -> None:
     """Download every file of a tokenizer, so that transformers need not ask the Hub.
 
@@ -206,10 +174,8 @@ def origin_of(model: ModelArgument) -> str:
 
 def resolve_tokenizer(model: ModelArgument, tokenizer: TokenizerArgument) -> PreTrainedTokenizerBase:
     """Return the given tokenizer, loading it if needed. Without one, load the tokenizer from the model's origin."""
-    if isinstance(tokenizer, str | os.PathLike):
-        return load_tokenizer(os.fspath(tokenizer))
     if tokenizer is not None:
-        return tokenizer
+        return load_tokenizer(os.fspath(tokenizer)) if isinstance(tokenizer, str | os.PathLike) else tokenizer
     origin = origin_of(model)
     if isinstance(model, str | os.PathLike):
         return load_tokenizer(origin)

@@ -88,7 +88,7 @@ def is_out_of_reach(name: str) -> bool:
 
 
 def available_first(names: Sequence[str]) -> list[str]:
-    """Order models that can stand in for each other. While the Hub is silent, those on this machine come first."""
+    """Order models of which any one would do. While the Hub is silent, those on this machine come first."""
     at_hand = [name for name in names if Path(name).exists() or _is_cached(name)]
     if not at_hand or at_hand[0] == names[0]:
         return list(names)

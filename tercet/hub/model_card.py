@@ -1,11 +1,4 @@
-"""Replaces the model in an output folder, with its card.
-
-Writes the model card. A card holds no training text and no local path. An edited card is never replaced.
-
-Turns --languages into the codes that the Hub accepts in a card.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Writes the model card. A card holds no training text and no local path, and an edited card is never replaced."""
 
 import filecmp
 import hashlib
@@ -33,36 +26,6 @@ from .files import find_in_origin, split_revision
 
 # An ISO 639 code, and then any subtags of BCP 47, such as a script or a region.
 _LANGUAGE_TAG = re.compile(r"([a-z]{2,3}|code|multilingual)(-[a-z0-9]{2,8})*")
-
-
-def check_languages(languages: Sequence[str]) -> None:
-    """Refuse a language that is not written as a code, since the Hub would not list the model under it."""
-    for language in languages:
-        if not _subtags(language):
-            raise TercetError(f"--languages takes ISO 639 codes, such as en,zh or zh-CN, and {language!r} is not one.")
-
-
-def language_metadata(languages: Sequence[str]) -> dict[str, list[str] | None]:
-    """Return a card's `language` and `language_bcp47`. The Hub takes zh as the first, and zh-CN only as the second.
-
-    A language that `check_languages` refuses is left out.
-    """
-    tags = [subtags for subtags in map(_subtags, languages) if subtags]
-    return {
-        "language": list(dict.fromkeys(subtags[0] for subtags in tags)) or None,
-        "language_bcp47": list(dict.fromkeys("-".join(subtags) for subtags in tags if len(subtags) > 1)) or None,
-    }
-
-
-def _subtags(language: str) -> list[str]:
-    """Split a language tag, with each subtag in its usual case, as in zh-Hant-TW. Any other text gives no subtags."""
-    tag = language.strip().lower().replace("_", "-")
-    if not _LANGUAGE_TAG.fullmatch(tag):
-        return []
-    code, *others = tag.split("-")
-    return [code, *({2: subtag.upper(), 4: subtag.title()}.get(len(subtag), subtag) for subtag in others)]
-
-
 # A generated card ends with this comment. It holds a hash of the text above it, which shows whether that was edited.
 _FOOTER = "\n<!-- tercet keeps this card as it is once you have edited it: {} -->\n"
 _FOOTER_PATTERN = re.compile(_FOOTER.format(r"(\w+)") + r"\Z")
@@ -205,6 +168,34 @@ def _metadata(
     )
 
 
+def check_languages(languages: Sequence[str]) -> None:
+    """Refuse a language that is not written as a code, since the Hub would not list the model under it."""
+    for language in languages:
+        if not _subtags(language):
+            raise TercetError(f"--languages takes ISO 639 codes, such as en,zh or zh-CN, and {language!r} is not one.")
+
+
+def language_metadata(languages: Sequence[str]) -> dict[str, list[str] | None]:
+    """Return a card's `language` and `language_bcp47`. The Hub takes zh as the first, and zh-CN only as the second.
+
+    A language that `check_languages` refuses is left out.
+    """
+    tags = [subtags for subtags in map(_subtags, languages) if subtags]
+    return {
+        "language": list(dict.fromkeys(subtags[0] for subtags in tags)) or None,
+        "language_bcp47": list(dict.fromkeys("-".join(subtags) for subtags in tags if len(subtags) > 1)) or None,
+    }
+
+
+def _subtags(language: str) -> list[str]:
+    """Split a language tag, with each subtag in its usual case, as in zh-Hant-TW. Any other text gives no subtags."""
+    tag = language.strip().lower().replace("_", "-")
+    if not _LANGUAGE_TAG.fullmatch(tag):
+        return []
+    code, *others = tag.split("-")
+    return [code, *({2: subtag.upper(), 4: subtag.title()}.get(len(subtag), subtag) for subtag in others)]
+
+
 def _description(config: PreTrainedConfig, metrics: dict[str, Any], base_model: str | None) -> str:
     layers = str(config.num_hidden_layers)
     if config.is_encoder_decoder:
@@ -291,10 +282,9 @@ def replacing_model(folder: Path) -> Iterator[Path]:
     A card that a person has written or edited stays as it is.
     """
     card = folder / CARD
-    if card.is_file() and is_edited(card.read_text("utf-8", errors="replace")):
-        with replacing(folder, keep=[CARD], in_the_way=_LOADED_WITH_A_MODEL) as new:
-            yield new
+    is_kept = card.is_file() and is_edited(card.read_text("utf-8", errors="replace"))
+    keep, also_own = ([CARD], []) if is_kept else ([], [CARD])
+    with replacing(folder, keep=keep, also_own=also_own, in_the_way=_LOADED_WITH_A_MODEL) as new:
+        yield new
+    if is_kept:
         logger.warning(f"{card} has been edited, and stays as it is. It may show the results of an earlier model.")
-    else:
-        with replacing(folder, also_own=[CARD], in_the_way=_LOADED_WITH_A_MODEL) as new:
-            yield new

@@ -1,14 +1,8 @@
-"""Asks the Hub short questions under a deadline, and remembers for the whole process that it did not answer.
+"""Works when the Hub does not answer: asks it only under a deadline, and keeps its answers on the disk.
 
-The client's own timeouts are of no use here. They do not cover the lookup of a host's name, the environment
-overrides them, and the client tries again for minutes.
-
-Answers from the disk what is known about a model on the Hub: which files are in the cache, and which do not exist.
-
-The Hub's client notes a missing file only if the server names the commit, which many mirrors do not. So tercet keeps
-notes of its own beside the client's, in the model's folder of the cache.
-
-MERGED: rewrite this docstring as one idea.
+The client's own timeouts do not cover the lookup of a host's name, and the client tries again for minutes. The client
+also notes a missing file only if the server names the commit, which many mirrors do not. So tercet keeps its own
+notes in the model's folder of the cache.
 """
 
 import json
@@ -24,6 +18,13 @@ from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url, 
 from huggingface_hub.file_download import repo_folder_name
 
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+Answer = TypeVar("Answer")
+
+SHORT_WAIT = 5.0  # seconds, if the cache has an answer too
+LONG_WAIT = 15.0  # seconds, where the alternative is an error
+
+_silent: set[str] = set()  # the endpoints that did not answer
+_announced: set[str] = set()
 
 
 def cached_file(repo_id: str, filename: str, revision: str | None) -> Path | None:
@@ -46,7 +47,7 @@ def file_list(repo_id: str, commit: str) -> list[str] | None:
     """Return the names of all files of a commit, as tercet or `hf download` has stored them. None if neither has."""
     with suppress(OSError, ValueError):
         return list(json.loads((_notes(repo_id, commit) / "files.json").read_bytes()))
-    with suppress(Exception):  # a saved model's copy of this code may meet a client that lacks the function
+    with suppress(Exception):  # an old client lacks this function, and a new one raises if it has no list
         return [file.path for file in huggingface_hub.get_cached_repo_tree(repo_id, revision=commit)]
     return None
 
@@ -72,15 +73,6 @@ def _write_note(path: Path, text: str) -> None:
     with suppress(OSError):  # a shared cache may be read-only
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, "utf-8")
-
-
-Answer = TypeVar("Answer")
-
-SHORT_WAIT = 5.0  # seconds, where the cache can answer in the Hub's place
-LONG_WAIT = 15.0  # seconds, where the alternative is an error
-
-_silent: set[str] = set()  # the endpoints that did not answer
-_announced: set[str] = set()
 
 
 def ask_commit(repo_id: str, filename: str, revision: str | None, insist: bool = False) -> str | None:

@@ -23,6 +23,7 @@ from .download import ModelArgument, TokenizerArgument, check_model_object, orig
 from .earlier_versions import check_replaceable, outdated_files, uploaded_weights, weights_ever_in, with_its_start
 from .file_names import CARD, CURVE, TOKENIZER_FILES, WEIGHT_FILES, matches
 from .model_card import CardInfo, copy_card_if_unchanged, is_edited, set_model_name, write_card
+from .offline import status_of
 from .private_uploads import check_visibility, create_repository
 
 # Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
@@ -206,7 +207,7 @@ def _explain_errors(repo_id: str, advice: str = "") -> Iterator[None]:
     except TercetError:
         raise
     except Exception as error:  # the client's errors share no base class, and its HTTP library depends on its version
-        status = getattr(getattr(error, "response", None), "status_code", None)
+        status = status_of(error)
         detail = " ".join(str(error).split())[:200].rstrip(".")
         cause = _HTTP_CAUSES.get(status or 0) or f"{type(error).__name__}: {detail}"
         if "Invalid metadata" in cause:

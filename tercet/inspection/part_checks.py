@@ -11,7 +11,7 @@ from ..configuration.base_config import choices
 from ..configuration.parts import BUILT_IN
 from ..errors import TercetError, check_choice
 from ..modeling.backbone.weight_init import build_on_meta, initialize_weights
-from ..modeling.models.bert import TercetBertForMaskedLM
+from ..modeling.models.bert_pretraining import TercetBertForMaskedLM
 from ..modeling.models.gpt import TercetGPTForCausalLM
 
 _SHAPE = {"vocab_size": 50, "hidden_size": 48, "num_attention_heads": 4, "num_hidden_layers": 2}

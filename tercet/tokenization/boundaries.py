@@ -1,4 +1,4 @@
-"""Splits text into sentences, pieces and windows, and recognizes Chinese characters."""
+"""Splits text into sentences and pieces, and recognizes Chinese characters."""
 
 import re
 from collections.abc import Iterable
@@ -74,9 +74,3 @@ def bounded_pieces(text: str, size: int) -> list[str]:
         pieces.append(text[start:end])
         start = end
     return [*pieces, text[start:]]
-
-
-def overlapping_windows(length: int, size: int) -> list[tuple[int, int]]:
-    """Return (start, end) of windows of at most `size` tokens that cover `length`. They overlap by a third."""
-    overlap = size // 3
-    return [(start, min(start + size, length)) for start in range(0, max(1, length - overlap), size - overlap)]

@@ -1,8 +1,7 @@
-"""Finds the text that a pretrained vocabulary turns into `[UNK]`, and adds tokens for that text.
+"""Fits a pretrained vocabulary to the user's text.
 
-Lets a pretrained WordPiece vocabulary read the capitals, quotation marks and full-width forms that it lacks.
-
-MERGED: rewrite this docstring as one idea.
+Capitals, quotation marks and full-width forms that a WordPiece vocabulary lacks are replaced by forms that it has.
+For any other text that becomes `[UNK]`, tokens can be added.
 """
 
 import copy

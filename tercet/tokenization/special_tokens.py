@@ -1,9 +1,10 @@
 """Gives a tokenizer the special tokens that a model family puts around a text."""
 
 from tokenizers import AddedToken, processors
-from transformers import TokenizersBackend
+from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
 from ..errors import TercetError
+from .tokenizer_classes import TercetWordPieceTokenizer, wordpiece_decoder
 
 # A turn is its role, a colon, a line break and its text. The end token follows, so that a model learns to stop.
 CHAT_TEMPLATE = (
@@ -57,3 +58,27 @@ def set_special_tokens(tokenizer: TokenizersBackend, family: str) -> None:
     segments = ["token_type_ids"] if family == "bert" else []
     tokenizer.model_input_names = ["input_ids", *segments, "attention_mask"]
     tokenizer.init_kwargs["model_input_names"] = tokenizer.model_input_names
+
+
+def for_generator(tokenizer: PreTrainedTokenizerBase, model_type: str) -> PreTrainedTokenizerBase:
+    """Return BERT's tokenizer with `[CLS]` as its start token and `[SEP]` as its end token. The ids do not change.
+
+    The result gives no `token_type_ids`, and decodes Chinese without spaces. For GPT-2 it leaves out the closing
+    `[SEP]`, after which a model would start a new text instead of continuing the prompt.
+    """
+    fitted = TercetWordPieceTokenizer(
+        tokenizer_object=tokenizer.backend_tokenizer,
+        model_max_length=tokenizer.model_max_length,
+        model_input_names=["input_ids", "attention_mask"],
+        chat_template=tokenizer.chat_template,
+        **{"bos_token": tokenizer.cls_token, "eos_token": tokenizer.sep_token} | tokenizer.special_tokens_map,
+    )
+    fitted.backend_tokenizer.decoder = wordpiece_decoder()
+    if model_type == "gpt2":
+        start, separator = tokenizer.cls_token, tokenizer.sep_token
+        fitted.backend_tokenizer.post_processor = processors.TemplateProcessing(
+            single=f"{start} $A",
+            pair=f"{start} $A {separator} $B",
+            special_tokens=[(start, tokenizer.cls_token_id), (separator, tokenizer.sep_token_id)],
+        )
+    return fitted

@@ -1,13 +1,14 @@
 """Nothing is published or replaced unasked. The real client talks to a Hub on the loopback interface."""
 
 import json
+import os
 import shlex
 import shutil
 
 import pytest
 from every_task import KINDS, TEXTS
-from helpers import ROOT, SMALL, write_lines
-from loopback_hub import Repository, published
+from helpers import ROOT, SMALL, WITHOUT_TERCET, run_python, small_model, write_lines
+from loopback_hub import TOKEN, Repository, published
 
 STORED = ROOT / "tests/format_1"
 LOAD = "import tercet, transformers\nmodel = transformers.AutoModelForCausalLM.from_pretrained({!r})\n"
@@ -63,6 +64,21 @@ def test_python_publishes_only_on_request(call, hub, folder, tmp_path):
     with pytest.raises(ValueError, match=r"is public\. To publish this there, pass .*private=False"):
         hub.python(start + call.format(""))
     assert hub.at["owner/plays"].commits == 1
+
+
+@pytest.mark.slow
+def test_a_model_that_runs_as_remote_code_uploads_itself_privately_with_its_code(hub, tmp_path):
+    small_model("bert").save_pretrained(tmp_path / "bert")
+    program = f"""{WITHOUT_TERCET}import transformers
+model = transformers.AutoModelForMaskedLM.from_pretrained("bert", trust_remote_code=True)
+model.push_to_hub("pushed")
+model.save_pretrained("saved", push_to_hub=True)
+model.push_to_hub("public", private=False)
+transformers.AutoModelForMaskedLM.from_pretrained("owner/pushed", trust_remote_code=True).save_pretrained("again")"""
+    run_python("-c", program, env=os.environ | hub.settings | {"HF_TOKEN": TOKEN}, cwd=tmp_path)
+    assert [one.private for one in hub.at.values()] == [True, True, False]
+    names = set(os.listdir(tmp_path / "bert"))
+    assert all(names < set(one.files) for one in hub.at.values()) and set(os.listdir(tmp_path / "again")) == names
 
 
 def test_a_published_model_is_updated_only_on_request(hub, train, tmp_path):
