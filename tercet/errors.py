@@ -8,9 +8,9 @@ class TercetError(ValueError):
     """Reports bad input. The message names the cause and the cure, and the commands print it without a traceback.
 
     Example:
-        >>> tercet.TercetGPTConfig(norm_placement="middle")
+        >>> tercet.register_part("norm_type", "layernorm")
         Traceback (most recent call last):
-        tercet.errors.TercetError: Unknown norm_placement 'middle'. Choose from: pre, post.
+        tercet.errors.TercetError: 'layernorm' is a built-in norm_type. Give your part another name.
     """
 
 
