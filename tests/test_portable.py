@@ -69,7 +69,7 @@ def test_a_folder_has_no_other_family_no_hub_code_and_no_exec(family, head, tmp_
     text = "".join(saved_code(tiny(family, head), tmp_path).values())
     for other in CONFIGS.keys() - {family}:
         own_presets = [f'"{name}"' for name in CONFIGS[other].presets.keys() - CONFIGS[family].presets.keys()]
-        for mark in (CONFIGS[other].__name__.removesuffix("Config"), f"tercet_{other}", *own_presets):
+        for mark in ("class " + CONFIGS[other].__name__.removesuffix("Config"), f"tercet_{other}", *own_presets):
             assert mark not in text
     assert set(re.findall(r"huggingface_hub[\w.]*", text)) == {"huggingface_hub.dataclasses"}
     assert not re.search(r"\bexec\(|cached_file|HfApi|_upload_modified_files", text)

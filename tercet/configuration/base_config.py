@@ -160,7 +160,7 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
             The config.
 
         Example:
-            >>> config = tercet.TercetGPTConfig.from_preset("tiny", num_hidden_layers=13)
+            >>> config = tercet.TercetBertConfig.from_preset("tiny", num_hidden_layers=13)
         """
         return cls(**cls.preset_fields(name) | overrides)
 
