@@ -1,15 +1,10 @@
-"""Converts an option's value, as users write it in a flag, a file or a keyword, to its type, and checks it.
-
-Declares an option as a field of a frozen dataclass, with its help text and its rules.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Declares an option as a field of a frozen dataclass, and converts the value that a user gives to the field's type."""
 
 import difflib
 import math
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from enum import Enum, auto
 from pathlib import Path
@@ -123,10 +118,11 @@ def refuse_unknown(what: str, names: Collection[str], known: Collection[str]) ->
             raise TercetError(f"Unknown {what} {name!r}.{suggestion}")
 
 
-def read_options_file(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Read the options in a YAML or JSON file. The library versions in a run.yaml are left out.
+def read_options_file(path: str | os.PathLike[str], migrate: Callable[[Any], Any] = dict) -> dict[str, Any]:
+    """Read the options in a YAML or JSON file, after `migrate` has brought them up to date.
 
-    So is `hub_private_repo`: a file may be old or someone else's, and only the user can ask to publish a model.
+    The library versions are left out. So is `hub_private_repo`: a file may be someone else's, and only the user can
+    ask to publish a model.
     """
     try:
         values = yaml.safe_load(Path(path).read_bytes())
@@ -134,7 +130,7 @@ def read_options_file(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise TercetError(f"Cannot read the options in {path}: {' '.join(str(error).split())}") from error
     if not isinstance(values, dict):
         raise TercetError(f"{path} must map option names to values.")
-    options = without_none({str(key).replace("-", "_"): value for key, value in values.items()})
+    options = without_none(migrate({str(key).replace("-", "_"): value for key, value in values.items()}))
     return {name: value for name, value in options.items() if name not in ("versions", "hub_private_repo")}
 
 

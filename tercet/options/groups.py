@@ -178,7 +178,6 @@ class OptimizationOptions:
         otherwise="0.1 for a new model with a large vocabulary in a short run on a CPU, else 1",
         at_most=1,
         opt_in=True,
-        earlier=1.0,
     )
     frozen_layers: int | None = option(
         "Do not train the embeddings and this many of the lowest layers of a pretrained model.",
@@ -190,7 +189,6 @@ class OptimizationOptions:
         "Train without dropout, which is faster on a CPU. The saved model keeps its dropout rates.",
         otherwise="true if layers are frozen for lack of time",
         opt_in=True,
-        earlier=False,
     )
     seed: int = option(
         "Seed of the weights, the batch order, the masking and the dropout.", 42, at_least=0, below=2**32
@@ -217,7 +215,6 @@ class RuntimeOptions:
         "Train with tercet's faster kernels. On a CPU they need a C++ compiler.",
         otherwise="true, except under --recipe paper",
         on_resume=_FREE,
-        earlier=False,
     )
     torch_compile: bool | None = option(
         "Compile the blocks. Needs a C++ compiler.", otherwise="true for a long run on a GPU", on_resume=_FREE
@@ -285,7 +282,6 @@ class HoldOutOptions:
         "How validation examples are held out: stratified takes up to a fifth of each label, and random takes 5%%.",
         otherwise="stratified",
         choices=("stratified", "random"),
-        earlier="random",
     )
 
 

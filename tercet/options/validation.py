@@ -1,9 +1,4 @@
-"""Checks options against each other. All functions take the flat values that the user gave.
-
-Keeps a file of options from running Python files that its user has not agreed to.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Refuses options that contradict each other, that have no effect, or that run files without consent."""
 
 import os
 import shlex

@@ -19,8 +19,9 @@ from ..distributed.stages import STAGED_FAMILIES, idle_share, split_into_stages
 from ..errors import TercetError, check_choice
 from ..modeling.backbone.weight_init import build_on_meta
 from ..modeling.flops import TokenFlops
-from ..options.fields import parse_values, without_none
+from ..options.fields import parse_values
 from ..options.groups import ModelOptions
+from ..options.keywords import ConfigFields, FilePath, Names, options_among
 from ..options.validation import check_combinations
 from ..tasks.base import ModelNeeds
 from ..tasks.registry import ALL_OPTIONS, TASKS
@@ -36,13 +37,24 @@ _LARGE_CORPUS = Workload(tokens=10**10, examples=10**7, flops_budget=None)
 
 
 def plan(
-    model: str | os.PathLike[str] | None = None,
+    model: FilePath | None = None,
     *,
     family: str | None = None,
     devices: int = 1,
     num_machines: int = 1,
     cpu: bool = False,
-    **options: Any,
+    preset: str | None = None,
+    config_overrides: ConfigFields | None = None,
+    recipe: str | None = None,
+    vocab_size: int | None = None,
+    max_seq_length: int | None = None,
+    batch_tokens: int | None = None,
+    gradient_accumulation_steps: int | None = None,
+    optimizer: str | None = None,
+    precision: str | None = None,
+    gradient_checkpointing: bool | None = None,
+    lora_r: int | None = None,
+    lora_target_modules: Names | None = None,
 ) -> dict[str, Any]:
     """Calculate what training a configuration would need, without allocating the model.
 
@@ -52,7 +64,18 @@ def plan(
         devices: The number of devices, over all machines.
         num_machines: The number of machines.
         cpu: Calculate for processes on a CPU, and not for GPUs.
-        **options: The options of `tercet plan`, such as `preset`, `batch_tokens` and `precision`.
+        preset: The size of the model: tiny, small, base, large, or a published one such as gpt2-xl.
+        config_overrides: Fields of the model's config.
+        recipe: fast or paper. Default: paper for a published preset, else fast.
+        vocab_size: The size of the vocabulary. Default: that of a published preset, else 32,000.
+        max_seq_length: The tokens in one example. Default: as in training.
+        batch_tokens: The tokens in one batch, over all devices. Default: as in training.
+        gradient_accumulation_steps: The micro-batches in one batch. Default: as in training.
+        optimizer: muon or adamw. Default: set by the recipe.
+        precision: bf16, fp16 or fp32. Default: bf16, or fp32 with `cpu`.
+        gradient_checkpointing: Recompute each block in the backward pass.
+        lora_r: The rank of LoRA adapters. Default: all weights learn.
+        lora_target_modules: The layers that get an adapter. Default: every linear layer of the blocks.
 
     Returns:
         The sizes, and under `modes` the memory of one device and the command for each strategy.
@@ -60,18 +83,18 @@ def plan(
     Example:
         tercet.plan(preset="gpt2-xl", devices=8)["modes"]["fsdp"]["bytes_a_device"]
     """
+    given = options_among(locals(), PLAN_OPTIONS)
     if min(devices, num_machines) < 1 or devices % num_machines:
         raise TercetError(f"--devices {devices} counts all machines, so it must be a multiple of {num_machines}.")
     location = None if model is None else os.fspath(model)
-    given = without_none(options)
-    if given.get("preset") not in (None, *SIZES):
+    is_published = preset not in (None, *SIZES)
+    if is_published:
         given.setdefault("recipe", "paper")  # a named preset stands for the published model
-    values = parse_values(given, {name: ALL_OPTIONS[name] for name in PLAN_OPTIONS})
+    values = parse_values(given, ALL_OPTIONS)
     pretrained = _read_model_config(location, values)
     family = pretrained.family if pretrained else family or _family_of(values.get("preset"))
     check_choice("family", family, FAMILIES)
     if not pretrained:
-        is_published = values.get("preset") not in (None, *SIZES)
         given.setdefault("vocab_size", CONFIGS[family]().vocab_size if is_published else LARGEST_VOCABULARY)
 
     defaults = {"precision": "fp32" if cpu else "bf16", "preset": "tiny", "vocab_size": given.get("vocab_size")}

@@ -1,9 +1,4 @@
-"""`tercet data`: shows what a run would read, without training.
-
-Measures a corpus without training on it: columns, labels, lengths, duplicates and overlap.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""`tercet data`: measures what a run would read, without training: columns, labels, lengths, duplicates and overlap."""
 
 from array import array
 from collections import Counter
@@ -17,6 +12,8 @@ from ..data.corpus.run_sources import RunSources, name_of, resolve_sources
 from ..data.corpus.scan import with_progress
 from ..data.sources.source import DataCounts
 from ..errors import TercetError
+from ..options.keywords import Data, Names, options_among
+from ..tasks.registry import ALL_OPTIONS
 from .setup.request import parse_request
 
 _SHOWN_RECORDS = 5
@@ -96,12 +93,54 @@ def _find_suspicious_pairs(task: RecordReader, sources: RunSources, lengths: np.
     return {"count": len(suspicious), "first": first}
 
 
-def describe_data(task: str, **options: Any) -> dict[str, Any]:
+def describe_data(
+    task: str,
+    *,
+    train_file: Data = None,
+    train_target_file: Data = None,
+    validation_file: Data = None,
+    validation_target_file: Data = None,
+    dataset_name: Data = None,
+    dataset_config_name: str | None = None,
+    columns: Names | None = None,
+    sheet: str | None = None,
+    header: bool | None = None,
+    delimiter: str | None = None,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
+    label_columns: Names | None = None,
+    label_names: Names | None = None,
+    problem_type: str | None = None,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
+    clean: bool = False,
+    chinese_script: str | None = None,
+    dialogues: bool | None = None,
+) -> dict[str, Any]:
     """Read a task's data as training would, and describe it.
 
     Args:
         task: The name of the task, as for `train`.
-        **options: The data options of `train`, such as `train_file`, `validation_file` and `columns`.
+        train_file: The training data: files, a DataFrame, a dataset, or a list of rows.
+        train_target_file: A file of targets, aligned line by line with `train_file`.
+        validation_file: The validation data, which is checked for overlap with the training data.
+        validation_target_file: A file of targets, aligned line by line with `validation_file`.
+        dataset_name: A dataset on the Hub or in a folder, to read in place of files.
+        dataset_config_name: The configuration of that dataset.
+        columns: The columns to read, by name or number. Default: found in the file.
+        sheet: The sheet of a workbook. Default: the first visible one that has data.
+        header: Whether the first row of a table names the columns. Default: found in the file.
+        delimiter: The text between the cells of a row. Default: found in the file.
+        encoding: The encoding of the files. Default: detected.
+        skip_bad_rows: Skip and count broken rows.
+        label_columns: For classify: columns of 0 and 1, one for each label.
+        label_names: For classify and tag: the names of the labels that the data gives as numbers.
+        problem_type: For classify: what the model predicts. Default: chosen from the labels.
+        source_lang: For seq2seq: the column or language to translate from.
+        target_lang: For seq2seq: the column or language to translate into.
+        clean: For seq2seq: leave out the pairs that look faulty.
+        chinese_script: For seq2seq: the script to convert Chinese to.
+        dialogues: For gpt: whether the rows are dialogues. Default: found in the file.
 
     Returns:
         The number of examples, what was skipped, the columns, the first records, the labels, lengths, duplicates, and
@@ -110,7 +149,7 @@ def describe_data(task: str, **options: Any) -> dict[str, Any]:
     Example:
         tercet.describe_data("seq2seq", train_file="pairs.tsv")["duplicates"]
     """
-    request = parse_request(task, options | {"output_dir": "."})
+    request = parse_request(task, options_among(locals(), ALL_OPTIONS) | {"output_dir": "."})
     sources = resolve_sources(request.data)
     reader = request.task_spec.load().from_data(request.task, sources, request.model)
     statistics = measure_corpus(reader, sources, request.task_spec.is_parallel)

@@ -25,7 +25,8 @@ from ..utils.logging import is_rank_zero, logger
 from .budget import scoring_precision
 from .callback import Callback
 from .callbacks.logging import find_trackers
-from .checkpoints.manager import Checkpoint, copy_records, end_records, find_checkpoint, start_records
+from .checkpoints.manager import Checkpoint, find_checkpoint
+from .checkpoints.records import copy_records, end_records, start_records
 from .report.final_report import final_report, print_summary, write_verdict_files
 from .resolved_run import PreparedRun
 from .trainer import Trainer, eval_mode

@@ -4,7 +4,7 @@ import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, Unpack
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -14,6 +14,8 @@ from ..distributed.launch import Machine, detect_machine, launch
 from ..distributed.launcher_settings import read_launcher_options
 from ..distributed.strategy import make_strategy
 from ..errors import TercetError
+from ..options.keywords import Data, FilePath, TrainKeywords, options_among
+from ..tasks.registry import ALL_OPTIONS
 from .budget import affordable_examples, limit_validation, scoring_precision
 from .callback import Callback
 from .callbacks.defaults import with_default_callbacks
@@ -43,20 +45,34 @@ from .trainer import Trainer, eval_mode
 def train(
     task: str,
     *,
+    train_file: Data = None,
+    validation_file: Data = None,
+    output_dir: FilePath | None = None,
+    model_name_or_path: FilePath | None = None,
+    max_minutes: float | None = None,
+    max_steps: int | None = None,
+    num_train_epochs: float | None = None,
     model: PreTrainedModel | None = None,
     tokenizer: PreTrainedTokenizerBase | None = None,
     callbacks: Sequence[Callback] = (),
-    **options: Any,
+    **others: Unpack[TrainKeywords],
 ) -> dict[str, Any]:
     """Train a model and save it, as `tercet train TASK` does.
 
     Args:
         task: seq2seq, bert, gpt, classify, tag, qa, embed or forecast.
+        train_file: The training data: files, a DataFrame, a dataset, or a list of rows.
+        validation_file: The validation data. Default: some training examples are held out.
+        output_dir: The folder to write the result to. Required.
+        model_name_or_path: The folder or Hub model to start from, or `auto`. Default: a new model.
+        max_minutes: End the run after this many minutes.
+        max_steps: End training after this many steps.
+        num_train_epochs: End training after this many epochs. Without any limit, it ends when validation stalls.
         model: A model of tercet's to train, in place of `model_name_or_path` or `preset`. If it has the task's head,
             this very object is trained. Otherwise a new model starts from its weights.
         tokenizer: The tokenizer to use. Default: that of the folder which the model came from, or a new one.
         callbacks: Instances of `tercet.Callback`.
-        **options: The options of the command. The data may also be a DataFrame, a dataset, or a list of rows.
+        **others: The other options of the command, such as `learning_rate` and `preset`.
 
     Returns:
         The metrics, as metrics.json holds them.
@@ -64,6 +80,7 @@ def train(
     Example:
         tercet.train("classify", train_file="reviews.csv", output_dir="sentiment", max_minutes=5)["accuracy"]
     """
+    options = options_among(locals(), ALL_OPTIONS) | dict(others)
     if not all(isinstance(callback, Callback) for callback in callbacks):
         raise TercetError("Each of the callbacks must be an instance of a subclass of tercet.Callback.")
     request = parse_request(task, options, has_model_object=model is not None)

@@ -162,18 +162,18 @@ class Trainer:
             **self.schedule.state_dict(),
             **self.best.state_dict(),
             "before": self.before,
-            "skips_seen_validation": True,
+            "unscored_examples": self.corpus.counts.skipped[SEEN_IN_TRAINING],
             "scaler": scaler and scaler.state_dict(),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.step = Step.from_state_dict(state["step"])
         self.setup_seconds = state["setup_seconds"]  # only the first start's set-up counts
-        self.reserved_seconds = state.get("reserved_seconds", 0.0)
+        self.reserved_seconds = state["reserved_seconds"]
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
         self.schedule.load_state_dict(state)
         self.best.load_state_dict(state)
-        self.before = state.get("before", {})
+        self.before = state["before"]
         if state["scaler"] and self.accelerator.scaler:
             self.accelerator.scaler.load_state_dict(state["scaler"])
         options = self.run.hyper.to_options()
@@ -219,7 +219,7 @@ class Trainer:
             best = folder / "best.safetensors"
             weights = load_file(best) if best.exists() else self.run.spec.read_checkpoint(folder)
             self.best.weights = self.strategy.copy_off_device(weights)
-        if self.corpus.counts.skipped[SEEN_IN_TRAINING] and not checkpoint.state.get("skips_seen_validation"):
+        if self.corpus.counts.skipped[SEEN_IN_TRAINING] != checkpoint.state["unscored_examples"]:
             self.before = {}  # like the best weights, the start was scored on examples that are now left out
             with self.whole_model() as model:
                 if model is not None and self.accelerator.is_main_process and self.best.metrics:

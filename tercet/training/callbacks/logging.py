@@ -20,7 +20,7 @@ from ...errors import TercetError, check_choice
 from ...storage.files import writing
 from ...utils.logging import logger, progress_bar
 from ..callback import Callback
-from ..checkpoints.manager import records_dir
+from ..checkpoints.records import records_dir
 from ..loop import Step
 from ..trainer import Trainer
 from .evaluation import is_evaluation_step

@@ -8,7 +8,7 @@ from typing import Any
 from ...inspection.trace import REPLAY
 from ...storage.files import writing
 from ..callback import Callback
-from ..checkpoints.manager import records_dir
+from ..checkpoints.records import records_dir
 from ..loop import Step
 from ..trainer import Trainer, eval_mode
 from .logging import truncate_log

@@ -1,1 +1,1 @@
-"""Checkpoints: their folders, and the tensors that are stored beside the model."""
+"""Checkpoints: their folders, their tensors, the records that they copy, and the migration of earlier ones."""

@@ -1,11 +1,4 @@
-"""Finds, checks, writes and prunes checkpoints. Each is a model folder with more in it, and is whole or absent.
-
-Decides where a run writes run.yaml and its logs while it trains.
-
-That is the output folder, unless it holds a finished result. Such a result keeps its own records until it is replaced.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Finds, checks, writes and prunes checkpoints. Each is a model folder with more in it, and is whole or absent."""
 
 import filecmp
 import json
@@ -20,53 +13,12 @@ from typing import Any, Self
 
 from ...errors import TercetError
 from ...hub.download import TRAINED_WEIGHTS
-from ...storage.files import backup_path, checksum, flush, list_files, replacing_file, writing
-from ...storage.own_files import FILE_LIST, RUN_RECORDS, UNFINISHED, own_files
+from ...storage.files import backup_path, checksum, flush, list_files, writing
+from ...storage.own_files import own_files
 from ...utils.file_modes import follow_umask, not_permitted
 from ...utils.logging import logger
-
-LOGS = ("log.jsonl", "replay.jsonl")
-
-
-def records_dir(output_dir: str) -> Path:
-    aside = Path(output_dir, UNFINISHED)
-    return aside if aside.is_dir() else Path(output_dir)
-
-
-def start_records(output_dir: str, run_yaml: str, checkpoint: Path | None) -> None:
-    """Write run.yaml, and start the logs as the `checkpoint` has them."""
-    folder = Path(output_dir)
-    own = own_files(folder).keys()
-    holds_result = own - {*RUN_RECORDS, FILE_LIST}
-    holds_users_records = any(os.path.lexists(folder / name) for name in RUN_RECORDS if name not in own)
-    with writing(output_dir):
-        if holds_result or holds_users_records:
-            (folder / UNFINISHED).mkdir(parents=True, exist_ok=True)
-            logger.info(f"{folder} stays as it is until this run ends. Its log is in {folder / UNFINISHED} meanwhile.")
-        records = records_dir(output_dir)
-        with replacing_file(records / "run.yaml") as new:
-            new.write_text(run_yaml, "utf-8")
-        for name in LOGS:
-            # A checkpoint of an earlier release holds no logs. They are then in the folder of its run.
-            earlier = [checkpoint / name, checkpoint.absolute().parent.parent / name] if checkpoint else []
-            with replacing_file(records / name) as new:
-                new.write_bytes(next((path.read_bytes() for path in earlier if path.is_file()), b""))
-
-
-def copy_records(output_dir: str, destination: Path, names: tuple[str, ...] = RUN_RECORDS) -> None:
-    records = records_dir(output_dir)
-    for name in names:
-        if (records / name).exists():
-            shutil.copyfile(records / name, destination / name)
-
-
-def end_records(output_dir: str) -> None:
-    """Delete the records that were kept aside, once the result holds them."""
-    with suppress(OSError):
-        for name in RUN_RECORDS:
-            Path(output_dir, UNFINISHED, name).unlink(missing_ok=True)
-        Path(output_dir, UNFINISHED).rmdir()
-
+from .migrate import migrate
+from .records import LOGS, copy_records
 
 CHECKPOINT_FORMAT = 1
 _STATE = "state.json"
@@ -103,7 +55,7 @@ class Checkpoint:
                 f"The checkpoint {folder} has format_version {state['format_version']}, and this tercet reads up to "
                 f"{CHECKPOINT_FORMAT}. Upgrade tercet."
             )
-        return cls(folder, state)
+        return cls(folder, migrate(state))
 
     @property
     def step(self) -> int:

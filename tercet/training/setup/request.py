@@ -1,9 +1,4 @@
-"""Decides whether a run may resume from a checkpoint, and under which options.
-
-What the user asked of a run, parsed and checked once, whether it came as flags, from a file or as keywords.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Parses and checks what the user asked of a run: flags, a file or keywords, and what a resumed run inherits."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,10 +17,11 @@ from ...options.groups import (
 )
 from ...options.validation import check_combinations, confirm_parts, require_training_data, with_language_columns
 from ...tasks.public_models import AUTO
-from ...tasks.registry import ALL_OPTIONS, check_options_apply, find_task, options_of
+from ...tasks.registry import ALL_OPTIONS, check_options_apply, find_task
 from ...tasks.spec import TaskSpec
 from ...utils.logging import logger
 from ..checkpoints.manager import Checkpoint
+from ..checkpoints.migrate import migrate
 
 
 @dataclass(frozen=True)
@@ -69,7 +65,7 @@ def parse_request(task: str, keywords: Mapping[str, Any], has_model_object: bool
     given = without_none(keywords)
     if "options" in given:
         path = given.pop("options")
-        written = read_options_file(path)
+        written = read_options_file(path, migrate)
         if "parts" not in given:  # which replace the file's
             confirm_parts([written], None, path)
         given = written | given
@@ -96,7 +92,6 @@ def _check_for_model_object(values: Mapping[str, Any]) -> None:
 
 
 _TRAINING_DATA = ("train_file", "train_target_file", "dataset_name")
-_LORA_OPTIONS = ("lora_r", "lora_alpha", "lora_target_modules")  # a checkpoint that does not list them had no adapters
 
 
 def merge_resumed(request: RunRequest, checkpoint: Checkpoint | None) -> RunRequest:
@@ -110,8 +105,7 @@ def merge_resumed(request: RunRequest, checkpoint: Checkpoint | None) -> RunRequ
     saved_task = checkpoint.state["task"]
     if saved_task != request.task_spec.name:
         raise TercetError(f"{checkpoint.folder} is from a {saved_task} run, not a {request.task_spec.name} one.")
-    earlier = {name: rules_of(option).earlier for name, option in options_of(request.task_spec).items()}
-    saved = without_none(earlier) | dict.fromkeys(_LORA_OPTIONS) | checkpoint.state["options"]
+    saved = checkpoint.state["options"]
     if request.model.model_name_or_path == AUTO:  # the checkpoint records what that stood for
         request = request.updated({"model_name_or_path": saved["model_name_or_path"]})
     for name, before in saved.items():
@@ -140,11 +134,9 @@ def _check_change(name: str, before: Any, request: RunRequest, checkpoint: Check
     now = request.values.get(name, ALL_OPTIONS[name].default)
     if rule is OnResume.FROM_LAUNCH and now != before:
         logger.info(f"--{name} was {before} in that run, and is {now} in this one.")
-    # The first release chose columns by position. Where that is a tie now, the user must be able to name them.
-    names_guessed_columns = name == "columns" and before is None and "header" not in checkpoint.state["options"]
     # A LoRA run compares the weights of its base model, so that model may have moved.
     is_base_model = name == "model_name_or_path" and checkpoint.state["options"].get("lora_r")
-    if name not in request.values or names_guessed_columns or is_base_model:
+    if name not in request.values or is_base_model:
         return
     if rule is OnResume.LIMIT and before is not None and now < before:
         raise TercetError(f"--{name} was {before:g}, and a resumed run may be longer but not shorter.")
