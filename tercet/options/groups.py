@@ -10,6 +10,7 @@ from typing import Any
 from ..tokenization.tokenizer_types import TOKENIZER_TYPES
 from .fields import OnResume, option
 
+AUTO = "auto"  # as --model_name_or_path: a public checkpoint that suits the data
 MIN_SEQ_LENGTH = 8  # tokens: room for the special ones, and some text
 _FREE = OnResume.FREE
 _BY_RECIPE = "set by the recipe"
@@ -74,7 +75,10 @@ class ModelOptions:
     revision: str | None = option(
         "Branch, tag or commit of a model on the Hub.", otherwise="the main branch", on_resume=_FREE
     )
-    keep_layers: int | None = option("Use only this many of the lowest layers of a pretrained model.", otherwise="all")
+    keep_layers: int | None = option(
+        "Use only this many of the lowest layers of a pretrained model.",
+        otherwise="all, unless --max_minutes is too short for an encoder",
+    )
     lora_r: int | None = option(
         "Rank of LoRA adapters, such as 16. Only the adapters learn, which takes far less memory.",
         otherwise="all weights learn",
@@ -130,7 +134,9 @@ class OptimizationOptions:
         "Stop after this many epochs.", otherwise="when validation stops improving", on_resume=OnResume.LIMIT
     )
     max_minutes: float | None = option(
-        "Stop after this many minutes, set-up included.", otherwise="no limit", on_resume=OnResume.LIMIT
+        "End the run after this many minutes, set-up and scoring included.",
+        otherwise="no limit",
+        on_resume=OnResume.LIMIT,
     )
     patience: int | None = option(
         "End the run after this many evaluations without a gain. 0 turns this off.",
@@ -181,7 +187,7 @@ class OptimizationOptions:
     )
     frozen_layers: int | None = option(
         "Do not train the embeddings and this many of the lowest layers of a pretrained model.",
-        otherwise="half of them if --max_minutes pays for less than two epochs, else 0",
+        otherwise="the lower half if --max_minutes pays for less than two epochs, else 0",
         at_least=0,
         opt_in=True,
     )

@@ -23,7 +23,7 @@ from ..options.fields import parse_values
 from ..options.groups import ModelOptions
 from ..options.keywords import ConfigFields, FilePath, Names, options_among
 from ..options.validation import check_combinations
-from ..tasks.base import ModelNeeds
+from ..tasks.needs import ModelNeeds
 from ..tasks.registry import ALL_OPTIONS, TASKS
 from ..tokenization.trainers import LARGEST_VOCABULARY
 from ..training.setup.choose_model import adapt_config, checked_overrides, design_config
@@ -33,7 +33,7 @@ from ..training.setup.workload import Workload
 from . import FAMILIES, PLAN_OPTIONS
 from .memory import MemoryModel
 
-_LARGE_CORPUS = Workload(tokens=10**10, examples=10**7, flops_budget=None)
+_LARGE_CORPUS = Workload(tokens=10**10, examples=10**7)
 
 
 def plan(

@@ -13,6 +13,7 @@ from ..data.corpus.scan import with_progress
 from ..data.sources.source import DataCounts
 from ..errors import TercetError
 from ..options.keywords import Data, Names, options_among
+from ..tasks.base import Survey, Task
 from ..tasks.registry import ALL_OPTIONS
 from .setup.request import parse_request
 
@@ -22,11 +23,12 @@ _CHECKED_RECORDS = 30_000  # at most, for faults that take long to find
 _SUSPICIOUS_RATIO = 3  # a target this many times longer or shorter than is usual for its source
 
 
-def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -> dict[str, Any]:
+def measure_corpus(task: Task[Any], sources: RunSources) -> dict[str, Any]:
     """Read the data once, and return its statistics. Memory grows by a few numbers for each example.
 
     In a parallel corpus, each record is a source and its target.
     """
+    is_parallel = task.spec.is_parallel
     first: list[Any] = []
     sample: list[Any] = []  # every `stride`th record
     stride = 1
@@ -34,21 +36,21 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
     sizes = array("i")
     record_hashes = array("q")
     input_hashes = array("q")
-    records, counts = task.read_split(sources.training)
+    records, counts = task.read(sources.training)
     for record in with_progress(records, "Reading"):
-        texts = tuple(task.user_texts(record))
+        view = task.view(record)
+        texts = view.texts
         if len(first) < _SHOWN_RECORDS:
             first.append(record)
         if is_parallel and len(record_hashes) % stride == 0:
             sample.append(record)
             if len(sample) > _CHECKED_RECORDS:
                 sample, stride = sample[::2], 2 * stride
-        for label in task.label_names(record):
-            labels[label] += 1
+        labels.update(view.labels)
         sizes.extend((len(texts[0]), sum(map(len, texts[1:]))))
         record_hashes.append(hash(texts))
         if sources.validation:
-            input_hashes.append(hash(task.input_key(record)))
+            input_hashes.append(hash(view.input_key))
 
     lengths = np.asarray(sizes).reshape(-1, 2)
     sides = ("source", "target") if is_parallel else ("text", "other_texts")
@@ -56,16 +58,15 @@ def measure_corpus(task: RecordReader, sources: RunSources, is_parallel: bool) -
         "examples": len(record_hashes),
         **counts.to_dict(),
         "columns": [{key: column[key] for key in ("name", "kind", "role")} for column in sources.notices.columns],
-        **task.summarize(first, labels, sources),
-        "first": [list(map(_shorten, task.user_texts(record))) for record in first],
+        **task.preview(Survey(first, sample, labels, sources)),
+        "first": [list(map(_shorten, task.view(record).texts)) for record in first],
         "lengths": {side: _quantiles(column) for side, column in zip(sides, lengths.T, strict=True) if column.any()},
         "duplicates": len(record_hashes) - len(np.unique(record_hashes)),
     }
     if is_parallel and len(lengths):
         statistics["suspicious_length_ratios"] = _find_suspicious_pairs(task, sources, lengths)
-        statistics |= task.find_faults(sample)
     if sources.validation:
-        hashes = [hash(task.input_key(record)) for record in task.read_split(sources.validation).records]
+        hashes = [hash(task.view(record).input_key) for record in task.read(sources.validation).records]
         overlap = int(np.isin(hashes, input_hashes).sum())
         statistics["validation"] = {"examples": len(hashes), "also_in_training": overlap}
     return statistics
@@ -88,8 +89,8 @@ def _find_suspicious_pairs(task: RecordReader, sources: RunSources, lengths: np.
     expected = lengths[:, 0] * np.median(lengths[:, 1] / lengths[:, 0])
     (suspicious,) = np.nonzero(np.abs(np.log((lengths[:, 1] + 3) / (expected + 3))) > np.log(_SUSPICIOUS_RATIO))
     shown = suspicious[:_SHOWN_RECORDS].tolist()
-    records = islice(task.read_split(sources.training).records, max(shown, default=-1) + 1)
-    first = [list(map(_shorten, task.user_texts(record))) for index, record in enumerate(records) if index in shown]
+    records = islice(task.read(sources.training).records, max(shown, default=-1) + 1)
+    first = [list(map(_shorten, task.view(record).texts)) for index, record in enumerate(records) if index in shown]
     return {"count": len(suspicious), "first": first}
 
 
@@ -152,7 +153,7 @@ def describe_data(
     request = parse_request(task, options_among(locals(), ALL_OPTIONS) | {"output_dir": "."})
     sources = resolve_sources(request.data)
     reader = request.task_spec.load().from_data(request.task, sources, request.model)
-    statistics = measure_corpus(reader, sources, request.task_spec.is_parallel)
+    statistics = measure_corpus(reader, sources)
     for split, found in ((sources.training, statistics), (sources.validation, statistics.get("validation"))):
         if found and not found["examples"]:
             DataCounts.from_dict(found).report()

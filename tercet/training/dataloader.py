@@ -1,9 +1,4 @@
-"""Makes the batches that the loop trains on. Their order depends only on the seed and the position in the data.
-
-Chooses the tokens that a step scores under a sampled softmax.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Makes the batches that the loop trains on. Their order depends only on the seed and the position in the data."""
 
 import math
 from collections.abc import Iterator
@@ -14,11 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..data.batching.ragged import Ragged, TokenTable, to_tensors, token_lengths
+from ..data.batching.ragged import Ragged, TokenTable, plan_batches, to_tensors, token_lengths
 from ..data.corpus.corpus import Corpus, DataPosition, StreamedCorpus
 from ..distributed.ddp import BatchShard, GlobalBatch
 from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tasks.base import Processor
+from ..tasks.batches import count_targets
 from ..utils.iteration import prefetched
 from .setup.hyperparameters import Hyperparameters
 
@@ -60,11 +56,14 @@ def iterate_batches(
 def _plan_batches(
     corpus: Corpus, processor: Processor[Any], hyper: Hyperparameters, start: DataPosition
 ) -> Iterator[_PlannedBatch]:
+    plan_epoch = processor.batch_loss.plan_batches if processor.batch_loss else plan_batches
     for position, table in corpus.tables(start):
         lengths = token_lengths(table)
         if not processor.config.is_encoder_decoder:  # only a decoder's labels are tokens that the model also reads
             lengths = lengths[:, :1]
-        plan = processor.plan_epoch(table, hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key]))
+        plan = plan_epoch(
+            token_lengths(table), hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key])
+        )
         already_taken = start.batches if position.random_key == start.random_key else 0
         for taken, rows in enumerate(plan[already_taken:], start=already_taken + 1):
             epochs = position.epoch if isinstance(corpus, StreamedCorpus) else position.epoch + taken / len(plan)
@@ -91,7 +90,7 @@ def _collate(
             arrays["label_positions"] = np.flatnonzero(labels != IGNORE_INDEX)
         micro_batches.append(to_tensors(arrays | sample, shard.device))
         weights.append(1 if len(rows) else 0)
-    counts = list(map(processor.count_targets, micro_batches))
+    counts = list(map(count_targets, micro_batches))
     targets = {
         name: torch.stack([weight * own[name] for weight, own in zip(weights, counts, strict=True)]).sum()
         for name in counts[0]

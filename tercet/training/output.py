@@ -1,7 +1,7 @@
 """The output folder of a run: claims it, records the options, and in the end saves, scores and uploads the model."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from importlib import metadata
@@ -21,15 +21,16 @@ from ..options.groups import OutputOptions
 from ..storage.files import write_texts
 from ..storage.output_folder import check_output, claim_folder
 from ..storage.own_files import holds_model
+from ..tasks.needs import Validation
 from ..utils.logging import is_rank_zero, logger
-from .budget import scoring_precision
 from .callback import Callback
 from .callbacks.logging import find_trackers
 from .checkpoints.manager import Checkpoint, find_checkpoint
 from .checkpoints.records import copy_records, end_records, start_records
+from .methods.base import TrainedModel
 from .report.final_report import final_report, print_summary, write_verdict_files
 from .resolved_run import PreparedRun
-from .trainer import Trainer, eval_mode
+from .setup.model import ModelSpec
 
 _LIBRARIES = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
 
@@ -66,32 +67,49 @@ def check_destinations(options: OutputOptions) -> None:
         run_on_rank_zero(check_access, options.model_id)
 
 
-def record_start(prepared: PreparedRun) -> PreparedRun:
-    """Create the Hub repository if the model is to be uploaded, and write run.yaml with the repository's full name."""
+def with_repository(prepared: PreparedRun) -> PreparedRun:
+    """Create the Hub repository if the model is to be uploaded. Returns the run with the repository's full name."""
     run = prepared.run
-    options = run.request.output
-    if options.push_to_hub:
-        base_model = start_of(run.spec.options.model_name_or_path, run.spec.options.revision)
-        full_name = run_on_rank_zero(reserve_repository, options, run.spec.model_class.__name__, base_model)
-        run = replace(run, request=run.request.updated({"hub_model_id": full_name}))
+    if not run.request.output.push_to_hub:
+        return prepared
+    base_model = start_of(run.spec.options.model_name_or_path, run.spec.options.revision)
+    full_name = run_on_rank_zero(reserve_repository, run.request.output, run.spec.model_class.__name__, base_model)
+    return replace(prepared, run=replace(run, request=run.request.updated({"hub_model_id": full_name})))
+
+
+def record_start(prepared: PreparedRun) -> None:
+    """Say what is trained, write run.yaml, and start the logs. Until now, the output folder is as it was."""
+    _announce(prepared)
+    run = prepared.run
     versions = {name: _version(name) for name in _LIBRARIES}
     record = {"task": run.request.task_spec.name, **run.to_options(), "versions": versions}
     text = yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
-    start = run.spec.start
-    checkpoint = Path(str(start.location)) if start.is_checkpoint else None
-    run_on_rank_zero(start_records, options.output_dir, text, checkpoint)
-    return replace(prepared, run=run)
+    checkpoint = prepared.checkpoint and prepared.checkpoint.folder
+    run_on_rank_zero(start_records, run.request.output.output_dir, text, checkpoint)
 
 
-def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | None) -> dict[str, Any]:
+def _announce(prepared: PreparedRun) -> None:
+    """Log the sizes of the data and the model, and the hardware."""
+    run, scan = prepared.run, prepared.corpus.scan
+    accelerator = run.machine.accelerator
+    if not run.spec.start.is_pretrained and run.task.spec.tunes_encoder:
+        logger.info("This model starts from nothing. A pretrained one is usually far better: --model_name_or_path auto")
+    data = f"{scan.examples:,} training examples of {run.workload.tokens:,} tokens" if scan.is_complete else "A stream"
+    vocabulary = f", {run.spec.vocabulary:,} in the vocabulary" if run.spec.vocabulary else ""
+    sharded = ", sharded" if run.machine.runtime.fsdp and accelerator.num_processes > 1 else ""
+    logger.info(
+        f"{data}, and {len(scan.validation):,} validation examples. {prepared.parameters:,} parameters{vocabulary}. "
+        f"{accelerator.num_processes} × {accelerator.device.type}{sharded}, {run.machine.runtime.precision}."
+    )
+
+
+def save_and_report(trained: TrainedModel, callbacks: Sequence[Callback]) -> dict[str, Any]:
     """Save the best model with its metrics and its card, and upload it if that was asked for. Returns the metrics."""
-    options = trainer.run.request.output
-    with trainer.whole_model() as model:
-        metrics = run_on_rank_zero(_save_result, trainer, model, parameters, resumed)
-    if is_rank_zero():
-        print_summary(trainer, metrics)
-        logger.info(f"The model is in {options.output_dir}")
-    trainer.accelerator.wait_for_everyone()
+    run = trained.prepared.run
+    options = run.request.output
+    with trained.prepared.strategy.whole_model() as model:
+        metrics = run_on_rank_zero(_save_result, trained, model, callbacks)
+    run.machine.accelerator.wait_for_everyone()
     if options.push_to_hub and is_rank_zero():
         address = push(options.output_dir, options.model_id, private=options.hub_private_repo)
         logger.info(f"Uploaded privately to {address}" if options.hub_private_repo else f"Uploaded to {address}")
@@ -99,61 +117,61 @@ def save_and_report(trainer: Trainer, parameters: int, resumed: Checkpoint | Non
 
 
 @torch.no_grad()
-def _save_result(
-    trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
-) -> dict[str, Any]:
+def _save_result(trained: TrainedModel, model: PreTrainedModel, callbacks: Sequence[Callback]) -> dict[str, Any]:
     """Write the model, its metrics, its records and its card, and swap them for the folder's earlier result."""
-    corpus = trainer.corpus
-    output_dir = trainer.run.request.output.output_dir
-    if not trainer.best.metrics:
-        raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
-    trainer.best.load_into(model.eval())
-    trainer.processor.after_training(model, corpus.first_table, corpus.validation_table)
-    validation = corpus.scan.validation
-    trainer.best.outputs = trainer.processor.calibrate(model, corpus.first_table, validation, trainer.best.outputs)
-    spec = trainer.run.spec.finish(model)
-    if spec.rounds_weights:
-        _score_rounded_model(trainer, model)
+    prepared = trained.prepared
+    request = prepared.run.request
+    output_dir = request.output.output_dir
+    spec = _finish_model(trained, model)
 
     def save_model(folder: Path) -> None:
-        spec.save(model, trainer.tokenizer, folder)
+        spec.save(model, prepared.processor.tokenizer, folder)
         copy_records(output_dir, folder)
         note_earlier_weights(Path(output_dir), folder)
 
     try:
-        metrics, judgements = final_report(trainer, model, parameters, resumed)
+        report = final_report(trained, model)
     except BaseException:
         if not holds_model(Path(output_dir)):  # a model without its scores is better than none
             with replacing_model(Path(output_dir)) as folder:
                 save_model(folder)
         raise
+    metrics = report.metrics
     with replacing_model(Path(output_dir)) as folder:
         save_model(folder)
-        if judgements:
-            write_verdict_files(folder, metrics, judgements)
-        for callback in trainer.callbacks:
+        if report.judgements:
+            write_verdict_files(folder, metrics, report.judgements)
+        for callback in callbacks:
             if isinstance(callback, AddsToResult):
                 metrics |= callback.add_to_result(folder)
         write_texts(folder, {"metrics.json": json.dumps(metrics, indent=2, ensure_ascii=False) + "\n"})
-        _write_card(trainer, folder)
+        held_out = not prepared.corpus.sources.validation
+        info = CardInfo(request.output.languages or (), request.model.model_name_or_path, held_out)
+        write_card(str(folder), request.output.model_id, info)
     end_records(output_dir)
+    if request.data.streaming:
+        prepared.corpus.counts.report()
+    print_summary(report)
+    logger.info(f"The model is in {output_dir}")
     return metrics
 
 
-def _score_rounded_model(trainer: Trainer, model: PreTrainedModel) -> None:
-    """Score the merged model in place of the best one, and keep the loss from before merging as `adapter_loss`."""
-    best = trainer.best
-    with eval_mode(model), scoring_precision(trainer.run.machine, trainer.run.is_hurried):
-        validation = trainer.processor.validate(model, trainer.corpus.scan.validation, trainer.corpus.validation_table)
-    best.metrics = best.metrics | validation.metrics | {"adapter_loss": best.metrics["loss"]}
-    best.outputs = validation.outputs
-
-
-def _write_card(trainer: Trainer, folder: Path) -> None:
-    request = trainer.run.request
-    held_out = not trainer.corpus.sources.validation
-    info = CardInfo(request.output.languages or (), request.model.model_name_or_path, held_out)
-    write_card(str(folder), request.output.model_id, info)
+def _finish_model(trained: TrainedModel, model: PreTrainedModel) -> ModelSpec:
+    """Turn `model` into the one that is delivered, and bring its scores up to date. Returns what saves that model."""
+    prepared, scorer = trained.prepared, trained.scorer
+    best = scorer.best
+    if not best.metrics:
+        raise Diverged("Training diverged: the validation loss is not finite. Lower --learning_rate.")
+    scorer.load_best(model.eval())
+    if finisher := prepared.needs.finisher:
+        finished = finisher.finish(prepared.evaluator, model, scorer.corpus, Validation(best.metrics, best.outputs))
+        best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
+    spec = prepared.run.spec.finish(model)
+    if spec.rounds_weights:
+        rounded = scorer.validate(model)
+        best.metrics = best.metrics | rounded.metrics | {"adapter_loss": best.metrics["loss"]}
+        best.outputs = rounded.outputs
+    return spec
 
 
 def _version(library: str) -> str | None:

@@ -1,48 +1,56 @@
-"""A run with every option chosen, and all that is built before its first step."""
+"""A run with every option chosen, and all that is built before it trains."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
-from ..configuration.heads import BASE, CAUSAL_LM, SEQ2SEQ_LM, SEQUENCE_CLASSIFICATION, head_of
+from transformers import PreTrainedModel
+
+from ..configuration.base_config import TercetConfig
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.scan import CorpusScan
 from ..distributed.ddp import StrategySettings
 from ..distributed.launch import Machine
-from ..distributed.strategy import Strategy
-from ..options.fields import OnResume, rules_of
-from ..tasks.base import Fitted, Processor, Task
+from ..distributed.strategy import Strategy, make_strategy
+from ..errors import TercetError
+from ..modeling.flops import TokenFlops
+from ..options.fields import OnResume, make_group, rules_of
+from ..options.groups import OptimizationOptions
+from ..tasks.base import Evaluator, Processor, Task
+from ..tasks.needs import EarlierModel, ModelNeeds, Tuning
 from ..tasks.registry import ALL_OPTIONS
 from ..utils.logging import logger
+from .budget import Budget
+from .checkpoints.manager import Checkpoint
 from .setup.hyperparameters import Hyperparameters, ModelFacts
-from .setup.model import ModelSpec
+from .setup.model import ModelSpec, freeze_layers, turn_off_dropout
+from .setup.plan import Options, make_plan
 from .setup.request import RunRequest
-from .setup.workload import Workload
+from .setup.starting_point import StartingPoint
+from .setup.workload import Workload, choose_speedups, count_workload, guess_workload
 
 _MAX_FINE_TUNING_EPOCHS = 3.0  # in a run without a limit
 
 
 @dataclass(frozen=True)
 class ResolvedRun:
+    """Every option of a run. Flattened, it is run.yaml."""
+
     request: RunRequest
     task: Task[Any]
     spec: ModelSpec
     hyper: Hyperparameters
     machine: Machine
-
-    @property
-    def is_hurried(self) -> bool:
-        return is_hurried(self.request, self.spec)
+    workload: Workload
 
     def to_options(self) -> dict[str, Any]:
         """Return the flat options that repeat the run, as run.yaml and the checkpoints hold them."""
-        chosen = (
-            vars(self.task.options) | vars(self.spec.options) | self.hyper.to_options() | vars(self.machine.runtime)
-        )
-        if not may_freeze_layers(self.request, self.spec):
-            chosen["frozen_layers"] = self.request.optimization.frozen_layers
-            chosen["skip_dropout"] = self.request.optimization.skip_dropout
-        if "sampled_softmax" not in self.request.task_spec.extra_options:
-            chosen["sampled_softmax"] = None
+        chosen = self.hyper.to_options()
+        if not (self.spec.start.is_pretrained and self.task.spec.tunes_encoder):
+            del chosen["frozen_layers"], chosen["skip_dropout"]
+        if not self.task.spec.scores_vocabulary:
+            del chosen["sampled_softmax"]
+        chosen |= vars(self.task.options) | vars(self.spec.options) | vars(self.machine.runtime)
         values = {**self.request.values, **chosen}
         return {
             name: _recordable(values.get(name, option.default), rules_of(option).is_data)
@@ -50,73 +58,107 @@ class ResolvedRun:
             if rules_of(option).on_resume is not OnResume.NOT_RECORDED
         }
 
-    def strategy_settings(self) -> StrategySettings:
-        return StrategySettings(
-            seed=self.hyper.seed,
-            max_grad_norm=self.hyper.max_grad_norm,
-            label_smoothing=self.hyper.label_smoothing_factor,
-            batch_tokens=self.hyper.batch_tokens,
-            max_seq_length=self.spec.max_seq_length,
-            gradient_accumulation_steps=self.hyper.gradient_accumulation_steps,
-            scratch_dir=self.request.output.output_dir,
-            build_empty=self.spec.build_empty,
-        )
-
 
 @dataclass(frozen=True)
 class PreparedRun:
+    """What a method is given."""
+
     run: ResolvedRun
+    needs: ModelNeeds
     processor: Processor[Any]
     corpus: Corpus
-    strategy: Strategy  # which holds the model, or this process's part of it
+    model: PreTrainedModel  # a new one gets its weights from the strategy
     parameters: int  # of the whole model
-    fitted: Fitted | None = None  # of a model that takes no steps
-    download_seconds: float = 0.0  # which do not count against the time limit
+    budget: Budget
+    checkpoint: Checkpoint | None  # that the run resumes from
+
+    @cached_property
+    def evaluator(self) -> Evaluator[Any]:
+        return self.run.task.evaluator(self.processor)
+
+    @cached_property
+    def strategy(self) -> Strategy:
+        """The model as the plan trains it, placed on the devices. Until this is read, a method may change the model."""
+        run, hyper = self.run, self.run.hyper
+        freeze_layers(self.model, hyper.frozen_layers, train_token_embeddings=bool(run.request.tokenizer.add_tokens))
+        if hyper.skip_dropout:
+            turn_off_dropout(self.model)
+        settings = StrategySettings(
+            seed=hyper.seed,
+            max_grad_norm=hyper.max_grad_norm,
+            label_smoothing=hyper.label_smoothing_factor,
+            batch_tokens=hyper.batch_tokens,
+            max_seq_length=run.spec.max_seq_length,
+            gradient_accumulation_steps=hyper.gradient_accumulation_steps,
+            scratch_dir=run.request.output.output_dir,
+            build_empty=run.spec.build_empty,
+        )
+        return make_strategy(self.model, run.machine, settings)
 
 
-def model_facts(request: RunRequest, spec: ModelSpec) -> ModelFacts:
-    if not spec.start.is_pretrained:
-        generates = head_of(spec.model_class) in (CAUSAL_LM, SEQ2SEQ_LM)
-        return ModelFacts(spec.config, request.model.recipe, request.task_spec.max_epochs, scores_every_token=generates)
-    may_freeze = may_freeze_layers(request, spec) and request.runtime.pipeline_stages == 1
-    labels_whole_texts = head_of(spec.model_class) is SEQUENCE_CLASSIFICATION
+def plan_start(
+    request: RunRequest,
+    task: Task[Any],
+    scan: CorpusScan,
+    start: StartingPoint,
+    earlier: EarlierModel | None,
+    budget: Budget,
+) -> Options:
+    """Return what the plan chooses before a pretrained encoder is built: the method, the lengths and the layers."""
+    tuning = task.tuning(scan)
+    if tuning is None or start.config is None:
+        return {}
+    facts = _model_facts(request, start, start.config, tuning)
+    facts = replace(facts, has_fitted_head=bool(tuning.labels and earlier and earlier.has_fitted_head))
+    plan = make_plan(facts, guess_workload(task, scan, tuning), budget, request.values)
+    for line in plan.explain():
+        logger.info(line)
+    return plan.options
+
+
+def plan_training(
+    request: RunRequest, task: Task[Any], spec: ModelSpec, corpus: Corpus, machine: Machine, budget: Budget
+) -> ResolvedRun:
+    """Choose the rest, now that the tokens can be counted."""
+    facts = _model_facts(request, spec.start, spec.config, task.tuning(corpus.scan))
+    facts = replace(facts, scoring_passes=int(spec.scores_start) + 1 + task.evaluator.final_passes)
+    workload = count_workload(corpus, machine, task.evaluator.can_sample)
+    options = make_plan(facts, workload, budget, request.values).options | dict(request.values)
+    hyper = Hyperparameters.from_options(options)
+    shape = spec.config.to_dict()
+    flops = TokenFlops.of_shape(shape)
+    if hyper.frozen_layers > len(flops.blocks):
+        raise TercetError(f"--frozen_layers is {hyper.frozen_layers}, but the model has {len(flops.blocks)} layers.")
+    run_flops = flops.total * workload.within(budget).tokens_seen(shape, make_group(OptimizationOptions, options))
+    device = machine.accelerator.device
+    runtime = choose_speedups(machine.runtime, device, request.model.recipe, run_flops, facts.uses_lora)
+    request = request.updated({"max_eval_samples": options.get("max_eval_samples")})
+    return ResolvedRun(request, task, spec, hyper, replace(machine, runtime=runtime), workload)
+
+
+def _model_facts(request: RunRequest, start: StartingPoint, config: TercetConfig, tuning: Tuning | None) -> ModelFacts:
+    task = request.task_spec
+    if not start.is_pretrained or start.config is None:
+        facts = ModelFacts(config, request.model.recipe, task.max_epochs, is_resumed=start.is_checkpoint)
+        return replace(facts, scores_every_token=task.scores_vocabulary and start.family != "bert")
+    trains_vectors = tuning is not None and tuning.checkpoints != "tuning"
+    is_trained = bool(vars(start.config).get("sentence_pooling")) if trains_vectors else start.head in task.heads
     uses_lora = bool(request.model.lora_r)
-    facts = ModelFacts(spec.config, "fine-tuning", _MAX_FINE_TUNING_EPOCHS, may_freeze, labels_whole_texts, uses_lora)
-    return replace(facts, is_trained_embedder=_is_trained_embedder(spec))
-
-
-def _is_trained_embedder(spec: ModelSpec) -> bool:
-    """Return whether the run trains the vectors of a model that has learnt to embed texts, with all its layers."""
-    has_pooling = bool(getattr(spec.start.config, "sentence_pooling", None))
-    return has_pooling and head_of(spec.model_class) is BASE and not spec.options.keep_layers
-
-
-def announce(run: ResolvedRun, scan: CorpusScan, workload: Workload, parameters: int) -> None:
-    """Log the sizes of the data and the model, and the hardware."""
-    accelerator = run.machine.accelerator
-    if not run.spec.start.is_pretrained and "frozen_layers" in run.request.task_spec.extra_options:
-        logger.info("This model starts from nothing. A pretrained one is usually far better: --model_name_or_path auto")
-    data = f"{scan.examples:,} training examples of {workload.tokens:,} tokens" if scan.is_complete else "A stream"
-    vocabulary = f", {run.spec.vocabulary:,} in the vocabulary" if run.spec.vocabulary else ""
-    sharded = ", sharded" if run.machine.runtime.fsdp and accelerator.num_processes > 1 else ""
-    logger.info(
-        f"{data}, and {len(scan.validation):,} validation examples. {parameters:,} parameters{vocabulary}. "
-        f"{accelerator.num_processes} × {accelerator.device.type}{sharded}, {run.machine.runtime.precision}."
+    has_one_stage = request.runtime.pipeline_stages == 1
+    is_plain_encoder = start.family == "bert" and start.objects.model is None and not uses_lora and has_one_stage
+    return ModelFacts(
+        config,
+        "fine-tuning",
+        _MAX_FINE_TUNING_EPOCHS,
+        may_freeze=task.tunes_encoder and has_one_stage,
+        labels_whole_texts=bool(tuning and tuning.labels),
+        uses_lora=uses_lora,
+        is_trained_embedder=trains_vectors and is_trained and not request.model.keep_layers,
+        tuning=tuning,
+        stays_whole=is_trained or not is_plain_encoder,
+        stored_layers=len(TokenFlops.of_shape(start.config.to_dict()).blocks),
+        is_resumed=start.is_checkpoint,
     )
-
-
-def is_hurried(request: RunRequest, spec: ModelSpec) -> bool:
-    """Return whether a pretrained encoder is fine-tuned under a time limit. Its scoring must then be planned for."""
-    return bool(request.optimization.max_minutes) and may_freeze_layers(request, spec)
-
-
-def scoring_passes(spec: ModelSpec) -> int:
-    """Return how many passes over the validation examples a time limit must allow for."""
-    return 2 if spec.scores_start else 1
-
-
-def may_freeze_layers(request: RunRequest, spec: ModelSpec) -> bool:
-    return spec.start.is_pretrained and "frozen_layers" in request.task_spec.extra_options
 
 
 def _recordable(value: Any, is_data: bool) -> Any:

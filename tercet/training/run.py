@@ -1,6 +1,5 @@
-"""One training run, from the options to the saved model: a straight line of frozen values, and then the trainer."""
+"""One training run, from the options to the saved model: a straight line of frozen values, and then a method."""
 
-import math
 import time
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,34 +11,37 @@ from ..configuration.plugins import run_part_file
 from ..data.corpus.run_sources import resolve_sources
 from ..distributed.launch import Machine, detect_machine, launch
 from ..distributed.launcher_settings import read_launcher_options
-from ..distributed.strategy import make_strategy
 from ..errors import TercetError
 from ..options.keywords import Data, FilePath, TrainKeywords, options_among
+from ..tasks.base import with_options
+from ..tasks.needs import ModelNeeds
 from ..tasks.registry import ALL_OPTIONS
-from .budget import affordable_examples, limit_validation, scoring_precision
+from .budget import Budget
 from .callback import Callback
-from .callbacks.defaults import with_default_callbacks
 from .checkpoints.manager import Checkpoint
-from .distillation import taught_records
 from .failures import explain_failures
-from .output import check_destinations, claim_output_dir, record_start, save_and_report
-from .resolved_run import PreparedRun, ResolvedRun, announce, is_hurried, model_facts, scoring_passes
+from .methods.base import Method
+from .methods.distillation import Distillation
+from .methods.fitted_head import FittedHead, HeadFirst
+from .methods.gradient_steps import GradientSteps
+from .output import check_destinations, claim_output_dir, save_and_report
+from .resolved_run import PreparedRun, plan_start, plan_training
+from .setup.auto import choose_checkpoint, choose_student
 from .setup.choose_model import choose_model
-from .setup.corpus import detect_languages, scan_corpus, tokenize_corpus
-from .setup.hyperparameters import choose_hyperparameters, planned_flops
-from .setup.model import freeze_layers, turn_off_dropout
+from .setup.corpus import detect_languages, scan_corpus, split_for_method, tokenize_corpus
+from .setup.model import ModelSpec
 from .setup.request import RunRequest, check_same_data, merge_resumed, parse_request
 from .setup.starting_point import (
     NO_OBJECTS,
     UserObjects,
     check_pipeline_stages,
-    choose_start,
     find_earlier_model,
     find_starting_point,
 )
 from .setup.tokenizer import build_tokenizer
-from .setup.workload import choose_speedups, count_tokens, estimate_workload, measure_workload
-from .trainer import Trainer, eval_mode
+from .setup.workload import estimate_workload
+
+_WIDTH_OF_A_NEW_MODEL = 256  # at which the machine is timed, since the size follows from the speed
 
 
 def train(
@@ -102,77 +104,74 @@ def run_request(
     ):
         request = merge_resumed(request, checkpoint)
         check_destinations(request.output)
-        machine = detect_machine(accelerator, request.runtime, request.optimization.max_minutes)
-        prepared = record_start(prepare(request, machine, checkpoint, objects))
-        trainer = Trainer(prepared, with_default_callbacks(callbacks, request.output, checkpoint), started)
-        if prepared.fitted:
-            trainer.accept(prepared.fitted)
-        else:
-            trainer.fit(resume=checkpoint)
-        return save_and_report(trainer, prepared.parameters, checkpoint)
+        machine = detect_machine(accelerator, request.runtime)
+        prepared = prepare(request, machine, checkpoint, objects, started)
+        trained = choose_method(prepared, callbacks).train(prepared)
+        return save_and_report(trained, callbacks)
 
 
 def prepare(
-    request: RunRequest, machine: Machine, checkpoint: Checkpoint | None = None, objects: UserObjects = NO_OBJECTS
+    request: RunRequest,
+    machine: Machine,
+    checkpoint: Checkpoint | None = None,
+    objects: UserObjects = NO_OBJECTS,
+    started: float | None = None,
 ) -> PreparedRun:
     """Read the data, choose all that the user left open, and build the model."""
+    budget = Budget.of(request.optimization.max_minutes, started)
     seed = request.optimization.seed
-    given = request.values
+
+    # The data
     sources = resolve_sources(request.data)
     task = request.task_spec.load().from_data(request.task, sources, request.model)
     sources, scan = scan_corpus(task, sources, request.data, machine, checkpoint)
     check_same_data(scan.digests, checkpoint)
-    task = task.with_defaults(scan.chosen_options)
+    task = with_options(task, scan.chosen_options)
     request = request.with_defaults(scan.chosen_options | {"languages": detect_languages(task, scan)})
 
-    request, download_seconds = (
-        choose_start(request, task, scan, machine.flops_budget) if not checkpoint else (request, 0.0)
-    )
-    task = task.with_defaults(request.values)
+    # The start, and how much of it the time limit pays for
+    request = choose_student(request, task.tuning(scan))
+    request, budget = choose_checkpoint(request, task, scan, machine, budget)
     start = find_starting_point(request.model, task.spec, checkpoint, objects)
-    if earlier := find_earlier_model(start, request):
-        task = task.continuing(earlier, scan, given, machine.flops_budget or math.inf)
-    scan = task.final_scan(scan)
-    tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
-    needs = task.describe(scan.sample + scan.label_examples)
-    estimate = estimate_workload(task, scan, tokenizer, machine)
-    spec = choose_model(task.spec, request.model, request.optimization, start, needs, tokenizer, estimate)
-    if request.model.lora_r:
-        from .lora.model_spec import LoraSpec  # loads PEFT
+    earlier = find_earlier_model(start, request)
+    budget = budget.measured(machine, start.config.hidden_size if start.config else _WIDTH_OF_A_NEW_MODEL)
+    request = request.with_defaults(plan_start(request, task, scan, start, earlier, budget))
+    task = with_options(task, request.values)
+    scan = split_for_method(scan, task.tuning(scan))
 
-        spec = LoraSpec.of(
-            spec, bool(request.tokenizer.add_tokens), bool(machine.runtime.torch_compile), task, tokenizer
-        )
+    # The tokenizer and the model
+    tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
+    request = request.updated(vars(tokenizer_options))
+    needs = task.describe(scan.sample + scan.label_examples, earlier)
+    task = replace(task, options=replace(task.options, **needs.options))
+    workload = estimate_workload(task, scan, tokenizer).within(budget)
+    spec = choose_model(task.spec, request.model, request.optimization, start, needs, tokenizer, workload)
+    spec = _with_adapters(spec, request, machine, needs, tokenizer)
     model = spec.build(task.spec.name, sources.notices.columns, seed)  # before tokenizing, since loading may fail
 
+    # The examples, and the rest of the plan
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
-    if machine.flops_budget and is_hurried(request, spec) and not checkpoint and not scan.is_cross_validated:
-        examples = affordable_examples(processor, spec.config, scan, machine.flops_budget / scoring_passes(spec))
-        request = request.with_defaults({"max_eval_samples": examples})
-    scan = limit_validation(scan, request.output.max_eval_samples)
-    records = None
-    if request.model.teacher:
-        records, examples = taught_records(request, task, processor, sources, scan, machine)
-        spec = replace(spec, options=replace(spec.options, teacher_examples=examples))
-    corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine, records)
-    workload = measure_workload(corpus.first_table, scan, machine)
-    validation_tokens = count_tokens(corpus.validation_table)
-    hyper = choose_hyperparameters(request.optimization, model_facts(request, spec), workload, validation_tokens)
-    flops = planned_flops(spec.config, hyper, workload)
-    device, uses_lora = machine.accelerator.device, bool(request.model.lora_r)
-    machine = replace(machine, runtime=choose_speedups(machine.runtime, device, request.model.recipe, flops, uses_lora))
-    run = ResolvedRun(request.updated(vars(tokenizer_options)), task, spec, hyper, machine)  # flattened: run.yaml
+    corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine)
+    spec.set_defaults(model, processor, corpus.first_table)
+    run = plan_training(request, task, spec, corpus, machine, budget)
+    return PreparedRun(run, needs, processor, corpus, model, spec.count_parameters(model), budget, checkpoint)
 
-    fitted = None
-    if not checkpoint:
-        processor.before_training(model, corpus.first_table, start.is_pretrained)
-        if needs.needs_pretrained_bert:
-            with eval_mode(model.to(machine.accelerator.device)), scoring_precision(machine, run.is_hurried):
-                fitted = processor.fit_directly(model, scan)
-    freeze_layers(model, hyper.frozen_layers, train_token_embeddings=bool(request.tokenizer.add_tokens))
-    if hyper.skip_dropout:
-        turn_off_dropout(model)
-    parameters = spec.count_parameters(model)
-    announce(run, scan, workload, parameters)
-    strategy = make_strategy(model, machine, run.strategy_settings())
-    return PreparedRun(run, processor, corpus, strategy, parameters, fitted, download_seconds)
+
+def choose_method(prepared: PreparedRun, callbacks: Sequence[Callback]) -> Method:
+    """Return the method of the run. A teacher, and a head that is fitted first, each come before another method."""
+    method: Method = GradientSteps(callbacks)
+    if fitter := prepared.needs.head_fitter:
+        method = HeadFirst(fitter, then=method) if fitter.takes_steps else FittedHead(fitter)
+    teacher = prepared.run.request.model.teacher
+    return Distillation(teacher, then=method) if teacher else method
+
+
+def _with_adapters(
+    spec: ModelSpec, request: RunRequest, machine: Machine, needs: ModelNeeds, tokenizer: PreTrainedTokenizerBase | None
+) -> ModelSpec:
+    if not request.model.lora_r:
+        return spec
+    from .lora.model_spec import LoraSpec  # loads PEFT
+
+    is_compiled = bool(machine.runtime.torch_compile)
+    return LoraSpec.of(spec, bool(request.tokenizer.add_tokens), is_compiled, needs.untrained_tokens, tokenizer)

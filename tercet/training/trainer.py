@@ -1,24 +1,19 @@
 """Drives the loop, calls the callbacks between its steps, and holds all state that a checkpoint needs."""
 
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import torch
 from safetensors.torch import load_file, save_file
 from transformers import PreTrainedModel
 
-from ..data.corpus.scan import SEEN_IN_TRAINING
 from ..distributed.collectives import from_rank_zero, max_over_ranks
 from ..errors import TercetError
 from ..options.groups import LIMITS
-from ..tasks.base import Fitted, Validation
 from ..utils.logging import logger
-from .best_model import BestModel
-from .budget import scoring_precision, seconds_to_finish
+from .budget import SHARES
 from .callback import Callback
 from .checkpoints.manager import Checkpoint, CheckpointManager
 from .checkpoints.tensors import gather_optimizer_state, gather_random_state, load_optimizer_state, load_random_state
@@ -27,7 +22,8 @@ from .failures import exit_for_signal
 from .loop import Step, train_steps
 from .optim.optimizers import make_optimizers
 from .optim.schedule import Schedule
-from .resolved_run import PreparedRun, scoring_passes
+from .resolved_run import PreparedRun
+from .scoring import BestModel, Scorer
 
 
 @dataclass
@@ -41,59 +37,33 @@ class Requests:
 
 
 class Trainer:
-    def __init__(self, prepared: PreparedRun, callbacks: Sequence[Callback], started: float) -> None:
-        """`started` is when the run began, by `time.monotonic`. The set-up since then counts against the time limit."""
+    def __init__(self, prepared: PreparedRun) -> None:
         self.run = prepared.run
+        self.checkpoint = prepared.checkpoint
         self.processor = prepared.processor
+        self.evaluator = prepared.evaluator
         self.tokenizer = prepared.processor.tokenizer
         self.corpus = prepared.corpus
         self.strategy = prepared.strategy
         self.accelerator = prepared.strategy.accelerator
-        self.callbacks = callbacks
+        self.callbacks: Sequence[Callback] = ()
         self.model: PreTrainedModel | None = None if self.strategy.splits_model else self.strategy.model
 
-        self.baselines = self.processor.baselines(self.corpus.scan) if self.accelerator.is_main_process else {}
-        self.reserved_seconds = self._seconds_to_finish()
-        self.setup_seconds = from_rank_zero(time.monotonic() - started - prepared.download_seconds)
+        self.scorer = Scorer(prepared)
+        self.later_passes = self.evaluator.final_passes + int(self.run.spec.rounds_weights)  # after the last evaluation
+        self.setup_seconds = 0.0  # until the first step, in the run's first start
+        self.reserved_seconds = 0.0  # of the time limit, for the last scoring and for saving
         self.optimizers = make_optimizers(self.strategy, self.run.hyper)
-        self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
-        self.best = BestModel(self.strategy, self.run.spec.changing_weights)
-        self.before: dict[str, Any] = {}  # in rank 0: a pretrained model's `loss`, `scores` and `samples` at the start
+        self.schedule = Schedule(self.run.hyper)
         self.step = Step()
         self.requests = Requests()
 
-    def _seconds_to_finish(self) -> float:
-        """Return how much of the time limit to keep for the first and the last scoring, and for saving."""
-        if not self.run.is_hurried or not self.run.task.takes_steps:
-            return 0.0
-        seconds = 0.0
-        with self.whole_model() as model:
-            if model is not None and self.accelerator.is_main_process:
-                with eval_mode(model), scoring_precision(self.run.machine, is_hurried=True):
-                    passes = scoring_passes(self.run.spec)
-                    seconds = seconds_to_finish(model, self.processor, self.corpus, passes)
-        return from_rank_zero(seconds)
-
-    def validate(self, model: PreTrainedModel) -> Validation:
-        with eval_mode(model), scoring_precision(self.run.machine, self.run.is_hurried):
-            return self.processor.validate(model, self.corpus.scan.validation, self.corpus.validation_table)
-
-    def record_start(self, validation: Validation, samples: Sequence[str] = ()) -> None:
-        """Keep what the model could do before the run, so that the end of the run can say what changed."""
-        scores = dict(validation.metrics)
-        self.before = {"loss": scores.pop("loss"), "scores": scores, "samples": list(samples)}
-
-    def accept(self, fitted: Fitted) -> None:
-        """Take the model as it is, since it was fitted without steps."""
-        if fitted.start:
-            self.record_start(fitted.start)
-        with self.whole_model() as model:
-            if model is not None:
-                self.best.update(model, 0, fitted.validation)
-
-    def fit(self, resume: Checkpoint | None = None) -> None:
-        if resume:
-            self._load_checkpoint(resume)
+    def fit(self, callbacks: Sequence[Callback]) -> None:
+        self.callbacks = callbacks
+        if self.checkpoint:
+            self._resume(self.checkpoint)
+        else:
+            self._start()
         if self.step.is_last:
             return
         if self.schedule.max_seconds < 1:
@@ -111,6 +81,25 @@ class Trainer:
                 self._grant_requests()
         if self.step is start:
             raise TercetError("The stream has no more examples to train on.")
+
+    def _start(self) -> None:
+        """Score the baselines and the starting model, and find how much of the time limit is left for steps."""
+        scorer, budget = self.scorer, self.scorer.budget
+        scores_start = self.run.spec.scores_start
+        last_passes = 1 + self.later_passes
+        with self.whole_model() if budget.is_limited or scores_start else nullcontext() as model:
+            if self.accelerator.is_main_process:
+                scorer.fit_baselines()
+                if budget.is_limited:
+                    scorer.fit_into(model, budget.allowance(SHARES.scoring), int(scores_start) + last_passes)
+                if scores_start:  # it is the best model until a step of training beats it
+                    validation = scorer.validate_in_time(model, last_passes)
+                    logger.info(f"Before training: validation loss {validation.metrics['loss']:.4f}")
+                    scorer.consider(model, 0, validation)
+                    scorer.record_start(validation, scorer.samples(model))
+        reserved = last_passes * scorer.pass_seconds + scorer.saving_seconds if budget.is_limited else 0.0
+        self.setup_seconds, self.reserved_seconds = from_rank_zero((budget.elapsed(), reserved))
+        self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
 
     def _end_callback(self, callback: Callback) -> None:
         callback.on_train_end(self, self.step)
@@ -160,9 +149,10 @@ class Trainer:
             "setup_seconds": self.setup_seconds,
             "reserved_seconds": self.reserved_seconds,
             **self.schedule.state_dict(),
-            **self.best.state_dict(),
-            "before": self.before,
-            "unscored_examples": self.corpus.counts.skipped[SEEN_IN_TRAINING],
+            "best": self.scorer.best.metrics,
+            "evaluations_without_gain": self.scorer.best.evaluations_without_gain,
+            "before": self.scorer.before,
+            "unscored_examples": self.scorer.unscored_examples,
             "scaler": scaler and scaler.state_dict(),
         }
 
@@ -172,8 +162,8 @@ class Trainer:
         self.reserved_seconds = state["reserved_seconds"]
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
         self.schedule.load_state_dict(state)
-        self.best.load_state_dict(state)
-        self.before = state["before"]
+        self.scorer.best = BestModel(state["best"], evaluations_without_gain=state["evaluations_without_gain"])
+        self.scorer.before = state["before"]
         if state["scaler"] and self.accelerator.scaler:
             self.accelerator.scaler.load_state_dict(state["scaler"])
         options = self.run.hyper.to_options()
@@ -185,7 +175,7 @@ class Trainer:
         step = self.step
         progress = self.schedule.progress(step.number, step.epochs, step.seconds)
         self.schedule.stretch(progress / step.progress)
-        self.best.evaluations_without_gain = 0
+        self.scorer.best.evaluations_without_gain = 0
         self.step = replace(step, progress=progress, is_last=progress >= 1)
 
     def save_checkpoint(self, manager: CheckpointManager) -> Path | None:
@@ -204,34 +194,25 @@ class Trainer:
                 self.run.spec.save_checkpoint(model, self.tokenizer, folder)
                 save_file(optimizer_state, folder / "optimizer.safetensors")
                 save_file(random_state, folder / "random.safetensors")
-                if self.best.metrics and self.best.metrics["best_step"] != self.step.number:
-                    save_file(self.best.weights, folder / "best.safetensors")
+                best = self.scorer.best
+                if best.metrics and best.metrics["best_step"] != self.step.number:
+                    save_file(best.weights, folder / "best.safetensors")
 
             return manager.save(self.step.number, self.state_dict(), write_files)
 
-    def _load_checkpoint(self, checkpoint: Checkpoint) -> None:
-        """Restore all but the model's weights, with which the model was built."""
-        folder = checkpoint.folder
+    def _resume(self, checkpoint: Checkpoint) -> None:
+        """Restore all but the model's weights, with which the model was built. The clock goes on where it stopped."""
+        folder, scorer = checkpoint.folder, self.scorer
         self.load_state_dict(checkpoint.state)
         load_optimizer_state(self.strategy, self.optimizers, load_file(folder / "optimizer.safetensors"))
         load_random_state(self.accelerator, load_file(folder / "random.safetensors"))
         if self.accelerator.is_main_process:
+            scorer.fit_baselines()
             best = folder / "best.safetensors"
             weights = load_file(best) if best.exists() else self.run.spec.read_checkpoint(folder)
-            self.best.weights = self.strategy.copy_off_device(weights)
-        if self.corpus.counts.skipped[SEEN_IN_TRAINING] != checkpoint.state["unscored_examples"]:
-            self.before = {}  # like the best weights, the start was scored on examples that are now left out
+            scorer.best.weights = self.strategy.copy_off_device(weights)
+        if scorer.unscored_examples != checkpoint.state["unscored_examples"]:
             with self.whole_model() as model:
-                if model is not None and self.accelerator.is_main_process and self.best.metrics:
-                    self.best.score_again(model, self.validate)
-
-
-@contextmanager
-def eval_mode(model: PreTrainedModel) -> Iterator[None]:
-    """Use a model in the middle of a run: without dropout or gradients, and on random generators of its own."""
-    device = model.eval().device
-    with torch.no_grad(), torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
-        torch.default_generator.manual_seed(0)
-        if device.type != "cpu":
-            torch.get_device_module(device).manual_seed(0)
-        yield
+                if model is not None and self.accelerator.is_main_process:
+                    scorer.score_best_again(model)
+        scorer.budget = scorer.budget.set_to(self.setup_seconds + self.step.seconds)

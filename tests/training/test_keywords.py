@@ -14,13 +14,12 @@ from tercet.tasks.registry import ALL_OPTIONS
 
 FUNCTIONS = {"train": "train", "plan": "plan", "data": "describe_data", "tokenizer": "train_tokenizer"}
 ONLY_IN_PYTHON = {"train": {"model", "tokenizer", "callbacks", "others"}}
-ONLY_IN_THE_COMMAND = {"plan": {"as_json", "parts"}}
+ONLY_IN_THE_COMMAND = {"plan": {"as_json", "parts", "part_files"}}
 
 
 @pytest.mark.parametrize("command", FUNCTIONS)
 def test_a_function_has_a_typed_keyword_for_each_flag_and_no_other(command):
-    (module,) = [module for module in COMMANDS if module.__name__.endswith(f".{command}")]
-    module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
+    COMMANDS[command].add_arguments(parser := argparse.ArgumentParser(add_help=False))
     flags = {action.dest for action in parser._actions} - ONLY_IN_THE_COMMAND.get(command, set())
     parameters = inspect.signature(getattr(tercet, FUNCTIONS[command])).parameters
     types = {name: parameter.annotation for name, parameter in parameters.items()}

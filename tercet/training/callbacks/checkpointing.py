@@ -1,8 +1,6 @@
 """Writes checkpoints: by the clock, by steps, at the last step, and when a signal ends the run.
 
-Holds Ctrl-C, SIGTERM and a closed terminal's SIGHUP back until the step is done and a checkpoint is written.
-
-MERGED: rewrite this docstring as one idea.
+Ctrl-C, SIGTERM and a closed terminal's SIGHUP are held back until the step is done and its checkpoint is written.
 """
 
 import os

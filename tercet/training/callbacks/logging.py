@@ -1,9 +1,4 @@
-"""Sends the lines of log.jsonl to the trackers in --report_to.
-
-Draws the progress bar, and writes log.jsonl.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Reports a run's progress: as a bar, in log.jsonl, and to the trackers in --report_to."""
 
 import json
 import math

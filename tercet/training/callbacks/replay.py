@@ -10,7 +10,8 @@ from ...storage.files import writing
 from ..callback import Callback
 from ..checkpoints.records import records_dir
 from ..loop import Step
-from ..trainer import Trainer, eval_mode
+from ..scoring import eval_mode
+from ..trainer import Trainer
 from .logging import truncate_log
 
 # A snapshot is due when, since the last one, the loss has fallen to this share and the steps have grown by this factor.
@@ -53,7 +54,7 @@ class Replay(Callback):
         loss_fell = self.smoothed_loss <= _LOSS_SHARE * self.snapshot_loss and step.number >= _STEP_FACTOR * last.number
         is_due = loss_fell or step.progress - last.progress >= _MAX_GAP
         is_affordable = self.seconds_spent <= _FREE_SECONDS + _TIME_SHARE * step.seconds
-        if step.is_last or (is_due and is_affordable):
+        if (step.is_last or (is_due and is_affordable)) and trainer.scorer.has_time:
             started = time.monotonic()
             self.take(trainer, step)
             self.snapshot_step = step
@@ -62,8 +63,8 @@ class Replay(Callback):
 
     def take(self, trainer: Trainer, step: Step) -> None:
         with eval_mode(trainer.model):
-            frame = trainer.processor.snapshot(trainer.model, trainer.corpus.scan.validation[0])
-        if frame:
+            samples = trainer.evaluator.samples(trainer.model, trainer.corpus.scan.validation[:1], traced=True)
+        if samples and (frame := samples[0].frame):
             loss = self.smoothed_loss if math.isfinite(self.smoothed_loss) else None
             with writing(self.path), self.path.open("a", encoding="utf-8") as file:
                 file.write(json.dumps({"step": step.number, "loss": loss, **frame}, ensure_ascii=False) + "\n")

@@ -1,1 +1,1 @@
-"""MERGED: say what this folder holds."""
+"""What a finished run reports: its metrics, its verdict, and their tables."""

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from transformers import PreTrainedModel
 
@@ -12,14 +13,12 @@ from ...data.output.writers import WRITERS
 from ...data.sources.source import DataCounts
 from ...metrics.label_metrics import Judgement, Marks, break_down
 from ...storage.files import write_texts
-from ...tasks.base import RANKING_SCORES, Metrics
+from ...tasks.needs import Metrics
 from ...utils.logging import logger
-from ..callbacks.evaluation import compared_samples
-from ..checkpoints.manager import Checkpoint
-from ..trainer import Trainer
+from ..methods.base import TrainedModel
+from ..scoring import Scorer
 from .verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
 
-_MAIN_SCORES = (*RANKING_SCORES, "pearson")  # the first that a task has is compared with the baselines
 _MIN_STEPS = 50
 _MIN_GAIN = 0.02  # of the validation loss; a fine-tune that changes it by less has not mattered
 _ROUNDING_LOSS = 0.1  # the share of an adapter's gain that merging may lose without a warning
@@ -30,50 +29,55 @@ _KEPT_START = (
 )
 
 
-def final_report(
-    trainer: Trainer, model: PreTrainedModel, parameters: int, resumed: Checkpoint | None
-) -> tuple[Metrics, list[Judgement]]:
+class Report(NamedTuple):
+    metrics: Metrics
+    judgements: Sequence[Judgement]
+    beats_baselines: bool
+
+
+def final_report(trained: TrainedModel, model: PreTrainedModel) -> Report:
     """Score `model`, which holds the best weights. Runs once, in rank 0."""
-    corpus = trainer.corpus
-    processor = trainer.processor
-    records = corpus.scan.validation
-    best = trainer.best.metrics
-    outputs = trainer.best.outputs if len(trainer.best.outputs) else processor.outputs(model, records)
-    examples = len(token_lengths(corpus.first_table)) if processor.has_one_row_per_record else corpus.scan.examples
+    prepared, scorer = trained.prepared, trained.scorer
+    evaluator = prepared.evaluator
+    records, outputs = scorer.final_outputs(model)
+    corpus, scan, best, before = prepared.corpus, scorer.corpus.scan, scorer.best.metrics, scorer.before
+    examples = len(token_lengths(corpus.first_table)) if prepared.processor.has_one_row_per_record else scan.examples
     metrics = {
-        "train_examples": examples if corpus.scan.is_complete else None,
+        "train_examples": examples if scan.is_complete else None,
         "validation_examples": len(records),
-        "parameters": parameters,
-        "steps": trainer.step.number,
-        "epochs": round(trainer.step.epochs, 3),
-        "train_seconds": round(trainer.setup_seconds + trainer.step.seconds, 1),
-        "world_size": trainer.accelerator.num_processes,
-        "pipeline_stages": trainer.run.request.runtime.pipeline_stages,
-        "resumed_from_step": resumed and resumed.step,
+        "parameters": prepared.parameters,
+        "steps": trained.last_step.number,
+        "epochs": round(trained.last_step.epochs, 3),
+        "train_seconds": round(trained.seconds, 1),
+        "world_size": prepared.run.machine.accelerator.num_processes,
+        "pipeline_stages": prepared.run.request.runtime.pipeline_stages,
+        "resumed_from_step": prepared.checkpoint and prepared.checkpoint.step,
         **corpus.counts.to_dict(),
         **best,
-        **processor.final_metrics(model, records, corpus.validation_table, best["loss"]),
-        **processor.score_outputs(records, outputs),
+        **evaluator.score(records, outputs),
     }
-    if corpus.scan.is_cross_validated:
+    if scan.is_cross_validated:
         metrics["cross_validated"] = True
-    if corpus.scan.seen_in_training:
+    if scan.seen_in_training:
         metrics["validated_on_training_data"] = True
-    if trainer.baselines:
-        metrics["baselines"] = {name: processor.score_outputs(records, own) for name, own in trainer.baselines.items()}
-    if judgements := processor.judge(records, outputs):
-        metrics |= break_down(judgements, processor.f1_average)
-    keeps_start = bool(trainer.before) and best.get("adapter_loss", best["loss"]) == trainer.before["loss"]
+    if scorer.baselines:
+        metrics["baselines"] = {name: evaluator.score(records, own) for name, own in scorer.baselines.items()}
+    if scorer.baselines and scorer.baseline_examples:
+        metrics["baseline_train_examples"] = scorer.baseline_examples
+    if judgements := evaluator.judge(records, outputs):
+        metrics |= break_down(judgements, evaluator.f1_average)
+    keeps_start = bool(before) and best.get("adapter_loss", best["loss"]) == before["loss"]
+    beats_baselines = True
     if any(metrics.get("baselines", {}).values()):
-        if scores := trainer.before.get("scores"):
+        if scores := before.get("scores"):
             metrics["baselines"]["start"] = scores
-        metrics["verdict"] = _verdict(metrics, trainer, keeps_start)
-    if trainer.before:
-        metrics["loss_before"] = trainer.before["loss"]
+        metrics["verdict"], beats_baselines = _verdict(metrics, trained, keeps_start)
+    if before:
+        metrics["loss_before"] = before["loss"]
     if keeps_start:
         metrics["warning"] = _KEPT_START
-    elif trainer.before:
-        _show_before_and_after(trainer, model, metrics)
+    elif before:
+        _show_before_and_after(scorer, model, metrics)
         if "verdict" not in metrics and (warning := _fine_tuning_warning(metrics)):
             metrics["warning"] = warning
     if _learnt_nothing(metrics, judgements, model.config):
@@ -81,13 +85,13 @@ def final_report(
             "The model has learnt nothing yet. Train for longer, check with `tercet data` what is read, or start from "
             "a pretrained model."
         )
-    return metrics, judgements
+    return Report(metrics, judgements, beats_baselines)
 
 
-def _show_before_and_after(trainer: Trainer, model: PreTrainedModel, metrics: Metrics) -> None:
+def _show_before_and_after(scorer: Scorer, model: PreTrainedModel, metrics: Metrics) -> None:
     """Log the two losses and the samples. The samples hold the user's text, so they stay out of metrics.json."""
     lines = [f"Validation loss: {metrics['loss_before']:.4f} before fine-tuning, and {metrics['loss']:.4f} after."]
-    for before, after in zip(trainer.before["samples"], compared_samples(trainer, model), strict=False):
+    for before, after in zip(scorer.before["samples"], scorer.samples(model), strict=False):
         lines += [f"    before: {before}", f"    after:  {after}"]
     logger.info("\n".join(lines))
 
@@ -121,26 +125,27 @@ def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: T
     return perplexity >= _BLIND_SHARE * config.vocab_size
 
 
-def _verdict(metrics: Metrics, trainer: Trainer, keeps_start: bool) -> str:
-    """Compare the model with its best baseline in one sentence. If it is no better, add the likeliest cure."""
-    score = next(name for name in _MAIN_SCORES if name in metrics)
+def _verdict(metrics: Metrics, trained: TrainedModel, keeps_start: bool) -> tuple[str, bool]:
+    """Return a sentence that compares the model with its best baseline, and whether the model is the better one."""
+    score = next(name for name in trained.prepared.evaluator.primary_metrics if name in metrics)
     rivals = {name: scores for name, scores in metrics["baselines"].items() if name != "start" or not keeps_start}
     baseline, scores = max(rivals.items(), key=lambda item: item[1][score])
     figures = f"{BASELINE_NAMES[baseline]} ({score} {metrics[score]:.3f} against {scores[score]:.3f})"
     if metrics[score] > scores[score]:
         is_close = metrics.get("interval", {}).get(score, [1])[0] <= scores[score]
-        return f"The model beats {figures}{', but by no more than chance could explain' if is_close else ''}."
-    is_short = trainer.run.task.takes_steps and _is_short(metrics)
-    if not trainer.run.spec.start.is_pretrained:
+        return f"The model beats {figures}{', but by no more than chance could explain' if is_close else ''}.", True
+    took_steps = metrics["steps"] > 0
+    is_short = took_steps and _is_short(metrics)
+    if not trained.prepared.run.spec.start.is_pretrained:
         cure = "start from a pretrained model, with --model_name_or_path auto"
         cure += ", or train longer: this run was too short to learn" if is_short else ""
     elif is_short:
         cure = "the run was too short to learn, so raise --max_minutes or --max_steps"
-    elif not trainer.run.task.takes_steps:
+    elif not took_steps:
         cure = "add examples, or try --method fine_tune"
     else:
         cure = "add examples, and check the labels of the wrong ones"
-    return f"The model does not beat {figures}: {cure}."
+    return f"The model does not beat {figures}: {cure}.", False
 
 
 def write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Judgement]) -> None:
@@ -161,13 +166,12 @@ def write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Jud
     write_texts(folder, {"report.html": as_page(metrics)})
 
 
-def print_summary(trainer: Trainer, metrics: Metrics) -> None:
-    """Log what the user should know about the result. Runs in rank 0, after the result is saved."""
-    if trainer.run.request.data.streaming:
-        trainer.corpus.counts.report()
+def print_summary(report: Report) -> None:
+    """Log what the user should know about the result."""
+    metrics = report.metrics
     if "verdict" in metrics:
         logger.info(as_terminal_text(metrics))
-        (logger.warning if "does not beat" in metrics["verdict"] else logger.info)(metrics["verdict"])
+        (logger.info if report.beats_baselines else logger.warning)(metrics["verdict"])
     if metrics.get("validated_on_training_data"):
         logger.warning("The validation examples are training examples, so the figures say nothing about new data.")
     if "warning" in metrics:

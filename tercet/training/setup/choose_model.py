@@ -1,9 +1,4 @@
-"""Chooses a run's model: its class, its config, and the length of its inputs.
-
-Chooses the size and the architecture of a new model, from the corpus and the time limit.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Chooses a run's model: its class, its config, the length of its inputs and, for a new one, its size."""
 
 import math
 from dataclasses import fields, replace
@@ -19,15 +14,16 @@ from ...errors import TercetError
 from ...modeling.flops import FLOPS_PER_WEIGHT, TokenFlops
 from ...options.fields import refuse_unknown, with_defaults
 from ...options.groups import MIN_SEQ_LENGTH, ModelOptions, OptimizationOptions
-from ...tasks.base import ModelNeeds
 from ...tasks.known_labels import knows_most
-from ...tasks.spec import TaskSpec
+from ...tasks.needs import ModelNeeds
+from ...tasks.spec import FROZEN, HEAD_FIRST, TaskSpec
 from ...tokenization.tokenizer_classes import TercetWordPieceTokenizer
 from .model import ModelSpec
 from .recipes import FAMILY_DEFAULTS, FamilyDefaults, Shape
 from .starting_point import StartingPoint
 from .workload import Workload
 
+_SIZE_FIELDS = ("hidden_size", "intermediate_size", "_layers", "_heads")  # as the ends of their names
 _MIN_CORPUS_TOKENS = {"tiny": 0, "small": 5e6, "base": 1e8, "large": 5e9}
 _TOKENS_PER_WEIGHT = 20  # that a model should see to repay its size (Hoffmann et al. 2022)
 _TOKENS_PER_TINY_WEIGHT = 3  # fewer, since the output layer and the overheads do not shrink with the blocks
@@ -76,9 +72,6 @@ def _is_affordable(shape: Shape, tokens_per_weight: float, workload: Workload) -
     return workload.flops_budget is None or tokens * flops_per_token <= workload.flops_budget
 
 
-_SIZE_FIELDS = ("hidden_size", "intermediate_size", "_layers", "_heads")  # as the ends of their names
-
-
 def choose_model(
     task: TaskSpec,
     options: ModelOptions,
@@ -91,10 +84,9 @@ def choose_model(
     """Design a new model, adapt a pretrained one to the task, or take that of a checkpoint as it is."""
     token_fields = _token_fields(tokenizer, start)
     vocabulary = 0 if tokenizer is None else len(tokenizer)
-    if needs.needs_pretrained_bert and not (start.is_pretrained and start.family == "bert"):
-        raise TercetError(
-            f"{needs.needs_pretrained_bert} needs a pretrained encoder, such as --model_name_or_path auto."
-        )
+    if needs.head_fitter and not (start.is_pretrained and start.family == "bert"):
+        method = HEAD_FIRST if needs.head_fitter.takes_steps else FROZEN
+        raise TercetError(f"--method {method} needs a pretrained encoder, such as --model_name_or_path auto.")
     if start.config is None:
         needs = replace(needs, config_fields=token_fields | needs.config_fields)
         config, options = design_config(options, optimization, start.family, needs, workload)

@@ -13,10 +13,14 @@ from ...data.corpus.tokenized import TokenizedCorpus
 from ...data.languages import guess_language
 from ...distributed.collectives import require_same_everywhere
 from ...distributed.launch import Machine
+from ...errors import TercetError
 from ...options.groups import DataOptions
 from ...tasks.base import Processor, Task
+from ...tasks.needs import Tuning
+from ...tasks.spec import FROZEN
 from ...utils.logging import logger
 from ..checkpoints.manager import Checkpoint
+from .workload import is_in_memory
 
 
 def scan_corpus(
@@ -38,6 +42,20 @@ def scan_corpus(
     return sources, scan.without_seen_validation()
 
 
+def split_for_method(scan: CorpusScan, tuning: Tuning | None) -> CorpusScan:
+    """Put the held-out examples back if the encoder is frozen, since its head is cross-validated."""
+    if not tuning or tuning.method != FROZEN:
+        return scan
+    if not is_in_memory(scan):
+        raise TercetError(f"--method {FROZEN} holds all examples in memory, and these are too many. Leave it out.")
+    if not scan.held_out_keys:
+        return scan
+    records = scan.sample + scan.validation
+    return replace(
+        scan, examples=len(records), sample=records, validation=records, held_out_keys=[], is_cross_validated=True
+    )
+
+
 def tokenize_corpus(
     task: Task[Any],
     processor: Processor[Any],
@@ -46,7 +64,6 @@ def tokenize_corpus(
     options: DataOptions,
     seed: int,
     machine: Machine,
-    records: list[Any] | None = None,
 ) -> Corpus:
     """Tokenize the corpus, or set up its stream, and report what had to be skipped or cut."""
     corpus: Corpus
@@ -56,7 +73,7 @@ def tokenize_corpus(
         corpus = StreamedCorpus(task, own_processor, sources, scan, seed, options.shuffle_buffer)
     else:
         with _one_process_fills_the_cache(options, machine):
-            corpus = TokenizedCorpus(task, processor, sources, scan, seed, records)
+            corpus = TokenizedCorpus(task, processor, sources, scan, seed)
     corpus.counts.report()
     corpus.check_not_empty()
     return corpus
@@ -66,7 +83,7 @@ def detect_languages(task: Task[Any], scan: CorpusScan) -> list[str]:
     """Guess the language of each side of the records, for the model card."""
     if not task.spec.has_tokenizer:
         return []
-    sides = zip(*map(task.user_texts, scan.sample[:: 1 + len(scan.sample) // 500]), strict=False)
+    sides = zip(*(task.view(record).texts for record in scan.sample[:: 1 + len(scan.sample) // 500]), strict=False)
     return list(dict.fromkeys(filter(None, map(guess_language, sides))))
 
 

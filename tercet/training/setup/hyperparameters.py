@@ -1,14 +1,15 @@
 """Chooses every hyperparameter that the user left open."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any, Self
 
 from ...configuration.base_config import TercetConfig
 from ...modeling.flops import TokenFlops
 from ...options.fields import without_none
 from ...options.groups import LIMITS, OptimizationOptions
-from ...tasks.public_models import is_short_run
+from ...tasks.needs import Tuning
 from .recipes import FAMILY_DEFAULTS, FAST_OPTIMIZER, FAST_WEIGHT_DECAY, FINE_TUNING_OPTIMIZER
 from .workload import Workload
 
@@ -55,6 +56,11 @@ class Hyperparameters:
     skip_dropout: bool
     seed: int
 
+    @classmethod
+    def from_options(cls, options: Mapping[str, Any]) -> Self:
+        limits = Limits(**{name: options[name] for name in LIMITS if options.get(name)})
+        return cls(limits, **{one.name: options[one.name] for one in fields(cls) if one.name != "limits"})
+
     def to_options(self) -> dict[str, Any]:
         """Return the flat options that repeat these choices."""
         limits = {name: None if value == math.inf else value for name, value in vars(self.limits).items()}
@@ -63,7 +69,7 @@ class Hyperparameters:
 
 @dataclass(frozen=True)
 class ModelFacts:
-    """What the choice of hyperparameters needs to know about the model."""
+    """What a plan needs to know about the model."""
 
     config: TercetConfig
     recipe: str  # `fast`, `paper`, or `fine-tuning` for a pretrained model
@@ -73,6 +79,12 @@ class ModelFacts:
     uses_lora: bool = False
     scores_every_token: bool = False  # whether each position goes through an output layer over the vocabulary
     is_trained_embedder: bool = False
+    tuning: Tuning | None = None  # if a pretrained encoder is fine-tuned
+    stays_whole: bool = False  # whether it keeps its layers and its lengths, however short the time is
+    stored_layers: int | None = None  # of the pretrained model, which may have more than the run keeps
+    has_fitted_head: bool = False  # whether it is a frozen classifier that the run continues
+    scoring_passes: float = 1  # over the validation examples, that a run takes at least
+    is_resumed: bool = False
 
 
 def choose_hyperparameters(
@@ -102,15 +114,7 @@ def choose_hyperparameters(
         "gradient_accumulation_steps": math.ceil(elements / (_MICRO_BATCH_ELEMENTS * workload.room)),
         "eval_steps": _eval_steps(batch_tokens, chosen["patience"], workload, validation_tokens),
     }
-    values = base | recipe | from_data | given
-    limits = Limits(**{name: values.pop(name) for name in LIMITS if name in values})
-    return Hyperparameters(limits, **values)
-
-
-def planned_flops(config: TercetConfig, hyper: Hyperparameters, workload: Workload) -> float:
-    """Estimate the arithmetic of a run up to its nearest limit."""
-    shape = config.to_dict()
-    return workload.tokens_seen(shape, OptimizationOptions(**hyper.to_options())) * TokenFlops.of_shape(shape).total
+    return Hyperparameters.from_options(base | recipe | from_data | given)
 
 
 def _complete_warm_up(given: dict[str, Any]) -> dict[str, Any]:
@@ -174,8 +178,7 @@ def _fine_tuning(
     config = model.config
     flops = TokenFlops.of_shape(config.to_dict())
     budget = workload.flops_budget or math.inf
-    saves_time = options.frozen_layers is None and model.may_freeze and is_short_run(workload.tokens, flops, budget)
-    frozen_layers = config.num_hidden_layers // 2 if saves_time else options.frozen_layers or 0
+    frozen_layers = options.frozen_layers or 0
     # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave too few steps.
     example_tokens = workload.tokens / workload.examples
     tokens = budget / (flops.in_blocks(frozen_layers) * (LORA_FLOPS_SHARE if model.uses_lora else 1))
@@ -193,8 +196,7 @@ def _fine_tuning(
         # A classifier's batch holds only a few labels, and with much larger steps it does not settle.
         highest = 1.2 * rate if model.labels_whole_texts else 3e-4
         rate = float(f"{max(rate, min(highest, rate * factor)):.2g}")
-    savings = {"frozen_layers": frozen_layers, "skip_dropout": saves_time}
-    return FINE_TUNING_OPTIMIZER | savings | {"batch_tokens": batch_tokens, "learning_rate": rate}
+    return FINE_TUNING_OPTIMIZER | {"batch_tokens": batch_tokens, "learning_rate": rate}
 
 
 _RECIPES = {"fast": _fast, "paper": _paper, "fine-tuning": _fine_tuning}

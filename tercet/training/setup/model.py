@@ -13,16 +13,17 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...architectures.stored_model import StoredModel
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import head_of
+from ...data.batching.ragged import TokenTable
 from ...data.sources.source import ColumnRole
 from ...data.tables.roles import for_model
-from ...errors import TercetError
 from ...hub.download import read_weights
 from ...modeling.attention.lsh_attention import LSHAttention
 from ...modeling.attention.multi_head import MultiHeadAttention
 from ...modeling.backbone.weight_init import build_on_meta
 from ...options.groups import ModelOptions
+from ...tasks.base import Processor
 from ...tasks.known_labels import label_rows
-from ...tasks.registry import COLUMNS_FIELD, TASK_FIELD
+from ...tasks.registry import Origin
 from ...utils.logging import logger, without_transformers_bars
 from .starting_point import StartingPoint
 
@@ -62,10 +63,14 @@ class ModelSpec:
             model.resize_token_embeddings(self.vocabulary, mean_resizing=False)
             _center_new_tokens(model, known_tokens)
         self._complete(model)
-        setattr(model.config, TASK_FIELD, task_name)
-        setattr(model.config, COLUMNS_FIELD, for_model(columns))
+        model.config.update(Origin(task_name, for_model(columns)).to_fields())
         set_seed(seed, device_specific=True)  # the processes have the same weights, but not the same dropout
         return model
+
+    def set_defaults(self, model: PreTrainedModel, processor: Processor[Any], examples: TokenTable) -> None:
+        """Let the task set what the model will use later, such as its output length. A checkpoint holds those."""
+        if not self.start.is_checkpoint:
+            processor.prepare_model(model, examples, self.start.is_pretrained)
 
     def _load(self) -> PreTrainedModel:
         """Take the weights from the starting point. The user's own object is used if its head fits the task."""
@@ -140,8 +145,6 @@ def freeze_layers(model: PreTrainedModel, count: int, train_token_embeddings: bo
     if not count:
         return
     stack = model.base_model
-    if count > len(stack.layers):
-        raise TercetError(f"--frozen_layers is {count}, but the model has {len(stack.layers)} layers.")
     logger.info(f"The lowest {count} of {len(stack.layers)} layers are frozen. To train all, pass --frozen_layers 0.")
     embeddings = [module for name, module in stack.named_children() if name.startswith(("embed_", "relative_"))]
     frozen = nn.ModuleList([*embeddings, *stack.layers[:count]]).requires_grad_(False)

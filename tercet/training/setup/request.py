@@ -7,6 +7,7 @@ from typing import Any, Self
 from ...errors import TercetError
 from ...options.fields import OnResume, make_group, parse_values, read_options_file, rules_of, without_none
 from ...options.groups import (
+    AUTO,
     LIMITS,
     DataOptions,
     ModelOptions,
@@ -16,7 +17,6 @@ from ...options.groups import (
     TokenizerOptions,
 )
 from ...options.validation import check_combinations, confirm_parts, require_training_data, with_language_columns
-from ...tasks.public_models import AUTO
 from ...tasks.registry import ALL_OPTIONS, check_options_apply, find_task
 from ...tasks.spec import TaskSpec
 from ...utils.logging import logger

@@ -104,7 +104,7 @@ def _require_readable(
         Readability.of_model(tokenizer, start.config) if start.config else Readability(tokenizer, start.family)
     )
     records = scan.sample[:: 1 + len(scan.sample) // _MAX_JUDGED_RECORDS]
-    readability.judge([task.user_texts(record) for record in records])
+    readability.judge([task.view(record).texts for record in records])
     can_be_added = bert_normalizer(tokenizer) is not None and not added_tokens
     readability.require_most("Or teach this model the unknown words, with --add_tokens auto." if can_be_added else "")
 

@@ -1,0 +1,141 @@
+"""Chooses the checkpoint that `--model_name_or_path auto` stands for, and the one that a student starts from."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ...architectures.stored_model import read_config
+from ...data.corpus.scan import CorpusScan
+from ...distributed.collectives import run_on_rank_zero
+from ...distributed.launch import Machine
+from ...errors import TercetError
+from ...hub.download import load_tokenizer, weight_files
+from ...hub.files import available_first
+from ...modeling.flops import TokenFlops
+from ...options.groups import AUTO
+from ...tasks.base import Task
+from ...tasks.needs import Tuning
+from ...tasks.spec import FINE_TUNE, FROZEN
+from ...utils.logging import logger
+from ..budget import Budget
+from .plan import NEED_STEPS, SHORTEST_CROP, affordable_layers
+from .request import RunRequest
+from .workload import Workload, guess_workload
+
+_FEW_LABELS = 5
+_FEW_EXAMPLES = 1000
+_FEW_PER_LABEL = 40
+_STUDENT_DEPTH = 1 / 3  # of the teacher's
+
+
+class PublicModel(NamedTuple):
+    name: str
+    layers: int
+    width: int
+    million_parameters: int
+    licence: str
+
+
+_MINILM_6 = PublicModel("sentence-transformers/all-MiniLM-L6-v2", 6, 384, 23, "Apache-2.0")
+_MINILM_12 = PublicModel("sentence-transformers/all-MiniLM-L12-v2", 12, 384, 33, "Apache-2.0")
+_MULTILINGUAL_MINILM = PublicModel(
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", 12, 384, 118, "Apache-2.0"
+)
+_E5 = PublicModel("intfloat/e5-small-v2", 12, 384, 33, "MIT")
+_ROBERTA = PublicModel("FacebookAI/roberta-base", 12, 768, 125, "MIT")
+_CHINESE_BERT = PublicModel("google-bert/bert-base-chinese", 12, 768, 102, "Apache-2.0")
+_XLM_ROBERTA = PublicModel("FacebookAI/xlm-roberta-base", 12, 768, 278, "MIT")
+
+# By language, the best first. None stands for any other language, and for a mixture.
+ModelTable = dict[str | None, tuple[PublicModel, ...]]
+_FOR_TUNING: ModelTable = {
+    "en": (_ROBERTA, _E5, _MINILM_6),
+    "zh": (_CHINESE_BERT, _XLM_ROBERTA),
+    None: (_XLM_ROBERTA, _MULTILINGUAL_MINILM),
+}
+_FOR_VECTORS: ModelTable = {
+    "en": (_MINILM_12, _MINILM_6, _MULTILINGUAL_MINILM),
+    "zh": (_CHINESE_BERT, _MULTILINGUAL_MINILM),
+    None: (_MULTILINGUAL_MINILM, _XLM_ROBERTA),
+}
+# MiniLM's vectors say what a text is about, which suits many intents or topics. E5's also keep its tone.
+_FOR_FEW_LABELS = _FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
+# BERT knows Chinese topics better, but MiniLM has already learnt which sentences mean the same.
+_FOR_SIMILARITY = _FOR_VECTORS | {"zh": (_MULTILINGUAL_MINILM, _CHINESE_BERT)}
+
+
+def choose_checkpoint(
+    request: RunRequest, task: Task[Any], scan: CorpusScan, machine: Machine, budget: Budget
+) -> tuple[RunRequest, Budget]:
+    """Return the request with a name in place of `auto`, and the budget with the download taken off its clock.
+
+    A few labelled texts get a checkpoint whose vectors are good as they are, and with it `--method frozen`.
+    """
+    if request.model.model_name_or_path != AUTO:
+        return request, budget
+    if (tuning := task.tuning(scan)) is None:
+        raise TercetError(f"--model_name_or_path {AUTO} has no checkpoint for {request.task_spec.name}. Name a model.")
+    if tuning.labels:
+        examples = scan.examples + (len(scan.validation) if scan.held_out_keys else 0)
+        is_few = examples <= max(_FEW_EXAMPLES, _FEW_PER_LABEL * tuning.labels) and not tuning.is_pair
+        can_freeze = is_few and not request.values.keys() & NEED_STEPS
+        request = request.with_defaults({"method": FROZEN if can_freeze else FINE_TUNE})
+    languages = request.output.languages or ()
+    language = languages[0] if len(languages) == 1 else None
+    is_frozen = request.values.get("method") == FROZEN
+    models = suitable_models(tuning, language, is_frozen)
+    if language != "zh":  # a Chinese checkpoint with fewer layers still beats a multilingual one
+        measured = budget.measured(machine, models[0].width)
+        models = by_fit(models, guess_workload(task, scan, tuning), measured, is_frozen)
+    elapsed = budget.elapsed()
+    name = run_on_rank_zero(_first_available, models)
+    return request.updated({"model_name_or_path": name}), budget.set_to(elapsed)
+
+
+def suitable_models(tuning: Tuning, language: str | None, is_frozen: bool) -> Sequence[PublicModel]:
+    """Return the checkpoints for a task and a language, the best first."""
+    if is_frozen:
+        table = _FOR_FEW_LABELS if tuning.labels <= _FEW_LABELS else _FOR_VECTORS
+    else:
+        table = {"tuning": _FOR_TUNING, "vectors": _FOR_VECTORS, "similarity": _FOR_SIMILARITY}[tuning.checkpoints]
+    return table.get(language, table[None])
+
+
+def by_fit(models: Sequence[PublicModel], workload: Workload, budget: Budget, is_frozen: bool) -> list[PublicModel]:
+    """Put those checkpoints first of which the budget pays for the largest part."""
+
+    def affordable_share(model: PublicModel) -> float:
+        layer = TokenFlops.of_shape({"hidden_size": model.width, "num_hidden_layers": 1})
+        return affordable_layers(layer, model.layers, workload, budget, is_frozen) / model.layers
+
+    return sorted(models, key=affordable_share, reverse=True)
+
+
+def _first_available(models: Sequence[PublicModel]) -> str:
+    """Download the checkpoints in turn until one arrives, and return its name."""
+    by_name = {model.name: model for model in models}
+    for name in available_first(list(by_name)):
+        try:
+            read_config(name)
+            load_tokenizer(name)
+            weight_files(name)
+        except TercetError as error:
+            logger.warning(f"Cannot use {name}: {error}")
+            continue
+        model = by_name[name]
+        logger.info(f"Chose {name} ({model.million_parameters} million parameters, licence {model.licence}).")
+        return name
+    raise TercetError(
+        f"None of the checkpoints for --model_name_or_path {AUTO} could be downloaded. Check the connection, "
+        "set HF_ENDPOINT to a mirror of the Hub, or give a model's folder."
+    )
+
+
+def choose_student(request: RunRequest, tuning: Tuning | None) -> RunRequest:
+    """Start a student from the lowest layers of its teacher, unless the user has said what it starts from."""
+    options = request.model
+    if not options.teacher or options.model_name_or_path or options.preset or options.config_overrides:
+        return request
+    layers = max(1, round(_STUDENT_DEPTH * read_config(options.teacher).num_hidden_layers))
+    if request.optimization.max_minutes and tuning and tuning.labels and not tuning.is_pair:
+        request = request.with_defaults({"crop_length": SHORTEST_CROP})
+    return request.with_defaults({"model_name_or_path": options.teacher, "keep_layers": layers})
