@@ -87,7 +87,7 @@ def close(ours, theirs, tolerance=1e-5):
 def prepared_run(task, **options):
     """All that a run builds before its first step."""
     request = parse_request(task, {"output_dir": "unused", **options})
-    return prepare(request, detect_machine(Accelerator(), request.runtime, request.optimization.max_minutes))
+    return prepare(request, detect_machine(Accelerator(), request.runtime))
 
 
 def corpus(name):

@@ -18,10 +18,10 @@ from transformers import AutoTokenizer, pipeline
 import tercet
 from tercet.configuration.heads import SINGLE_LABEL
 from tercet.metrics.label_metrics import Judgement, break_down, wilson_interval
-from tercet.tasks import public_models
 from tercet.tasks.classification import fitted_head
 from tercet.tasks.classification.prediction import encode_for_classifier
 from tercet.training.report.verdict_tables import as_markdown, as_page
+from tercet.training.setup import auto
 
 ROWS = [{"text": f"{' '.join(words)} {n}.", "label": words[1]} for n, words in enumerate(sentences(300))]
 TAGGED = [{"tokens": words, "tags": ["O", "B-ANIMAL", "O", "O"]} for words in sentences(200)]
@@ -50,43 +50,15 @@ def test_auto_fits_a_real_encoder_to_a_few_rows_and_the_stock_pipeline_runs_it(c
 
 def test_auto_takes_the_next_checkpoint_if_one_fails_and_resumes(bert, cli, tmp_path, monkeypatch):
     (tmp_path / "empty").mkdir()
-    models = [public_models.PublicModel(name, 4, 32, 1, "MIT") for name in (str(tmp_path / "empty"), bert.folder)]
-    monkeypatch.setattr(public_models, "_FOR_TUNING", {None: models})
+    models = [auto.PublicModel(name, 4, 32, 1, "MIT") for name in (str(tmp_path / "empty"), bert.folder)]
+    monkeypatch.setattr(auto, "_FOR_TUNING", {None: models})
     options = {"train_file": TAGGED, "model_name_or_path": "auto", "output_dir": tmp_path / "run"}
     tercet.train("tag", max_steps=2, **options)
     assert read(tmp_path / "run", "run.yaml")["model_name_or_path"] == bert.folder
     assert tercet.train("tag", max_steps=3, resume_from_checkpoint="latest", **options)["resumed_from_step"] == 2
-    monkeypatch.setattr(public_models, "_FOR_TUNING", {None: models[:1]})
+    monkeypatch.setattr(auto, "_FOR_TUNING", {None: models[:1]})
     with pytest.raises(tercet.TercetError, match="could be downloaded"):
         tercet.train("tag", **options | {"output_dir": tmp_path / "other"})
-
-
-def test_less_time_gives_a_cheaper_start():
-    def first(language, flops):
-        model, options = public_models.starts_for_tuning(language, 1e6, flops)[0]
-        return model.width, options.get("keep_layers", model.layers), options.get("frozen_layers", 0)
-
-    assert [first("zh", flops) for flops in (1e17, 1e14, 1.1e13, 1e9)] == [
-        (768, 12, 0),
-        (768, 12, 6),
-        (768, 6, 3),
-        (768, 3, 1),
-    ]
-    assert [first("en", flops)[0] for flops in (1e14, 1e13)] == [768, 384]
-
-
-def test_a_short_run_that_keeps_nine_layers_trains_the_top_three():
-    options = public_models.starts_for_tuning("zh", 1e6, 1e14, enough_layers=9)[0].options
-    assert (options["keep_layers"], options["frozen_layers"]) == (9, 6)
-
-
-def test_only_a_short_run_goes_without_dropout_and_a_huge_token_table_is_not_trained_under_a_limit():
-    def options(language, flops):
-        return public_models.starts_for_tuning(language, 1e6, flops)[0].options
-
-    assert options("zh", 1e14)["skip_dropout"]
-    assert options("zh", 1e17) == {}
-    assert [options("fr", flops).get("frozen_layers") for flops in (1e17, float("inf"))] == [1, None]
 
 
 @pytest.mark.parametrize(
@@ -239,7 +211,7 @@ def test_a_time_limit_keeps_time_for_scoring_and_may_score_a_sample(bert, tmp_pa
             assert trainer.reserved_seconds > 0
             assert trainer.schedule.max_seconds == pytest.approx(600 - trainer.setup_seconds - trainer.reserved_seconds)
 
-    monkeypatch.setattr("tercet.utils.hardware.training_flops_per_second", lambda *machine: 1e3)
+    monkeypatch.setattr("tercet.training.budget.measure_speed", lambda *machine: 1e3)
     options = {"model_name_or_path": bert.folder, "max_minutes": 10, "max_steps": 1, "callbacks": [Watch()]}
     metrics = tercet.train("classify", train_file=ROWS[:50], validation_file=ROWS[50:], output_dir=tmp_path, **options)
     assert metrics["validation_examples"] == read(tmp_path, "run.yaml")["max_eval_samples"] == 200
@@ -306,20 +278,25 @@ def test_a_student_learns_from_texts_that_only_its_teacher_labels(task, rows, be
     tercet.train(task, train_file=rows, model_name_or_path=bert.folder, output_dir=tmp_path / "teacher", **fast)
     texts = [" ".join(words) + " now" for words in sentences(300, seed=1)]
     options = {"train_file": rows[:12], "validation_file": rows[100:], "teacher": tmp_path / "teacher"}
-    run = prepared_run(task, unlabelled_file=[(text,) for text in texts], **options)
-    assert run.run.spec.config.num_hidden_layers == 1
-    assert len(run.corpus.first_table["labels"]) == 12 + len(set(texts))
+
+    class Watch(tercet.Callback):
+        def on_train_begin(self, trainer, step):
+            assert trainer.model.config.num_hidden_layers == 1
+            assert len(trainer.corpus.first_table["labels"]) == 12 + len(set(texts))
+
+    options["callbacks"] = [Watch()]
     student = tercet.train(
         task, unlabelled_file=[(text,) for text in texts], output_dir=tmp_path / "student", **options, **fast
     )
     assert student["f1"] > 0.9
     with pytest.raises(tercet.TercetError, match=f"--teacher must be a model for {task}"):
-        prepared_run(task, **options | {"teacher": bert.folder})
+        tercet.train(task, output_dir=tmp_path / "other", **options | {"teacher": bert.folder})
 
 
 def test_a_students_target_is_the_mean_of_the_teachers_scores_and_the_label():
     run = prepared_run("classify", train_file=ROWS, config_overrides=SMALL)
     record = next(record for record in run.corpus.scan.sample if record.label == "cat")
     result = {"scores": {"dog": 0.6, "cat": 0.4, "bird": 0.0}}
-    assert run.processor.taught(record.texts, record, result).label.tolist() == pytest.approx([0, 0.7, 0.3])
-    assert run.processor.taught(record.texts, None, result).label.tolist() == pytest.approx([0, 0.4, 0.6])
+    student = run.run.task.student(run.processor)
+    assert student.record(record.texts, record, result).label.tolist() == pytest.approx([0, 0.7, 0.3])
+    assert student.record(record.texts, None, result).label.tolist() == pytest.approx([0, 0.4, 0.6])

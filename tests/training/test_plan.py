@@ -1,0 +1,84 @@
+"""The plan is a pure function of the model, the workload, the budget and the user's options."""
+
+import math
+from dataclasses import replace
+
+import tercet
+from tercet.tasks.needs import Tuning
+from tercet.training.budget import SHARES, Budget
+from tercet.training.setup.auto import by_fit, suitable_models
+from tercet.training.setup.hyperparameters import ModelFacts
+from tercet.training.setup.plan import make_plan
+from tercet.training.setup.workload import Workload
+
+WORK = Workload(tokens=10**6, examples=10**4)
+EPOCH = 6 * 85e6 * WORK.tokens  # the FLOPs of BERT-base
+
+
+def paying_for(flops):
+    return Budget(flops / SHARES.training)
+
+
+def planned(flops, tuning=None, work=WORK, vocab_size=21128, facts=(), **given):
+    """Plan for BERT-base as a run does: first by a guess of the tokens, and then by their count."""
+    config = tercet.TercetBertConfig(vocab_size=vocab_size)
+    model = ModelFacts(config, "fine-tuning", 3, True, tuning=tuning or Tuning(), stored_layers=12, **dict(facts))
+    options = given | make_plan(model, replace(work, shortened_tokens=work.tokens), paying_for(flops), given).options
+    config.num_hidden_layers = options.get("keep_layers", 12)
+    return options | make_plan(model, work, paying_for(flops), options).options
+
+
+def layers(options):
+    return options.get("keep_layers", 12), options["frozen_layers"]
+
+
+def test_less_time_keeps_and_trains_fewer_layers():
+    assert [layers(planned(flops)) for flops in (1e17, 1e14, 1.1e13, 1e9)] == [(12, 0), (12, 6), (6, 3), (3, 1)]
+
+
+def test_less_time_gives_a_narrower_checkpoint():
+    models = suitable_models(Tuning(), "en", is_frozen=False)
+    assert [by_fit(models, WORK, paying_for(flops), False)[0].width for flops in (1e14, 1e13)] == [768, 384]
+
+
+def test_a_short_run_that_keeps_nine_layers_trains_the_top_three_whoever_chose_the_nine():
+    assert layers(planned(1e14, Tuning(enough_layers=9))) == layers(planned(1e14, keep_layers=9)) == (9, 6)
+
+
+def test_without_time_for_two_epochs_the_lower_half_is_frozen_and_dropout_is_skipped():
+    def savings(epochs, **given):
+        options = planned(epochs * EPOCH, **given)
+        return options["frozen_layers"], options["skip_dropout"]
+
+    assert [savings(epochs) for epochs in (math.inf, 2.1, 1.9)] == [(0, False), (0, False), (6, True)]
+    assert savings(1, skip_dropout=False) == savings(1, frozen_layers=6) == (6, False)
+
+
+def test_a_huge_token_table_is_not_trained_under_a_limit():
+    assert [planned(flops, vocab_size=250_002)["frozen_layers"] for flops in (1e17, math.inf)] == [1, 0]
+
+
+def test_inputs_are_cut_only_if_time_is_short():
+    assert [planned(n * EPOCH, Tuning(labels=2)).get("crop_length") for n in (3, 1, 0.5)] == [None, 128, 64]
+    windows = Tuning(time_limited={"max_seq_length": 128, "max_windows": 3})
+    assert [planned(n * EPOCH, windows).get("max_windows") for n in (3, 1)] == [None, 3]
+
+
+def test_a_trained_model_and_the_users_own_choices_stay_whole():
+    cut = {"keep_layers", "crop_length"}
+    assert cut <= planned(1e9, Tuning(labels=2)).keys()
+    assert not cut & planned(1e9, Tuning(labels=2), facts={"stays_whole": True}).keys()
+    assert not cut & planned(1e9, Tuning(labels=2), frozen_layers=6, max_seq_length=256).keys()
+
+
+def test_a_sample_is_scored_if_all_would_take_more_than_the_share_of_scoring():
+    work = replace(WORK, validation_tokens=10**5, validation_examples=1000)
+    enough = EPOCH / 10 / 3 * SHARES.training / SHARES.scoring
+    found = [planned(share * enough, work=work).get("max_eval_samples") for share in (1.01, 0.5, 0.01)]
+    assert found == [None, 500, 200]
+
+
+def test_a_resumed_run_chooses_nothing_anew():
+    work = replace(WORK, validation_tokens=10**5, validation_examples=1000)
+    options = planned(1e9, Tuning(labels=2), work, facts={"is_resumed": True})
+    assert layers(options) == (12, 0) and not options.keys() & {"crop_length", "max_eval_samples"}
