@@ -4,8 +4,8 @@ import json
 import math
 import platform
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -103,7 +103,7 @@ def slices_within(
 ) -> Iterator[slice]:
     """Yield slices of `count` items for the caller to work on, until all are done or `seconds` have passed.
 
-    The first slice is always given. Each further one should take a quarter of the time that is left, so that the work
+    The first slice is always given. Each further one should take an eighth of the time that is left, so that the work
     ends on time also if the machine turns much slower. If every process does the work, all follow the clock of rank 0.
     """
     largest = largest or count
@@ -116,21 +116,23 @@ def slices_within(
         done += size
         left = deadline - time.monotonic()
         items_per_second = size / max(1e-6, time.monotonic() - began)
-        affordable = items_per_second * min(left, max(1.0, left / 4))
+        affordable = items_per_second * min(left, max(1.0, left / 8))
         size = max(0, int(min(largest, 4 * size, affordable)))
         size = from_rank_zero(size) if in_every_process else size
 
 
 @contextmanager
-def stop_after(seconds: float, module: nn.Module) -> Iterator[None]:
-    """Raise `OutOfTime` when `module` is called after `seconds` have passed."""
+def stop_after(seconds: float, modules: Iterable[nn.Module]) -> Iterator[None]:
+    """Raise `OutOfTime` when one of the modules is called after `seconds` have passed."""
     deadline = time.monotonic() + seconds
 
     def check(*_: object) -> None:
         if time.monotonic() > deadline:
             raise OutOfTime
 
-    with module.register_forward_pre_hook(check):
+    with ExitStack() as hooks:
+        for module in modules if seconds < math.inf else ():
+            hooks.enter_context(module.register_forward_pre_hook(check))
         yield
 
 

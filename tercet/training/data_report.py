@@ -39,7 +39,7 @@ def measure_corpus(task: Task[Any], sources: RunSources) -> dict[str, Any]:
     records, counts = task.read(sources.training)
     for record in with_progress(records, "Reading"):
         view = task.view(record)
-        texts = view.texts
+        texts = tuple(view.texts)
         if len(first) < _SHOWN_RECORDS:
             first.append(record)
         if is_parallel and len(record_hashes) % stride == 0:

@@ -29,6 +29,7 @@ from .checkpoints.manager import Checkpoint, find_checkpoint
 from .checkpoints.records import copy_records, end_records, start_records
 from .methods.base import TrainedModel
 from .report.final_report import final_report, print_summary, write_verdict_files
+from .report.verdict_tables import as_markdown
 from .resolved_run import PreparedRun
 from .setup.model import ModelSpec
 
@@ -146,7 +147,8 @@ def _save_result(trained: TrainedModel, model: PreTrainedModel, callbacks: Seque
                 metrics |= callback.add_to_result(folder)
         write_texts(folder, {"metrics.json": json.dumps(metrics, indent=2, ensure_ascii=False) + "\n"})
         held_out = not prepared.corpus.sources.validation
-        info = CardInfo(request.output.languages or (), request.model.model_name_or_path, held_out)
+        tables = as_markdown(metrics) if "verdict" in metrics else ""
+        info = CardInfo(request.output.languages or (), request.model.model_name_or_path, held_out, tables=tables)
         write_card(str(folder), request.output.model_id, info)
     end_records(output_dir)
     if request.data.streaming:

@@ -19,6 +19,7 @@ from ..data.batching.ragged import TokenTable, plan_batches, token_lengths
 from ..data.corpus.interfaces import encode_validation
 from ..data.corpus.scan import SEEN_IN_TRAINING
 from ..distributed.ddp import Tensors
+from ..modeling.backbone.block import Block
 from ..tasks.base import rank
 from ..tasks.batches import VALIDATION_BATCH_TOKENS
 from ..tasks.needs import Metrics, Validation
@@ -114,7 +115,9 @@ class Scorer:
 
     def try_to_validate(self, model: PreTrainedModel, seconds: float) -> Validation | None:
         """Validate, or give up and return None once `seconds` have passed."""
-        with suppress(OutOfTime), stop_after(seconds, model.base_model) if self.budget.is_limited else nullcontext():
+        is_compiled = self.prepared.run.machine.runtime.torch_compile  # a hook would have the blocks compiled again
+        blocks = [module for module in model.modules() if isinstance(module, Block) and not is_compiled]
+        with suppress(OutOfTime), stop_after(seconds, [model.base_model, *blocks]):
             return self.validate(model)
         return None
 
@@ -254,7 +257,8 @@ class Scorer:
         if not (self.budget.is_limited and self.can_drop and self.evaluator.outputs_per_record):
             return self.records, self.evaluator.outputs(model, self.records, table)
         outputs: dict[int, Any] = {}
-        for part in slices_within(self.seconds_left - self.pass_seconds, len(self.order)):
+        passes = max(1, self.evaluator.final_passes)  # one more is kept, to validate on fewer examples
+        for part in slices_within(self.seconds_left * passes / (passes + 1), len(self.order)):
             records = self._records_at(self.order[part])
             table = encode_validation(self.prepared.processor, records).table
             outputs.update(zip(sorted(self.order[part]), self.evaluator.outputs(model, records, table), strict=True))

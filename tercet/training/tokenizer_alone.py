@@ -5,7 +5,7 @@ from pathlib import Path
 from transformers import PreTrainedTokenizerBase
 
 from ..data.corpus.run_sources import counting_into, resolve_sources, sources_of
-from ..data.corpus.scan import Sample
+from ..data.corpus.scan import RandomSample
 from ..data.readers.running_text import read_all_texts
 from ..data.sources.source import DataCounts
 from ..errors import TercetError
@@ -81,11 +81,10 @@ def train_tokenizer(
 
 def _train(data: DataOptions, settings: TokenizerOptions) -> PreTrainedTokenizerBase:
     counts = DataCounts()
-    sample: Sample[str] = Sample()
+    sample: RandomSample[str] = RandomSample()
     for source in sources_of(counting_into(counts, resolve_sources(data).training)):
         for text in read_all_texts(source):
-            if draw := sample.wants_next():
-                sample.add(draw, text, len(text))
+            sample.add(text, len(text))
     counts.report()
     texts = [text for _, text in sample.numbered()]
 

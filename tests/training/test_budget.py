@@ -92,7 +92,7 @@ def test_a_machine_that_turns_busy_scores_the_model_and_its_baselines_on_the_sam
 
 def test_a_start_that_stays_the_best_is_scored_again_on_the_fewer_examples(gpt, files, clock, tmp_path):
     clock.busy_at = 30
-    validation = [{"text": row["text"]} for row in ROWS[:400]]
+    validation = [{"text": " ".join(f"{' '.join(words)}." for words in sentences(3, 999 + n))} for n in range(400)]
     options = {"train_file": files.text, "validation_file": validation, "learning_rate": 1.0, "batch_tokens": 256}
     metrics = train("gpt", tmp_path, model_name_or_path=gpt.folder, **options)
     assert clock.now < LATEST and metrics["validation_examples"] < 400
@@ -104,7 +104,7 @@ def test_the_last_translations_stop_at_the_deadline(translator, files, clock, tm
         def on_evaluate(self, trainer, step, metrics):
             clock.busy_at = 0
 
-    clock.cost, clock.slowdown = 1e-4, 60
+    clock.cost, clock.slowdown = 2e-4, 8
     options = {"train_file": files.pairs, "max_steps": 2, "callbacks": [TurnBusy()]}
     pairs = [{"source": row["text"], "target": "红猫跑今。"} for row in ROWS[:300]]
     metrics = train("seq2seq", tmp_path, model_name_or_path=translator.folder, validation_file=pairs, **options)

@@ -151,7 +151,7 @@ def test_a_newer_format_is_refused_by_name(run, monkeypatch):
 
 def test_a_finished_run_goes_on_under_a_longer_limit_from_moved_data_and_the_cache(run, tmp_path, monkeypatch):
     before = json.loads(Path(run["output_dir"], "metrics.json").read_text())
-    monkeypatch.setattr("tercet.tasks.base.Task.read", None)
+    monkeypatch.setattr("tercet.tasks.causal_lm.task.TextTask.read", None)
     after = tercet.train("gpt", **run | {"max_steps": 40, "train_file": shutil.copy(run["train_file"], tmp_path)})
     rates = log(run["output_dir"], "learning_rate")
     assert (after["steps"], after["resumed_from_step"], len(rates)) == (40, 12, 40)

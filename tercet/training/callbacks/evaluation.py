@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...tasks.needs import Validation
 from ...utils.logging import logger
 from ..callback import Callback
 from ..loop import Step
@@ -22,9 +23,12 @@ class Evaluation(Callback):
         with trainer.whole_model() as model:
             if model is None:
                 return
+            validation: Validation | None
             if step.is_last:
                 validation = scorer.validate_in_time(model, trainer.later_passes)
-            elif not (validation := scorer.try_to_validate(model, trainer.schedule.max_seconds - step.seconds)):
+            else:
+                validation = scorer.try_to_validate(model, trainer.schedule.max_seconds - step.seconds)
+            if validation is None:
                 return
             scorer.consider(model, step.number, validation)
             with eval_mode(model):

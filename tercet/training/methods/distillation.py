@@ -93,7 +93,7 @@ def _read_unlabelled(
     settings = reading_settings(type(request.data)(encoding=request.data.encoding), sources.notices.columns)
     files = find_sources(request.data.unlabelled_file, settings)
     texts = dict.fromkeys(tuple(map(str.strip, row)) for file in files for row in read_unlabelled(file, pairs))
-    held_out = {task.view(record).texts for record in scan.validation}
+    held_out = {tuple(task.view(record).texts) for record in scan.validation}
     kept = [row for row in texts if row and all(row) and row not in held_out]
     if overlap := len(held_out & texts.keys()):
         logger.warning(f"Skipped {overlap:,}: unlabelled texts that are validation examples.")
