@@ -35,7 +35,7 @@ FORWARD_EDITS = {
 }
 OPERATION_EDITS = {
     "dropout's place": (BLOCK, "hidden + self.dropout(update)", "self.dropout(hidden + update)"),
-    "attend": (ATTENTION, "return heads.transpose", "return 1.01 * heads.transpose"),
+    "attend": (ATTENTION, ".reshape(shape), weights", ".reshape(shape) * 1.01, weights"),
     "activate": (FEED_FORWARD, "inner = self.act(inner)", "inner = self.act(1.01 * inner)"),
     "norm": ("layers/norms.py", "return rms_norm(", "return 1.01 * rms_norm("),
 }
