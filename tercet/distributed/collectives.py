@@ -1,4 +1,4 @@
-"""Exchanges between the processes of a run. Every process must call these in the same order."""
+"""Exchanges values between the processes of a run. Every process must call these functions in the same order."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar

@@ -25,7 +25,7 @@ from .launch import Machine
 
 @dataclass(frozen=True)
 class BatchShard:
-    """Which share of each batch this process takes. A replica is one copy of the model, whole or in stages."""
+    """Says which share of each batch this process takes. A replica is one copy of the model, whole or in stages."""
 
     replica: int
     replicas: int
@@ -70,7 +70,7 @@ class DataParallel:
     replica_group: Any = None  # the processes that hold the same layers; None for all
 
     def __init__(self, model: PreTrainedModel, machine: Machine, settings: StrategySettings) -> None:
-        self.model = model
+        self.model = self.wrapped = model
         self.accelerator = machine.accelerator
         self.runtime = machine.runtime
         self.settings = settings
@@ -89,10 +89,9 @@ class DataParallel:
 
     # One step
 
-    def wrap(self, optimizers: list[torch.optim.Optimizer]) -> list[torch.optim.Optimizer]:
-        """Wrap the model for training, as `self.wrapped`. Returns the optimizers to step."""
-        self.wrapped = self.accelerator.prepare(self.model)  # its optimizers would each update the one fp16 scaler
-        return optimizers
+    def wrap(self) -> None:
+        """Prepare for the first step. The optimizers stay unwrapped, or each would update the one fp16 scaler."""
+        self.wrapped = self.accelerator.prepare(self.model)
 
     def compute_gradients(self, batch: GlobalBatch) -> Tensor:
         """Run the forward and backward passes of a batch. Returns this process's share of the loss."""
@@ -101,7 +100,7 @@ class DataParallel:
         total = torch.zeros((), device=self.accelerator.device)
         for index in range(len(batch.micro_batches)):
             with self._no_sync() if index < len(batch.micro_batches) - 1 else nullcontext():
-                loss = self._loss(self.wrapped, batch, index)
+                loss = self._loss(batch, index)
                 self.accelerator.backward(loss * self.shard.replicas)  # the replicas' gradients are averaged
             total += loss.detach()
         return total
@@ -123,10 +122,10 @@ class DataParallel:
     def _no_sync(self) -> AbstractContextManager[None]:
         return self.accelerator.no_sync(self.wrapped)
 
-    def _loss(self, model: nn.Module, batch: GlobalBatch, index: int) -> Tensor:
+    def _loss(self, batch: GlobalBatch, index: int) -> Tensor:
         """Return a micro-batch's share of the loss that the model's `forward` returns. The shares add up."""
         with autocast(self.accelerator.device, self.runtime.precision):
-            output = model(**batch.micro_batches[index], loss_only=True, smoothing=self.settings.label_smoothing)
+            output = self.wrapped(**batch.micro_batches[index], loss_only=True, smoothing=self.settings.label_smoothing)
         terms = getattr(output, "terms", None) or {}
         shares = [term.targets / batch.targets[name].clamp(min=1) for name, term in terms.items()]
         share = shares[0] if shares else 1 / (self.shard.replicas * len(batch.micro_batches))

@@ -1,4 +1,4 @@
-"""FSDP2: each process holds some rows of every weight, gradient and optimizer state, and gathers a block to run it."""
+"""Trains with FSDP2, where each process holds some rows of every weight, and gathers a block to run it."""
 
 import math
 from collections.abc import Callable, Iterator

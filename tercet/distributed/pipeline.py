@@ -1,4 +1,4 @@
-"""Pipeline stages under 1F1B. Each process holds some layers, and runs the model's own `forward` without the others.
+"""Trains in pipeline stages under 1F1B. Each process holds some layers, and runs the model's `forward` with those.
 
 Every stage of a replica collates the same batch. So masks, positions and labels are never sent, only hidden states.
 """
@@ -20,11 +20,10 @@ from ..modeling.backbone.weight_init import initialize_weights
 from ..modeling.flops import TokenFlops
 from ..utils.hardware import autocast
 from ..utils.logging import logger
+from .collectives import sum_gradients
 from .ddp import GlobalBatch, Tensors
 from .split_model import SplitModel
 from .stages import count_micro_batches, split_into_stages
-
-_BUCKET_ELEMENTS = 2**24  # of the gradients that are summed in one message
 
 
 class _SkippedBlock(nn.Module):
@@ -109,7 +108,7 @@ class PipelineParallel(SplitModel):
             for name in [name for name, child in self.model.named_children() if child is not stack]:
                 delattr(self.model, name)
 
-    def wrap(self, optimizers: list[torch.optim.Optimizer]) -> list[torch.optim.Optimizer]:
+    def wrap(self) -> None:
         """Make the schedule. What a stage sends has a fixed shape, with room for the largest micro-batch.
 
         The padding up to that shape is only sent, and never computed on.
@@ -131,7 +130,6 @@ class PipelineParallel(SplitModel):
             group=self.mesh.get_group("stage"),
         )
         self.schedule = Schedule1F1B(stage, micro_batches, loss_fn=lambda loss, _: loss.sum(), scale_grads=False)
-        return super().wrap(optimizers)
 
     def _run_stage(self, hidden: Tensor, index: Tensor) -> Tensor:
         """Run this stage on micro-batch `index`. Returns the hidden states to send on, or the final loss."""
@@ -139,7 +137,7 @@ class PipelineParallel(SplitModel):
         if not self.is_first:
             stack.embed_tokens.hidden = hidden
         if self.is_last:
-            loss = self._loss(self.model, self.batch, int(index))
+            loss = self._loss(self.batch, int(index))
             self.total_loss += loss.detach()
             return loss[None]
         batch = self.batch.micro_batches[int(index)]
@@ -154,15 +152,10 @@ class PipelineParallel(SplitModel):
         indices = torch.arange(len(batch.micro_batches))
         inputs = [indices] if self.is_first else []
         self.schedule.step(*inputs, index=indices, target=indices, return_outputs=False)
-        for weight in self.tied_weights:
-            if weight.requires_grad:
-                dist.all_reduce(weight.grad, group=self.end_group)
-        for weight in self.shared_weights:
-            if weight.requires_grad:
-                dist.all_reduce(weight.grad, group=self.mesh.get_group("stage"))
+        sum_gradients(self.tied_weights, self.end_group)
+        sum_gradients(self.shared_weights, self.mesh.get_group("stage"))
         if self.shard.replicas > 1:
-            gradients = [weight.grad for weight in self.weights.values() if weight.grad is not None]
-            _sum_in_buckets(gradients, self.replica_group)
+            sum_gradients(self.weights.values(), self.replica_group)
         return self.total_loss
 
     def _owns(self, name: str) -> bool:
@@ -181,16 +174,3 @@ class PipelineParallel(SplitModel):
                 received = torch.empty(shape, dtype=dtype, device=device)
                 dist.recv(received, owner)
                 yield name, received
-
-
-def _sum_in_buckets(tensors: list[Tensor], group: Any) -> None:
-    """Sum each tensor over the processes of `group`, in place, with a few large messages."""
-    bucket: list[Tensor] = []
-    for tensor in tensors:
-        bucket.append(tensor)
-        if tensor is tensors[-1] or sum(map(Tensor.numel, bucket)) >= _BUCKET_ELEMENTS:
-            flat = torch.cat([one.flatten() for one in bucket])
-            dist.all_reduce(flat, group=group)
-            for one, summed in zip(bucket, flat.split([one.numel() for one in bucket]), strict=True):
-                one.copy_(summed.view_as(one))
-            bucket = []

@@ -1,4 +1,4 @@
-"""What FSDP and pipeline stages share. No process holds the whole model, so rank 0 gathers it on disk."""
+"""Holds what FSDP and pipeline stages share. No process has the whole model, so rank 0 gathers it on disk."""
 
 import copy
 import mmap
@@ -25,12 +25,11 @@ class SplitModel(DataParallel, ABC):
         self.build_empty: Any = settings.build_empty or type(model)  # FSDP gives the model a class of its own
         super().__init__(model, machine, settings)
 
-    def wrap(self, optimizers: list[torch.optim.Optimizer]) -> list[torch.optim.Optimizer]:
-        self.wrapped = self.model
-        return optimizers
+    def wrap(self) -> None:
+        """Leave the model unwrapped, since it exchanges its gradients itself."""
 
     def _owns(self, name: str) -> bool:
-        """Return whether this process answers for a weight. Of several copies, only one must be counted or saved."""
+        """Return whether this process holds the one copy of a weight that is counted and saved."""
         return True
 
     def clip_gradients(self) -> Tensor:

@@ -1,29 +1,35 @@
 """Implements `tercet.inspect`, which measures a model on some texts."""
 
+import copy
 import html
 import os
 import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+import yaml
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.loading import load
 from ..architectures.model_command import model_command
+from ..architectures.stored_model import StoredModel
 from ..configuration.heads import FORECAST, head_of
 from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
+from ..modeling.backbone.weight_init import build_on_meta, initialize_weights
 from ..storage.files import replacing_file, replacing_output
 from ..storage.own_files import holds_model
+from ..utils.logging import logger
 from . import heads, model_inputs
-from .model_inputs import two_contexts
+from .contexts import two_contexts
 from .rendering import render
-from .trace import REPLAY, Trace, before_training
+from .trace import REPLAY, Trace
 
 
 @dataclass(repr=False)
@@ -126,6 +132,27 @@ def inspect(
             return _measure(model.eval(), tokenizer, texts, token, folder)
     finally:
         model.train(was_training)
+
+
+def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:
+    """Return the model that the folder's run started from, and its kind: "untrained", "pretrained" or "random".
+
+    If the folder does not say how the run started, the model has random weights.
+    """
+    run: dict[str, Any] = {}
+    with suppress(OSError, ValueError, TypeError, yaml.YAMLError):
+        run = dict(yaml.safe_load((folder / "run.yaml").read_bytes())) if folder else {}
+    if start := run.get("model_name_or_path"):
+        try:
+            if folder and Path(start).resolve() == folder.resolve():
+                raise TercetError("The run has overwritten that model.")
+            pretrained = StoredModel.open(start).build(type(model), model.config, new_head=True)
+            return pretrained.to(model.device), "pretrained"
+        except TercetError as error:
+            logger.warning(f"Cannot load the model that the run started from, so random weights are shown. {error}")
+    untrained = build_on_meta(type(model), copy.deepcopy(model.config))
+    initialize_weights(untrained, run.get("seed", 0))
+    return untrained.eval().to(model.device), "untrained" if run and not start else "random"
 
 
 def _name_of(source: str | Path) -> str:

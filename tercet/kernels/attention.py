@@ -43,7 +43,9 @@ def attend(
 ) -> tuple[Tensor, None] | None:
     """Compute `MultiHeadAttention.attend` in one pass. The outputs of padding are finite, and mean nothing."""
     has_usual_norms = all(norm is None or is_plain(norm, RMSNorm) for norm in (module.q_norm, module.k_norm))
-    if not (is_usual_attention(module, context) and has_usual_norms and len(query) == len(key)):
+    has_usual_rotation = context.rotation is None or context.rotation[0].shape[-1] == module.head_dim
+    has_usual_shapes = len(query) == len(key) and key.shape == value.shape and has_usual_rotation
+    if not (is_usual_attention(module, context) and has_usual_norms and has_usual_shapes):
         return None
     # The first tensor holds [Q, K, V]. In cross attention it holds Q, and the second one [K, V].
     projected = query if module.is_cross else side_by_side(query, key, value)

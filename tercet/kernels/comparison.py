@@ -5,8 +5,9 @@ they use up must agree. The comparison leaves the random generator and the weigh
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -37,7 +38,7 @@ def compared_operations(model: nn.Module, device_type: str = "cpu") -> Iterator[
         place = kernel, module, *(one if isinstance(one, nn.Module) else type(one) for one in arguments), *keywords
         if place not in verdicts:
             verdicts[place] = not differing and _agrees(kernel, module, arguments, keywords, dtype)
-            if not verdicts[place] and not differing:
+            if not (verdicts[place] or differing):
                 differing.add(kernel.operation)
         return (kernel.run if verdicts[place] else kernel.plain)(module, *arguments, **keywords)
 
@@ -58,32 +59,31 @@ def _agrees(
 
     A new model's values are small or zero, and the noise shows edits that act only on larger ones, such as a cap.
     """
-    with ExitStack() as stack:
-        stack.enter_context(torch.enable_grad())
-        stack.enter_context(torch.autocast(arguments[0].device.type, enabled=False))
-        # Gradient checkpointing must not count the tensors that the comparison saves.
-        stack.enter_context(torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor))
-        if isinstance(dropout := getattr(module, "dropout", None), Dropout):
-            stack.enter_context(lent(dropout, "draw", lambda shape: _draw_like_kernels(shape, dropout.p)))
 
-        def agrees_on(length: int | None, noise: float) -> bool:
-            sample = [_sample(one, length, noise, dtype, seed) for seed, one in enumerate(arguments)]
-            try:
-                found = _results(kernel.fused, module, sample, keywords)
-            except (TypeError, AttributeError, ValueError):  # an edit has changed the operation's arguments
-                return False
-            if not found:
-                return True
-            with _KernelAttentionMasks():
-                expected = _results(kernel.plain, module, sample, keywords)
-            return _all_close(found, expected, _TOLERANCES[dtype])
+    def agrees_on(length: int | None, noise: float) -> bool:
+        sample = [_sample(one, length, noise, dtype, seed) for seed, one in enumerate(arguments)]
+        if not (found := _results(kernel.fused, module, sample, keywords)):
+            return True
+        with _KernelAttentionMasks():
+            expected = _results(kernel.plain, module, sample, keywords)
+        return len(found) == len(expected) and all(
+            one is other if one is None or other is None else is_close(one, other, _TOLERANCES[dtype])
+            for one, other in zip(found, expected, strict=True)
+        )
 
-        with ExitStack() as without_dropout:
-            if isinstance(dropout, float):  # attention's masks take memory that grows with the square of the length
-                without_dropout.enter_context(lent(module, "dropout", 0.0))
-            if not agrees_on(None, 0.0):
-                return False
-        return agrees_on(_SHORT_LENGTH, _NOISE)
+    dropout = getattr(module, "dropout", None)
+    same_masks = lent(dropout, "draw", partial(_draw_like_kernels, dropout)) if isinstance(dropout, Dropout) else None
+    # On long rows attention runs without dropout, whose mask grows with the square of the length.
+    no_mask = lent(module, "dropout", 0.0) if isinstance(dropout, float) else nullcontext()
+    # Gradient checkpointing must not count the tensors that the comparison saves.
+    own_graph = torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor)
+    no_autocast = torch.autocast(next(module.parameters()).device.type, enabled=False)
+    # After an edit of the operation's arguments or shapes, either form may raise. That is a difference too.
+    with suppress(Exception), torch.enable_grad(), no_autocast, own_graph, same_masks or nullcontext():
+        with no_mask:
+            agrees_on_real_rows = agrees_on(None, 0.0)
+        return agrees_on_real_rows and agrees_on(_SHORT_LENGTH, _NOISE)
+    return False
 
 
 def _sample(argument: Any, length: int | None, noise: float, dtype: torch.dtype, seed: int) -> Any:
@@ -136,16 +136,10 @@ def _results(
         outputs[0] = outputs[0] * (is_real if outputs[0].ndim == 3 else is_real[:, None])
     if computes_own_gradient:
         return [*outputs, next_draws]
-    total = sum((output * _noise(output, seed)).sum() for seed, output in enumerate(outputs, start=100))
+    directions = [_noise(output, seed).to(output.dtype) for seed, output in enumerate(outputs, start=100)]
     weights = [weight for weight in module.parameters() if weight.requires_grad]
-    return [*outputs, next_draws, *torch.autograd.grad(total, [*inputs.values(), *weights], allow_unused=True)]
-
-
-def _all_close(found: list[Tensor | None], expected: list[Tensor | None], tolerance: float) -> bool:
-    return len(found) == len(expected) and all(
-        one is other if one is None or other is None else is_close(one, other, tolerance)
-        for one, other in zip(found, expected, strict=True)
-    )
+    gradients = torch.autograd.grad(outputs, [*inputs.values(), *weights], directions, allow_unused=True)
+    return [*outputs, next_draws, *gradients]
 
 
 def _kernel_mask(shape: Sequence[int], probability: float) -> Tensor:
@@ -153,10 +147,10 @@ def _kernel_mask(shape: Sequence[int], probability: float) -> Tensor:
     return residual_norm(torch.zeros(shape), torch.ones(shape), probability, None, torch.float32)[0]
 
 
-def _draw_like_kernels(shape: torch.Size, probability: float) -> Tensor:
+def _draw_like_kernels(dropout: Dropout, shape: torch.Size) -> Tensor:
     """Return numbers with which `Dropout` drops the elements that a kernel would."""
     limits = torch.iinfo(torch.int16)
-    return torch.where(_kernel_mask(shape, probability) > 0, limits.max, limits.min)
+    return torch.where(_kernel_mask(shape, dropout.p) > 0, limits.max, limits.min)
 
 
 class _KernelAttentionMasks(TorchFunctionMode):

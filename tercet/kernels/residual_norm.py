@@ -18,13 +18,17 @@ def add_and_norm(
     """Compute `Block.add_and_norm` in one pass. Under autocast, a pre-norm's output has the type of the products."""
     if norm is not None and is_plain(norm, nn.Identity):
         norm = None
-    is_known = norm is None or (is_plain(norm, nn.LayerNorm, RMSNorm) and norm.weight is not None)
+    is_known = norm is None or (is_plain(norm, nn.LayerNorm, RMSNorm) and _has_gain(norm, hidden))
     dtype = torch.get_autocast_dtype("cpu") if block.pre_norm and torch.is_autocast_enabled("cpu") else torch.float32
     has_known_types = hidden.dtype == torch.float32 and dtype in DTYPES
     if not (is_known and has_known_types and is_plain(block.dropout, plain_dropout.Dropout)):
         return None
     total, normed = residual_norm(hidden, update, block.dropout.p, norm, dtype)
     return total if block.pre_norm else normed, normed
+
+
+def _has_gain(norm: Any, hidden: Tensor) -> bool:
+    return norm.weight is not None and norm.weight.shape == hidden.shape[-1:]
 
 
 def residual_norm(

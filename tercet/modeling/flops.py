@@ -1,4 +1,4 @@
-"""The one cost model: the FLOPs that training takes for each token.
+"""Counts the FLOPs that training takes for each token. This is the one cost model.
 
 A weight costs 2 FLOPs in the forward pass and 4 in the backward pass. Each key that a query sees costs 12 · width,
 where the width is that of all heads together.

@@ -31,7 +31,7 @@ _STORED_FIELDS = ("number", "loss", "learning_rate", "tokens", "epochs", "progre
 
 @dataclass(frozen=True)
 class Step:
-    """One update of the weights. `Step()` stands for the start of a run."""
+    """Describes one update of the weights. `Step()` describes the start of a run."""
 
     number: int = 0
     loss: float = math.nan  # NaN if the loss or the gradient was not finite, and the update was skipped
@@ -61,7 +61,7 @@ def train_steps(
 ) -> Iterator[Step]:
     """Train until the schedule ends. After each step, pause for the caller to log, evaluate and save."""
     follow_edited_formulas(strategy.model)
-    optimizers = strategy.wrap(optimizers)
+    strategy.wrap()
     accelerator = strategy.accelerator
     stages = accelerator.num_processes // strategy.shard.replicas  # each of a replica's stages counts its targets
     scaler = accelerator.scaler

@@ -64,7 +64,7 @@ def test_a_pass_reads_nothing(name, device, monkeypatch):
         options = options | {"config_overrides": "hidden_size=16,num_attention_heads=2"}
     run = prepared_run(task, train_file=list(map(row, TEXTS)), max_steps=2, **options)
     batch = next(iterate_batches(run.corpus, run.processor, run.run.hyper, run.strategy.shard, DataPosition()))
-    run.strategy.wrap([])
+    run.strategy.wrap()
     run.strategy.model.train()
     with NoReads() if device == "cpu" else no_waits():
         loss = run.strategy.compute_gradients(batch)

@@ -4,13 +4,12 @@ from functools import partial
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig, GenerationMixin, PreTrainedModel
+from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
 
 from .kv_cache import PreallocatedCache
-from .search import Search, keep_processor_rows
+from .search import ModelSteps, Search, keep_processor_rows
 
 # The logits processors of these options follow when rows are dropped, so `Search` may drop finished rows.
 # With any other option, transformers' own loop runs.
@@ -50,39 +49,6 @@ class TercetGenerationMixin(GenerationMixin):
         return self.config.attention_pattern == "full" and not self.training and not torch.distributed.is_initialized()
 
 
-class _ModelSteps:
-    """Runs a model on the tokens that are not yet in its cache. The beams of one input share one encoder output."""
-
-    def __init__(self, model: PreTrainedModel, cache: PreallocatedCache, mask: Tensor | None, memory: Tensor | None):
-        self.model = model
-        self.cache = cache
-        self.mask = mask
-        self.memory = memory
-        self.seq2seq_cache = None if memory is None else EncoderDecoderCache(cache, DynamicCache())
-
-    def logits(self, ids: Tensor) -> Tensor:
-        past_length = self.cache.length
-        inputs: dict[str, Any] = {"input_ids": ids[:, past_length:], "cache": self.cache, "logits_to_keep": 1}
-        if self.memory is not None:
-            source = {"encoder_outputs": (self.memory,), "attention_mask": self.mask}
-            inputs = {"decoder_input_ids": ids[:, past_length:], "cache": self.seq2seq_cache, **source}
-        elif self.mask is not None:
-            mask = F.pad(self.mask, (0, ids.shape[1] - self.mask.shape[1]), value=1)
-            inputs |= {"attention_mask": mask, "position_ids": (mask.cumsum(1)[:, past_length:] - 1).clamp(min=0)}
-        logits = self.model(**inputs, return_dict=True).logits
-        self.cache.length = ids.shape[1]
-        return logits[:, -1].float()
-
-    def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
-        self.cache.reorder_cache(rows)
-        if self.memory is None or self.seq2seq_cache is None:
-            self.mask = None if self.mask is None else self.mask[rows]
-        elif inputs is not None:
-            self.seq2seq_cache.cross_attention_cache.batch_select_indices(inputs)
-            self.memory = self.memory[inputs]
-            self.mask = None if self.mask is None else self.mask[inputs]
-
-
 def _search(
     streamer: Any,
     model: PreTrainedModel,
@@ -99,7 +65,7 @@ def _search(
     # transformers has repeated each input once for each beam, but `Search` needs only one copy.
     mask = None if mask is None or mask.all() else mask[::beams]
     memory = None if source is None else source.last_hidden_state[::beams]
-    steps = _ModelSteps(model, PreallocatedCache(len(input_ids), settings.max_length), mask, memory)
+    steps = ModelSteps(model, PreallocatedCache(len(input_ids), settings.max_length), mask, memory)
     end_ids = torch.as_tensor([] if settings.eos_token_id is None else settings.eos_token_id).view(-1).to(input_ids)
     pad_id = settings.pad_token_id
     if len(end_ids) and (pad_id is None or (beams > 1 and pad_id == 0)):  # transformers pads in the same way

@@ -3,19 +3,49 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
-from transformers import GenerationConfig, LogitsProcessorList
+from transformers import DynamicCache, EncoderDecoderCache, GenerationConfig, LogitsProcessorList, PreTrainedModel
+
+from .kv_cache import PreallocatedCache
 
 
-class Steps(Protocol):
+class ModelSteps:
+    """Runs a model on the tokens that are not yet in its cache. The beams of one input share one encoder output."""
+
+    def __init__(self, model: PreTrainedModel, cache: PreallocatedCache, mask: Tensor | None, memory: Tensor | None):
+        self.model = model
+        self.cache = cache
+        self.mask = mask
+        self.memory = memory
+        self.seq2seq_cache = None if memory is None else EncoderDecoderCache(cache, DynamicCache())
+
     def logits(self, ids: Tensor) -> Tensor:
         """Return the logits of the next token, (rows, vocabulary), for `ids` (rows, length)."""
+        past_length = self.cache.length
+        inputs: dict[str, Any] = {"input_ids": ids[:, past_length:], "cache": self.cache, "logits_to_keep": 1}
+        if self.memory is not None:
+            source = {"encoder_outputs": (self.memory,), "attention_mask": self.mask}
+            inputs = {"decoder_input_ids": ids[:, past_length:], "cache": self.seq2seq_cache, **source}
+        elif self.mask is not None:
+            mask = F.pad(self.mask, (0, ids.shape[1] - self.mask.shape[1]), value=1)
+            inputs |= {"attention_mask": mask, "position_ids": (mask.cumsum(1)[:, past_length:] - 1).clamp(min=0)}
+        logits = self.model(**inputs, return_dict=True).logits
+        self.cache.length = ids.shape[1]
+        return logits[:, -1].float()
 
     def keep(self, rows: Tensor, inputs: Tensor | None) -> None:
         """Continue from these rows only. If some inputs have just finished, `inputs` lists the remaining inputs."""
+        self.cache.reorder_cache(rows)
+        if self.memory is None or self.seq2seq_cache is None:
+            self.mask = None if self.mask is None else self.mask[rows]
+        elif inputs is not None:
+            self.seq2seq_cache.cross_attention_cache.batch_select_indices(inputs)
+            self.memory = self.memory[inputs]
+            self.mask = None if self.mask is None else self.mask[inputs]
 
 
 def keep_processor_rows(processors: LogitsProcessorList, rows: Tensor | slice) -> None:
@@ -27,7 +57,7 @@ def keep_processor_rows(processors: LogitsProcessorList, rows: Tensor | slice) -
 
 @dataclass
 class Search:
-    steps: Steps
+    steps: ModelSteps
     process: LogitsProcessorList
     settings: GenerationConfig
     end_ids: Tensor

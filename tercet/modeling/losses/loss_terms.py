@@ -72,7 +72,7 @@ def cross_entropy(logits: Tensor, labels: Tensor, label_smoothing: float = 0.0) 
 
 
 def is_plain(module: nn.Module, *classes: type) -> bool:
-    """Return whether a fused form may stand in for the module. LoRA, hooks and offloading need it to be called."""
+    """Return whether a fused form may replace the module. LoRA, hooks and offloading need it to be called."""
     is_hooked = module._forward_hooks or module._forward_pre_hooks or module._backward_hooks
     return type(module) in classes and not is_hooked and "forward" not in vars(module)
 

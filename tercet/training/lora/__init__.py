@@ -1,1 +1,1 @@
-"""Fine-tuning with LoRA: small adapters learn, and the pretrained weights stay as they are."""
+"""Fine-tunes with LoRA: small adapters learn, and the pretrained weights stay as they are."""

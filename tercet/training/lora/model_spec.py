@@ -1,9 +1,4 @@
-"""Builds and saves the model of a LoRA run.
-
-Opens the pretrained model that adapters are added to, and keeps its matrices in the type that they are stored in.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Builds and saves the model of a LoRA run. The base model's matrices keep the type that they are stored in."""
 
 import copy
 import json
@@ -31,8 +26,9 @@ from ...utils.logging import logger
 from ..setup.model import ModelSpec
 from ..setup.starting_point import StartingPoint
 from .adapter_folder import write_adapter
-from .adapters import Lora, merge_adapters, merge_rows, weights_to_train_whole
+from .adapters import Lora, merge_adapters, weights_to_train_whole
 from .shared_tokens import share_tokens
+from .token_rows import merge_rows
 
 _HALF_TYPES = (torch.bfloat16, torch.float16)
 _BLOCK_MATRIX = re.compile(r"(^|\.)layers\.\d+\.\w+\.(q|k|v|o|gate|up|down)_proj\.weight$")

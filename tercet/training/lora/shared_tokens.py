@@ -21,7 +21,7 @@ _MIN_SAVING = 0.05  # the share of a batch's tokens that repays the copying
 @dataclass(frozen=True)
 class DistinctTokens:
     kept: Tensor  # (distinct), the place of each distinct token in the flattened batch
-    sources: Tensor  # (batch, length), the distinct token that stands for each token
+    sources: Tensor  # (batch, length), for each token, the distinct token that has its vector
 
     def pack(self, vectors: Tensor) -> Tensor:
         """Reduce (batch, length, width) to (1, distinct, width)."""
@@ -32,7 +32,10 @@ class DistinctTokens:
 
 
 def find_distinct_tokens(hidden: Tensor, is_real: Tensor | None) -> DistinctTokens | None:
-    """Find the real tokens after the beginning that a row shares with the first. Returns None if that is nearly all."""
+    """Find each row's real tokens, apart from the beginning that the row shares with the first row.
+
+    Returns None if the examples share too few tokens to save time.
+    """
     if is_real is None:
         is_real = hidden.new_ones(hidden.shape[:2], dtype=torch.bool)
     is_equal = (hidden == hidden[:1]).all(-1) & is_real & is_real[:1]

@@ -1,1 +1,1 @@
-"""The optimizers and the learning-rate schedule."""
+"""Holds the optimizers and the learning-rate schedule."""

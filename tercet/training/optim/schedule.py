@@ -7,7 +7,7 @@ from ..setup.hyperparameters import Hyperparameters
 
 
 class Peak(NamedTuple):
-    """Where the warm-up ended."""
+    """Says where the warm-up ended."""
 
     step: int
     progress: float
@@ -37,7 +37,7 @@ class Schedule:
         self.final_steps = range(steps, steps + 1)
 
     def learning_rate(self, steps: int, progress: float) -> float:
-        """Return the rate of the step that follows `steps` others."""
+        """Return the learning rate for the next step, given the number of steps taken."""
         hyper = self.hyper
         step = steps + 1
         if self.peak is None:
