@@ -15,6 +15,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
 from ..configuration.parts import BUILT_IN
+from ..configuration.saved_facts import TranslationFacts
 from ..errors import TercetError
 from ..storage.output_folder import replacing
 from ..training.report.verdict_tables import as_markdown
@@ -70,7 +71,7 @@ class CardInfo:
 
 def pipeline_tag(config: PreTrainedConfig) -> str:
     """Return the task under which the Hub lists the model."""
-    if getattr(config, "summarization", False):
+    if TranslationFacts.read(config).summarization:
         return "summarization"
     return saved_head(config.architectures, config.family).pipeline
 

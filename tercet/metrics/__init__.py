@@ -1,1 +1,1 @@
-"""Metrics as plain functions, and one adapter to the `evaluate` library."""
+"""Metrics as plain functions. None of them runs a model."""

@@ -1,13 +1,4 @@
-"""Makes the TF-IDF features that the baselines use.
-
-Scores the similarities that a model, or a baseline, gives to texts.
-
-Breaks the result of a classifier or a tagger down by label, and says how far its scores can be trusted.
-
-Scores classifiers, regressors and taggers.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Scores labels, numbers, entities and similarities, and breaks a model's result down by label."""
 
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
@@ -15,40 +6,6 @@ from statistics import StatisticsError, correlation, fmean
 from typing import Any, NamedTuple
 
 import numpy as np
-
-
-def class_scores(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> dict[str, float]:
-    """Compute accuracy and macro F1 from each text's classes. A text is right only if all its classes are right."""
-    pairs = [(set(prediction), set(reference)) for prediction, reference in zip(predicted, true, strict=True)]
-    true_positives = Counter(label for prediction, reference in pairs for label in prediction & reference)
-    occurrences = Counter(label for pair in pairs for labels in pair for label in labels)
-    return {
-        "accuracy": fmean(prediction == reference for prediction, reference in pairs),
-        "f1": fmean([2 * true_positives[label] / count for label, count in occurrences.items()] or [0]),
-    }
-
-
-def regression_scores(predicted: Sequence[float], true: Sequence[float]) -> dict[str, float]:
-    """Compute the mean squared error, the mean absolute error and Pearson's r. If one side is constant, r is 0."""
-    predicted = list(map(float, predicted))
-    true = list(map(float, true))
-    errors = [prediction - reference for prediction, reference in zip(predicted, true, strict=True)]
-    try:
-        pearson = correlation(predicted, true)
-    except StatisticsError:
-        pearson = 0.0
-    return {"mse": fmean(error**2 for error in errors), "mae": fmean(map(abs, errors)), "pearson": pearson}
-
-
-def entity_scores(predicted: Sequence[Sequence[str]], true: Sequence[Sequence[str]]) -> dict[str, float]:
-    """Compute seqeval's precision, recall and F1. An entity is right if its type, its start and its end are right."""
-    from seqeval import metrics  # imports scikit-learn, which is slow to load
-
-    predictions = list(map(list, predicted))  # seqeval accepts only lists
-    references = list(map(list, true))
-    functions = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
-    return {name: float(score(references, predictions, zero_division=0)) for name, score in functions.items()}
-
 
 NOTHING = "(none)"  # in the confusion matrix: where a label was missed, or given without cause
 _RESAMPLINGS = 400
@@ -66,6 +23,34 @@ class Judgement(NamedTuple):
     confidence: float
 
 
+def class_scores(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> dict[str, float]:
+    """Compute accuracy and macro F1 from each text's classes. A text is right only if all its classes are right."""
+    pairs = [(set(prediction), set(reference)) for prediction, reference in zip(predicted, true, strict=True)]
+    true_positives = Counter(label for prediction, reference in pairs for label in prediction & reference)
+    occurrences = Counter(label for pair in pairs for labels in pair for label in labels)
+    return {
+        "accuracy": fmean(prediction == reference for prediction, reference in pairs),
+        "f1": fmean([2 * true_positives[label] / count for label, count in occurrences.items()] or [0]),
+    }
+
+
+def regression_scores(predicted: Sequence[float], true: Sequence[float]) -> dict[str, float]:
+    """Compute the mean squared error, the mean absolute error and Pearson's r. If one side is constant, r is 0."""
+    errors = [float(prediction) - float(reference) for prediction, reference in zip(predicted, true, strict=True)]
+    mse = fmean(error**2 for error in errors)
+    return {"mse": mse, "mae": fmean(map(abs, errors)), "pearson": _correlation(predicted, true)}
+
+
+def entity_scores(predicted: Sequence[Sequence[str]], true: Sequence[Sequence[str]]) -> dict[str, float]:
+    """Compute seqeval's precision, recall and F1. An entity is right if its type, its start and its end are right."""
+    from seqeval import metrics  # imports scikit-learn, which is slow to load
+
+    predictions = list(map(list, predicted))  # seqeval accepts only lists
+    references = list(map(list, true))
+    functions = {"precision": metrics.precision_score, "recall": metrics.recall_score, "f1": metrics.f1_score}
+    return {name: float(score(references, predictions, zero_division=0)) for name, score in functions.items()}
+
+
 def break_down(judgements: Sequence[Judgement], average: str) -> dict[str, Any]:
     """Return `per_label`, `confusion` and `interval`. `average` is how F1 is averaged: "macro" or "micro"."""
     pairs = [
@@ -74,11 +59,9 @@ def break_down(judgements: Sequence[Judgement], average: str) -> dict[str, Any]:
         for place in {**one.true, **one.predicted}
     ]
     labels = sorted({label for _, *both in pairs for label in both} - {NOTHING})
-    counts = [
-        _count_matrix([(row, true) for row, true, predicted in pairs if true == predicted], len(judgements), labels),
-        _count_matrix([(row, true) for row, true, _ in pairs], len(judgements), labels),
-        _count_matrix([(row, predicted) for row, _, predicted in pairs], len(judgements), labels),
-    ]
+    hits = [(row, true) for row, true, predicted in pairs if true == predicted]
+    marks = hits, [(row, true) for row, true, _ in pairs], [(row, predicted) for row, _, predicted in pairs]
+    counts = [_count_matrix(own, len(judgements), labels) for own in marks]
     right, true, predicted = (np.ones(len(judgements)) @ matrix for matrix in counts)
     per_label = {
         label: {
@@ -139,16 +122,17 @@ def wilson_interval(share: float, examples: int, z: float = 1.96) -> list[float]
 
 def correlation_scores(similarities: Sequence[float], scores: Sequence[float]) -> dict[str, float]:
     """Compute Spearman's and Pearson's correlation. If one side is constant, both are 0."""
-    return {
-        "spearman": regression_scores(_ranks(similarities), _ranks(scores))["pearson"],
-        "pearson": regression_scores(similarities, scores)["pearson"],
-    }
+    from scipy.stats import rankdata  # slow to load
+
+    spearman = _correlation(rankdata(similarities), rankdata(scores))
+    return {"spearman": spearman, "pearson": _correlation(similarities, scores)}
 
 
-def _ranks(values: Sequence[float]) -> list[float]:
-    """Rank the values from 1. Equal values share the mean of their ranks."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (counts.cumsum() - (counts - 1) / 2)[inverse].tolist()
+def _correlation(first: Sequence[float], second: Sequence[float]) -> float:
+    try:
+        return correlation(list(map(float, first)), list(map(float, second)))
+    except StatisticsError:
+        return 0.0
 
 
 def first_match_rank(similarities: np.ndarray, is_match: np.ndarray) -> int:

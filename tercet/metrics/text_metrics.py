@@ -1,9 +1,4 @@
-"""Scores generated texts and answers against their references.
-
-Scores language models.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Scores text: a language model's likelihood, and translations, summaries and answers against their references."""
 
 import math
 import re
@@ -20,77 +15,41 @@ from ..tokenization.boundaries import HAN
 
 _MAX_EXPONENT = 700  # e to a much larger power overflows a float
 
-
-def perplexity(nats: Sequence[float], tokens: Sequence[int]) -> dict[str, float]:
-    """Compute e to the mean loss, from each text's summed loss in nats and its number of tokens."""
-    return {"perplexity": math.exp(min(_MAX_EXPONENT, sum(nats) / sum(tokens)))}
-
-
-def bits_per_byte(nats: Sequence[float], sizes: Sequence[int]) -> dict[str, float]:
-    """Compute the loss per UTF-8 byte, from each text's summed loss and size. It does not depend on the tokenizer."""
-    return {"bits_per_byte": sum(nats) / math.log(2) / sum(sizes)}
-
-
-def token_accuracy(predicted: Sequence[int], true: Sequence[int]) -> dict[str, float]:
-    """Compute the share of tokens that were predicted right."""
-    return {"accuracy": fmean(prediction == reference for prediction, reference in zip(predicted, true, strict=True))}
-
-
-def likelihood_scores(loss: float, tokens: int = 1, size: int | None = None) -> dict[str, float]:
-    """Compute perplexity from the mean loss over `tokens`. With their `size` in bytes, also compute bits per byte."""
-    nats = [float(loss * tokens)]
-    scores = perplexity(nats, [int(tokens)])
-    return scores | bits_per_byte(nats, [int(size)]) if size else scores
-
-
-def masked_scores(loss: float, guesses: Sequence[int], answers: Sequence[int]) -> dict[str, float]:
-    """Compute loss, perplexity and accuracy on the masked tokens. Without a masked token there are no scores."""
-    if not answers:
-        return {}
-    return {"masked_loss": loss} | likelihood_scores(loss) | token_accuracy(guesses, answers)
-
-
 # Besides Chinese, these scripts put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer and Japanese kana.
 _UNSPACED = "\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3041-\u30fa\u30fc-\u30ff\uff66-\uff9f"
 _WORD = re.compile(rf"[{HAN}{_UNSPACED}]|[^\s{HAN}{_UNSPACED}]+")
 _BLEU_TOKENIZERS = {"spaced": "13a", "chinese": "zh", "unspaced": "char"}
 _WORD_DEFINITIONS = {"spaced": "words", "chinese": "Chinese characters", "unspaced": "characters"}
 
-# CMRC 2018 ignores only these marks. Its script leaves all but Chinese to NLTK, which `_CMRC_WORD` stands in for.
+# CMRC 2018 ignores only these marks. Its script leaves all but Chinese to NLTK, which `_CMRC_WORD` replaces.
 _CMRC_PUNCTUATION = str.maketrans("", "", "-:_*^/\\~`+=，。：？！“”；’《》·、「」（）－～『』")
 _CMRC_WORD = re.compile(rf"[^\W{HAN}]+(?:(?:\.|,(?=\d))[^\W{HAN}]+)*|\S")
 
 
+def likelihood_scores(loss: float, tokens: int = 0, size: int = 0) -> dict[str, float]:
+    """Compute perplexity from the mean loss. With the `size` of the `tokens` in bytes, also bits per byte."""
+    scores = {"perplexity": math.exp(min(_MAX_EXPONENT, loss))}
+    return scores | {"bits_per_byte": loss * tokens / math.log(2) / size} if size else scores
+
+
 def text_scores(outputs: Sequence[str], targets: Sequence[str], rouge: bool = False) -> dict[str, Any]:
-    """Compute BLEU, chrF and exact match, and on request ROUGE. The result also names their definitions."""
-    scores = bleu(outputs, targets) | chrf(outputs, targets) | exact_match(outputs, targets)
-    if not rouge:
-        return scores
-    definition = f"F-measure over lower-cased {_WORD_DEFINITIONS[_writing_system(targets)]}, without stemming"
-    return scores | rouge_scores(outputs, targets) | {"rouge_definition": definition}
+    """Compute sacreBLEU and chrF, from 0 to 100, exact match, and on request ROUGE. Also names their definitions.
 
-
-def bleu(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
-    """Compute sacreBLEU, from 0 to 100, and its signature. The targets' writing system decides the tokenization."""
+    The targets' writing system decides the tokenization.
+    """
     import sacrebleu
 
-    metric = sacrebleu.BLEU(tokenize=_BLEU_TOKENIZERS[_writing_system(targets)], force=True)
-    score = metric.corpus_score(list(outputs), [list(targets)]).score
-    return {"bleu": min(100.0, score), "bleu_signature": str(metric.get_signature())}
-
-
-def chrf(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, Any]:
-    """Compute the F-score of character n-grams, from 0 to 100, and its signature."""
-    import sacrebleu
-
-    metric = sacrebleu.CHRF()
-    score = metric.corpus_score(list(outputs), [list(targets)]).score
-    return {"chrf": score, "chrf_signature": str(metric.get_signature())}
-
-
-def exact_match(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
-    """Compute the share of outputs that equal their target."""
-    return {"exact_match": fmean(output == target for output, target in zip(outputs, targets, strict=True))}
+    system = _writing_system(targets)
+    scores: dict[str, Any] = {}
+    bleu = sacrebleu.BLEU(tokenize=_BLEU_TOKENIZERS[system], force=True)
+    for name, metric in (("bleu", bleu), ("chrf", sacrebleu.CHRF())):
+        scores[name] = min(100.0, metric.corpus_score(list(outputs), [list(targets)]).score)
+        scores[f"{name}_signature"] = str(metric.get_signature())
+    scores["exact_match"] = fmean(output == target for output, target in zip(outputs, targets, strict=True))
+    if rouge:
+        scores |= rouge_scores(outputs, targets)
+        scores["rouge_definition"] = f"F-measure over lower-cased {_WORD_DEFINITIONS[system]}, without stemming"
+    return scores
 
 
 def rouge_scores(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, float]:
@@ -109,7 +68,7 @@ def rouge_scores(outputs: Sequence[str], targets: Sequence[str]) -> dict[str, fl
 def answer_scores(predicted: Sequence[str], accepted: Sequence[Sequence[str]]) -> dict[str, float]:
     """Compute exact match and F1, from 0 to 1, against the closest accepted answer.
 
-    Chinese answers are scored as in CMRC 2018, and all others as in SQuAD. `answer_definition` names the choice.
+    Chinese answers are scored as in CMRC 2018, and all others as in SQuAD.
     """
     score = _cmrc_scores if _writing_system(chain.from_iterable(accepted)) == "chinese" else _squad_scores
     is_exact = []
@@ -119,14 +78,6 @@ def answer_scores(predicted: Sequence[str], accepted: Sequence[Sequence[str]]) -
         is_exact.append(any(exact for exact, _ in scores))
         f1_scores.append(max(1.0 if exact else f1 for exact, f1 in scores))
     return {"exact_match": fmean(is_exact), "f1": fmean(f1_scores)}
-
-
-def answer_definition(accepted: Sequence[Sequence[str]]) -> dict[str, str]:
-    """Name the definition of F1 that `answer_scores` uses for these accepted answers."""
-    system = _writing_system(chain.from_iterable(accepted))
-    if system == "chinese":
-        return {"f1_definition": "CMRC 2018: the longest common substring"}
-    return {"f1_definition": f"SQuAD: the overlap of {_WORD_DEFINITIONS[system]}"}
 
 
 def _writing_system(texts: Iterable[str]) -> str:

@@ -81,8 +81,8 @@ class Task(OldTask, ABC, Generic[Record]):
     record_type: ClassVar[type]  # a named tuple of values that JSON can hold
     processor: ClassVar["type[Processor[Any]]"]
     evaluator: ClassVar["type[Evaluator[Any]]"]
-    predictor: ClassVar["Callable[[Any], Predictor[Any] | SeriesPredictor] | None"] = None
-    student: ClassVar[Callable[[Any], Student] | None] = None  # like the two above, made from the processor
+    predictor: ClassVar["type[Predictor[Any] | SeriesPredictor] | None"] = None
+    student: ClassVar[type[Student] | None] = None
 
     options: Any  # an instance of `spec.options`
 
@@ -228,6 +228,8 @@ class Predictor(ABC, Generic[OwnProcessor]):
 
 class SeriesPredictor(Protocol):
     """Reads a source as a whole, and predicts the rows that follow it."""
+
+    def __init__(self, processor: Any) -> None: ...
 
     def forecast(self, model: PreTrainedModel, source: Source) -> Iterator[Result]: ...
 

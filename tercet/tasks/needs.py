@@ -95,7 +95,11 @@ class Finisher(Protocol):
 
 
 class Student(Protocol):
+    """Turns a teacher's predictions into the task's records."""
+
     learns_from_scores: bool  # whether a teacher's prediction adds to a record's own label
+
+    def __init__(self, processor: Any) -> None: ...
 
     def record(self, texts: Sequence[str], own: Any, result: Mapping[str, Any] | None) -> Any:
         """Make the record to learn: from the `own` record of `texts`, the teacher's `result` for them, or both."""

@@ -1,16 +1,12 @@
 import math
 
-import evaluate
 import pytest
 import sacrebleu
 from helpers import run_python
 from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
-from tercet import TercetError
 from tercet.metrics import label_metrics, text_metrics
-from tercet.metrics import text_metrics as language_metrics
-from tercet.metrics.evaluate_adapter import as_evaluate_metric
 
 
 @pytest.mark.parametrize(
@@ -28,42 +24,13 @@ def test_bleu_and_chrf_are_sacrebleus(outputs, targets, tokenize):
     assert found["exact_match"] == 0.5
 
 
-@pytest.mark.parametrize(
-    ("function", "predictions", "references", "options", "score"),
-    [
-        (text_metrics.bleu, ["a b c d e", "f"], ["a b c d e", "f"], {}, ("bleu", 100)),
-        (text_metrics.text_scores, ["a b", "c"], ["a b", "d"], {"rouge": True}, ("rougeL", 0.5)),
-        (text_metrics.answer_scores, ["cat", "dog"], [["cow", "the cat"], []], {}, ("f1", 0.5)),
-        (label_metrics.class_scores, [[0, 1], [1]], [[0, 1], [0]], {}, ("accuracy", 0.5)),
-        (label_metrics.regression_scores, [1.5, 2.0], [1.0, 3.0], {}, ("mae", 0.75)),
-        (label_metrics.entity_scores, [["B-X", "O"], ["B-X"]], [["B-X", "O"], ["O"]], {}, ("precision", 0.5)),
-        (language_metrics.perplexity, [math.log(4), math.log(2)], [2, 1], {}, ("perplexity", 2)),
-        (language_metrics.masked_scores, [1, 2], [1, 3], {"loss": 1.0}, ("accuracy", 0.5)),
-    ],
-)
-def test_the_adapter_makes_an_evaluate_module_of_a_metric(function, predictions, references, options, score, tmp_path):
-    metric = as_evaluate_metric(function, cache_dir=str(tmp_path))
-    assert isinstance(metric, evaluate.Metric)
-    assert metric.name == function.__name__
-    metric.add_batch(predictions=predictions[:1], references=references[:1])
-    metric.add(prediction=predictions[1], reference=references[1])
-    name, expected = score
-    assert metric.compute(**options)[name] == pytest.approx(expected)
-
-
-def test_the_adapter_refuses_a_function_without_predictions():
-    with pytest.raises(TercetError, match="likelihood_scores takes no sequences"):
-        as_evaluate_metric(language_metrics.likelihood_scores)
-
-
 @pytest.mark.slow
 def test_scoring_imports_neither_evaluate_nor_datasets():
     program = """
 import sys
-from tercet.metrics import label_metrics, language_metrics, text_metrics
+from tercet.metrics import label_metrics, text_metrics
 text_metrics.text_scores(["a"], ["a"], rouge=True)
 label_metrics.entity_scores([["O"]], [["O"]])
-language_metrics.masked_scores(1.0, [1], [1])
 print({"evaluate", "datasets"} & set(sys.modules))
 """
     assert run_python("-c", program).stdout == "set()\n"
@@ -83,11 +50,10 @@ def test_rouge_l_minds_the_order():
 
 
 def test_a_uniform_guess_among_bytes_costs_eight_bits():
-    assert language_metrics.likelihood_scores(math.log(256), 10, 10) == pytest.approx(
+    assert text_metrics.likelihood_scores(math.log(256), 10, 10) == pytest.approx(
         {"perplexity": 256, "bits_per_byte": 8}
     )
-    assert language_metrics.likelihood_scores(math.log(256), 10, 20)["bits_per_byte"] == pytest.approx(4)
-    assert language_metrics.masked_scores(1.0, [1, 2, 3, 4], [1, 2, 3, 5])["accuracy"] == 0.75
+    assert text_metrics.likelihood_scores(math.log(256), 10, 20)["bits_per_byte"] == pytest.approx(4)
 
 
 @pytest.mark.parametrize(

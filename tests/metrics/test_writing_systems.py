@@ -3,7 +3,7 @@
 import pytest
 import sacrebleu
 
-from tercet.metrics.text_metrics import answer_definition, answer_scores, rouge_scores, text_scores
+from tercet.metrics.text_metrics import answer_scores, rouge_scores, text_scores
 
 
 @pytest.mark.parametrize(
@@ -35,22 +35,21 @@ def test_rouge_keeps_vowel_signs_and_counts_kana(output, target, rouge1, unit):
 
 
 @pytest.mark.parametrize(
-    ("prediction", "answer", "exact", "f1", "definition"),
+    ("prediction", "answer", "exact", "f1"),
     [
-        ("दिन", "दान", 0, 0, "SQuAD: the overlap of words"),
-        ("दिन।", "दिन", 1, 1, "SQuAD: the overlap of words"),
-        ("£5", "€5", 0, 0, "SQuAD: the overlap of words"),
-        ("York, New", "New York", 0, 1, "SQuAD: the overlap of words"),
-        ("ข้าว", "ขาว", 0, 6 / 7, "SQuAD: the overlap of characters"),
-        ("東京タワー", "タワー", 0, 6 / 8, "SQuAD: the overlap of characters"),
-        ("京北学大", "北京大学", 0, 1 / 4, "CMRC 2018"),
-        ("北京的大学", "北京大学", 0, 4 / 9, "CMRC 2018"),
-        ("《红楼梦》", "红楼梦", 1, 1, "CMRC 2018"),
-        ("维生素", "维生素A", 0, 6 / 7, "CMRC 2018"),
-        ("35亿元", "3.5亿元", 0, 2 / 3, "CMRC 2018"),
-        ("光荣和ω-Force", "光荣和ω-force", 1, 1, "CMRC 2018"),
+        ("दिन", "दान", 0, 0),
+        ("दिन।", "दिन", 1, 1),
+        ("£5", "€5", 0, 0),
+        ("York, New", "New York", 0, 1),
+        ("ข้าว", "ขาว", 0, 6 / 7),
+        ("東京タワー", "タワー", 0, 6 / 8),
+        ("京北学大", "北京大学", 0, 1 / 4),
+        ("北京的大学", "北京大学", 0, 4 / 9),
+        ("《红楼梦》", "红楼梦", 1, 1),
+        ("维生素", "维生素A", 0, 6 / 7),
+        ("35亿元", "3.5亿元", 0, 2 / 3),
+        ("光荣和ω-Force", "光荣和ω-force", 1, 1),
     ],
 )
-def test_answers_are_scored_by_squad_or_by_cmrc(prediction, answer, exact, f1, definition):
+def test_answers_are_scored_by_squad_or_by_cmrc(prediction, answer, exact, f1):
     assert answer_scores([prediction], [[answer]]) == pytest.approx({"exact_match": exact, "f1": f1})
-    assert answer_definition([[answer]])["f1_definition"].startswith(definition)

@@ -123,7 +123,7 @@ def test_the_recorded_facts_follow_the_data():
     assert not facts_of(without_tags).protect_placeholders
 
 
-def test_stand_ins_go_to_the_words_that_translate_each_other():
+def test_placeholder_tokens_go_to_the_words_that_translate_each_other():
     generator = random.Random(0)
     phrases = [generator.sample(WORDS, 4) for _ in range(400)]
     pairs = [Pair(" ".join(words), " ".join(word.upper() for word in words)) for words in phrases]
@@ -156,13 +156,13 @@ def test_a_few_pairs_run_on_into_the_next_without_a_full_stop():
     assert add_run_ons(pairs[100:1000], pairs[100:1000]) == pairs[100:1000]  # two would be longer than any one
 
 
-def test_the_corpus_s_own_placeholders_become_stand_ins():
+def test_the_corpus_s_own_placeholders_become_placeholder_tokens():
     pairs = [Pair("{n} files in <b>{dir}</b>", "<b>{dir}</b>中有{n}个文件"), Pair("Hello {name}", "你好")]
     assert augment(pairs) == [Pair("\x0e files in \x0f", "\x0f中有\x0e个文件"), pairs[1]]
 
 
 @pytest.mark.parametrize(
-    ("options", "is_taught"),
+    ("options", "is_augmented"),
     [
         ({}, True),
         ({"recipe": "paper"}, False),
@@ -171,14 +171,14 @@ def test_the_corpus_s_own_placeholders_become_stand_ins():
         ({"tokenizer_type": "wordpiece"}, False),
     ],
 )
-def test_only_a_translator_under_fast_is_taught_and_never_in_validation(options, is_taught, files, tmp_path):
+def test_only_a_translator_under_fast_is_augmented_and_never_in_validation(options, is_augmented, files, tmp_path):
     run = prepared_run("seq2seq", train_file=files.pairs, output_dir=tmp_path, **TINY, **options)
 
-    def has_stand_ins(table):
+    def has_placeholder_tokens(table):
         return WORD_TOKENS[0] in run.processor.tokenizer.decode(table["input_ids"].flat())
 
-    assert has_stand_ins(run.corpus.first_table) == is_taught
-    assert not has_stand_ins(run.corpus.validation_table)
+    assert has_placeholder_tokens(run.corpus.first_table) == is_augmented
+    assert not has_placeholder_tokens(run.corpus.validation_table)
 
 
 def test_a_run_from_before_the_teaching_resumes_without_it(tmp_path):

@@ -18,7 +18,6 @@ from tercet.data.batching.ragged import Ragged, to_tensors
 from tercet.data.sources.source import Source
 from tercet.distributed.ddp import GlobalBatch, backward_in_parts
 from tercet.metrics.label_metrics import correlation_scores
-from tercet.tasks.embedding.evaluator import score_vectors
 from tercet.tasks.embedding.losses import (
     EmbeddingLoss,
     can_share_rows,
@@ -29,6 +28,7 @@ from tercet.tasks.embedding.losses import (
 )
 from tercet.tasks.embedding.processor import pair_by_cropping, pair_by_label, texts_of
 from tercet.tasks.embedding.reader import Example, read_examples
+from tercet.tasks.embedding.task import score_vectors
 from tercet.tasks.embedding.vectors import embed_ids
 
 PHRASES = random.Random(0).sample(list(itertools.combinations(WORDS, 4)), 200)

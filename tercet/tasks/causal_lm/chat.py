@@ -24,13 +24,12 @@ from . import SPEC
 from .generation import reply
 from .reader import Dialogue, read_dialogues
 
+_TWO_EXCHANGES = Dialogue([{"role": role, "content": "a"} for role in ("user", "assistant") * 2])
+
 
 class EncodedTurns(NamedTuple):
     ids: list[int]
     labels: list[int]  # the ids of the replies and their end tokens, and `IGNORE_INDEX` elsewhere
-
-
-_TWO_EXCHANGES = Dialogue([{"role": role, "content": "a"} for role in ("user", "assistant") * 2])
 
 
 def encode_dialogue(tokenizer: PreTrainedTokenizerBase, dialogue: Dialogue) -> list[EncodedTurns]:
@@ -126,7 +125,7 @@ class ChatProcessor(NextTokenProcessor[Dialogue]):
 
 
 class ChatEvaluator(Evaluator[ChatProcessor]):
-    """The output is the loss."""
+    """The outputs are only the mean loss."""
 
     def validate(self, model: PreTrainedModel, records: Sequence[Dialogue], table: TokenTable) -> Validation:
         metrics, _ = super().validate(model, records, table)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from ...data.readers.inputs import texts_in
 from ...data.readers.layouts import alpaca_fields, join_prompt
-from ...data.readers.running_text import TEXT_COLUMNS
+from ...data.readers.running_text import DOCUMENT_COLUMNS
 from ...data.sources.source import Source
 from ...data.tables.columns import Column
 from ...data.tables.roles import Role, announce_roles, assign_roles, earlier_columns, find_roles, usual_names
@@ -39,7 +39,7 @@ def holds_dialogues(source: Source) -> bool:
         return True
     if earlier := earlier_columns(source, ("text", "reply")):
         return any(column["role"] == "reply" for column in earlier)
-    if source.columns or not set(TEXT_COLUMNS).isdisjoint(names):
+    if source.columns or not set(DOCUMENT_COLUMNS).isdisjoint(names):
         return False
     if alpaca_fields(dict.fromkeys(names)):
         return True
@@ -64,7 +64,7 @@ def read_dialogues(source: Source) -> Iterator[Dialogue]:
 
 
 def _open(source: Source) -> Table:
-    return open_table(source, (*usual_names([_PROMPT, _REPLY]), *TEXT_COLUMNS, "instruction", "label", "title"))
+    return open_table(source, (*usual_names([_PROMPT, _REPLY]), *DOCUMENT_COLUMNS, "instruction", "label", "title"))
 
 
 def _message_column(table: Table) -> str | None:

@@ -43,7 +43,7 @@ class EarlierHead(NamedTuple):
 
 @dataclass(frozen=True)
 class LinearHeadFitter:
-    """The classifier's `HeadFitter`."""
+    """Fits the head of a classifier, as `HeadFitter` describes."""
 
     takes_steps: bool
     earlier_examples: int | None  # that the model's head was trained on. None if the head is new.

@@ -31,6 +31,13 @@ from ...errors import TercetError
 
 FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}  # in lower case
 _FAIR_FIT = (POOR_FIT + GOOD_FIT) / 2
+DECIMAL_COMMA = re.compile(r"[-+]?\d+(,(?!\d{3}$)\d+)?")  # 1,000 may be a thousand
+_NO_CATEGORY = frozenset(("-", "?", "null"))  # `None` and `NA` may be classes
+_NEVER_A_LABEL = frozenset(("nan", "\\n"))  # as pandas and databases write an empty cell
+_MAX_KNOWN_LABELS = 10_000
+_MAX_MISSING_SHARE = 0.2  # a more common value is a class
+
+Label = str | tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -107,15 +114,6 @@ def _flag_columns(table: Table, label: _Label) -> list[str]:
 def _holds_flags(column: Column) -> bool:
     known = {value.lower() for value in column.values} - MISSING_VALUES
     return bool(known) and known <= FLAGS.keys()
-
-
-DECIMAL_COMMA = re.compile(r"[-+]?\d+(,(?!\d{3}$)\d+)?")  # 1,000 may be a thousand
-_NO_CATEGORY = frozenset(("-", "?", "null"))  # `None` and `NA` may be classes
-_NEVER_A_LABEL = frozenset(("nan", "\\n"))  # as pandas and databases write an empty cell
-_MAX_KNOWN_LABELS = 10_000
-_MAX_MISSING_SHARE = 0.2  # a more common value is a class
-
-Label = str | tuple[str, ...]
 
 
 class Labelled(NamedTuple):

@@ -21,9 +21,8 @@ from ..known_labels import knows_most, label_fields, label_names_of
 from ..needs import LINEAR_HEAD, EarlierModel, ModelNeeds, Tuning
 from ..spec import FINE_TUNE, FROZEN
 from . import SPEC, ClassificationOptions
-from .evaluator import ClassificationEvaluator
+from .evaluator import Balancer, ClassificationEvaluator
 from .fitted_head import LinearHeadFitter
-from .imbalance import Balancer
 from .labels import (
     guess_problem_type,
     label_key,

@@ -26,6 +26,7 @@ _WORD_SCORES = {
 _ADVICE = (
     "Name the columns with --columns, as one of: TEXT,TEXT,SCORE  TEXT,MATCH  TEXT,MATCH,NEGATIVE  TEXT,LABEL  TEXT"
 )
+_SMALL_GROUP = 5  # with fewer texts to a label, a random validation split would hold hardly any two that match
 
 
 class EmbeddingColumns(NamedTuple):
@@ -119,9 +120,6 @@ def _holds_text(column: Column) -> bool:
 
 def _holds_scores(column: Column) -> bool:
     return sum(as_score(value) is not None for value in column.values) > 0.8 * len(column.values)
-
-
-_SMALL_GROUP = 5  # with fewer texts to a label, a random validation split would hold hardly any two that match
 
 
 class Example(NamedTuple):

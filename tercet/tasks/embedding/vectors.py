@@ -19,6 +19,8 @@ from ...utils.logging import progress_bar
 # sentence-transformers has a method for each: `encode_query`, `encode_document` and `encode`.
 Use = Literal["query", "document", "any"]
 
+BATCH_TOKENS = 2048
+
 
 @dataclass(frozen=True)
 class Prompt:
@@ -40,9 +42,6 @@ class Prompt:
         if before + closing >= max_length:
             raise TercetError(f"The model's prompt {text!r} fills all {max_length} tokens. Raise --max_seq_length.")
         return cls(text, before, closing, 0 if config.sentence_pools_prompt else before)
-
-
-BATCH_TOKENS = 2048
 
 
 def check_can_embed(config: Any) -> None:

@@ -61,7 +61,7 @@ def fit_ridge(layer: nn.Linear, training: Moments, validation: Moments, choices:
 
 
 class RidgeHeads:
-    """The forecaster's `Finisher`."""
+    """Fits a forecaster's heads once its encoder is trained."""
 
     def finish(self, evaluator: Evaluator[Any], model: PreTrainedModel, corpus: Corpus, best: Validation) -> Validation:
         """Fit both ridge heads. Lags and features have a penalty each, and an infinite one leaves the features out."""

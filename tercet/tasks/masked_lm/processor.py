@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -15,7 +15,7 @@ from ...data.corpus.interfaces import Encoded
 from ...data.readers.running_text import Paragraph
 from ...data.sources.lines import read_lines
 from ...data.sources.source import DataCounts, Source
-from ...metrics.text_metrics import masked_scores
+from ...metrics.text_metrics import likelihood_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
 from ...tokenization.boundaries import has_han
 from ...tokenization.templates import AS_TEXT, Template
@@ -114,23 +114,18 @@ class MaskedLMProcessor(Processor[Paragraph]):
         return batch
 
 
-class _Guesses(NamedTuple):
-    loss: float  # of the masked tokens alone
-    tokens: list[int]
-    true_tokens: list[int]
-    pairs_right: list[bool]  # in next-sentence prediction
-
-
 class MaskedLMEvaluator(Evaluator[MaskedLMProcessor]):
+    """The outputs are the summed loss of the masked tokens, and whether each token and each pair was guessed right."""
+
     final_passes = 1
 
     def __init__(self, processor: MaskedLMProcessor) -> None:
         """Mask at the published rate, so that the losses of all runs can be compared."""
         super().__init__(replace(processor, masker=Masker(processor.tokenizer, PUBLISHED_MASKING_RATE)))
 
-    def outputs(self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable) -> _Guesses:
+    def outputs(self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable) -> Any:
         total_loss = 0.0
-        guesses, answers, pairs_right = [], [], []
+        tokens_right, pairs_right = [], []
         for _, batch in validation_batches(self.processor, model, table):
             labels = batch.pop("labels")
             pair_labels = batch.pop("next_sentence_label", None)
@@ -138,16 +133,19 @@ class MaskedLMEvaluator(Evaluator[MaskedLMProcessor]):
             chosen = labels != IGNORE_INDEX
             logits = output[0][chosen]
             total_loss += cross_entropy(logits, labels[chosen]).total.item()
-            guesses += logits.argmax(-1).tolist()
-            answers += labels[chosen].tolist()
+            tokens_right += (logits.argmax(-1) == labels[chosen]).tolist()
             if pair_labels is not None:
                 pairs_right += (output.seq_relationship_logits.argmax(-1) == pair_labels).tolist()
-        return _Guesses(total_loss / max(1, len(answers)), guesses, answers, pairs_right)
+        return total_loss, tokens_right, pairs_right
 
-    def score(self, records: Sequence[Paragraph], outputs: _Guesses) -> Metrics:
-        metrics = masked_scores(outputs.loss, outputs.tokens, outputs.true_tokens)
-        if outputs.pairs_right:
-            metrics["next_sentence_accuracy"] = float(np.mean(outputs.pairs_right))
+    def score(self, records: Sequence[Paragraph], outputs: Any) -> Metrics:
+        total_loss, tokens_right, pairs_right = outputs
+        metrics = {}
+        if tokens_right:
+            loss = total_loss / len(tokens_right)
+            metrics = {"masked_loss": loss, **likelihood_scores(loss), "accuracy": float(np.mean(tokens_right))}
+        if pairs_right:
+            metrics["next_sentence_accuracy"] = float(np.mean(pairs_right))
         return metrics
 
     def samples(self, model: PreTrainedModel, records: Sequence[Paragraph], traced: bool = False) -> list[Sample]:

@@ -27,8 +27,7 @@ from ...data.tables.roles import (
 from ...data.tables.table import Row, Table, holds_objects, open_table
 from ...errors import TercetError
 from ...utils.iteration import peek
-from .spans import parse_spans, tag_spans
-from .tags import Tagged, choose_converter
+from .tags import Tagged, choose_converter, parse_spans, tag_spans
 
 _SPAN_COLUMNS = ("label", "labels", "entities", "spans", "annotations")
 _JUDGED_ROWS = 50

@@ -1,28 +1,106 @@
-"""Reads tagged sentences, finds their tags, and tokenizes them."""
+"""Reads and tokenizes tagged sentences, and scores the entities that a model or a simple look-up finds."""
 
-from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from transformers import PreTrainedModel
+
 from ...configuration.heads import TOKEN_CLASSIFICATION
-from ...data.batching.ragged import Ragged
+from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import Split
 from ...data.corpus.scan import CorpusScan
 from ...data.sources.source import DataCounts
+from ...metrics.label_metrics import Judgement, entity_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ..base import Processor, Survey, Task, read_each
+from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_each
 from ..known_labels import knows_most, label_fields, label_names_of
-from ..needs import EarlierModel, ModelNeeds, Tuning
+from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
 from . import SPEC
 from .edges import TaggerFacts, count_inexact, find_edges, tokenize
-from .evaluator import TaggingEvaluator
-from .prediction import TaggingPredictor, tagger_windows
+from .prediction import Entities, TaggingPredictor, find_entities, tagger_windows
 from .reader import read_tagged
-from .spans import parse_spans, tag_spans
-from .tags import Tagged, TagSet
+from .tags import Tagged, TagSet, parse_spans, tag_spans
 
+_MAX_WORDS = 20  # of an entity that is looked up
 _INEXACT = "entities that begin or end inside a token, and so cannot be found exactly"
+
+
+class TaggingEvaluator(Evaluator[Processor[Tagged]]):
+    """The outputs are the entities of each record."""
+
+    primary_metrics = ("f1",)
+    outputs_per_record = True
+    f1_average = "micro"
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Tagged], table: TokenTable) -> Validation:
+        found = self.outputs(model, records, table)
+        return Validation(super().validate(model, records, table).metrics | self.score(records, found), found)
+
+    def outputs(self, model: PreTrainedModel, records: Sequence[Tagged], table: TokenTable) -> list[Entities]:
+        return find_entities(model, self.processor.tokenizer, [record.text for record in records], batch_size=32)
+
+    def score(self, records: Sequence[Tagged], outputs: Sequence[Entities]) -> Metrics:
+        """Score the entities that `tercet predict` would give, as tags on the file's own words."""
+        predicted = [_word_tags(record, entities) for record, entities in zip(records, outputs, strict=True)]
+        return entity_scores(predicted, [record.tags for record in records])
+
+    def baselines(self, scan: CorpusScan) -> dict[str, Any]:
+        return {"lookup": _look_up_entities(scan.sample, scan.validation)}
+
+    def judge(self, records: Sequence[Tagged], outputs: Sequence[Entities]) -> list[Judgement]:
+        """The confidence of a sentence is that of its surest wrong entity. It is 0 if entities were only missed."""
+        judgements = []
+        for record, entities in zip(records, outputs, strict=True):
+            guessed = record._replace(tags=_word_tags(record, entities))
+            true, predicted = ({(start, end): name for start, end, name in one.entities()} for one in (record, guessed))
+            wrong = [one["score"] for one in entities if true.get((one["start"], one["end"])) != one["entity_group"]]
+            judgements.append(Judgement(record.text, true, predicted, max(wrong, default=0.0)))  # type: ignore[arg-type]
+        return judgements
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Tagged], traced: bool = False) -> list[Sample]:
+        samples = []
+        for text, true, predicted, _ in self.judge(records, self.outputs(model, records, {})):
+            output, expected = (_spell(text, marks) for marks in (predicted, true))
+            frame = {"input": one_line(text), "output": output, "expected": expected}
+            samples.append(Sample(f"{one_line(text)} → {one_line(output)}", frame))
+        return samples
+
+
+def _spell(text: str, marks: Any) -> str:
+    return ", ".join(f"{text[start:end]}/{name}" for (start, end), name in marks.items())
+
+
+def _word_tags(record: Tagged, entities: Entities) -> list[str]:
+    """Give each word the tag of the entity that covers the word's first character."""
+    tags = ["O"] * len(record.spans)
+    word_starts = [start for start, _ in record.spans]
+    for entity in entities:
+        words = range(bisect_left(word_starts, entity["start"]), bisect_left(word_starts, entity["end"]))
+        for word in words:
+            tags[word] = f"{'B' if word == words[0] else 'I'}-{entity['entity_group']}"
+    return tags
+
+
+def _look_up_entities(training: Iterable[Tagged], records: Sequence[Tagged]) -> list[Entities]:
+    """Return each record's entities. The longest match wins, and a name gets its most common type."""
+    types: dict[str, Counter[str]] = defaultdict(Counter)
+    for record in training:
+        for start, end, entity_type in record.entities():
+            types[record.text[start:end]][entity_type] += 1
+    found: list[Entities] = []
+    for record in records:
+        found.append([])
+        taken_until = 0
+        for index, (start, _) in enumerate(record.spans):
+            ends = [end for _, end in record.spans[index : index + _MAX_WORDS] if record.text[start:end] in types]
+            if ends and start >= taken_until:
+                taken_until = ends[-1]
+                ((entity_type, _),) = types[record.text[start:taken_until]].most_common(1)
+                found[-1].append({"entity_group": entity_type, "start": start, "end": taken_until})
+    return found
 
 
 class TaggingProcessor(Processor[Tagged]):

@@ -22,7 +22,7 @@ class TranslationOptions:
         choices=("simplified", "traditional"),
     )
     teach_placeholders: bool | None = option(
-        "Put stand-ins for placeholders and tags into some pairs, so that the model learns to copy them.",
+        "Put placeholder tokens into some pairs, so that the model learns to copy placeholders and tags.",
         otherwise="true for a new translator under --recipe fast, and for a pretrained one that has learnt this",
         earlier=False,
     )

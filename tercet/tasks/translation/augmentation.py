@@ -1,12 +1,8 @@
-"""Teaches a model to copy placeholders and tags, by putting their stand-ins into some of its training pairs.
+"""Changes some training pairs, so that a translator learns what a corpus of plain sentences does not show.
 
-Teaches a model of sentences to translate both of two sentences that have no full stop between them.
-
-No splitter finds such a boundary, and a model that has seen only single sentences would drop one of the two.
-
-Finds the words of a source and its target that translate each other, from how often they occur together.
-
-MERGED: rewrite this docstring as one idea.
+Some pairs get placeholder tokens, at words that translate each other, and the model learns to copy those tokens.
+Some run on into the next pair without a full stop. No splitter finds such a boundary, and a model that has seen only
+single sentences would drop one of the two.
 """
 
 import random
@@ -40,6 +36,17 @@ _MIN_LINKED_PAIRS = 3  # in which two words must occur together
 _MIN_DICE = 0.3
 _MAX_GAP_WORDS = 3
 _DISTANCE_PENALTY = 0.2  # for words at opposite ends of their texts
+_RUN_ON_SHARE = 0.04  # of the pairs
+_MIN_RUN_ON_PAIRS = 200  # with fewer, the examples would be too few to learn from
+_SHARE = 0.15  # of the pairs
+_MIN_PAIRS = 200  # with fewer, words cannot be linked
+_WORD_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
+_PHRASE_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
+_MAX_PHRASE_LINKS = 3
+_PLACES = ("before", "after", "instead", "instead")  # of a word, where a placeholder token goes
+_UNPAIRED_SHARE = 0.15  # of the tags: those whose partner is outside the sentence
+
+Edit = tuple[Span, str]  # what a span of a text is replaced by
 
 
 class Link(NamedTuple):
@@ -131,10 +138,6 @@ def _count_words(texts: Sequence[str]) -> tuple[Ragged, Any]:
     return rows, counts.sign()
 
 
-_RUN_ON_SHARE = 0.04  # of the pairs
-_MIN_RUN_ON_PAIRS = 200  # with fewer, the examples would be too few to learn from
-
-
 def add_run_ons(pairs: Sequence[Pair], originals: Sequence[Pair]) -> list[Pair]:
     """Continue some of `pairs` with the next of `originals`. No text gets longer than the longest original."""
     result = list(pairs)
@@ -153,19 +156,8 @@ def _join(first: str, second: str) -> str:
     return first + space_between(first, second) + second
 
 
-_SHARE = 0.15  # of the pairs
-_MIN_PAIRS = 200  # with fewer, words cannot be linked
-_WORD_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
-_PHRASE_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
-_MAX_PHRASE_LINKS = 3
-_PLACES = ("before", "after", "instead", "instead")  # of a word, where a placeholder's stand-in goes
-_UNPAIRED_SHARE = 0.15  # of the tags: those whose partner is outside the sentence
-
-Edit = tuple[Span, str]  # what a span of a text is replaced by
-
-
 def augment(pairs: Sequence[Pair]) -> list[Pair]:
-    """Return the pairs, some of them with stand-ins. Which ones depends only on the texts."""
+    """Return the pairs, some of them with placeholder tokens. Which ones depends only on the texts."""
     augmented = list(map(_replace_own_placeholders, pairs))
     if len(pairs) < _MIN_PAIRS:
         return augmented
@@ -173,7 +165,7 @@ def augment(pairs: Sequence[Pair]) -> list[Pair]:
     for row, pair in enumerate(pairs):
         seed = zlib.crc32(f"{row} {pair.source}".encode(errors="replace"))
         if seed < _SHARE * 2**32 and set(PLACEHOLDER_TOKENS).isdisjoint(augmented[row].source):
-            augmented[row] = _add_stand_ins(pair, linker.links(row), random.Random(seed))
+            augmented[row] = _add_placeholders(pair, linker.links(row), random.Random(seed))
     return augmented
 
 
@@ -185,18 +177,18 @@ def _replace_own_placeholders(pair: Pair) -> Pair:
     source, target = MaskedText.of(parts), MaskedText.of(find_protected(pair.target))
     if source.masks(PartKind.SEPARATOR) or not (hidden := with_placeholder_tokens(source.text, source.slots)):
         return pair
-    unused = {stand_in: source.slots[mask].text for stand_in, mask in hidden[1].items()}
+    unused = {token: source.slots[mask].text for token, mask in hidden[1].items()}
     text = target.text
     for mask, slot in target.slots.items():
-        if (stand_in := next((one for one, own in unused.items() if own == slot.text), None)) is None:
+        if (token := next((one for one, own in unused.items() if own == slot.text), None)) is None:
             return pair
-        del unused[stand_in]
-        text = text.replace(mask, stand_in)
+        del unused[token]
+        text = text.replace(mask, token)
     return pair if unused else Pair(hidden[0], tags_before_spaces(text))
 
 
-def _add_stand_ins(pair: Pair, links: list[Link], generator: random.Random) -> Pair:
-    """Put tags around some phrases, and stand-ins in the place of some other words, alike on both sides."""
+def _add_placeholders(pair: Pair, links: list[Link], generator: random.Random) -> Pair:
+    """Put tags around some phrases, and placeholder tokens in the place of some other words, alike on both sides."""
     words = generator.choice(_WORD_COUNTS)
     gaps = gaps_between(links, pair)
     links = sorted(links + gaps)
@@ -210,11 +202,11 @@ def _add_stand_ins(pair: Pair, links: list[Link], generator: random.Random) -> P
     def edited(side: int) -> str:
         text = pair[side]
         edits: list[Edit] = []  # those at one position are in the order in which they are to stand
-        for link, stand_in, place in zip(chosen, WORD_TOKENS, places, strict=False):
+        for link, token, place in zip(chosen, WORD_TOKENS, places, strict=False):
             start, end = link[side]
             space = " " if is_spaced(text[start:end]) else ""
             word = text[start:end]
-            placed = {"before": stand_in + space + word, "after": word + space + stand_in, "instead": stand_in}
+            placed = {"before": token + space + word, "after": word + space + token, "instead": token}
             edits.append(((start, end), placed[place]))
         edits += [((one[side][1],) * 2, tag) for one, tag in zip(closed, CLOSING_TOKENS, strict=False)]
         edits += [((one[side][0],) * 2, tag) for one, tag in zip(opened, OPENING_TOKENS, strict=False)]

@@ -19,6 +19,7 @@ from ...errors import TercetError
 from .columns import HEADER_NAMES, SUMMARY_COLUMNS, pair_columns, source_columns
 
 _MIN_OVERLAP = 0.7  # the share of their joint time for which two cues must both be shown
+_ALIGNED_ADVICE = "For two aligned files, give the second as --train_target_file or --validation_target_file."
 
 
 def read_aligned(texts: Source, targets: Source) -> Iterator[tuple[str, str]]:
@@ -79,9 +80,6 @@ def _overlap(one: Cue, other: Cue) -> float:
     both = min(one.end, other.end) - max(one.start, other.start)
     either = max(one.end, other.end) - min(one.start, other.start)
     return both / either if either else 1.0
-
-
-_ALIGNED_ADVICE = "For two aligned files, give the second as --train_target_file or --validation_target_file."
 
 
 class Pair(NamedTuple):

@@ -50,8 +50,8 @@ class TranslationTask(Task[Pair]):
         if isinstance(model, TercetConfig):
             options = with_defaults(options, {"chinese_script": TranslationFacts.read(model).chinese_script})
         elif not model.model_name_or_path:
-            teaches = model.recipe == "fast" and not options.summarization
-            options = with_defaults(options, {"teach_placeholders": teaches})
+            augments = model.recipe == "fast" and not options.summarization
+            options = with_defaults(options, {"teach_placeholders": augments})
         if not (options.clean or options.chinese_script):
             return cls(options)
         head = list(islice(cls(options).read(sources.training or sources.validation).records, _SAMPLE_PAIRS))
