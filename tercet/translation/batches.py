@@ -11,7 +11,6 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 SORTED_TEXTS = 2048  # so many texts are sorted by length, so that a batch needs little padding
-BATCHES_PER_STEP = 4  # of the progress bar
 
 
 def by_length(

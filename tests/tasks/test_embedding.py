@@ -5,6 +5,7 @@ import json
 import math
 import os
 import random
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from safetensors.torch import load_file
 import tercet
 from tercet.data.batching.ragged import Ragged, to_tensors
 from tercet.data.sources.source import Source
-from tercet.distributed.ddp import GlobalBatch, backward_in_parts
+from tercet.distributed.ddp import backward_in_parts
 from tercet.metrics.label_metrics import correlation_scores
 from tercet.tasks.embedding.losses import (
     EmbeddingLoss,
@@ -216,8 +217,8 @@ def test_cached_gradients_are_those_of_one_graph_with_the_same_dropout():
         features = [loss.features(model, part) for part in parts]
         loss.loss({name: torch.cat([own[name] for own in features]) for name in features[0]}).backward()
 
-    batch = GlobalBatch(parts, [1, 1, 1], {}, 0, 0.0, None, False, loss)
-    cached = outcome(lambda: backward_in_parts(Accelerator(cpu=True), batch, lambda part: loss.features(model, part)))
+    features_of = partial(loss.features, model)
+    cached = outcome(lambda: backward_in_parts(Accelerator(cpu=True), parts, [1, 1, 1], features_of, loss.loss))
     close(cached, outcome(in_one_graph))
 
 

@@ -15,7 +15,7 @@ from ...data.sources.source import DataCounts
 from ...inspection.trace import Trace
 from ...metrics.text_metrics import text_scores
 from ...pipelines.text_to_text import SummarizationPipeline, TranslationPipeline
-from ...translation.batches import BATCHES_PER_STEP, by_length
+from ...translation.batches import by_length
 from ...translation.text.placeholders import PLACEHOLDER_TOKENS
 from ...utils.logging import progress_bar
 from ..base import Evaluator, Processor, Sample, one_line
@@ -116,7 +116,7 @@ class TranslationEvaluator(Evaluator[TranslationProcessor]):
     def _translate(self, model: PreTrainedModel, sources: Sequence[str], **options: Any) -> list[str]:
         kind = SummarizationPipeline if self.processor.options.summarization else TranslationPipeline
         pipeline = kind(model=model, tokenizer=self.processor.tokenizer, device=model.device)
-        step = BATCHES_PER_STEP * options.get("batch_size", pipeline.default_batch_size)
+        step = pipeline.batches_at_once * options.get("batch_size", pipeline.default_batch_size)
         with (
             warnings.catch_warnings(action="ignore", category=UserWarning),  # a young model often fails to stop
             progress_bar(desc="Translating", total=len(sources), unit=" texts", leave=False, delay=5) as bar,
