@@ -1,14 +1,8 @@
-"""Joins the processes of a launch, checks that it is the launch that was meant, and describes the machine.
-
-Measures the least time that a step takes. On a GPU, a small model waits for Python and not for its products.
-
-MERGED: rewrite this docstring as one idea.
-"""
+"""Joins the processes of a launch, checks that it is the launch that was meant, and describes the machine."""
 
 import atexit
 import gc
 import os
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,41 +13,14 @@ import torch.distributed as dist
 from accelerate import Accelerator, DistributedDataParallelKwargs, InitProcessGroupKwargs
 from accelerate.utils import patch_environment
 
-from ..configuration.gpt_config import TercetGPTConfig
 from ..errors import TercetError
-from ..modeling.models.gpt import TercetGPTForCausalLM
 from ..options.fields import with_defaults
 from ..options.groups import RuntimeOptions
 from ..utils import hardware
 from ..utils.devices import chosen_device, using_device
-from ..utils.hardware import autocast
 from ..utils.logging import logger
 from .collectives import from_rank_zero
 from .launcher_settings import launcher_settings
-
-_BLOCKS = 4
-_STEPS = 8
-
-
-def seconds_per_block(device: torch.device, precision: str | None) -> float:
-    """Time real steps of a model whose arithmetic is negligible, and return the best step's time for each block."""
-    shape = {"vocab_size": 64, "hidden_size": 32, "num_attention_heads": 2, "num_hidden_layers": _BLOCKS}
-    with torch.random.fork_rng([]):
-        model = TercetGPTForCausalLM(TercetGPTConfig(**shape, dropout=0.0, attention_dropout=0.0)).to(device)
-    optimizer = torch.optim.AdamW(model.parameters())
-    ids = torch.ones(2, 16, dtype=torch.long, device=device)
-    seconds = []
-    for _ in range(_STEPS):
-        began = time.perf_counter()
-        with autocast(device, precision):
-            loss = model(ids, labels=ids, loss_only=True).loss
-        loss.backward()
-        optimizer.step()
-        optimizer.zero_grad()
-        loss.item()
-        seconds.append(time.perf_counter() - began)
-    return min(seconds) / _BLOCKS
-
 
 # The other processes wait while rank 0 tokenizes or evaluates. A process that dies closes its connections at once.
 _TIMEOUT = timedelta(days=7)
@@ -70,8 +37,6 @@ _TURNED_OFF = {
 class Machine:
     accelerator: Accelerator
     runtime: RuntimeOptions  # with its precision chosen
-    flops_budget: float | None  # what all processes can compute within --max_minutes; None without that limit
-    block_steps: float | None = None  # the most steps, times the blocks of the model, that fit into that limit
     memory: int | None = None  # of one GPU, in bytes
 
 
@@ -102,8 +67,8 @@ def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
             accelerator.free_memory()
 
 
-def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minutes: float | None = None) -> Machine:
-    """Choose the precision. The speed is measured only under a time limit, so that no other default depends on it."""
+def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions) -> Machine:
+    """Choose the precision, and find out how much memory a device has."""
     device = accelerator.device
     runtime = with_defaults(runtime, {"precision": "bf16" if hardware.fast_at_bf16(device) else "fp32"})
     if runtime.precision == "fp16":
@@ -112,14 +77,7 @@ def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, max_minute
         accelerator.scaler = torch.amp.GradScaler(device.type, init_scale=2**10)  # for `accelerator.backward`
     if device.type == "cpu":
         hardware.keep_freed_memory()
-    memory = from_rank_zero(hardware.device_memory(device))
-    if not max_minutes:
-        return Machine(accelerator, runtime, None, memory=memory)
-    speed = from_rank_zero(hardware.training_flops_per_second(device, runtime.precision))
-    block_steps = None
-    if device.type != "cpu":  # on a CPU, the arithmetic takes longer than the calls
-        block_steps = from_rank_zero(60 * max_minutes / seconds_per_block(device, runtime.precision))
-    return Machine(accelerator, runtime, 60 * max_minutes * speed * accelerator.num_processes, block_steps, memory)
+    return Machine(accelerator, runtime, from_rank_zero(hardware.device_memory(device)))
 
 
 def _leave_process_group() -> None:

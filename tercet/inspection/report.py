@@ -96,6 +96,9 @@ def inspect(
     text: str | Sequence[str],
     token: str | None = None,
     tokenizer: PreTrainedTokenizerBase | None = None,
+    *,
+    device: str | None = None,
+    revision: str | None = None,
 ) -> Report:
     """Measure a model's attention and vectors on some texts.
 
@@ -104,6 +107,8 @@ def inspect(
         text: One text or several, each of at most 128 tokens. The first is drawn, and the heads are scored on all.
         token: The token to compare in two contexts. Default: the longest one that occurs twice.
         tokenizer: The model's tokenizer. Needed only with a loaded model.
+        device: The device to load the model on. Default: the best one that is present.
+        revision: The branch, tag or commit of a model on the Hub.
 
     Returns:
         A `Report`.
@@ -126,12 +131,8 @@ def inspect(
         raise TercetError("Only a model that reads text can be inspected. For a forecast, use `tercet predict`.")
     if tokenizer is None:
         raise TercetError("With a model object, pass its tokenizer too.")
-    was_training = model.training
-    try:
-        with torch.no_grad():
-            return _measure(model.eval(), tokenizer, texts, token, folder)
-    finally:
-        model.train(was_training)
+    with torch.no_grad():
+        return _measure(model.eval(), tokenizer, texts, token, folder)
 
 
 def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:

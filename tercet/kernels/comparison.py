@@ -15,6 +15,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
+from ..modeling.attention.multi_head import MultiHeadAttention
 from ..modeling.attention.visibility import AttentionContext
 from ..modeling.layers.dropout import Dropout
 from .apply import Kernel, fused_operations, lent
@@ -59,9 +60,12 @@ def _agrees(
 
     A new model's values are small or zero, and the noise shows edits that act only on larger ones, such as a cap.
     """
+    # Attention gets several whole rows. The other operations treat each token alone, so a few tokens serve.
+    is_attention = isinstance(module, MultiHeadAttention) and kernel.operation != "project"
+    rows, real_length = (_ROWS, None) if is_attention else (1, _SHORT_LENGTH)
 
     def agrees_on(length: int | None, noise: float) -> bool:
-        sample = [_sample(one, length, noise, dtype, seed) for seed, one in enumerate(arguments)]
+        sample = [_sample(one, rows, length, noise, dtype, seed) for seed, one in enumerate(arguments)]
         if not (found := _results(kernel.fused, module, sample, keywords)):
             return True
         with _KernelAttentionMasks():
@@ -81,16 +85,16 @@ def _agrees(
     # After an edit of the operation's arguments or shapes, either form may raise. That is a difference too.
     with suppress(Exception), torch.enable_grad(), no_autocast, own_graph, same_masks or nullcontext():
         with no_mask:
-            agrees_on_real_rows = agrees_on(None, 0.0)
+            agrees_on_real_rows = agrees_on(real_length, 0.0)
         return agrees_on_real_rows and agrees_on(_SHORT_LENGTH, _NOISE)
     return False
 
 
-def _sample(argument: Any, length: int | None, noise: float, dtype: torch.dtype, seed: int) -> Any:
-    """Cut an operation's argument to a few rows of `length` tokens. Vectors also get noise."""
+def _sample(argument: Any, rows: int, length: int | None, noise: float, dtype: torch.dtype, seed: int) -> Any:
+    """Cut an operation's argument to `rows` rows of `length` tokens. Vectors also get noise."""
 
     def cut(values: Any) -> Any:
-        return None if values is None else values[:_ROWS, :length]
+        return None if values is None else values[:rows, :length]
 
     if isinstance(argument, AttentionContext):
         seen = argument.visibility
@@ -100,7 +104,7 @@ def _sample(argument: Any, length: int | None, noise: float, dtype: torch.dtype,
     if not isinstance(argument, Tensor):
         return argument
     if argument.ndim == 4:  # (batch, heads, length, d)
-        values = argument[:_ROWS, :, :length]
+        values = argument[:rows, :, :length]
     else:  # (batch, length, width), or one row for each token
         values = cut(argument) if argument.ndim == 3 else argument[:_SHORT_LENGTH]
     if not values.is_floating_point():

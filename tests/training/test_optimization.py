@@ -97,17 +97,6 @@ def test_a_short_time_limit_shrinks_the_batch_of_fine_tuning():
     assert batch(None) == batch(1e18) == 1600 > batch(1e14) > batch(1e12) == 400
 
 
-def test_without_time_for_two_epochs_the_lower_half_is_frozen_and_dropout_is_skipped():
-    def savings(epochs, **given):
-        work = Workload(10**6, 10**4, epochs and epochs * 6 * 85e6 * 10**6)  # BERT-base on a million tokens
-        hyper = resolved(tercet.TercetBertConfig(), "fine-tuning", work, True, **given)
-        return hyper.frozen_layers, hyper.skip_dropout
-
-    assert [savings(epochs) for epochs in (None, 2.1, 1.9)] == [(0, False), (0, False), (6, True)]
-    assert savings(1, skip_dropout=False) == (6, False)
-    assert savings(1, frozen_layers=6) == (6, False)  # as in a run.yaml from before `skip_dropout`
-
-
 def test_few_steps_raise_a_taggers_rate_far_more_than_a_classifiers():
     def rate(labels_whole_texts):
         model = ModelFacts(tercet.TercetBertConfig(num_hidden_layers=3), "fine-tuning", 5, True, labels_whole_texts)

@@ -5,6 +5,7 @@ import json
 import re
 import zlib
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -107,12 +108,10 @@ class LoraSpec(ModelSpec):
         spec: ModelSpec,
         adds_tokens: bool,
         is_compiled: bool,
-        untrained_tokens: Any,
+        untrained_tokens: Callable[[PreTrainedTokenizerBase, TercetConfig], list[int]] | None,
         tokenizer: PreTrainedTokenizerBase | None,
     ) -> Self:
         """Open the base model and choose the adapters. Refuses to resume on a base model that has changed."""
-        if not callable(untrained_tokens):
-            untrained_tokens = getattr(untrained_tokens, "untrained_tokens", None)
         options = spec.options
         assert options.lora_r
         base = open_base_model(options, spec.start)
