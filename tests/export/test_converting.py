@@ -155,6 +155,7 @@ def test_ctranslate2_writes_what_we_write(family, parts, cli, bert, tmp_path):
         ("TercetBertForQuestionAnswering", VARIANTS["window"]),
     ],
 )
+@pytest.mark.slow
 def test_onnx_takes_any_batch_and_length(kind, parts, cli, tmp_path):
     ours = small_model("bert", getattr(tercet, kind), num_hidden_layers=1, **parts | {"window_layers": [0]})
     ours.save_pretrained(tmp_path / "ours")

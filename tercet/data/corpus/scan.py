@@ -64,14 +64,6 @@ class RandomSample(Generic[Record]):
         return [(number - 1, record) for _, number, _, record in sorted(self.kept, key=lambda kept: kept[1])]
 
 
-class Sample(RandomSample[Record]):  # OLD
-    def wants_next(self) -> float:
-        return 1.0
-
-    def add(self, draw: float, record: Record, characters: int) -> None:  # type: ignore[override]
-        super().add(record, characters)
-
-
 class HoldOut(Generic[Record]):
     """Chooses a validation split. Records with the same key are a group, which is held out whole or not at all.
 
