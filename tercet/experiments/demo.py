@@ -14,7 +14,6 @@ from ..options.fields import parse_value
 from ..storage.output_folder import check_output, claim_folder, replaced_on_trial
 from ..tasks.registry import ALL_OPTIONS
 from ..tasks.translation.reader import Pair
-from ..tasks.translation.task import TranslationTask
 from ..training.callbacks.evaluation import ShowSamples
 from ..training.loop import Step
 from ..training.output import AddsToResult
@@ -128,7 +127,7 @@ class _ShowReadings(ShowSamples):
         self.last_reading: str | None = None
 
     def on_evaluate(self, trainer: Trainer, step: Step, metrics: dict[str, Any]) -> None:
-        (sample,) = TranslationTask.evaluator(trainer.processor).samples(trainer.model, [Pair(SHOWN_DATE, "")])
+        (sample,) = trainer.evaluator.samples(trainer.model, [Pair(SHOWN_DATE, "")])
         reading = sample.frame["output"]
         if self.show and (reading != self.last_reading or step.is_last):
             self.show(step.number, reading)

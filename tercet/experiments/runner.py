@@ -8,13 +8,14 @@ import shutil
 import statistics
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 from ..data.sources.resolve import content_digest, find_sources
 from ..data.sources.source import Source
 from ..errors import Diverged, TercetError
 from ..hub.download import read_log
 from ..options.fields import parse_value, read_options_file, rules_of, without_none
+from ..options.keywords import Data, FilePath, TrainKeywords, options_among
 from ..storage.files import checksum, replacing_file, write_texts
 from ..storage.output_folder import check_output, claim_folder, replacing
 from ..tasks.registry import ALL_OPTIONS
@@ -36,7 +37,18 @@ class Outcome:
 
 
 def compare(
-    base: str | os.PathLike[str], vary: Vary | str = (), *, seeds: int | None = None, **options: Any
+    base: FilePath,
+    vary: Vary | str = (),
+    *,
+    seeds: int | None = None,
+    train_file: Data = None,
+    validation_file: Data = None,
+    output_dir: FilePath | None = None,
+    model_name_or_path: FilePath | None = None,
+    max_minutes: float | None = None,
+    max_steps: int | None = None,
+    num_train_epochs: float | None = None,
+    **others: Unpack[TrainKeywords],
 ) -> dict[str, Any]:
     """Train variants of one run on an equal budget, with several seeds each, and write a table and their curves.
 
@@ -45,7 +57,10 @@ def compare(
         vary: Options or config fields with their values, as `{"dropout": [0, 0.1]}` or `["dropout=0,0.1"]`.
             Several of them give every combination.
         seeds: The number of runs of each variant. Default: 3.
-        **options: The options of `train` that all runs share, with `output_dir` and a limit among them.
+        train_file, validation_file, model_name_or_path: The data and the start of each run, as in `train`.
+        output_dir: The folder for the runs, the table and the curves. Required.
+        max_minutes, max_steps, num_train_epochs: The limit of each run. One is required, here or in `base`.
+        **others: The other options of `train` that all runs share, such as `preset`.
 
     Returns:
         What results.json holds: for each variant, the `summary` of each metric and the single `runs`.
@@ -53,9 +68,10 @@ def compare(
     Example:
         tercet.compare("gpt", {"dropout": [0, 0.1]}, train_file="plays.txt", output_dir="dropout", max_steps=500)
     """
+    options = options_among(locals(), ALL_OPTIONS) | without_none(others)
     if int(os.environ.get("WORLD_SIZE", 1)) > 1:
         raise TercetError("compare runs in one process. Start it without a launcher.")
-    study = plan_study(os.fspath(base), [vary] if isinstance(vary, str) else vary, seeds, without_none(options))
+    study = plan_study(os.fspath(base), [vary] if isinstance(vary, str) else vary, seeds, options)
     with claim_folder(study.folder, overwrite=True):
         _check_folder(study.folder)
         results = _run_study(study)

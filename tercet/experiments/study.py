@@ -15,6 +15,7 @@ from ..options.fields import parse_value, read_options_file, refuse_unknown
 from ..options.groups import LIMITS
 from ..options.validation import confirm_parts
 from ..tasks.registry import ALL_OPTIONS, TASKS
+from ..training.checkpoints.migrate import migrate
 from ..training.setup.request import parse_request
 
 Settings = dict[str, Any]  # the options of a run, with `task` among them
@@ -65,12 +66,12 @@ def plan_study(base: str, vary: Vary, seeds: int | None, given: Settings) -> Stu
 def _read_base(base: str, options_file: str | None) -> Settings:
     """Return the settings of a task with an optional file, of a run's folder, or of a file."""
     if base in TASKS:
-        return (read_options_file(options_file) if options_file else {}) | {"task": base}
+        return (read_options_file(options_file, migrate) if options_file else {}) | {"task": base}
     if options_file:
         raise TercetError(f"--options needs a task as the base, and {base} is not one. Give only one of the two files.")
     if not Path(base).exists():
         raise TercetError(f"{base!r} is neither a task ({', '.join(TASKS)}), nor a run's folder or a file.")
-    return read_options_file(Path(base, "run.yaml") if Path(base).is_dir() else base)
+    return read_options_file(Path(base, "run.yaml") if Path(base).is_dir() else base, migrate)
 
 
 def _changes(named: Any, vary: Vary) -> dict[str, Settings]:

@@ -18,6 +18,7 @@ from ..data.tables.table import has_columns, is_delimited, open_table
 from ..hub.download import ModelArgument, TokenizerArgument, resolve_tokenizer
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
 from ..modeling.models.bert import TercetBertModel
+from ..options.keywords import Names
 from ..tasks.embedding.reader import HEADER_NAMES
 from ..tasks.embedding.vectors import Prompt, Use, check_can_embed, embed_ids, tokenize, tokenize_in_windows
 from ..tasks.registry import columns_of_model
@@ -32,7 +33,7 @@ def embed(
     model: ModelArgument,
     inputs: Any = None,
     *,
-    columns: str | Sequence[str] | None = None,
+    columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,

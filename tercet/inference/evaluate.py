@@ -1,6 +1,5 @@
 """Scores a model on labelled data, as its training run scored it on the validation split."""
 
-from collections.abc import Sequence
 from itertools import compress
 from typing import Any
 
@@ -16,6 +15,7 @@ from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.fields import make_group, parse_values
 from ..options.groups import DataOptions
+from ..options.keywords import Names, options_among
 from ..options.validation import check_combinations, with_language_columns
 from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, columns_of_model
 from ..tasks.trained import final_metrics, task_for_model
@@ -32,7 +32,7 @@ def evaluate(
     *,
     validation_file: Any = None,
     validation_target_file: Any = None,
-    columns: str | Sequence[str] | None = None,
+    columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
@@ -40,8 +40,8 @@ def evaluate(
     dataset_name: str | None = None,
     dataset_config_name: str | None = None,
     split: str = "validation",
-    label_columns: str | Sequence[str] | None = None,
-    label_names: str | Sequence[str] | None = None,
+    label_columns: Names | None = None,
+    label_names: Names | None = None,
     skip_bad_rows: bool = False,
     source_lang: str | None = None,
     target_lang: str | None = None,
@@ -80,7 +80,7 @@ def evaluate(
         tercet.evaluate("sentiment", "test.csv")["accuracy"]
     """
     keywords = dict(locals(), validation_file=validation_file if inputs is None else inputs)
-    values = parse_values({name: keywords[name] for name in EVALUATION_OPTIONS}, ALL_OPTIONS)
+    values = parse_values(options_among(keywords, EVALUATION_OPTIONS), ALL_OPTIONS)
     if "validation_file" not in values and "dataset_name" not in values:
         raise TercetError("--validation_file is required, or else --dataset_name.")
     check_combinations(values)

@@ -14,6 +14,7 @@ from ..data.sources.source import ColumnRole, Source
 from ..errors import TercetError
 from ..options.fields import fields_of, make_group, parse_values
 from ..options.groups import TABLE_OPTIONS, DataOptions
+from ..options.keywords import options_among
 from ..options.validation import check_combinations
 from ..tokenization.readability import Readability
 from ..utils.logging import progress_bar
@@ -32,7 +33,7 @@ def is_one_text(inputs: Any) -> bool:
 
 def input_sources(inputs: Any, model_columns: Sequence[ColumnRole], keywords: Mapping[str, Any]) -> list[Source]:
     """Return the sources of new inputs, read as the caller's `keywords` say. A string in a list is never a path."""
-    values = parse_values({name: keywords[name] for name in _READING_OPTIONS}, fields_of(DataOptions))
+    values = parse_values(options_among(keywords, _READING_OPTIONS), fields_of(DataOptions))
     check_combinations(values)
     settings = reading_settings(make_group(DataOptions, values), model_columns)
     is_one_row = isinstance(inputs, Mapping) and all(isinstance(value, str) for value in inputs.values())

@@ -21,6 +21,7 @@ from ..data.tables.table import open_table
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.fields import parse_values
+from ..options.keywords import Names, options_among
 from ..tasks.base import Predictor
 from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, columns_of_model
 from ..tasks.trained import predictor_for
@@ -43,7 +44,7 @@ def predict(
     batch_size: int = 16,
     long_texts: str | None = None,
     max_windows: int | None = None,
-    columns: str | Sequence[str] | None = None,
+    columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
@@ -85,7 +86,7 @@ def predict(
     if isinstance(output, str | os.PathLike):
         check_output_file(output)
     loaded, tokenizer = load(model, tokenizer=tokenizer)
-    values = parse_values({name: keywords[name] for name in PREDICTION_OPTIONS}, ALL_OPTIONS)
+    values = parse_values(options_among(keywords, PREDICTION_OPTIONS), ALL_OPTIONS)
     sources = input_sources(inputs, columns_of_model(loaded), keywords)
     counts = sources[0].counts if sources else DataCounts()  # the sources share one count
     predictor = predictor_for(loaded, tokenizer, values)

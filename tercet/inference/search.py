@@ -9,6 +9,7 @@ import numpy as np
 from ..architectures.model_command import model_command
 from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
+from ..options.keywords import Names
 from ..tasks.embedding.vectors import Use
 from .embed import SentenceEncoder
 from .inputs import require_at_least
@@ -26,7 +27,7 @@ def search(
     top_k: int = 5,
     duplicates: bool = False,
     threshold: float | None = None,
-    columns: str | Sequence[str] | None = None,
+    columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,

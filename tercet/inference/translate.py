@@ -13,8 +13,9 @@ from ..data.output.writers import WRITERS
 from ..data.readers.inputs import InputRow, is_typed
 from ..data.sources.source import STANDARD_INPUT, ColumnRole, Source
 from ..errors import TercetError, check_choice
-from ..options.fields import fields_of, option, parse_values, without_none
+from ..options.fields import fields_of, option, parse_values
 from ..options.groups import TABLE_OPTIONS
+from ..options.keywords import Names, options_among
 from ..tasks.registry import Origin, columns_of_model
 from ..tasks.translation.glossary_file import GlossaryArgument, read_glossary
 from ..tasks.translation.reader import read_source_inputs, read_sources
@@ -55,7 +56,7 @@ def translate(
     batch_size: int = 64,
     engine: Literal["torch", "ctranslate2"] = "torch",
     quantization: Literal["int8"] | None = None,
-    columns: str | Sequence[str] | None = None,
+    columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
@@ -101,7 +102,7 @@ def translate(
         tercet.translate("en-zh", "guide.md", output="guide.zh.md", glossary={"key": "密钥"})
     """
     keywords = dict(locals())
-    decoding = without_none({"num_beams": num_beams, "max_new_tokens": max_new_tokens, "batch_size": batch_size})
+    decoding = options_among(keywords, ("num_beams", "max_new_tokens", "batch_size"))
     require_at_least(1, **decoding)
     overrides = parse_values({"unit": unit, "protect": protect}, fields_of(_Overrides))
     _check_files(output, suspects, glossary)
@@ -206,7 +207,7 @@ def _only_document(sources: list[Source], output: Path, keywords: Mapping[str, A
     if format_of(output) != name:
         suffix = ".txt" if name == PLAIN_TEXT else path.suffix
         raise TercetError(f"A document keeps its format. Give --output a {suffix} file, not {output.name!r}.")
-    if given := [option for option in TABLE_OPTIONS if option != "encoding" and keywords[option] is not None]:
+    if given := [name for name in options_among(keywords, TABLE_OPTIONS) if name != "encoding"]:
         raise TercetError(f"--{given[0]} applies to tables, and so {tables}.")
     return sources[0]
 

@@ -63,6 +63,7 @@ def test_an_interrupted_study_goes_on_and_repeats_nothing(cli, base, tmp_path, m
     assert "another learning_rate" in refused.err
 
 
+@pytest.mark.slow
 def test_a_file_names_variants_and_a_run_to_follow_each(files, tmp_path):
     rows = tmp_path / "labels.tsv"
     rows.write_text(

@@ -39,6 +39,7 @@ def test_sentence_transformers_gives_the_same_vectors_also_after_converting(embe
         )
 
 
+@pytest.mark.slow
 def test_a_public_model_keeps_its_pooling_its_normalization_and_its_length():
     long_texts = [*TEXTS, "word " * 200 + "other " * 100]
     close(tercet.embed(MINILM, long_texts), SentenceTransformer(MINILM, device="cpu").encode(long_texts))
