@@ -26,16 +26,8 @@ from ..metrics.label_metrics import Judgement
 from ..options.fields import with_defaults
 from ..options.groups import HoldOutOptions, ModelOptions
 from .batch_loss import BatchLoss
-from .batches import VALIDATION_BATCH_TOKENS as VALIDATION_BATCH_TOKENS  # OLD
 from .batches import validation_batches
-from .needs import EarlierModel as EarlierModel  # OLD
-from .needs import Fitted as Fitted  # OLD
-from .needs import Metrics as Metrics
-from .needs import ModelNeeds as ModelNeeds
-from .needs import Student, Tuning
-from .needs import Validation as Validation
-from .old import RANKING_SCORES as RANKING_SCORES  # OLD
-from .old import OldProcessor, OldTask  # OLD
+from .needs import EarlierModel, Metrics, ModelNeeds, Student, Tuning, Validation
 from .spec import TaskSpec
 
 Record = TypeVar("Record")
@@ -74,7 +66,7 @@ class Predictions(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Task(OldTask, ABC, Generic[Record]):
+class Task(ABC, Generic[Record]):
     """Reads a task's records, and says what model they need."""
 
     spec: ClassVar[TaskSpec]
@@ -130,7 +122,7 @@ class Task(OldTask, ABC, Generic[Record]):
 
 
 @dataclass(frozen=True)
-class Processor(OldProcessor, ABC, Generic[Record]):
+class Processor(ABC, Generic[Record]):
     """Turns a task's records into batches."""
 
     has_one_row_per_record: ClassVar[bool] = False  # in the table that `encode` gives, unless it skips the record

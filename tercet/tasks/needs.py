@@ -21,11 +21,6 @@ class Validation(NamedTuple):
     metrics: Metrics
     outputs: Any = None  # as `Evaluator.outputs` gives them, or None if they were not computed
 
-    @property  # OLD
-    def rank(self) -> float:  # OLD
-        names = ("f1", "spearman", "recall_at_1")  # OLD
-        return next((self.metrics[n] for n in names if n in self.metrics), 0.0) - 1e-6 * self.metrics["loss"]  # OLD
-
 
 class Fitted(NamedTuple):
     """How a model that takes no steps did in validation, and how it did before it was fitted, if that is known."""
@@ -118,8 +113,3 @@ class ModelNeeds:
     finisher: Finisher | None = None
     # Gives the tokens that the data uses, but whose embeddings a pretrained model may never have learnt.
     untrained_tokens: Callable[[PreTrainedTokenizerBase, TercetConfig], list[int]] | None = None
-
-    @property  # OLD
-    def needs_pretrained_bert(self) -> str:  # OLD
-        fitter = self.head_fitter  # OLD
-        return f"--method {'head_first' if fitter.takes_steps else 'frozen'}" if fitter else ""  # OLD

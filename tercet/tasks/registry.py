@@ -34,8 +34,6 @@ EVALUATION_OPTIONS = (
     *(name for spec in TASKS.values() for name in spec.evaluation_options),
 )
 PREDICTION_OPTIONS = ("long_texts", "max_windows")
-TASK_FIELD = "tercet_task"  # OLD
-COLUMNS_FIELD = "tercet_columns"  # OLD
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from tercet.options.groups import LIMITS
 from tercet.tasks.translation.augmentation import WordLinker, add_run_ons, augment
 from tercet.tasks.translation.reader import Pair
 from tercet.tasks.translation.task import facts_of
+from tercet.training.checkpoints.migrate import migrate
 from tercet.training.setup.request import merge_resumed, parse_request
 from tercet.translation.chinese_scripts import in_script, script_of
 from tercet.translation.text.placeholders import PLACEHOLDER_TOKENS, WORD_TOKENS
@@ -181,8 +182,10 @@ def test_only_a_translator_under_fast_is_augmented_and_never_in_validation(optio
     assert not has_placeholder_tokens(run.corpus.validation_table)
 
 
-def test_a_run_from_before_the_teaching_resumes_without_it(tmp_path):
+def test_a_run_from_before_placeholder_tokens_resumes_without_them(tmp_path):
     saved = {"train_file": "pairs.tsv", "recipe": "fast", "config_overrides": {}} | dict.fromkeys(LIMITS)
-    checkpoint = SimpleNamespace(folder=tmp_path, state={"task": "seq2seq", "options": saved})
+    checkpoint = SimpleNamespace(
+        folder=tmp_path, state=migrate({"format_version": 1, "task": "seq2seq", "options": saved})
+    )
     request = parse_request("seq2seq", {"output_dir": tmp_path, "resume_from_checkpoint": True})
     assert merge_resumed(request, checkpoint).task.teach_placeholders is False

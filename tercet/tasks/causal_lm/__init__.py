@@ -24,7 +24,6 @@ SPEC = TaskSpec(
     options=CausalLMOptions,
     evaluation_options=("dialogues",),
     reading_options=("dialogues",),
-    extra_options=("sampled_softmax",),
     validation_share=0.02,
     scores_start=True,
     scores_vocabulary=True,

@@ -170,9 +170,6 @@ class ChatTask(Task[Dialogue]):
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Dialogue]:
         return super().bind(_with_template(tokenizer), config, max_length)
 
-    def untrained_tokens(self, tokenizer: Any, config: Any) -> list[int]:  # OLD
-        return _untrained_tokens(tokenizer, config)  # OLD
-
 
 def _untrained_tokens(tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]:
     """Return the chat template's control tokens, if it closes a reply with another token than the model's end."""

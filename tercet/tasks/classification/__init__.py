@@ -24,14 +24,13 @@ class ClassificationOptions(HoldOutOptions):
         "What is read of a text longer than --max_seq_length. With windows, all of it is read when predicting.",
         otherwise="head_and_tail, or what the model was trained with",
         choices=("head", "head_and_tail", "windows"),
-        earlier="head",
     )
     crop_length: int | None = option(
         "Train on at most this many tokens of each text, which is faster. Predictions read up to --max_seq_length.",
         otherwise="--max_seq_length, or what `auto` chooses",
         at_least=MIN_SEQ_LENGTH,
     )
-    balance: bool = option("If some labels are rare, set the thresholds for the best macro F1.", True, earlier=False)
+    balance: bool = option("If some labels are rare, set the thresholds for the best macro F1.", True)
 
 
 SPEC = TaskSpec(
@@ -43,15 +42,6 @@ SPEC = TaskSpec(
     options=ClassificationOptions,
     evaluation_options=("long_texts",),
     reading_options=("problem_type",),
-    extra_options=(
-        "family",
-        "frozen_layers",
-        "label_columns",
-        "label_names",
-        "skip_dropout",
-        "teacher",
-        "teacher_examples",
-        "unlabelled_file",
-    ),
+    extra_options=("family", "label_columns", "label_names", "teacher", "teacher_examples", "unlabelled_file"),
     tunes_encoder=True,
 )

@@ -13,7 +13,6 @@ SPEC = TaskSpec(
     example="--train_file pairs.csv --output_dir embedder --model_name_or_path auto --max_minutes 5",
     task_class=f"{__name__}.task:EmbeddingTask",
     heads=(ENCODER, BASE),
-    extra_options=("frozen_layers", "skip_dropout"),
     excluded_options=("fsdp", "pipeline_stages", "label_smoothing_factor"),
     validation_share=0.1,
     scores_start=True,

@@ -18,7 +18,6 @@ class MaskedLMOptions:
         "Share of the tokens that are predicted in training. Validation always takes 0.15.",
         otherwise="0.3 for a new model under --recipe fast, else 0.15",
         below=1,
-        earlier=PUBLISHED_MASKING_RATE,
     )
     next_sentence: bool | None = option(
         "Also train next-sentence prediction.", otherwise="true under --recipe paper, if the corpus has documents"
@@ -33,7 +32,6 @@ SPEC = TaskSpec(
     heads=(MASKED_LM, PRETRAINING),
     options=MaskedLMOptions,
     evaluation_options=("whole_word_mask",),
-    extra_options=("sampled_softmax",),
     max_epochs=100.0,
     validation_share=0.02,
     scores_start=True,

@@ -24,6 +24,5 @@ SPEC = TaskSpec(
     heads=(QUESTION_ANSWERING,),
     options=QuestionAnsweringOptions,
     evaluation_options=("max_windows",),
-    extra_options=("frozen_layers", "skip_dropout"),
     tunes_encoder=True,
 )

@@ -11,6 +11,6 @@ SPEC = TaskSpec(
     task_class=f"{__name__}.task:TaggingTask",
     heads=(TOKEN_CLASSIFICATION,),
     options=HoldOutOptions,
-    extra_options=("frozen_layers", "skip_dropout", "label_names", "teacher", "teacher_examples", "unlabelled_file"),
+    extra_options=("label_names", "teacher", "teacher_examples", "unlabelled_file"),
     tunes_encoder=True,
 )

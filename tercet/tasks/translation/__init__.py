@@ -24,7 +24,6 @@ class TranslationOptions:
     teach_placeholders: bool | None = option(
         "Put placeholder tokens into some pairs, so that the model learns to copy placeholders and tags.",
         otherwise="true for a new translator under --recipe fast, and for a pretrained one that has learnt this",
-        earlier=False,
     )
 
 
@@ -37,7 +36,7 @@ SPEC = TaskSpec(
     options=TranslationOptions,
     evaluation_options=("summarization", "chinese_script"),
     reading_options=("clean", "chinese_script"),
-    extra_options=("train_target_file", "validation_target_file", "source_lang", "target_lang", "sampled_softmax"),
+    extra_options=("train_target_file", "validation_target_file", "source_lang", "target_lang"),
     max_epochs=40.0,
     scores_start=True,
     is_parallel=True,

@@ -23,8 +23,7 @@ from ..base import Processor, Survey, Task
 from ..needs import EarlierModel, ModelNeeds
 from . import SPEC, TranslationOptions
 from .dirty_pairs import FAULTS, UsualPair
-from .processor import TranslationEvaluator, placeholder_ids
-from .processor import TranslationProcessor as TranslationProcessor  # OLD
+from .processor import TranslationEvaluator, TranslationProcessor, placeholder_ids
 from .reader import Pair, holds_summaries, read_pairs
 
 _SAMPLE_PAIRS = 2000  # from which the languages and the usual lengths are found
