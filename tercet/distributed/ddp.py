@@ -16,7 +16,7 @@ from ..data.corpus.corpus import DataPosition
 from ..errors import TercetError
 from ..modeling.backbone.block import Block
 from ..modeling.backbone.weight_init import initialize_weights
-from ..tasks.batch_loss import BatchLoss, Features
+from ..tasks.batches import BatchLoss, Features
 from ..utils.hardware import autocast
 from .collectives import sum_gradients
 from .gradient_cache import backward_in_parts

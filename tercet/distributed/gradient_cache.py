@@ -11,7 +11,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object, send_to_device
 from torch import Tensor
 
-from ..tasks.batch_loss import Features
+from ..tasks.batches import Features
 
 
 def backward_in_parts(

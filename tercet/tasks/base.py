@@ -25,8 +25,7 @@ from ..data.sources.source import DataCounts, Source
 from ..metrics.label_metrics import Judgement
 from ..options.fields import with_defaults
 from ..options.groups import HoldOutOptions, ModelOptions
-from .batch_loss import BatchLoss
-from .batches import validation_batches
+from .batches import BatchLoss, validation_batches
 from .needs import EarlierModel, Metrics, ModelNeeds, Student, Tuning, Validation
 from .spec import TaskSpec
 

@@ -12,7 +12,7 @@ from helpers import ROOT
 import tercet
 from tercet.data.formats.registry import FORMATS, find_format
 from tercet.data.sources.source import Source
-from tercet.tasks.masked_lm.processor import read_terms
+from tercet.tasks.masked_lm.task import read_terms
 from tercet.tasks.registry import ALL_OPTIONS
 from tercet.tasks.translation.glossary_file import read_glossary
 from tercet.training.setup.request import parse_request

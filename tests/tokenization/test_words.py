@@ -2,7 +2,7 @@ import pytest
 from transformers import AutoTokenizer
 
 import tercet
-from tercet.tasks.masked_lm.processor import given_word_starts
+from tercet.tasks.masked_lm.task import given_word_starts
 from tercet.tokenization.trainers import train_tokenizer
 
 

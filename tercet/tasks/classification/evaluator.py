@@ -21,8 +21,7 @@ from ...utils.logging import logger
 from ..base import Evaluator, Sample, one_line
 from ..batches import validation_batches
 from ..needs import Metrics, Validation
-from .prediction import logits_of_texts, result_of
-from .processor import ClassificationProcessor
+from .processor import ClassificationProcessor, logits_of_texts, result_of
 from .reader import Labelled
 
 FOLDS = 5

@@ -33,8 +33,7 @@ from .labels import (
     stratum_of,
     value_of,
 )
-from .prediction import ClassificationPredictor, ClassifierFacts
-from .processor import ClassificationProcessor, ClassificationStudent
+from .processor import ClassificationPredictor, ClassificationProcessor, ClassificationStudent, ClassifierFacts
 from .reader import Labelled, read_labelled
 
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are

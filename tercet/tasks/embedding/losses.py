@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from ...data.batching.ragged import Ragged
-from ..batch_loss import Features
+from ..batches import Features
 from .vectors import pool_sentences
 
 _SCALE = 20.0  # turns cosines into logits: a temperature of 0.05

@@ -1,29 +1,179 @@
-"""Reads paragraphs for BERT, and decides whether the corpus can give sentence pairs."""
+"""Tokenizes paragraphs for BERT, finds their words, masks each batch, and scores the guesses.
 
+MERGED: Reads paragraphs for BERT, and decides whether the corpus can give sentence pairs.
+"""
+
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import Self
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
-from transformers import PreTrainedTokenizerBase
+import numpy as np
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MASKED_LM, PRETRAINING
-from ...data.batching.masking import Masker
-from ...data.corpus.interfaces import RecordPass, RecordView
+from ...data.batching.masking import Masker, masking_draws
+from ...data.batching.ragged import Ragged, TokenTable, encode_texts, to_tensors
+from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import RunSources, Split
 from ...data.corpus.scan import CorpusScan, head_of_stream, scan_records
 from ...data.readers.running_text import Paragraph, read_paragraphs
-from ...data.sources.source import Source
+from ...data.sources.lines import read_lines
+from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
+from ...metrics.text_metrics import likelihood_scores
+from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
+from ...tokenization.boundaries import has_han
+from ...tokenization.templates import AS_TEXT, Template
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
-from ..base import Processor, Task, read_each, with_options
-from ..needs import EarlierModel, ModelNeeds
+from ..base import Evaluator, Processor, Sample, Task, one_line, read_each, with_options
+from ..batches import validation_batches
+from ..masked_lm import PUBLISHED_MASKING_RATE
+from ..needs import EarlierModel, Metrics, ModelNeeds
 from . import PUBLISHED_MASKING_RATE, SPEC, MaskedLMOptions
-from .processor import MaskedLMEvaluator, MaskedLMProcessor, read_terms
-from .sentence_pairs import reason_for_no_pairs
+from .sentence_pairs import Span, Spans, draw_pairs, reason_for_no_pairs, sentences_of
+
+_JIEBA_COLUMNS = re.compile(r"\s+\d+(\s+[a-z]+)?$")  # a frequency and a part of speech may follow a term
+
+
+def read_terms(path: str) -> list[str]:
+    """Read a dictionary with one term on each line. jieba's dictionary format is accepted too."""
+    lines = (line.strip() for _, line in read_lines(Source(path)))
+    return [_JIEBA_COLUMNS.sub("", line) if has_han(line) else line for line in lines if line]
+
+
+def given_word_starts(tokenizer: PreTrainedTokenizerBase, text: str) -> list[bool]:
+    """Mark the tokens that start a word: after a space and, outside Chinese, wherever WordPiece starts a word."""
+    encoded = tokenizer(text, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
+    starts = []
+    for token, (start, _) in zip(encoded.tokens(), encoded["offset_mapping"], strict=True):
+        around_start = text[start - 1 : start + 1]
+        inside_chinese_word = start > 0 and has_han(around_start) and around_start.isalnum()
+        starts.append(not (token.startswith("##") or inside_chinese_word))
+    return starts
+
+
+@dataclass(frozen=True)
+class MaskedLMProcessor(Processor[Paragraph]):
+    masker: Masker
+    word_finder: WordFinder | None  # for whole-word masking
+
+    def encode(self, records: Sequence[Paragraph], validation: bool = False) -> Encoded:
+        """Tokenize, and find the words. A paragraph that is too long is divided, so nothing is cut.
+
+        With next-sentence prediction, the table holds bare sentences, from which `epoch_view` draws the pairs.
+        """
+        pairs = self.options.next_sentence
+        units = sentences_of(records) if pairs else records
+        texts = [unit.text for unit in units]
+        ids = encode_texts(self.tokenizer, texts, add_special_tokens=False)
+        corpus = self._spans(ids.values, self._word_starts(texts, ids))
+        room = self.max_length - corpus.template.special_count
+        size = room // 2 if pairs else room
+        bounds = zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True)
+        spans = [(unit.document, span) for unit, start, end in bounds for span in corpus.divide(start, end, size)]
+        if not pairs:
+            return Encoded(corpus.frame([[span] for _, span in spans]), DataCounts())
+        lengths = [end - start for _, (start, end) in spans]
+        columns = {"input_ids": corpus.ids, "word_starts": corpus.word_starts}
+        table: TokenTable = {
+            name: Ragged.from_lengths(flat, lengths) for name, flat in columns.items() if flat is not None
+        }
+        table["document"] = np.array([document for document, _ in spans], np.int64)
+        return Encoded(table, DataCounts())
+
+    def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded:
+        """Draw new sentence pairs for each epoch."""
+        counts = DataCounts()
+        if not self.options.next_sentence:
+            return Encoded(stored, counts)
+        ids, words, numbers = stored["input_ids"], stored.get("word_starts"), stored["document"]
+        assert isinstance(ids, Ragged) and isinstance(numbers, np.ndarray) and not isinstance(words, np.ndarray)
+        by_document: dict[int, list[Span]] = defaultdict(list)
+        for number, start, end in zip(numbers.tolist(), ids.starts.tolist(), ids.ends.tolist(), strict=True):
+            by_document[number].append((start, end))
+        documents = list(by_document.values())
+        single_sentences = sum(len(spans) == 1 for spans in documents)
+        counts.skipped["documents of one sentence, which serve only as false continuations"] = single_sentences
+        if len(documents) < 2:
+            counts.skipped["sentences of a shuffle buffer that holds one document (--shuffle_buffer)"] = len(ids)
+            documents = []
+        corpus = self._spans(ids.values, None if words is None else words.values)
+        generator = np.random.default_rng([seed, epoch or 0])
+        return Encoded(draw_pairs(corpus, documents, self.max_length, generator), counts)
+
+    def _spans(self, ids: np.ndarray, word_starts: np.ndarray | None) -> Spans:
+        return Spans(ids, word_starts, Template.of(self.tokenizer, texts=2 if self.options.next_sentence else 1))
+
+    def _word_starts(self, texts: Sequence[str], ids: Ragged) -> np.ndarray | None:
+        """Return for each token whether it starts a word, or None if single tokens are masked."""
+        if self.word_finder is None:
+            return None
+        if self.options.presegmented:
+            return Ragged.from_rows((given_word_starts(self.tokenizer, text) for text in texts), np.int8).values
+        return Ragged.from_rows((self.word_finder.starts(ids[row].tolist()) for row in range(len(ids))), np.int8).values
+
+    def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
+        batch = super().collate(table, rows, seed, epoch)
+        draws = masking_draws(seed, epoch, rows, batch["input_ids"].shape[1])
+        masked = self.masker(batch["input_ids"], draws, batch.get("attention_mask"), batch.pop("word_starts", None))
+        batch["input_ids"], batch["labels"] = masked
+        return batch
+
+
+class MaskedLMEvaluator(Evaluator[MaskedLMProcessor]):
+    """The outputs are the summed loss of the masked tokens, and whether each token and each pair was guessed right."""
+
+    final_passes = 1
+
+    def __init__(self, processor: MaskedLMProcessor) -> None:
+        """Mask at the published rate, so that the losses of all runs can be compared."""
+        super().__init__(replace(processor, masker=Masker(processor.tokenizer, PUBLISHED_MASKING_RATE)))
+
+    def outputs(self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable) -> Any:
+        total_loss = 0.0
+        tokens_right, pairs_right = [], []
+        for _, batch in validation_batches(self.processor, model, table):
+            labels = batch.pop("labels")
+            pair_labels = batch.pop("next_sentence_label", None)
+            output = model(**batch)
+            chosen = labels != IGNORE_INDEX
+            logits = output[0][chosen]
+            total_loss += cross_entropy(logits, labels[chosen]).total.item()
+            tokens_right += (logits.argmax(-1) == labels[chosen]).tolist()
+            if pair_labels is not None:
+                pairs_right += (output.seq_relationship_logits.argmax(-1) == pair_labels).tolist()
+        return total_loss, tokens_right, pairs_right
+
+    def score(self, records: Sequence[Paragraph], outputs: Any) -> Metrics:
+        total_loss, tokens_right, pairs_right = outputs
+        metrics = {}
+        if tokens_right:
+            loss = total_loss / len(tokens_right)
+            metrics = {"masked_loss": loss, **likelihood_scores(loss), "accuracy": float(np.mean(tokens_right))}
+        if pairs_right:
+            metrics["next_sentence_accuracy"] = float(np.mean(pairs_right))
+        return metrics
+
+    def samples(self, model: PreTrainedModel, records: Sequence[Paragraph], traced: bool = False) -> list[Sample]:
+        """Show each masked token as [the model's guess|the truth]."""
+        processor, tokenizer = self.processor, self.processor.tokenizer
+        samples = []
+        for number, record in enumerate(records[:2]):
+            ids = encode_texts(tokenizer, [record.text], truncation=True, max_length=min(32, processor.max_length))
+            batch = processor.collate({"input_ids": ids}, np.array([0]), seed=number, epoch=0)
+            guesses = model(to_tensors(batch, model.device)["input_ids"])[0][0].argmax(-1).tolist()
+            truth, guessed = (tokenizer.convert_ids_to_tokens(row) for row in (ids[0].tolist(), guesses))
+            shown = zip(truth, guessed, batch["labels"][0], strict=True)
+            tokens = [token if label == IGNORE_INDEX else f"[{guess}|{token}]" for token, guess, label in shown]
+            samples.append(Sample.of_line(one_line(" ".join(tokens[1:-1]), 200)))
+        return samples
+
 
 _FAST_MASKING_RATE = 0.3  # twice the targets for a quarter more time
 _DEFAULT_LENGTH = 128  # at which the published BERT took nine tenths of its steps

@@ -20,7 +20,7 @@ from tercet.data.batching.ragged import Ragged
 from tercet.data.corpus.fingerprint import hash_code
 from tercet.storage.cache import cached_entry
 from tercet.tasks.base import Task
-from tercet.tasks.translation.processor import TranslationProcessor
+from tercet.tasks.translation.task import TranslationProcessor
 
 QUICK = {"config_overrides": SMALL, "max_steps": 3}
 
