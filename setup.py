@@ -52,7 +52,6 @@ setup(
         "chardet>=7.8,<8",
         "conllu>=6,<7",
         "datasets>=5,<6",
-        "evaluate>=0.4.6,<0.5",
         "filelock>=3.16",
         "huggingface_hub>=1.33,<3",
         "lxml>=6.1,<7",

@@ -16,7 +16,7 @@ from transformers import AutoModelForCausalLM, AutoModelForMaskedLM, AutoModelFo
 from tercet.data.sources.source import Source
 from tercet.experiments.runner import summarize
 from tercet.hub.download import read_log
-from tercet.inspection.trace import before_training
+from tercet.inspection.report import before_training
 from tercet.tasks.tagging.reader import read_tagged
 from tercet.utils.plotting import points_of
 

@@ -18,7 +18,7 @@ import psutil
 from harness import Figures, Places, main
 from trials import our_batches, our_steps, set_up
 
-from tercet.data.corpus.tokenized import map_table, write_table
+from tercet.data.corpus.tokenized import map_arrow, write_arrow
 
 WORDS, LINES_AT_ONCE, STEPS = 50_000, 100_000, 40
 
@@ -85,9 +85,9 @@ def steps(places: Places) -> Figures:
     with tempfile.TemporaryDirectory(dir=data.parent) as folder:
         streams = []
         for repeats in (10, 100):
-            write_table([setup.corpus.first_table] * repeats, path := Path(folder, f"{repeats}.arrow"))
+            write_arrow([setup.corpus.first_table] * repeats, path := Path(folder, f"{repeats}.arrow"))
             corpus = copy.copy(setup.corpus)
-            corpus.first_table = corpus.stored = map_table(path)
+            corpus.first_table = corpus.stored = map_arrow(path)
             streams.append(our_batches(replace(setup, corpus=corpus)))
         taken = list(our_steps(setup, map(next, itertools.cycle(streams))))
     seconds = [step.seconds - before.seconds for before, step in itertools.pairwise(taken[3:])]

@@ -11,8 +11,8 @@ from typing import Any
 import docstring_parser
 
 import tercet
-from tercet.cli.main import COMMANDS, add_arguments, name_of
-from tercet.cli.parser import Parser
+from tercet.cli.arguments import Parser
+from tercet.cli.main import COMMANDS
 from tercet.tasks.registry import ALL_OPTIONS, TASKS, options_of
 
 FOLDER = Path(__file__).resolve().parent.parent / "docs/reference"
@@ -30,11 +30,9 @@ _SECTIONS_BY_BASE = {"PreTrainedConfig": "Configs", "Module": "Models", "PreTrai
 
 def commands_page() -> str:
     parsers = {}
-    for command in COMMANDS:
-        parser = Parser(prog=f"tercet {name_of(command)}", add_help=False)
-        add_arguments(parser, command)
-        parser.description = command.__doc__  # without the list of tasks, which becomes a table
-        parsers[name_of(command)] = parser
+    for name, command in COMMANDS.items():
+        parsers[name] = Parser(prog=f"tercet {name}", add_help=False)
+        command.add_arguments(parsers[name])
     summaries = [(f"[`{name}`](#tercet-{name})", _prose(parser.description)) for name, parser in parsers.items()]
     blocks = [
         "# Commands",
