@@ -15,9 +15,11 @@ from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import tercet
 from tercet.distributed.collectives import local_shard
+from tercet.modeling.attention.multi_head import MultiHeadAttention
 from tercet.modeling.backbone import weight_init
 
 held, noted, started = {}, {}, []
+attend = MultiHeadAttention.attend
 
 
 def after_a_step(optimizer, *arguments):
@@ -45,11 +47,17 @@ def put(tensor, values, put=weight_init._set_values):
         noted["whole"] = max(noted["whole"], sum(size for alive, size in started if alive() is not None))
 
 
+def edited_in_layer_2(self, query, *others):
+    """An edit that only the last pipeline stage can see."""
+    return attend(self, query * (1.5 if self.layer_idx == 2 else 1), *others)
+
+
 if __name__ == "__main__":
     register_optimizer_step_post_hook(after_a_step)
     register_module_forward_pre_hook(before_a_pass)
     weight_init._set_values = put
     for task, options in json.loads(Path(sys.argv[1]).read_text()):
         noted, started = {"passes": 0, "syncs": 0, "whole": 0}, []
+        MultiHeadAttention.attend = edited_in_layer_2 if options.pop("edited", False) else attend
         tercet.train(task, **options)
         Path(f"{options['output_dir']}.{os.environ['RANK']}.json").write_text(json.dumps(noted))

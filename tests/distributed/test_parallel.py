@@ -98,6 +98,8 @@ def two(cases, alone, tmp_path_factory):
         runs[f"unbroken-{mode}"] = changed(noisy, save_steps=3)
         third = str(folder / f"unbroken-{mode}/checkpoints/step-00000003")
         runs[f"broken-{mode}"] = changed(noisy, resume_from_checkpoint=third, eval_steps=1)
+        edited = changed(noisy, config_overrides="hidden_size=16,dropout=0.1,num_hidden_layers=3", edited=True)
+        runs |= {f"edited-{mode}": edited, f"edited-plain-{mode}": changed(edited, fused_kernels=False)}
     return launch_many(2, folder, runs)
 
 
@@ -156,6 +158,11 @@ def test_the_same_processes_resume_bit_for_bit(mode, two):
     """Evaluating in only one of the runs also shows that dropout is on again afterwards."""
     last = "checkpoints/step-00000006/model.safetensors"
     close(*(load_file(two / f"{name}-{mode}" / last) for name in ("unbroken", "broken")), 0)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_after_an_edit_every_process_leaves_the_kernels(mode, two):
+    assert losses(two / f"edited-{mode}") == losses(two / f"edited-plain-{mode}")
 
 
 @pytest.mark.parametrize("name", ["gpt", "pairs", "seq2seq"])
