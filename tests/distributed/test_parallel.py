@@ -13,7 +13,7 @@ import psutil
 import pytest
 import torch
 from every_task import KINDS, TEXTS
-from helpers import LOOPBACK, ROOT, accelerate_launch, close, free_port, run_python, write_lines
+from helpers import LOOPBACK, ROOT, accelerate_launch, close, free_port, run_python, sentences, write_lines
 from safetensors.torch import load_file
 from transformers import AutoModelForCausalLM
 
@@ -40,8 +40,8 @@ def cases(files, bert, tmp_path_factory):
         given = {"train_file": data, "validation_file": odd, "config_overrides": SHAPE + parts + layers}
         return task, EXACT | given | more
 
-    def rows(kind):
-        return write_lines(folder / f"{kind}.jsonl", map(KINDS[kind][1], TEXTS))
+    def rows(kind, texts=TEXTS):
+        return write_lines(folder / f"{kind}.jsonl", map(KINDS[kind][1], texts))
 
     series = write_lines(folder / "series.csv", [f"{step},{step % 7},{step % 5 or ''}" for step in range(205)])
     pretrained = {"model_name_or_path": bert.folder, "config_overrides": "dropout=0"}
@@ -54,7 +54,9 @@ def cases(files, bert, tmp_path_factory):
         "pairs": case("bert", files.text, **paper, gradient_accumulation_steps=2),
         "deep": case("gpt", files.text, depth=13, batch_tokens=416, **paper),
         "epochs": case("gpt", rows("chat"), batch_tokens=40, max_steps=None, num_train_epochs=0.3),  # one row a batch
-        "classify": case("classify", rows("text-classification"), max_steps=4, **pretrained),
+        "classify": case(
+            "classify", rows("text-classification", map(" ".join, sentences(64))), max_steps=4, **pretrained
+        ),
         "forecast": ("forecast", EXACT | {"train_file": series, "config_overrides": "dropout=0", "max_steps": 4}),
         "tag": case("tag", rows("token-classification"), max_steps=4),
         "qa": case("qa", rows("question-answering"), max_steps=4),

@@ -11,6 +11,7 @@ from tercet.configuration.family_configs import preset_fields
 from tercet.data.corpus.corpus import DataPosition
 from tercet.kernels import apply
 from tercet.options.groups import OptimizationOptions, RuntimeOptions
+from tercet.tasks.batches import validation_batches
 from tercet.training.dataloader import iterate_batches
 from tercet.training.setup import workload as runtime
 from tercet.training.setup.choose_model import fast_architecture
@@ -76,7 +77,7 @@ def test_the_masking_rate_of_training_leaves_that_of_validation(files, options, 
     data = {"train_file": files.text, "validation_file": files.text}
     run = prepared_run("bert", **data, config_overrides=SMALL, max_steps=1, batch_tokens=4096, **options)
     batches = iterate_batches(run.corpus, run.processor, run.run.hyper, run.strategy.shard, DataPosition())
-    validation = next(run.processor.batches(run.strategy.model, run.corpus.validation_table))[1]
+    validation = next(validation_batches(run.evaluator.processor, run.strategy.model, run.corpus.validation_table))[1]
     tokenizer = run.processor.tokenizer
     frame = [tokenizer.pad_token_id, tokenizer.cls_token_id, tokenizer.sep_token_id]
     for batch, expected in ((next(batches).micro_batches[0], rate), (validation, 0.15)):
