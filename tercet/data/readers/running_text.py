@@ -12,7 +12,6 @@ from ..tables.roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles,
 from ..tables.table import Row, has_columns, open_table, read_rows
 
 DOCUMENT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
-TEXT_COLUMNS = DOCUMENT_COLUMNS  # OLD
 _DIALOGUE_ADVICE = "For a chat model, pass --dialogues, and name the questions and the answers with --columns."
 _MAX_PARAGRAPH_CHARACTERS = 10_000
 _MIN_PASSAGE_CHARACTERS = 80
