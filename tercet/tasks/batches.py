@@ -1,7 +1,4 @@
-"""What training and scoring need to know about the batches of any task.
-
-MERGED: Describes a loss that compares the examples of a batch with each other, such as a contrastive loss.
-"""
+"""What training and scoring need to know about the batches of any task."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Protocol
@@ -20,6 +17,8 @@ if TYPE_CHECKING:
 VALIDATION_BATCH_TOKENS = 2048
 _LABEL_ARGUMENTS = ("labels", "shift_labels", "next_sentence_label", "start_positions", "end_positions")
 
+Features = dict[str, Tensor]  # each tensor has one row for each example
+
 
 def validation_batches(
     processor: "Processor[Any]", model: PreTrainedModel, table: TokenTable
@@ -37,11 +36,8 @@ def count_targets(batch: dict[str, Tensor]) -> dict[str, Tensor]:
     return {name.removeprefix("shift_"): count_labels(batch[name]) for name in _LABEL_ARGUMENTS if name in batch}
 
 
-Features = dict[str, Tensor]  # each tensor has one row for each example
-
-
 class BatchLoss(Protocol):
-    """A loss in two parts, since it is no sum over examples. The parts let the training loop split a batch anyway."""
+    """A loss that compares the examples of a batch. It has two parts, so that the loop can still split the batch."""
 
     def plan_batches(self, lengths: np.ndarray, batch_tokens: int, generator: np.random.Generator) -> list[np.ndarray]:
         """Return the rows of each training batch. Which examples meet in a batch changes what such a loss teaches."""

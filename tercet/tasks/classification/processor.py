@@ -1,7 +1,4 @@
-"""Predicts labels or numbers for texts.
-
-MERGED: Turns labelled texts, and a teacher's scores for texts, into token ids and targets.
-"""
+"""Turns texts into a classifier's inputs, labels into its targets, and its logits into results."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,6 +26,8 @@ from .labels import label_key, labels_of, value_of
 from .reader import Labelled
 
 Features = dict[str, list[int]]
+
+_TEACHER_WEIGHT = 0.5  # beside the true label
 
 
 @dataclass(frozen=True)
@@ -121,9 +120,6 @@ def result_of(logits: Tensor, config: TercetConfig) -> Result:
         return {"labels": [name for name, score in scores.items() if score > 0.5], "scores": scores}
     best = max(scores, key=scores.__getitem__)
     return {"label": best, "score": scores[best], "scores": scores}
-
-
-_TEACHER_WEIGHT = 0.5  # beside the true label
 
 
 class ClassificationProcessor(Processor[Labelled]):

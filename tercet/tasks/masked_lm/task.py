@@ -1,7 +1,4 @@
-"""Tokenizes paragraphs for BERT, finds their words, masks each batch, and scores the guesses.
-
-MERGED: Reads paragraphs for BERT, and decides whether the corpus can give sentence pairs.
-"""
+"""Tokenizes and masks paragraphs for BERT, scores the guesses, and decides on next-sentence prediction."""
 
 import re
 from collections import defaultdict
@@ -33,12 +30,13 @@ from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
 from ..base import Evaluator, Processor, Sample, Task, one_line, read_each, with_options
 from ..batches import validation_batches
-from ..masked_lm import PUBLISHED_MASKING_RATE
 from ..needs import EarlierModel, Metrics, ModelNeeds
 from . import PUBLISHED_MASKING_RATE, SPEC, MaskedLMOptions
 from .sentence_pairs import Span, Spans, draw_pairs, reason_for_no_pairs, sentences_of
 
 _JIEBA_COLUMNS = re.compile(r"\s+\d+(\s+[a-z]+)?$")  # a frequency and a part of speech may follow a term
+_FAST_MASKING_RATE = 0.3  # twice the targets for a quarter more time
+_DEFAULT_LENGTH = 128  # at which the published BERT took nine tenths of its steps
 
 
 def read_terms(path: str) -> list[str]:
@@ -173,10 +171,6 @@ class MaskedLMEvaluator(Evaluator[MaskedLMProcessor]):
             tokens = [token if label == IGNORE_INDEX else f"[{guess}|{token}]" for token, guess, label in shown]
             samples.append(Sample.of_line(one_line(" ".join(tokens[1:-1]), 200)))
         return samples
-
-
-_FAST_MASKING_RATE = 0.3  # twice the targets for a quarter more time
-_DEFAULT_LENGTH = 128  # at which the published BERT took nine tenths of its steps
 
 
 class MaskedLMTask(Task[Paragraph]):

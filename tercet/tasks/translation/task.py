@@ -1,7 +1,4 @@
-"""Tokenizes pairs of a source and a target, and scores a model's translations of the sources.
-
-MERGED: Reads and cleans pairs of a source and a target, and finds what a model must record about them.
-"""
+"""Cleans and tokenizes pairs of a source and a target, records facts about them, and scores translations."""
 
 import warnings
 from collections.abc import Iterator, Sequence
@@ -43,6 +40,10 @@ _MAX_CHARACTERS_PER_TOKEN = 200
 _MAX_ALIGNED_TOKENS = 64  # of a source whose alignment the replay keeps
 _MIN_AUGMENTED_PAIRS = 100  # with placeholder tokens. From fewer, a model does not learn to copy them.
 _COUNTED_PAIRS = 20_000  # among which those are counted
+_SAMPLE_PAIRS = 2000  # from which the languages and the usual lengths are found
+_MIN_PARAGRAPH_SHARE = 0.25  # of the sources. Corpora of sentences have some with several too.
+_MIN_LETTERLESS_SHARE = 0.2
+_MIN_PLACEHOLDER_SHARE = 0.01
 
 
 def placeholder_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
@@ -144,12 +145,6 @@ class TranslationEvaluator(Evaluator[TranslationProcessor]):
 def _sample(pair: Pair, output: str) -> Sample:
     frame = {"input": pair.source, "output": output, "expected": pair.target}
     return Sample(f"{one_line(pair.source)} → {one_line(output)}", frame)
-
-
-_SAMPLE_PAIRS = 2000  # from which the languages and the usual lengths are found
-_MIN_PARAGRAPH_SHARE = 0.25  # of the sources. Corpora of sentences have some with several too.
-_MIN_LETTERLESS_SHARE = 0.2
-_MIN_PLACEHOLDER_SHARE = 0.01
 
 
 @dataclass(frozen=True)
