@@ -49,11 +49,11 @@ def surface():
             found[name] = signature(thing.__init__)
         for method in re.findall(rf"(?m)^{name}\.(\w+)\(", MANUAL):
             found[f"{name}.{method}"] = signature(getattr(thing, method))
-    for module in COMMANDS:
-        module.add_arguments(parser := argparse.ArgumentParser(add_help=False))
+    for command_name, command in COMMANDS.items():
+        command.add_arguments(parser := argparse.ArgumentParser(add_help=False))
         names = [(action.option_strings or [action.dest])[0] for action in parser._actions]
         choices = [f"{name} {one}" for name, a in zip(names, parser._actions, strict=True) for one in a.choices or ()]
-        found["tercet " + module.__name__.rpartition(".")[2].replace("_", "-")] = names + choices
+        found[f"tercet {command_name}"] = names + choices
     return found
 
 
@@ -164,7 +164,7 @@ def test_a_checkpoint_that_was_scored_on_training_rows_is_scored_again_without_t
 
     class Watch(tercet.Callback):
         def on_train_begin(self, trainer, step):
-            errors.append(trainer.best.metrics["loss"] - trainer.validate(trainer.model).metrics["loss"])
+            errors.append(trainer.scorer.best.metrics["loss"] - trainer.scorer.validate(trainer.model).metrics["loss"])
 
     files = {"train_file": CHATS[:32], "validation_file": CHATS[8:]}
     metrics = resume_adapters("lora_with_overlap", tmp_path, callbacks=[Watch()], **files)

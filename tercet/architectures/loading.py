@@ -28,23 +28,13 @@ def load(
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
     """
     model = at_revision(model, None)
-    loaded = model if _is_ready(model, head) else _build(model, head)
-    if not head_of(type(loaded)).takes_text:
-        return loaded, None
-    return loaded, resolve_tokenizer(model, tokenizer)
-
-
-def _is_ready(model: ModelArgument, head: Head | None) -> bool:
-    """Return whether `model` is a loaded tercet model that has `head`."""
     is_ours = isinstance(model, PreTrainedModel) and model.config.model_type in OUR_CONFIGS
-    return is_ours and head in (None, head_of(type(model)))
-
-
-def _build(model: ModelArgument, head: Head | None) -> PreTrainedModel:
-    stored = StoredModel.of(model)
-    built = stored.build(stored.model_class(head))
-    built.name_or_path = built.config.name_or_path = origin_of(model)  # transformers never saves this field
-    return built.to(chosen_device())
+    loaded: PreTrainedModel = model
+    if not is_ours or head not in (None, head_of(type(model))):
+        stored = StoredModel.of(model)
+        loaded = stored.build(stored.model_class(head)).to(chosen_device())
+        loaded.name_or_path = loaded.config.name_or_path = origin_of(model)  # transformers never saves this field
+    return loaded, resolve_tokenizer(model, tokenizer) if head_of(type(loaded)).takes_text else None
 
 
 def pipeline(task: str, model: ModelArgument, **options: Any) -> Pipeline:

@@ -34,34 +34,6 @@ from .registry import ARCHITECTURES
 from .sentence_modules import read_sentence_fields
 
 _MODES = ("do_sample", "num_beams", "use_cache", "return_dict_in_generate")  # other settings are valid only with these
-
-
-def generation_config_from(settings: dict[str, Any], config: PreTrainedConfig, model_name: str) -> GenerationConfig:
-    """Return a generation config with the token ids of `config`, and with each of the `settings` that is valid.
-
-    transformers refuses to save a setting such as `temperature` without `do_sample`, which would stop a run at its end.
-    """
-    known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
-    wanted = {name: getattr(config, name, None) for name in sorted(known) if name.endswith("_token_id")}
-    wanted |= {name: value for name, value in settings.items() if name in known}
-    kept: dict[str, Any] = {}
-    for name in sorted(wanted, key=lambda name: name not in _MODES):
-        if _is_valid(kept | {name: wanted[name]}):
-            kept[name] = wanted[name]
-    if dropped := ", ".join(f"{name}={value!r}" for name, value in wanted.items() if name not in kept):
-        logger.warning(f"These generation settings of {model_name} do not fit the others, and are left out: {dropped}.")
-    return GenerationConfig(**kept)
-
-
-def _is_valid(settings: dict[str, Any]) -> bool:
-    try:
-        with quiet_loading():
-            GenerationConfig(**settings).validate(strict=True)
-    except ValueError:
-        return False
-    return True
-
-
 OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
 _LABEL_WEIGHTS = ("classifier.", "score.")
 _HEAD_WEIGHTS = (
@@ -87,7 +59,7 @@ def read_config(name: str) -> TercetConfig:
 
 @dataclass
 class StoredModel:
-    """A pretrained model's config and weights under tercet's names. `build` makes a model of them, with any head."""
+    """Holds a pretrained model's config and weights under tercet's names. `build` makes a model with any head."""
 
     name: str  # for messages; if the model was read from files, its folder or Hub name
     config: TercetConfig
@@ -232,7 +204,7 @@ class StoredModel:
         if self.config.stock_model_type in ("t5", "mt5") and "max_new_tokens" not in settings:
             # Their files name no length, so transformers would stop each output after 20 tokens.
             settings = {"max_length": self.config.max_position_embeddings} | settings
-        return generation_config_from(settings, self.config, self.name)
+        return _generation_config_from(settings, self.config, self.name)
 
 
 def read_settings(name: str) -> dict[str, Any]:
@@ -273,6 +245,32 @@ def _architecture(name: str, model_type: str | None) -> Architecture:
             f"tercet cannot represent {name}, a {model_type} model. It supports: {', '.join(ARCHITECTURES)}."
         )
     return ARCHITECTURES[model_type]
+
+
+def _generation_config_from(settings: dict[str, Any], config: PreTrainedConfig, model_name: str) -> GenerationConfig:
+    """Return a generation config with the token ids of `config`, and with each of the `settings` that is valid.
+
+    transformers refuses to save a setting such as `temperature` without `do_sample`, which would stop a run at its end.
+    """
+    known = GenerationConfig().to_dict().keys() - {"_from_model_config", "transformers_version"}
+    wanted = {name: getattr(config, name, None) for name in sorted(known) if name.endswith("_token_id")}
+    wanted |= {name: value for name, value in settings.items() if name in known}
+    kept: dict[str, Any] = {}
+    for name in sorted(wanted, key=lambda name: name not in _MODES):
+        if _is_valid(kept | {name: wanted[name]}):
+            kept[name] = wanted[name]
+    if dropped := ", ".join(f"{name}={value!r}" for name, value in wanted.items() if name not in kept):
+        logger.warning(f"These generation settings of {model_name} do not fit the others, and are left out: {dropped}.")
+    return GenerationConfig(**kept)
+
+
+def _is_valid(settings: dict[str, Any]) -> bool:
+    try:
+        with quiet_loading():
+            GenerationConfig(**settings).validate(strict=True)
+    except ValueError:
+        return False
+    return True
 
 
 def _repeat_positions(table: Tensor, rows: int, offset: int) -> Tensor:

@@ -1,4 +1,4 @@
-"""Lists the heads. Each has its classes, its `Auto*` class, its pipelines and an example input."""
+"""Lists the heads. Each has its classes, its `Auto*` class and its pipelines."""
 
 import re
 from dataclasses import dataclass, field
@@ -7,23 +7,9 @@ from typing import Any
 SINGLE_LABEL, MULTI_LABEL, REGRESSION = "single_label_classification", "multi_label_classification", "regression"
 
 
-@dataclass(frozen=True)
-class Example:
-    """The arguments of a pipeline's call in the model card, as Python code. The pipeline is named `run` there."""
-
-    english: str
-    chinese: str
-
-
-_SENTENCE = Example('"The weather is fine today."', '"今天天气很好。"')
-_MASKED_SENTENCE = Example(
-    'f"The weather is {run.tokenizer.mask_token} today."', 'f"今天天气很{run.tokenizer.mask_token}。"'
-)
-
-
 @dataclass(frozen=True, eq=False)
 class Head:
-    """What a model puts on top of its stack, and so what the model can be used for."""
+    """Describes what a model puts on top of its stack, which decides what the model can be used for."""
 
     suffix: str  # ends the class's name, in tercet and in transformers
     auto_class: str
@@ -32,12 +18,6 @@ class Head:
     own_pipelines: dict[str, str] = field(default_factory=dict)  # by task, as "module.Class" in pipelines
     config_fields: tuple[str, ...] = ()  # fields that change this head's outputs, and not every head's
     takes_text: bool = True  # if False, the model has no tokenizer and no pipeline
-    example: Example = _SENTENCE
-    chat_example: Example | None = None  # for a model that has a chat template
-
-    def class_name(self, family: str) -> str | None:
-        """Return the name of the family's class with this head, or None if the family has no such class."""
-        return self.classes[family].partition(".")[2] if family in self.classes else None
 
 
 BASE = Head(
@@ -62,11 +42,6 @@ CAUSAL_LM = Head(
     "AutoModelForCausalLM",
     "text-generation",
     {"gpt": "gpt.TercetGPTForCausalLM"},
-    example=Example('"The weather", max_new_tokens=16', '"今天", max_new_tokens=16'),
-    chat_example=Example(
-        '[{"role": "user", "content": "Hello!"}], max_new_tokens=16',
-        '[{"role": "user", "content": "你好！"}], max_new_tokens=16',
-    ),
 )
 MASKED_LM = Head(
     "ForMaskedLM",
@@ -74,7 +49,6 @@ MASKED_LM = Head(
     "fill-mask",
     {"bert": "bert_pretraining.TercetBertForMaskedLM"},
     config_fields=("transform_act",),
-    example=_MASKED_SENTENCE,
 )
 PRETRAINING = Head(
     "ForPreTraining",
@@ -82,7 +56,6 @@ PRETRAINING = Head(
     "fill-mask",
     {"bert": "bert_pretraining.TercetBertForPreTraining"},
     config_fields=("classifier_pooling", "transform_act"),
-    example=_MASKED_SENTENCE,
 )
 NEXT_SENTENCE = Head(
     "ForNextSentencePrediction",
@@ -104,9 +77,6 @@ TOKEN_CLASSIFICATION = Head(
     "token-classification",
     {"bert": "bert_heads.TercetBertForTokenClassification"},
     config_fields=("classifier_transform",),
-    example=Example(
-        '"Anna lives in Berlin.", aggregation_strategy="simple"', '"小明住在北京。", aggregation_strategy="simple"'
-    ),
 )
 QUESTION_ANSWERING = Head(
     "ForQuestionAnswering",
@@ -115,9 +85,6 @@ QUESTION_ANSWERING = Head(
     {"bert": "bert_heads.TercetBertForQuestionAnswering"},
     own_pipelines={"question-answering": "question_answering.QuestionAnsweringPipeline"},
     config_fields=("classifier_transform",),
-    example=Example(
-        'question="Where?", context="Anna lives in Berlin."', 'question="住在哪里？", context="小明住在北京。"'
-    ),
 )
 FORECAST = Head(
     "ForecastModel",

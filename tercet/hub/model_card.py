@@ -18,7 +18,6 @@ from ..configuration.parts import BUILT_IN
 from ..configuration.saved_facts import TranslationFacts
 from ..errors import TercetError
 from ..storage.output_folder import replacing
-from ..training.report.verdict_tables import as_markdown
 from ..utils.logging import logger
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
@@ -36,6 +35,24 @@ _FAMILY_NAMES = {
     "bert": "BERT encoder",
     "gpt": "GPT decoder",
     "forecast": "Transformer encoder for numeric series",
+}
+# The arguments of each pipeline's call, in English and in Chinese, as Python code. The pipeline is named `run` there.
+_SENTENCE = ('"The weather is fine today."', '"今天天气很好。"')
+_EXAMPLES = {
+    "fill-mask": ('f"The weather is {run.tokenizer.mask_token} today."', 'f"今天天气很{run.tokenizer.mask_token}。"'),
+    "text-generation": ('"The weather", max_new_tokens=16', '"今天", max_new_tokens=16'),
+    "chat": (
+        '[{"role": "user", "content": "Hello!"}], max_new_tokens=16',
+        '[{"role": "user", "content": "你好！"}], max_new_tokens=16',
+    ),
+    "token-classification": (
+        '"Anna lives in Berlin.", aggregation_strategy="simple"',
+        '"小明住在北京。", aggregation_strategy="simple"',
+    ),
+    "question-answering": (
+        'question="Where?", context="Anna lives in Berlin."',
+        'question="住在哪里？", context="小明住在北京。"',
+    ),
 }
 _METRIC_METHODS = {
     "loss": "cross entropy in nats, without label smoothing; the squared error in regression",
@@ -61,7 +78,7 @@ _METRIC_METHODS = {
 
 @dataclass
 class CardInfo:
-    """The facts for a card that the model's folder does not hold."""
+    """Holds the facts for a card that the model's folder does not hold."""
 
     languages: Sequence[str] = ()
     base_model: str | None = None  # a Hub name or a folder
@@ -130,8 +147,7 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
         sections.append("The model was fine-tuned with LoRA. `adapter/` holds the adapter alone, for PEFT.")
     if "steps" in metrics:
         sections.append(_results_section(metrics, origin.held_out))
-    if "verdict" in metrics:
-        sections += [metrics["verdict"], as_markdown(metrics)]
+    sections += filter(None, (metrics.get("verdict"), origin.tables))
     if curve:
         sections.append(f"![The loss on training and validation data, by step]({CURVE})")
     text = set_model_name("\n\n".join(sections) + "\n", name)
@@ -213,8 +229,9 @@ def _description(config: PreTrainedConfig, metrics: dict[str, Any], base_model: 
 def _usage_section(config: PreTrainedConfig, languages: Sequence[str], has_chat_template: bool) -> str:
     head = saved_head(config.architectures, config.family)
     if head.takes_text:
-        example = head.chat_example if has_chat_template and head.chat_example else head.example
-        arguments = example.chinese if languages and languages[0].lower().startswith("zh") else example.english
+        is_chat = has_chat_template and head.pipeline == "text-generation"
+        english, chinese = _EXAMPLES.get("chat" if is_chat else head.pipeline, _SENTENCE)
+        arguments = chinese if languages and languages[0].lower().startswith("zh") else english
         imports = "from transformers import pipeline"
         code = f'run = pipeline("{pipeline_tag(config)}", MODEL, trust_remote_code=True)\nprint(run({arguments}))'
     else:

@@ -165,9 +165,9 @@ def test_auto_takes_a_cached_second_choice_only_while_the_hub_is_silent(hub, nam
     run(hub, f"tercet.fill_mask({name!r}, 'a [MASK]')")
     code = (
         "from types import SimpleNamespace as Model; "
-        "from tercet.training.setup.starting_point import _first_available; "
-        f"print(_first_available([(Model(name=one, million_parameters=1, licence=''), {{}}) "
-        f"for one in {[name + '-first', name]}])[0])"
+        "from tercet.training.setup.auto import _first_available; "
+        f"print(_first_available([Model(name=one, million_parameters=1, licence='') "
+        f"for one in {[name + '-first', name]}]))"
     )
     assert run(hub, code, address(silent))[-1] == name
     assert connections(silent) == 1
