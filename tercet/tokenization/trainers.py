@@ -9,9 +9,9 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 from transformers import TokenizersBackend
 
 from ..errors import TercetError, check_choice
+from . import TOKENIZER_TYPES
 from .boundaries import bounded_pieces, has_han
 from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer, wordpiece_decoder
-from .tokenizer_types import TOKENIZER_TYPES
 
 LARGEST_VOCABULARY = 32_000  # the limit of the default size; a user may ask for more
 

@@ -127,6 +127,7 @@ def test_a_weight_that_nothing_fills_is_named():
         tercet.check_part("feed_forward", "unfilled")
 
 
+@pytest.mark.slow
 def test_the_parts_travel_and_run_without_the_package(folder, file, tmp_path):
     classes = [re.findall(r"class (\w+)", path.read_text()) for path in (folder / "tercet_part_my_parts.py", file)]
     assert classes[0] == classes[1] != []
