@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..tokenization.tokenizer_types import TOKENIZER_TYPES
+from ..tokenization import TOKENIZER_TYPES
 from .fields import OnResume, option
 
 AUTO = "auto"  # as --model_name_or_path: a public checkpoint that suits the data

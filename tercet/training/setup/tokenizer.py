@@ -11,13 +11,13 @@ from transformers import PreTrainedTokenizerBase
 
 from ...data.corpus.scan import CorpusScan
 from ...distributed.collectives import run_on_rank_zero
-from ...hub.download import for_generator, load_tokenizer
+from ...hub.download import load_tokenizer
 from ...options.groups import TokenizerOptions
 from ...storage.cache import cached_entry
 from ...tasks.base import Task
 from ...tokenization.normalization import add_tokens, bert_normalizer, find_unknowns, lacks_capitals, with_normalization
 from ...tokenization.readability import Readability
-from ...tokenization.special_tokens import set_special_tokens
+from ...tokenization.special_tokens import for_generator, set_special_tokens
 from ...tokenization.trainers import as_transformers, default_vocab_size, remove_run_limits, train_tokenizer
 from ...utils.hardware import return_freed_memory
 from ...utils.logging import logger
