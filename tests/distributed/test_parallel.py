@@ -44,6 +44,7 @@ def cases(files, bert, tmp_path_factory):
         return write_lines(folder / f"{kind}.jsonl", map(KINDS[kind][1], texts))
 
     series = write_lines(folder / "series.csv", [f"{step},{step % 7},{step % 5 or ''}" for step in range(205)])
+    unseen_tags = write_lines(folder / "unseen.jsonl", map(KINDS["token-classification"][1], TEXTS[:13]))
     pretrained = {"model_name_or_path": bert.folder, "config_overrides": "dropout=0"}
     paper = {"recipe": "paper", "learning_rate": 1e-3, "max_grad_norm": 0.5}
     return {
@@ -58,7 +59,7 @@ def cases(files, bert, tmp_path_factory):
             "classify", rows("text-classification", map(" ".join, sentences(64))), max_steps=4, **pretrained
         ),
         "forecast": ("forecast", EXACT | {"train_file": series, "config_overrides": "dropout=0", "max_steps": 4}),
-        "tag": case("tag", rows("token-classification"), max_steps=4),
+        "tag": case("tag", rows("token-classification", TEXTS[13:]), max_steps=4, validation_file=unseen_tags),
         "qa": case("qa", rows("question-answering"), max_steps=4),
     }
 
@@ -164,7 +165,7 @@ def test_the_same_processes_resume_bit_for_bit(mode, two):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_after_an_edit_every_process_leaves_the_kernels(mode, two):
-    assert losses(two / f"edited-{mode}") == losses(two / f"edited-plain-{mode}")
+    assert losses(two / f"edited-{mode}").equal(losses(two / f"edited-plain-{mode}"))
 
 
 @pytest.mark.parametrize("name", ["gpt", "pairs", "seq2seq"])
