@@ -40,9 +40,8 @@ class Rules:
     at_most: float = math.inf
     is_data: bool = False  # takes paths or, in Python, the rows themselves
     names_columns: bool = False  # a list that Chinese commas divide too
-    opt_in: bool = False  # applies only to the tasks that list it in their `extra_options`
+    opt_in: bool = False  # applies only to the tasks that list it in `TaskSpec.opted_in`
     on_resume: OnResume = OnResume.FIXED
-    earlier: Any = None  # the value for a checkpoint from before the option existed, if that is not its default
 
 
 def option(help: str, default: Any = None, **rules: Any) -> Any:

@@ -34,6 +34,7 @@ class Shares(NamedTuple):
 SHARES = Shares(setting_up=0.15, training=0.65, baselines=0.05, scoring=0.15)
 _GRACE_SHARE = 0.04  # a phase may run over by this share of the limit, so that a little noise costs no examples
 _MIN_GRACE_SECONDS = 5.0
+_MIN_PHASE_SECONDS = 2.0  # that a phase gets even after the deadline, so that a small job is never cut
 _FIRST_SLICE = 16
 _TIMED_PASSES = 4
 _CLEARLY_FASTER = 1.15
@@ -85,13 +86,15 @@ class Budget:
         """Return the budget with its clock set back or forward: after a download, or when a run resumes."""
         return replace(self, started=time.monotonic() - elapsed)
 
-    def left(self, kept_share: float = 0.0) -> float:
-        """Return the seconds until the deadline, or until only `kept_share` of the limit remains."""
-        return (1 - kept_share) * self.seconds + self._grace - self.elapsed() if self.is_limited else math.inf
+    def left(self) -> float:
+        """Return the seconds until the deadline."""
+        return self.seconds + self._grace - self.elapsed()
 
-    def allowance(self, share: float) -> float:
-        """Return the seconds that a phase may take from now on: its share of the limit, but not past the deadline."""
-        return min(share * self.seconds + self._grace, self.left())
+    def allowance(self, share: float = 1.0, kept_seconds: float = 0.0) -> float:
+        """Return the seconds that a phase may take from now: its share of the limit, if `kept_seconds` then remain."""
+        if not self.is_limited:
+            return math.inf
+        return max(_MIN_PHASE_SECONDS, min(share * self.seconds + self._grace, self.left() - kept_seconds))
 
     @property
     def _grace(self) -> float:

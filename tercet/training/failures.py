@@ -1,25 +1,15 @@
-"""Ends a run in a way that the user can act on: after a signal, a full disk, exhausted memory or a lost process."""
+"""Ends a run in a way that the user can act on: after a full disk, exhausted memory or a lost process."""
 
 import re
-import signal
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NoReturn
 
 import torch.distributed as dist
 
 from ..errors import TercetError
 from ..storage.files import DISK_FULL, WriteFailed, writing
 from ..utils.devices import is_out_of_memory
-
-
-def exit_for_signal(number: int) -> NoReturn:
-    """End the process as the signal would have, had it not been held back."""
-    if number == signal.SIGINT:
-        raise KeyboardInterrupt
-    sys.exit(128 + number)
 
 
 @contextmanager

@@ -41,7 +41,7 @@ from .setup.starting_point import (
 from .setup.tokenizer import build_tokenizer
 from .setup.workload import estimate_workload
 
-_WIDTH_OF_A_NEW_MODEL = 256  # at which the machine is timed, since the size follows from the speed
+_WIDTH_OF_A_NEW_MODEL = 384  # at which the machine is timed, since the size follows from the speed
 
 
 def train(

@@ -100,12 +100,12 @@ class Scorer:
 
     @property
     def seconds_left(self) -> float:
-        return self.budget.left() - self.saving_seconds
+        return self.budget.allowance(kept_seconds=self.saving_seconds)
 
     @property
     def has_time(self) -> bool:
         """Whether there is time for what is only shown, such as samples, before the final outputs are due."""
-        return self.seconds_left > self.evaluator.final_passes * self.pass_seconds
+        return self.budget.left() - self.saving_seconds > self.evaluator.final_passes * self.pass_seconds
 
     # Validation
 

@@ -1,5 +1,6 @@
 """Drives the loop, calls the callbacks between its steps, and holds all state that a checkpoint needs."""
 
+import signal
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass, replace
@@ -18,7 +19,6 @@ from .callback import Callback
 from .checkpoints.manager import Checkpoint, CheckpointManager
 from .checkpoints.tensors import gather_optimizer_state, gather_random_state, load_optimizer_state, load_random_state
 from .dataloader import iterate_batches
-from .failures import exit_for_signal
 from .loop import Step, train_steps
 from .optim.optimizers import make_optimizers
 from .optim.schedule import Schedule
@@ -97,7 +97,8 @@ class Trainer:
                     logger.info(f"Before training: validation loss {validation.metrics['loss']:.4f}")
                     scorer.consider(model, 0, validation)
                     scorer.record_start(validation, scorer.samples(model))
-        reserved = last_passes * scorer.pass_seconds + scorer.saving_seconds if budget.is_limited else 0.0
+        saving = min(scorer.saving_seconds, SHARES.scoring * budget.seconds) if budget.is_limited else 0.0
+        reserved = last_passes * scorer.pass_seconds + saving
         self.setup_seconds, self.reserved_seconds = from_rank_zero((budget.elapsed(), reserved))
         self.schedule = Schedule(self.run.hyper, self.setup_seconds + self.reserved_seconds)
 
@@ -121,8 +122,8 @@ class Trainer:
             self.schedule.stop_after_next(self.step.number)
         if self.requests.save or self.requests.signal:
             self.emit("on_save")
-        if self.requests.signal:
-            exit_for_signal(self.requests.signal)
+        if number := self.requests.signal:  # end as the signal would have, had it not been held back
+            raise KeyboardInterrupt if number == signal.SIGINT else SystemExit(128 + number)
         self.requests = Requests()
 
     @contextmanager

@@ -1,4 +1,4 @@
-"""Measures what the machine is fast at, and tunes its memory allocator."""
+"""Finds what the hardware is good at and how much memory it has, and tunes the memory allocator."""
 
 import ctypes
 import platform
@@ -8,7 +8,6 @@ from contextlib import AbstractContextManager
 import torch
 
 _HALF_TYPES: dict[str | None, torch.dtype] = {"bf16": torch.bfloat16, "fp16": torch.float16}
-_STEP_EFFICIENCY = 0.5  # the share of the matrix-product rate that a whole training step reaches, roughly
 
 
 def fast_at_bf16(device: torch.device) -> bool:
@@ -21,11 +20,6 @@ def fast_at_bf16(device: torch.device) -> bool:
 
 def autocast(device: torch.device, precision: str | None) -> AbstractContextManager[None]:
     return torch.autocast(device.type, _HALF_TYPES.get(precision, torch.bfloat16), enabled=precision in _HALF_TYPES)
-
-
-def training_flops_per_second(device: torch.device, precision: str | None) -> float:
-    """Estimate the FLOPs per second that whole training steps reach on this device."""
-    return _STEP_EFFICIENCY * matrix_product_rate(device, precision)
 
 
 def matrix_product_rate(device: torch.device, precision: str | None) -> float:

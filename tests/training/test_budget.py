@@ -104,7 +104,7 @@ def test_the_last_translations_stop_at_the_deadline(translator, files, clock, tm
         def on_evaluate(self, trainer, step, metrics):
             clock.busy_at = 0
 
-    clock.cost, clock.slowdown = 2e-4, 8
+    clock.cost, clock.slowdown = 2e-4, 35
     options = {"train_file": files.pairs, "max_steps": 2, "callbacks": [TurnBusy()]}
     pairs = [{"source": row["text"], "target": "红猫跑今。"} for row in ROWS[:300]]
     metrics = train("seq2seq", tmp_path, model_name_or_path=translator.folder, validation_file=pairs, **options)

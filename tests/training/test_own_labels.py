@@ -163,18 +163,16 @@ def test_only_the_likeliest_windows_are_trained_on_and_read_unless_all_are_asked
     assert np.count_nonzero(positions) == run.corpus.scan.examples < len(positions) < 2 * run.corpus.scan.examples
     tercet.train("qa", output_dir=tmp_path, max_steps=1, **options)
     read_all = tercet.pipeline("question-answering", str(tmp_path))
-    assert (
-        len(read_all.preprocess(rows[:1])[0].windows)
-        == 1
-        < len(read_all.preprocess(rows[:1], max_windows=0)[0].windows)
-    )
     assert all(abs(result["start"] - len(filler)) < 120 for result in tercet.predict(tmp_path, rows))
     read_rows = []
     model = read_all.model
     model.register_forward_hook(lambda model, inputs, output: read_rows.append(len(output.start_logits)))
     for max_windows in (None, 0):
         tercet.predict(model, rows[:1], max_windows=max_windows)
+    read_all(rows[:1])
+    read_all(rows[:1], max_windows=0)
     assert read_rows[0] == 1 < read_rows[1]
+    assert read_rows[2:] == read_rows[:2]
 
 
 def test_a_step_counts_the_tokens_that_a_tagger_reads_and_not_their_tags_too(tmp_path):
@@ -196,12 +194,12 @@ def test_an_answer_that_no_short_window_holds_whole_is_learnt_in_part():
     rows = [{"question": f"who {n}?", "context": f"{filler}{answer}. {filler}{n}", "answer": answer} for n in range(40)]
     run = prepared_run("qa", train_file=rows, config_overrides=SMALL, max_seq_length=32, max_windows=1)
     table = run.corpus.first_table
-    taught, negatives = [], []
+    answers, negatives = [], []
     for row, (start, end) in enumerate(zip(table["start_positions"], table["end_positions"], strict=True)):
         ids = table["input_ids"][row]
-        (taught if start else negatives).append(run.processor.tokenizer.decode(ids[start : end + 1] if start else ids))
-    assert len(taught) == run.corpus.scan.examples
-    assert all(text in answer and len(text.split()) > 12 for text in taught)
+        (answers if start else negatives).append(run.processor.tokenizer.decode(ids[start : end + 1] if start else ids))
+    assert len(answers) == run.corpus.scan.examples
+    assert all(text in answer and len(text.split()) > 12 for text in answers)
     assert negatives and not any("cat" in text for text in negatives)
 
 

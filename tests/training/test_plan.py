@@ -1,7 +1,11 @@
 """The plan is a pure function of the model, the workload, the budget and the user's options."""
 
+import json
 import math
 from dataclasses import replace
+
+import pytest
+from helpers import ROOT
 
 import tercet
 from tercet.tasks.needs import Tuning
@@ -19,9 +23,9 @@ def paying_for(flops):
     return Budget(flops / SHARES.training)
 
 
-def planned(flops, tuning=None, work=WORK, vocab_size=21128, facts=(), **given):
+def planned(flops, tuning=None, work=WORK, vocab_size=21128, width=768, facts=(), **given):
     """Plan for BERT-base as a run does: first by a guess of the tokens, and then by their count."""
-    config = tercet.TercetBertConfig(vocab_size=vocab_size)
+    config = tercet.TercetBertConfig(vocab_size=vocab_size, hidden_size=width)
     model = ModelFacts(config, "fine-tuning", 3, True, tuning=tuning or Tuning(), stored_layers=12, **dict(facts))
     options = given | make_plan(model, replace(work, shortened_tokens=work.tokens), paying_for(flops), given).options
     config.num_hidden_layers = options.get("keep_layers", 12)
@@ -39,6 +43,26 @@ def test_less_time_keeps_and_trains_fewer_layers():
 def test_less_time_gives_a_narrower_checkpoint():
     models = suitable_models(Tuning(), "en", is_frozen=False)
     assert [by_fit(models, WORK, paying_for(flops), False)[0].width for flops in (1e14, 1e13)] == [768, 384]
+
+
+@pytest.mark.parametrize(
+    ("name", "language", "tuning", "examples", "tokens"),
+    [
+        ("rare_complaints", "zh", Tuning(labels=2, method="frozen"), 600, 47_000),
+        ("chnsenticorp", "zh", Tuning(labels=2, method="fine_tune"), 9200, 720_000),
+        ("sst2", "en", Tuning(labels=2, method="fine_tune"), 6500, 180_000),
+        ("uner_zh", "zh", Tuning(enough_layers=9), 3600, 146_000),
+    ],
+)
+def test_at_the_speed_of_the_benchmarks_machine_the_plan_is_the_recorded_one(name, language, tuning, examples, tokens):
+    record = json.loads((ROOT / f"benchmarks/records/own_labels.{name}.json").read_text())
+    budget, work = Budget(60 * record["minutes"], flops_per_second=130e9), Workload(tokens, examples)
+    is_frozen = tuning.method == "frozen"
+    models = suitable_models(tuning, language, is_frozen)
+    start = models[0] if language == "zh" else by_fit(models, work, budget, is_frozen)[0]
+    given = {"model_name_or_path": start.name, "method": tuning.method}
+    options = planned(budget.flops(SHARES.training), tuning, work, width=start.width, **given)
+    assert {key: options.get(key) for key in record["chosen"]} == record["chosen"]
 
 
 def test_a_short_run_that_keeps_nine_layers_trains_the_top_three_whoever_chose_the_nine():

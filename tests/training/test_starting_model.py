@@ -3,6 +3,8 @@
 import json
 import random
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,6 +16,7 @@ from transformers import AutoModelForSequenceClassification
 
 import tercet
 from tercet.data.corpus.scan import SEEN_IN_TRAINING
+from tercet.training.run import choose_method
 
 ROWS = [{"text": f"{' '.join(words)} {n}.", "label": words[1]} for n, words in enumerate(sentences(300))]
 RUINOUS = {"learning_rate": 1.0, "warmup_steps": 0, "max_steps": 3}
@@ -165,8 +168,11 @@ def test_wrong_rows_do_not_make_a_frozen_classifier_worse(frozen, tmp_path):
 def test_a_frozen_classifier_that_must_take_steps_fits_its_head_first(frozen):
     run = prepared_run("classify", train_file=topics("food music", 0, 8), model_name_or_path=frozen, max_steps=5)
     assert run.run.task.options.method == "head_first"
+    replace(choose_method(run, ()), then=SimpleNamespace(train=lambda run: None)).train(run)
     with torch.no_grad():
-        results, _ = run.processor.predict_texts(run.strategy.model.eval(), [["a trumpet solo"], ["heavy rain"]], 2)
+        results, _ = run.run.task.predictor(run.processor).predict(
+            run.model.eval(), [["a trumpet solo"], ["heavy rain"]], 2
+        )
     assert [result["label"] for result in results] == ["music", "weather"]
 
 

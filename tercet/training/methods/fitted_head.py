@@ -38,7 +38,7 @@ class FittedHead:
             seconds = budget.allowance(SHARES.scoring) if scorer.can_drop else math.inf
             validation = _read(self.fitter, prepared, scan.validation, scorer.order, seconds)
             scorer.keep(len(validation[0]))
-        seconds = budget.left(kept_share=SHARES.baselines + SHARES.scoring)
+        seconds = budget.allowance(kept_seconds=(SHARES.baselines + SHARES.scoring) * budget.seconds)
         records, vectors = _read(self.fitter, prepared, scan.sample, shuffled(len(scan.sample)), seconds)
         if len(records) < len(scan.sample):
             logger.warning(f"There was time for {len(records):,} of {scan.examples:,} examples. Raise --max_minutes.")

@@ -1,6 +1,7 @@
 """Chooses the checkpoint that `--model_name_or_path auto` stands for, and the one that a student starts from."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...architectures.stored_model import read_config
@@ -17,7 +18,7 @@ from ...tasks.needs import Tuning
 from ...tasks.spec import FINE_TUNE, FROZEN
 from ...utils.logging import logger
 from ..budget import Budget
-from .plan import NEED_STEPS, SHORTEST_CROP, affordable_layers
+from .plan import LARGE_WIDTH, NEED_STEPS, SHORTEST_CROP, affordable_layers
 from .request import RunRequest
 from .workload import Workload, guess_workload
 
@@ -101,11 +102,15 @@ def suitable_models(tuning: Tuning, language: str | None, is_frozen: bool) -> Se
 
 
 def by_fit(models: Sequence[PublicModel], workload: Workload, budget: Budget, is_frozen: bool) -> list[PublicModel]:
-    """Put those checkpoints first of which the budget pays for the largest part."""
+    """Put those checkpoints first of which the budget pays for the largest part.
+
+    A large checkpoint must fit twice. If it only just fits, a narrow one learns more, from four times the examples.
+    """
 
     def affordable_share(model: PublicModel) -> float:
         layer = TokenFlops.of_shape({"hidden_size": model.width, "num_hidden_layers": 1})
-        return affordable_layers(layer, model.layers, workload, budget, is_frozen) / model.layers
+        own = replace(budget, seconds=budget.seconds / 2) if model.width >= LARGE_WIDTH else budget
+        return affordable_layers(layer, model.layers, workload, own, is_frozen) / model.layers
 
     return sorted(models, key=affordable_share, reverse=True)
 

@@ -20,9 +20,9 @@ NEED_STEPS = {"max_steps", "num_train_epochs", "frozen_layers", "lora_r", "teach
 SHORTEST_CROP = 64
 _SHORT_LENGTH = 128
 _MIN_LAYERS = 3
-_LARGE_WIDTH = 768
+LARGE_WIDTH = 768
 _MIN_TUNING_TOKENS = 60_000  # that an encoder must see to learn a task
-_ENCODING_SHARE = 0.6  # of the time for training, for the one pass of a frozen encoder. The rest is for its head.
+_ENCODING_SHARE = 0.45  # of the time for training, for the tokens of a frozen encoder. Padding and the head take more.
 _MIN_VALIDATION_EXAMPLES = 200
 
 
@@ -128,7 +128,7 @@ def _kept_layers(case: Case) -> Options:
     is_frozen = case.options.get("method") == FROZEN
     kept = max(_MIN_LAYERS, affordable_layers(layer, depth, case.workload, case.budget, is_frozen))
     epoch_flops = (case.workload.shortened_tokens or 0) * kept * layer.in_blocks()
-    if case.model.config.hidden_size >= _LARGE_WIDTH and not is_frozen and epoch_flops > case.training_flops:
+    if case.model.config.hidden_size >= LARGE_WIDTH and not is_frozen and epoch_flops > case.training_flops:
         kept = min(kept, tuning.enough_layers * depth // 12)
     return {"keep_layers": kept} if _MIN_LAYERS <= kept < depth else {}
 
