@@ -257,15 +257,14 @@ class Scorer:
         if not (self.budget.is_limited and self.can_drop and self.evaluator.outputs_per_record):
             return self.records, self.evaluator.outputs(model, self.records, table)
         outputs: dict[int, Any] = {}
-        passes = max(1, self.evaluator.final_passes)  # one more is kept, to validate on fewer examples
-        for part in slices_within(self.seconds_left * passes / (passes + 1), len(self.order)):
+        for part in slices_within(self.seconds_left, len(self.order)):
             records = self._records_at(self.order[part])
             table = encode_validation(self.prepared.processor, records).table
             outputs.update(zip(sorted(self.order[part]), self.evaluator.outputs(model, records, table), strict=True))
         if len(outputs) < len(self.order):
+            self.best.metrics["loss_examples"] = len(self.order)
+            self.before.pop("scores", None)  # the start was scored on more examples, so it is no baseline now
             self.keep(len(outputs))
-            self.best.metrics |= self.validate(model).metrics
-            self.before = {}  # it was scored on more examples
         return self._records_at(list(outputs)), [outputs[index] for index in sorted(outputs)]
 
 

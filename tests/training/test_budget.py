@@ -109,7 +109,7 @@ def test_the_last_translations_stop_at_the_deadline(translator, files, clock, tm
     pairs = [{"source": row["text"], "target": "红猫跑今。"} for row in ROWS[:300]]
     metrics = train("seq2seq", tmp_path, model_name_or_path=translator.folder, validation_file=pairs, **options)
     assert clock.now < LATEST
-    assert 16 <= metrics["validation_examples"] < (options_of(tmp_path)["max_eval_samples"] or 300)
+    assert 16 <= metrics["validation_examples"] < metrics["loss_examples"]
     assert "chrf" in metrics
 
 
