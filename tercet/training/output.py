@@ -27,7 +27,7 @@ from .callback import Callback
 from .callbacks.logging import find_trackers
 from .checkpoints.manager import Checkpoint, find_checkpoint
 from .checkpoints.records import copy_records, end_records, start_records
-from .methods.base import TrainedModel
+from .method import TrainedModel
 from .report.final_report import final_report, print_summary, write_verdict_files
 from .report.verdict_tables import as_markdown
 from .resolved_run import PreparedRun

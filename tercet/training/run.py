@@ -20,7 +20,7 @@ from .budget import Budget
 from .callback import Callback
 from .checkpoints.manager import Checkpoint
 from .failures import explain_failures
-from .methods.base import Method
+from .method import Method
 from .methods.distillation import Distillation
 from .methods.fitted_head import FittedHead, HeadFirst
 from .methods.gradient_steps import GradientSteps

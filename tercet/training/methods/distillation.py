@@ -18,10 +18,10 @@ from ...tasks.registry import task_of_model
 from ...utils.hardware import autocast
 from ...utils.logging import logger, progress_bar
 from ..budget import SHARES, slices_within
+from ..method import Method, TrainedModel
 from ..resolved_run import PreparedRun, plan_training
 from ..scoring import shuffled
 from ..setup.request import RunRequest
-from .base import Method, TrainedModel
 
 _LABELLING_SHARE = 0.6 * SHARES.training  # of the time limit
 _REVIEWING_SHARE = 0.15 * SHARES.training  # if all texts have a label already, to which the teacher adds little

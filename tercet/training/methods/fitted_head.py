@@ -12,10 +12,10 @@ from ...data.batching.ragged import token_lengths
 from ...tasks.needs import HeadFitter
 from ...utils.logging import is_rank_zero, logger
 from ..budget import SHARES, slices_within
+from ..method import Method, TrainedModel
 from ..output import record_start, with_repository
 from ..resolved_run import PreparedRun
 from ..scoring import Scorer, scoring_mode, shuffled
-from .base import Method, TrainedModel
 
 # What a head is fitted on before fine-tuning
 _HEAD_TOKENS = 25_000

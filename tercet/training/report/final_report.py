@@ -15,7 +15,7 @@ from ...metrics.label_metrics import Judgement, Marks, break_down
 from ...storage.files import write_texts
 from ...tasks.needs import Metrics
 from ...utils.logging import logger
-from ..methods.base import TrainedModel
+from ..method import TrainedModel
 from ..scoring import Scorer
 from .verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
 

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Protocol
 
-from ..loop import Step
-from ..resolved_run import PreparedRun
-from ..scoring import Scorer
+from .loop import Step
+from .resolved_run import PreparedRun
+from .scoring import Scorer
 
 
 @dataclass(frozen=True)
