@@ -118,7 +118,7 @@ def python_page() -> str:
         "# Python interface",
         _NOTICE,
         "These are all the public names of `tercet`. [Working in Python](../python.md) shows them in use. "
-        "`**options` stands for the options of the [command](commands.md), without the `--`.",
+        "A function's keywords are the options of its [command](commands.md), without the `--`.",
         _table(("kind", "names"), links),
     ]
     for title, names in sections.items():
