@@ -1,22 +1,19 @@
-"""The output folder of a run: claims it, records the options, and in the end saves, scores and uploads the model."""
+"""The output folder of a run: claims it, and in the end saves, scores and uploads the model."""
 
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import torch
-import yaml
 from transformers import PreTrainedModel
 
 from ..distributed.collectives import require_same_everywhere, run_on_rank_zero
 from ..errors import Diverged
-from ..hub.earlier_versions import note_earlier_weights, start_of
+from ..hub.earlier_versions import note_earlier_weights
 from ..hub.model_card import CardInfo, check_languages, replacing_model, write_card
-from ..hub.upload import check_access, push, reserve_repository
+from ..hub.upload import check_access, push
 from ..options.groups import OutputOptions
 from ..storage.files import write_texts
 from ..storage.output_folder import check_output, claim_folder
@@ -26,14 +23,11 @@ from ..utils.logging import is_rank_zero, logger
 from .callback import Callback
 from .callbacks.logging import find_trackers
 from .checkpoints.manager import Checkpoint, find_checkpoint
-from .checkpoints.records import copy_records, end_records, start_records
+from .checkpoints.records import copy_records, end_records
 from .method import TrainedModel
 from .report.final_report import final_report, print_summary, write_verdict_files
 from .report.verdict_tables import as_markdown
-from .resolved_run import PreparedRun
 from .setup.model import ModelSpec
-
-_LIBRARIES = ("tercet", "torch", "transformers", "tokenizers", "accelerate")
 
 
 class AddsToResult(Callback):
@@ -66,42 +60,6 @@ def check_destinations(options: OutputOptions) -> None:
     if options.push_to_hub:
         check_languages(options.languages or ())
         run_on_rank_zero(check_access, options.model_id)
-
-
-def with_repository(prepared: PreparedRun) -> PreparedRun:
-    """Create the Hub repository if the model is to be uploaded. Returns the run with the repository's full name."""
-    run = prepared.run
-    if not run.request.output.push_to_hub:
-        return prepared
-    base_model = start_of(run.spec.options.model_name_or_path, run.spec.options.revision)
-    full_name = run_on_rank_zero(reserve_repository, run.request.output, run.spec.model_class.__name__, base_model)
-    return replace(prepared, run=replace(run, request=run.request.updated({"hub_model_id": full_name})))
-
-
-def record_start(prepared: PreparedRun) -> None:
-    """Say what is trained, write run.yaml, and start the logs. Until now, the output folder is as it was."""
-    _announce(prepared)
-    run = prepared.run
-    versions = {name: _version(name) for name in _LIBRARIES}
-    record = {"task": run.request.task_spec.name, **run.to_options(), "versions": versions}
-    text = yaml.safe_dump(record, sort_keys=False, allow_unicode=True)
-    checkpoint = prepared.checkpoint and prepared.checkpoint.folder
-    run_on_rank_zero(start_records, run.request.output.output_dir, text, checkpoint)
-
-
-def _announce(prepared: PreparedRun) -> None:
-    """Log the sizes of the data and the model, and the hardware."""
-    run, scan = prepared.run, prepared.corpus.scan
-    accelerator = run.machine.accelerator
-    if not run.spec.start.is_pretrained and run.task.spec.tunes_encoder:
-        logger.info("This model starts from nothing. A pretrained one is usually far better: --model_name_or_path auto")
-    data = f"{scan.examples:,} training examples of {run.workload.tokens:,} tokens" if scan.is_complete else "A stream"
-    vocabulary = f", {run.spec.vocabulary:,} in the vocabulary" if run.spec.vocabulary else ""
-    sharded = ", sharded" if run.machine.runtime.fsdp and accelerator.num_processes > 1 else ""
-    logger.info(
-        f"{data}, and {len(scan.validation):,} validation examples. {prepared.parameters:,} parameters{vocabulary}. "
-        f"{accelerator.num_processes} × {accelerator.device.type}{sharded}, {run.machine.runtime.precision}."
-    )
 
 
 def save_and_report(trained: TrainedModel, callbacks: Sequence[Callback]) -> dict[str, Any]:
@@ -174,10 +132,3 @@ def _finish_model(trained: TrainedModel, model: PreTrainedModel) -> ModelSpec:
         best.metrics = best.metrics | rounded.metrics | {"adapter_loss": best.metrics["loss"]}
         best.outputs = rounded.outputs
     return spec
-
-
-def _version(library: str) -> str | None:
-    try:
-        return metadata.version(library)
-    except metadata.PackageNotFoundError:  # run from a checkout
-        return None

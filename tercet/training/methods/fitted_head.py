@@ -13,9 +13,9 @@ from ...tasks.needs import HeadFitter
 from ...utils.logging import is_rank_zero, logger
 from ..budget import SHARES, slices_within
 from ..method import Method, TrainedModel
-from ..output import record_start, with_repository
 from ..resolved_run import PreparedRun
 from ..scoring import Scorer, scoring_mode, shuffled
+from .announcement import record_start, with_repository
 
 # What a head is fitted on before fine-tuning
 _HEAD_TOKENS = 25_000

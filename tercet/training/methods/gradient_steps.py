@@ -10,9 +10,9 @@ from ..callbacks.evaluation import Evaluation, ShowSamples
 from ..callbacks.logging import Logging, Tracking, find_trackers
 from ..callbacks.replay import Replay
 from ..method import TrainedModel
-from ..output import record_start, with_repository
 from ..resolved_run import PreparedRun
 from ..trainer import Trainer
+from .announcement import record_start, with_repository
 
 
 @dataclass(frozen=True)
