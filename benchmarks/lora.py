@@ -102,6 +102,7 @@ class StepClock:
 
 def run_ours(folder: Path) -> Figures:
     import tercet
+    from tercet.tasks.batches import validation_batches
     from tercet.training.dataloader import iterate_batches
 
     class Watch(tercet.Callback):
@@ -109,7 +110,8 @@ def run_ours(folder: Path) -> Figures:
             corpus, processor, strategy = trainer.corpus, trainer.processor, trainer.strategy
             batches = iterate_batches(corpus, processor, trainer.run.hyper, strategy.shard, step.position)
             self.batches = [_rows(batch.micro_batches) for batch in islice(batches, SETTINGS["max_steps"])]
-            validation = _rows(batch for _, batch in processor.batches(trainer.model, corpus.validation_table))
+            scored = validation_batches(processor, trainer.model, corpus.validation_table)
+            validation = _rows(batch for _, batch in scored)
             for_peer = {"batches": self.batches, "validation": validation, "precision": strategy.runtime.precision}
             (folder / "batches.json").write_text(json.dumps(for_peer))
             self.clock = StepClock(trainer.model)

@@ -21,9 +21,11 @@ import yaml
 from harness import Figures, Places, evaluate, main, tercet, train
 
 from tercet.architectures.loading import load
+from tercet.data.corpus.interfaces import encode_validation
 from tercet.data.corpus.run_sources import resolve_sources
 from tercet.data.sources.source import Source
 from tercet.options.groups import DataOptions
+from tercet.tasks.batches import validation_batches
 from tercet.tasks.classification.reader import Labelled, read_labelled
 from tercet.tasks.registry import task_of_model
 
@@ -58,10 +60,10 @@ def baselines(places: Places, training: Path, test: Path) -> Figures:
     spec = task_of_model(model)
     assert spec
     sources = resolve_sources(DataOptions(train_file=str(training), validation_file=str(test)))
-    task = spec.load().for_model(spec.options(), sources, model.config)
+    task = spec.load().from_data(spec.options(), sources, model.config)
     scan = task.scan(sources, streaming=False)
-    processor = task.bind(tokenizer, model.config, model.config.input_length)
-    return {name: processor.score_outputs(scan.validation, own) for name, own in processor.baselines(scan).items()}
+    evaluator = task.evaluator(task.bind(tokenizer, model.config, model.config.input_length))
+    return {name: evaluator.score(scan.validation, own) for name, own in evaluator.baselines(scan).items()}
 
 
 def run(task: str, places: Places, training: Path, test: Path, minutes: float, **options: object) -> Figures:
@@ -156,7 +158,8 @@ def student(places: Places) -> Figures:
     spec = task_of_model(model)
     assert spec
     processor = spec.load()(spec.options()).bind(tokenizer, model.config, model.config.input_length)
-    batches = [batch for _, batch in processor.batches(model, processor.encode_validation(records).table)]
+    table = encode_validation(processor, records).table
+    batches = [batch for _, batch in validation_batches(processor, model, table)]
     labels = np.concatenate([batch.pop("labels") for batch in batches])
 
     def in_onnx(batch: dict[str, torch.Tensor]) -> np.ndarray:

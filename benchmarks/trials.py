@@ -27,11 +27,13 @@ from torch.utils.flop_counter import FlopCounterMode
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from tercet.data.corpus.corpus import DataPosition
+from tercet.data.corpus.interfaces import encode_validation
 from tercet.data.sources.lines import read_lines
 from tercet.data.sources.source import Source
 from tercet.distributed.ddp import GlobalBatch
 from tercet.distributed.launch import detect_machine, launch
 from tercet.pipelines.chunked import batches_by_length
+from tercet.tasks.batches import validation_batches
 from tercet.training.dataloader import iterate_batches
 from tercet.training.loop import Step, train_steps
 from tercet.training.optim.optimizers import make_optimizers
@@ -59,7 +61,7 @@ def now() -> float:
 def set_up(task: str, **given: Any) -> PreparedRun:
     request = parse_request(task, {"output_dir": "unused", "cache": False} | given)
     with launch(request.runtime) as accelerator:
-        return prepare(request, detect_machine(accelerator, request.runtime, request.optimization.max_minutes))
+        return prepare(request, detect_machine(accelerator, request.runtime))
 
 
 def our_batches(setup: PreparedRun) -> Iterator[GlobalBatch]:
@@ -166,7 +168,8 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
     figures = {"seconds": now() - started, "steps": last.number, "epochs": last.epochs}
     figures |= {"parameters": model.num_parameters()} | _scores(setup, model.eval(), setup.corpus.scan.validation)
     if corpus.test:
-        records = list(setup.run.task.read(*[*(Source(str(path)) for path in corpus.test), None][:2]))
+        source, *targets = (Source(str(path)) for path in corpus.test)
+        records = list(setup.run.task.read([(source, targets[0] if targets else None)]).records)
         figures |= {f"test_{name}": value for name, value in _scores(setup, model, records).items()}
     if keep:
         model.save_pretrained(keep)
@@ -182,7 +185,8 @@ def ablation(corpus: Corpus, shape: dict[str, int], changes: dict[str, dict[str,
         setup, model, steps = _start(corpus, None, **common | given)
         list(steps)
         with torch.no_grad():
-            losses[name] = round(setup.processor.evaluate(model.eval(), (), setup.corpus.validation_table)["loss"], 3)
+            validation = setup.evaluator.validate(model.eval(), (), setup.corpus.validation_table)
+        losses[name] = round(validation.metrics["loss"], 3)
     return losses
 
 
@@ -190,7 +194,7 @@ def ablation(corpus: Corpus, shape: dict[str, int], changes: dict[str, dict[str,
 def _scores(setup: PreparedRun, model: PreTrainedModel, records: Sequence[Any]) -> Figures:
     """The same batches and the same formula for both sides."""
     total = right = count = 0.0
-    for _, batch in setup.processor.batches(model, setup.processor.encode_validation(records).table):
+    for _, batch in validation_batches(setup.processor, model, encode_validation(setup.processor, records).table):
         labels = batch.pop("shift_labels", batch.get("labels"))
         logits = model(**batch).logits[labels != -100].float()
         labels = labels[labels != -100]
