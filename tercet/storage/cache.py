@@ -125,6 +125,11 @@ def _record(entry: Path) -> dict[str, Any]:
         return {}
 
 
+def speeds_file() -> Path:
+    """Return the file that keeps this machine's measured speeds, with which runs plan a time limit."""
+    return cache_folder() / "speeds.json"
+
+
 def list_cache() -> list[dict[str, Any]]:
     """List the cached corpora, tokenizers, converted models and kernels. Other files in the folder are left out.
 
@@ -142,7 +147,9 @@ def list_cache() -> list[dict[str, Any]]:
 
 
 def clear_cache() -> list[dict[str, Any]]:
-    """Delete every entry of the cache that no run is writing. A run that is reading an entry keeps its data.
+    """Delete the measured speeds, and every entry of the cache that no run is writing.
+
+    A run that is reading an entry keeps its data.
 
     Returns:
         The entries that were deleted, as `list_cache` describes them.
@@ -150,6 +157,8 @@ def clear_cache() -> list[dict[str, Any]]:
     Example:
         tercet.clear_cache()
     """
+    with suppress(OSError):
+        speeds_file().unlink()
     deleted = []
     for entry in list_cache():
         try:

@@ -17,7 +17,7 @@ from ..distributed.collectives import from_rank_zero
 from ..distributed.launch import Machine
 from ..modeling.flops import TokenFlops
 from ..modeling.models.bert import TercetBertModel
-from ..storage.cache import cache_folder
+from ..storage.cache import speeds_file
 from ..utils.hardware import autocast
 from ..utils.logging import is_rank_zero, logger
 
@@ -153,7 +153,7 @@ def measure_speed(device: torch.device, precision: str | None, width: int) -> fl
 
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     key = f"{platform.node()}, {name}, {torch.get_num_threads()} threads, {precision}, width {width}"
-    path = cache_folder() / "speeds.json"
+    path = speeds_file()
     known: dict[str, float] = {}
     with suppress(OSError, ValueError, TypeError):
         known = {name: float(value) for name, value in dict(json.loads(path.read_bytes())).items()}

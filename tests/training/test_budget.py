@@ -55,6 +55,8 @@ def test_the_speed_is_that_of_real_steps_and_a_busy_moment_does_not_lower_it(clo
 
     usual = 6 * 12 * 64**2 / (3 * 1e-4)  # a block has 12 · width² weights
     assert [speed(1e-4), speed(4e-4), speed(0.95e-4), speed(0.5e-4)] == pytest.approx([usual, usual, usual, 2 * usual])
+    tercet.clear_cache()
+    assert speed(4e-4) == pytest.approx(usual / 4)
 
 
 @pytest.mark.parametrize("slowdown", [1, 4])
