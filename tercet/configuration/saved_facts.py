@@ -29,9 +29,11 @@ class TranslationFacts(SavedFacts):
     length_ratio: float | None = None  # of a usual target to its source
     source_language: str | None = None
     copies_stand_ins: bool | None = None  # whether the model has learnt to copy placeholder tokens
+    source_prefix: str | None = None  # put before each source, in training and in use
 
 
 @dataclass(frozen=True)
 class AnswerFacts(SavedFacts):
     unanswerable_questions: bool = False  # whether the training data had any
     max_windows: int | None = None  # of a context, that are read. 0 and None read all.
+    doc_stride: int | None = None  # the tokens that neighbouring windows share. None is a third.
