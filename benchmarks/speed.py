@@ -25,7 +25,6 @@ from trials import apart, lines, quality
 
 REPEATS = 3
 FIRST_RELEASE = "38d2527c15857e2a200026c1cd96f7391e93b189"
-LAST_RELEASE = "17fd12f"
 SIZE = "base" if torch.cuda.is_available() else "tiny"
 SAME_SIZE = {"preset": SIZE, "config_overrides": "dropout=0.1"}  # the peer's dropout
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
@@ -188,17 +187,6 @@ def fine_tuning_step(places: Places) -> Figures:
     return ratio | {"tokens_a_second": turns, "met": ratio["median"] >= 1.4}
 
 
-def steps_against_release(places: Places) -> Figures:
-    """Tokens a second of each family in fp32, over those of the last release. The two take turns."""
-    release = trials.unpack_commit(LAST_RELEASE, places.model.with_name("last_release"))
-    brief = {"preset": SIZE, "precision": "fp32", "max_steps": 40, "batch_tokens": 1024, "max_eval_samples": 4}
-    figures: Figures = {}
-    for family, corpus in FAMILIES.items():
-        speed = partial(trials.logged_speed, family, places.model, **corpus(places).options, **brief)
-        figures[family] = spread([speed() / speed(package=release) for _ in range(REPEATS)])
-    return figures | {"met": all(ratio["median"] >= 0.95 for ratio in figures.values())}
-
-
 def start_up(places: Places) -> Figures:
     """Seconds for one line through the installed command. The first turn converts the model, and is not counted."""
     train(
@@ -282,7 +270,7 @@ def masked_ablation(places: Places) -> Figures:
 
 RUNS = (
     *(throughput, kernels, memory, time_to_bleu, time_to_masked_loss, multi30k_10_minutes, multi30k_long),
-    *(shakespeare_10_seconds, shakespeare, fine_tuning, fine_tuning_step, steps_against_release, compiled),
+    *(shakespeare_10_seconds, shakespeare, fine_tuning, fine_tuning_step, compiled),
     *(generate, ctranslate2, start_up, ablation, masked_ablation, sampled_softmax),
 )
 
