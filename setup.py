@@ -13,11 +13,13 @@ FOR_TESTS = [
     "html5lib",
     "hypothesis",
     "ipykernel",
+    "lm-eval",
     "marionette-driver",
     "nbclient",
     "odfpy",
     "pandas",
     "playwright",
+    "pytablewriter<0.39",  # for lm-eval. Later releases need a chardet that is too old for tercet.
     "pytest",
     "pytest-xdist",
     "python-docx",
@@ -27,6 +29,7 @@ FOR_TESTS = [
     "statsmodels",
     "tensorboard",
     "transformers[serving]",
+    "trl",
     "xlwt",
 ]
 FOR_DOCS = ["docstring-parser", "mkdocs>=1.6,<2", "mkdocs-material>=9.6,<10"]
