@@ -63,8 +63,7 @@ class Qwen3(Llama):
 
 
 def _import_rope_parameters(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Return the base and the scaling of the rotary positions. Refuses partial ones, and any scaling but Llama 3's."""
-    if parameters.get("rope_type") != "llama3":
-        return {"rope_theta": import_rope_theta(parameters)}
-    scaling = {name: parameters.get(name) for name in ("rope_type", *ROPE_SCALING_FIELDS["llama3"])}
-    return {"rope_theta": import_rope_theta(parameters | {"rope_type": "default"}), **scaling}
+    """Return the base and the scaling of the rotary positions. Refuses partial ones, and a scaling that we lack."""
+    is_known = parameters.get("rope_type") in ROPE_SCALING_FIELDS
+    import_rope_theta(parameters | {"rope_type": "default"} if is_known else parameters)
+    return {name: value for name, value in parameters.items() if name not in ("type", "partial_rotary_factor")}

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..data.batching.masking import Masker, masking_draws
 from ..errors import TercetError
 from ..modeling.backbone.stack import Stack
-from ..modeling.layers.position_embeddings import rotation
+from ..modeling.layers.position_embeddings import rotation_of
 from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tokenization.word_segmentation import WordFinder
 from .trace import Trace, token_labels
@@ -35,7 +35,7 @@ def position_encoding(model: PreTrainedModel, length: int) -> np.ndarray | None:
         return stack.embed_positions(positions)[0].float().cpu().numpy()
     if config.position_encoding != "rotary":
         return None
-    cos, sin = rotation(positions, config.head_dim, config.rope_parameters["rope_theta"], config.rope_parameters)
+    cos, sin = rotation_of(config, positions)
     return torch.cat([table[0, :, 0, config.head_dim // 2 :] for table in (sin, cos)], dim=-1).cpu().numpy()
 
 

@@ -15,7 +15,8 @@ from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import ALL_MASK_ATTENTION_FUNCTIONS, eager_mask
 from transformers.modeling_utils import ALL_ATTENTION_FUNCTIONS
 
-from .visibility import AttentionContext, Visibility
+from ...errors import TercetError
+from .visibility import AttentionContext, Visibility, additive_mask
 
 
 def registered_function(config: Any) -> Callable[..., Any] | None:
@@ -33,7 +34,7 @@ def chosen_attention(
         return fast_attention(query, key, value, visibility, dropout, bias), None
     if function is None or function is sdpa_attention_forward:
         return reference_attention(query, key, value, visibility, dropout, bias)
-    run = partial(_call_registered, function, module, bias=bias)
+    run = partial(_call_registered, partial(function, **context.keywords), module, bias=bias)
     output = run(query, key, value, visibility, dropout)
     return output, weights_of(run, query, key, visibility) if context.need_weights else None
 
@@ -66,13 +67,14 @@ def fast_attention(
         if (mask := visibility.mask(queries, keys, query.device)) is not None:
             bias = torch.where(mask, bias, torch.finfo(bias.dtype).min)
         return F.scaled_dot_product_attention(query, key, value, bias, dropout_p=dropout)
-    if visibility.causal and visibility.padding is None and visibility.window is None and queries == keys:
+    is_one_text = visibility.padding is None and visibility.text_numbers is None
+    if visibility.causal and is_one_text and visibility.window is None and queries == keys:
         return F.scaled_dot_product_attention(query, key, value, dropout_p=dropout, is_causal=True)
     # An exported graph must work for every length, so an export cannot choose the kernel by length.
     if visibility.window and not torch.compiler.is_exporting() and queries > 1:
         from .window_attention import Band, window_attention
 
-        if keys > Band.of(visibility).span:
+        if keys > Band.of(visibility).span and (visibility.text_numbers is None or visibility.is_global is None):
             return window_attention(query, key, value, visibility, dropout)
     mask = visibility.mask(queries, keys, query.device)
     return F.scaled_dot_product_attention(query, key, value, mask, dropout_p=dropout)
@@ -104,9 +106,14 @@ def _call_registered(
         device=query.device,
         config=module.config,
     )
+    needs_pairs = visibility.window or visibility.text_numbers is not None
+    if (needs_pairs and len(getattr(mask, "shape", ())) != 4) or (bias is not None and getattr(mask, "ndim", 0) != 4):
+        raise TercetError(
+            f"The mask function {module.config._attn_implementation!r} makes no 4D mask, so it cannot express a "
+            "window, packed texts or a bias. Register transformers' sdpa_mask or eager_mask under that name."
+        )
     if bias is not None:
-        bias = bias.to(query.dtype)
-        mask = torch.where(mask, bias, torch.finfo(bias.dtype).min) if mask.dtype == torch.bool else mask + bias
+        mask = additive_mask(additive_mask(mask, query.dtype) + bias, query.dtype)
     output, _ = function(module, query, key, value, mask, dropout=dropout, scaling=width**-0.5)
     return output.transpose(1, 2)
 

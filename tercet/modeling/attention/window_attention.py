@@ -97,6 +97,9 @@ def _build_mask(band: Band, visibility: Visibility, query: Tensor, keys: int) ->
     distance = band.before * band.size + offsets - torch.arange(band.span, device=device)
     # A global key is masked inside the span, or it would count twice. Padding sees itself, as in the dense mask.
     visible = ((visibility.in_window(distance) & in_spans(real)) | (distance == 0)) & ~in_spans(is_global)
+    if (numbers := visibility.text_numbers) is not None:
+        query_numbers = F.pad(numbers, (0, -queries % band.size)).unflatten(1, (-1, band.size, 1))
+        visible = visible & (in_spans(numbers) == query_numbers)
     global_positions = None
     max_globals = 0 if visibility.is_global is None else int(is_global.sum(1).max())
     if max_globals:

@@ -13,11 +13,11 @@ from ...configuration.base_config import TercetConfig
 from ...configuration.parts import find_part
 from ...errors import TercetError
 from ..attention.multi_head import MultiHeadAttention
-from ..attention.visibility import AttentionContext, Positions, Visibility
+from ..attention.visibility import AttentionContext, Positions, Visibility, additive_mask, number_texts
 from ..layers.dropout import Dropout
 from ..layers.feed_forward import FeedForward
 from ..layers.norms import make_norm
-from ..layers.position_embeddings import POSITION_TABLES, RelativeBias, rotation
+from ..layers.position_embeddings import POSITION_TABLES, RelativeBias, rotation_of
 from .block import Block
 from .pretrained import TercetPreTrainedModel
 
@@ -74,12 +74,13 @@ class Stack(TercetPreTrainedModel):
         output_positions: Positions | None = None,
         global_attention_mask: Tensor | None = None,
         text_numbers: Tensor | None = None,
-        **unused: Any,
+        **keywords: Any,
     ) -> StackOutput:
         """Run `vectors` (batch, length, width) through the stack. Masks are (batch, keys), 1 at real tokens.
 
+        An `attention_mask` (batch, heads or 1, queries, keys) replaces both the padding mask and the causal mask.
+        With no mask, `text_numbers` or `position_ids` that restart keep the texts of one row apart.
         With `output_positions`, the result holds only those positions, and the last block skips the others.
-        `text_numbers` keeps several texts in one row apart, in an encoder with full attention.
         """
         need_weights = self.config.output_attentions if output_attentions is None else output_attentions
         need_states = self.config.output_hidden_states if output_hidden_states is None else output_hidden_states
@@ -90,20 +91,33 @@ class Stack(TercetPreTrainedModel):
             position_ids is not None and text_numbers is None
         ):
             self._check_positions(positions)
-        padding = _padding_mask(attention_mask)
-        is_global = self._global_tokens(vectors, padding, past_length, global_attention_mask)
+        if position_ids is not None and text_numbers is None and attention_mask is None and not past_length:
+            text_numbers = number_texts(position_ids.expand(len(vectors), -1))
+        visibility = Visibility(self.causal, text_numbers=text_numbers)
+        bias = self._position_bias(vectors, past_length)
+        if attention_mask is not None and attention_mask.ndim == 4:
+            # A mask for a static cache also covers the unused slots.
+            added = additive_mask(attention_mask[..., : past_length + vectors.shape[1]], vectors.dtype)
+            bias = added if bias is None else bias + added
+            visibility.sees_ahead = True
+        else:
+            visibility.padding = _padding_mask(attention_mask)
+        visibility.is_global = self._global_tokens(vectors, visibility, past_length, global_attention_mask)
+        self._check_visibility(visibility, has_memory=memory is not None)
         context = AttentionContext(
-            Visibility(self.causal, padding, is_global=is_global, text_numbers=text_numbers),
+            visibility,
             cache=cache,
             past_length=past_length,
             need_weights=need_weights,
-            position_bias=self._position_bias(vectors, past_length),
+            position_bias=bias,
+            keywords=keywords | {"position_ids": positions},
         )
         if memory is not None:
             context.of_memory = AttentionContext(
                 Visibility(padding=_padding_mask(memory_mask)),
                 cache=cache if isinstance(cache, EncoderDecoderCache) else None,
                 need_weights=need_weights,
+                keywords=keywords,
             )
         windows = [self.config.window_of(layer) for layer in range(len(self.layers))]
         by_window = {window: self._layer_context(context, positions, window) for window in set(windows)}
@@ -150,6 +164,20 @@ class Stack(TercetPreTrainedModel):
                 "Split the input, or use a model with a longer table or rotary positions."
             )
 
+    def _check_visibility(self, visibility: Visibility, has_memory: bool) -> None:
+        """Refuse packed texts or a 4D mask where a part of the model would not obey them."""
+        is_packed = visibility.text_numbers is not None
+        if (is_packed or visibility.sees_ahead) and self.config.attention_pattern not in ("full", "window"):
+            obstacle = f"attention_pattern {self.config.attention_pattern!r}"
+        elif is_packed and has_memory:
+            obstacle = "An encoder-decoder"
+        elif visibility.sees_ahead and visibility.is_global is not None:
+            obstacle = "Attention with global tokens"
+        else:
+            return
+        given = "packed texts (position_ids that restart)" if is_packed else "a 4D attention mask"
+        raise TercetError(f"{obstacle} cannot take {given}. Give each text a row, with a mask (batch, length).")
+
     def _position_bias(self, vectors: Tensor, past_length: int) -> Tensor | None:
         """Return the relative bias (1, heads, queries, keys). Padding on either side changes no distance."""
         if self.relative_bias is None:
@@ -158,15 +186,17 @@ class Stack(TercetPreTrainedModel):
         return self.relative_bias(keys[past_length:, None] - keys)[None].contiguous()
 
     def _global_tokens(
-        self, vectors: Tensor, padding: Tensor | None, past_length: int, global_mask: Tensor | None
+        self, vectors: Tensor, visibility: Visibility, past_length: int, global_mask: Tensor | None
     ) -> Tensor | None:
-        """Mark the global tokens: the first `global_tokens` real tokens of each row, and those in `global_mask`."""
+        """Mark the global tokens: the first `global_tokens` real tokens of each text, and those in `global_mask`."""
         if global_mask is not None and self.causal:
             raise TercetError("global_attention_mask works only in an encoder. For a decoder, set global_tokens.")
         if not self.config.global_tokens and global_mask is None:
             return None
+        padding, numbers = visibility.padding, visibility.text_numbers
         real = vectors.new_ones(1, past_length + vectors.shape[1], dtype=torch.bool) if padding is None else padding
-        first = real.cumsum(1) <= self.config.global_tokens
+        text_starts = 0 if numbers is None else torch.searchsorted(numbers, numbers)
+        first = real.cumsum(1) - text_starts <= self.config.global_tokens
         return real & (first if global_mask is None else first | global_mask.bool())
 
     def _layer_context(self, context: AttentionContext, positions: Tensor, window: int | None) -> AttentionContext:
@@ -174,9 +204,7 @@ class Stack(TercetPreTrainedModel):
         is_global = context.visibility.is_global if window else None
         context = replace(context, visibility=replace(context.visibility, window=window, is_global=is_global))
         if self.config.position_encoding == "rotary":
-            assert self.config.rope_parameters is not None
-            theta = (window and self.config.window_rope_theta) or self.config.rope_parameters["rope_theta"]
-            context.rotation = rotation(positions, self.config.head_dim, theta, self.config.rope_parameters)
+            context.rotation = rotation_of(self.config, positions, self.config.window_rope_theta if window else None)
         return context
 
 
@@ -188,7 +216,7 @@ def _module_class(config: TercetConfig, field: str, built_in: Mapping[str, Any])
 
 def _padding_mask(mask: Tensor | None) -> Tensor | None:
     if mask is not None and mask.ndim != 2:
-        raise TercetError(f"An attention mask must have the shape (batch, length), not {tuple(mask.shape)}.")
+        raise TercetError(f"This attention mask must have the shape (batch, length), not {tuple(mask.shape)}.")
     return None if mask is None else mask.bool()
 
 

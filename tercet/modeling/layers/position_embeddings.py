@@ -1,11 +1,14 @@
 """Encodes positions by a table that is added to the input, by rotating queries and keys, or by a bias on scores."""
 
+import copy
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from transformers.modeling_rope_utils import ROPE_INIT_FUNCTIONS
 
 from ...configuration.base_config import TercetConfig
 
@@ -44,19 +47,37 @@ class LearnedPositions(nn.Embedding):
 POSITION_TABLES: dict[str, type[nn.Module]] = {"sinusoidal": SinusoidalPositions, "learned": LearnedPositions}
 
 
-def rotation(
-    positions: Tensor, head_dim: int, theta: float, scaling: Mapping[str, Any] | None = None
-) -> tuple[Tensor, Tensor]:
+def rotation(positions: Tensor, head_dim: int, theta: float, rates: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Return RoPE's cosines and signed sines (Su et al. 2021) for `rotate`, each (batch, length, 1, head_dim).
 
-    `scaling` is a config's `rope_parameters`.
+    Pair i turns by theta^(-2i/head_dim) for each position, or else by `rates[i]`.
     """
-    rates = 1.0 / theta ** (torch.arange(0, head_dim, 2, dtype=torch.float32, device=positions.device) / head_dim)
-    if scaling is not None and scaling.get("rope_type") == "llama3":
-        rates = llama3_rates(rates, scaling)
+    if rates is None:
+        rates = 1.0 / theta ** (torch.arange(0, head_dim, 2, dtype=torch.float32, device=positions.device) / head_dim)
     angles = positions[..., None, None].float() * rates
     cos, sin = angles.cos(), angles.sin()
     return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+
+
+def rotation_of(config: TercetConfig, positions: Tensor, theta: float | None = None) -> tuple[Tensor, Tensor]:
+    """Return `rotation` with a config's scaling. `theta` replaces the config's base."""
+    assert config.rope_parameters is not None
+    theta = theta or config.rope_parameters["rope_theta"]
+    if config.rope_type == "default":
+        return rotation(positions, config.head_dim, theta)
+    if theta != (parameters := config.rope_parameters)["rope_theta"]:
+        config = copy.copy(config)
+        config.rope_parameters = parameters | {"rope_theta": theta}
+    # transformers builds one of YaRN's tensors on the default device, and a copy from there would wait for a GPU.
+    with nullcontext() if torch.compiler.is_compiling() else torch.device(positions.device):
+        rates, factor = scaled_rates(config, positions.max() + 1)
+    cos, sin = rotation(positions, config.head_dim, theta, rates)
+    return cos * factor, sin * factor
+
+
+def scaled_rates(config: TercetConfig, length: Tensor | None = None) -> tuple[Tensor, float]:
+    """Return the rates of a scaled `rope_type`, and YaRN's factor for the rotation. Only `dynamic` reads `length`."""
+    return ROPE_INIT_FUNCTIONS[config.rope_type](config, None if length is None else length.device, seq_len=length)
 
 
 def llama3_rates(rates: Tensor, scaling: Mapping[str, Any]) -> Tensor:
