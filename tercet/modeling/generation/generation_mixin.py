@@ -1,12 +1,16 @@
 """Adds `generate()` to the decoders. transformers prepares the call, and `Search` runs the common cases faster."""
 
 from functools import partial
-from typing import Any
+from typing import Any, get_type_hints
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel
+from transformers.models.auto.modeling_auto import (
+    MODEL_FOR_CAUSAL_LM_MAPPING_NAMES,
+    MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES,
+)
 
 from .kv_cache import PreallocatedCache
 from .search import ModelSteps, Search, keep_processor_rows
@@ -24,6 +28,19 @@ _FAST_OPTIONS = {
 
 class TercetGenerationMixin(GenerationMixin):
     """Provides `generate()`. The name must end in `GenerationMixin`, or transformers thinks a model cannot generate."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        """List each class in the table by which other libraries tell a GPT from an encoder-decoder.
+
+        With label smoothing, `Trainer` shifts the labels only for a listed class name. lm-eval looks up the
+        `model_type`. Registering with an `Auto*` class adds neither, and a folder's code needs both too.
+        """
+        super().__init_subclass__(**kwargs)
+        config = get_type_hints(cls)["config"]
+        is_seq2seq = getattr(config, "is_encoder_decoder", False)
+        table = MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES if is_seq2seq else MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+        if table.setdefault(config.model_type, cls.__name__) != cls.__name__:  # a subclass
+            table[cls.__name__] = cls.__name__
 
     def generate(
         self, inputs: Tensor | None = None, generation_config: GenerationConfig | None = None, *args: Any, **kwargs: Any
