@@ -7,9 +7,18 @@ from ..errors import TercetError
 from .tokenizer_classes import TercetWordPieceTokenizer, wordpiece_decoder
 
 # A turn is its role, a colon, a line break and its text. The end token follows, so that a model learns to stop.
+# The `generation` tags write nothing. They mark the replies, for TRL's `assistant_only_loss`.
 CHAT_TEMPLATE = (
-    "{% for message in messages %}{{ message['role'] + ':\\n' + message['content'] + eos_token }}{% endfor %}"
+    "{% for message in messages %}{{ message['role'] + ':\\n' }}{% if message['role'] == 'assistant' %}"
+    "{% generation %}{{ message['content'] + eos_token }}{% endgeneration %}"
+    "{% else %}{{ message['content'] + eos_token }}{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
+)
+# Stored models may have the second template, which writes the same text and marks no replies.
+OWN_CHAT_TEMPLATES = (
+    CHAT_TEMPLATE,
+    "{% for message in messages %}{{ message['role'] + ':\\n' + message['content'] + eos_token }}{% endfor %}"
+    "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}",
 )
 
 # For each role: another role whose token can be reused, and the new token to add if that one is missing too.

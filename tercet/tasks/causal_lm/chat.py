@@ -17,7 +17,7 @@ from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...metrics.text_metrics import likelihood_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ...tokenization.special_tokens import CHAT_TEMPLATE
+from ...tokenization.special_tokens import CHAT_TEMPLATE, OWN_CHAT_TEMPLATES
 from ..base import Evaluator, Processor, Record, Sample, Survey, Task, one_line, read_each
 from ..needs import EarlierModel, Metrics, ModelNeeds, Validation
 from . import SPEC
@@ -186,5 +186,6 @@ def _with_template(tokenizer: PreTrainedTokenizerBase) -> PreTrainedTokenizerBas
     if tokenizer.eos_token is None:
         raise TercetError("This tokenizer has no end token, which a dialogue needs to close a turn.")
     tokenizer = copy.copy(tokenizer)
-    tokenizer.chat_template = tokenizer.chat_template or CHAT_TEMPLATE
+    if not tokenizer.chat_template or tokenizer.chat_template in OWN_CHAT_TEMPLATES:
+        tokenizer.chat_template = CHAT_TEMPLATE
     return tokenizer
