@@ -10,13 +10,13 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tokenizers import AddedToken, models, normalizers
+from tokenizers import AddedToken, Tokenizer, models, normalizers
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
 from ..errors import TercetError
 from .boundaries import has_han
 from .readability import unknown_pieces
-from .tokenizer_classes import TercetWordPieceTokenizer
+from .tokenizer_classes import TercetWordPieceTokenizer, settings_of
 
 _FULL_WIDTH_OFFSET = 0xFEE0
 # Each character has one character in its place, so that every token keeps a place of its own in the text.
@@ -76,7 +76,7 @@ def _replacements(normalizer: normalizers.Normalizer, vocabulary: Collection[str
 
 
 def _with_steps(tokenizer: PreTrainedTokenizerBase, steps: list[Any]) -> PreTrainedTokenizerBase:
-    """Copy the tokenizer with a new normalizer, into a class that keeps it. `BertTokenizer` drops it on loading."""
+    """Copy the tokenizer with a new normalizer."""
     backend = copy.deepcopy(tokenizer.backend_tokenizer)
     backend.normalizer = normalizers.Sequence(steps)
     first = steps[0]
@@ -86,20 +86,21 @@ def _with_steps(tokenizer: PreTrainedTokenizerBase, steps: list[Any]) -> PreTrai
         "strip_accents": first.strip_accents,
         "tokenize_chinese_chars": first.handle_chinese_chars,
     }
+    return with_backend(tokenizer, backend, **settings)
+
+
+def with_backend(tokenizer: PreTrainedTokenizerBase, backend: Tokenizer, **settings: Any) -> PreTrainedTokenizerBase:
+    """Copy the tokenizer with other rules, into a class that keeps them. `BertTokenizer` drops them on loading."""
     if dictionary := getattr(tokenizer, "dictionary", None):
         settings["user_dictionary"] = dictionary
     kind = type(tokenizer) if isinstance(tokenizer, TercetWordPieceTokenizer) else TokenizersBackend
     return kind(
         tokenizer_object=backend,
-        model_max_length=tokenizer.model_max_length,
         model_input_names=tokenizer.model_input_names,
-        padding_side=tokenizer.padding_side,
-        truncation_side=tokenizer.truncation_side,
         clean_up_tokenization_spaces=tokenizer.clean_up_tokenization_spaces,
-        chat_template=tokenizer.chat_template,
         extra_special_tokens=list(tokenizer.extra_special_tokens),
         **settings,
-        **tokenizer.special_tokens_map,
+        **settings_of(tokenizer),
     )
 
 

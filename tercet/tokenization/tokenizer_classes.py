@@ -3,6 +3,7 @@
 None may define `__init__`, or transformers would rebuild the tokenizer and ignore its `tokenizer.json`.
 """
 
+import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -26,7 +27,22 @@ def wordpiece_decoder() -> decoders.Decoder:
     )
 
 
-class TercetTokenizer(PrivateUploads, TokenizersBackend):
+def settings_of(tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
+    """Return the settings that `tokenizer.json` does not hold, as arguments for a tokenizer of another class."""
+    names = ("model_max_length", "padding_side", "truncation_side", "split_special_tokens", "chat_template")
+    return {name: getattr(tokenizer, name) for name in names} | tokenizer.special_tokens_map
+
+
+class _PortableTokenizer(PrivateUploads, TokenizersBackend):
+    """Saves the names of its outputs. Where tercet is not installed, a class that does not know them loads it."""
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *arguments: Any, **options: Any) -> Any:
+        """Save as transformers does. `push_to_hub=True` uploads to a public repository only with `private=False`."""
+        self.init_kwargs["model_input_names"] = self.model_input_names
+        return super().save_pretrained(save_directory, *arguments, **options)
+
+
+class TercetTokenizer(_PortableTokenizer):
     """Tokenizes with BPE, Unigram or single characters. Decoding gives back the exact text.
 
     An unknown character is encoded as its bytes. The arguments are those of `transformers.TokenizersBackend`.
@@ -40,7 +56,7 @@ class TercetTokenizer(PrivateUploads, TokenizersBackend):
     model_input_names = ["input_ids", "attention_mask"]
 
 
-class TercetWordPieceTokenizer(PrivateUploads, TokenizersBackend):
+class TercetWordPieceTokenizer(_PortableTokenizer):
     """Tokenizes as BERT does: `looked` can become `look`, `##ed`, and each Chinese character is one token.
 
     Decoding puts no spaces next to Chinese. The arguments are those of `transformers.TokenizersBackend`.
@@ -83,9 +99,8 @@ class TercetWholeWordTokenizer(TercetWordPieceTokenizer):
         require_wordpiece(tokenizer)
         whole_word = cls(
             tokenizer_object=tokenizer.backend_tokenizer,
-            model_max_length=tokenizer.model_max_length,
             user_dictionary=getattr(tokenizer, "dictionary", []),
-            **tokenizer.special_tokens_map,
+            **settings_of(tokenizer),
         )
         whole_word.backend_tokenizer.decoder = wordpiece_decoder()
         return whole_word

@@ -22,7 +22,7 @@ class ClassificationOptions(HoldOutOptions):
     )
     long_texts: str | None = option(
         "What is read of a text longer than --max_seq_length. With windows, all of it is read when predicting.",
-        otherwise="head_and_tail, or what the model was trained with",
+        otherwise="head, as in a pipeline, or what the model was trained with",
         choices=("head", "head_and_tail", "windows"),
     )
     crop_length: int | None = option(

@@ -67,9 +67,13 @@ def encode_for_classifier(
     long_texts: str,
     crop_length: int | None = None,
 ) -> tuple[list[list[Features]], DataCounts]:
-    """Tokenize inputs of one text or two. Each gives one window or, if it is long and `long_texts` says so, several."""
-    length = min(config.input_length, crop_length or config.input_length)
-    cause = "--max_seq_length" if length == config.input_length else "--crop_length, in training only"
+    """Tokenize inputs of one text or two. Each gives one window or, if it is long and `long_texts` says so, several.
+
+    A crop keeps both ends of the part of a text that the model reads.
+    """
+    length = config.input_length
+    crop_length = min(length, crop_length or length)
+    cause = "--max_seq_length" if crop_length == length else "--crop_length, in training only"
     options = {"return_attention_mask": False, "return_token_type_ids": config.family == "bert", **AS_TEXT}
     features = []
     counts = DataCounts()
@@ -78,12 +82,14 @@ def encode_for_classifier(
         if len(encoded["input_ids"]) > length and len(texts) == 1 and long_texts == "windows":
             features.append(_windows(encoded, length))
             continue
-        if len(encoded["input_ids"]) > length:
-            counts.cut[f"texts longer than {length} tokens ({cause})"] += 1
-            if len(texts) == 1 and long_texts == "head_and_tail":
-                encoded = {name: ids[: length // 2] + ids[length // 2 - length :] for name, ids in encoded.items()}
-            else:
+        if len(encoded["input_ids"]) > crop_length:
+            counts.cut[f"texts longer than {crop_length} tokens ({cause})"] += 1
+            if len(texts) == 2:
+                encoded = dict(tokenizer(*texts, truncation=True, max_length=crop_length, **options))
+            elif long_texts == "head" and len(encoded["input_ids"]) > length:
                 encoded = dict(tokenizer(*texts, truncation=True, max_length=length, **options))
+            half = crop_length // 2
+            encoded = {name: ids[:half] + ids[half - crop_length :] for name, ids in encoded.items()}
         features.append([encoded if encoded["input_ids"] else {"input_ids": [tokenizer.eos_token_id]}])
     return features, counts
 

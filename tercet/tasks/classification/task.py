@@ -123,7 +123,7 @@ class ClassificationTask(Task[Labelled]):
         else:
             kind = problem_type.replace("_", " ").capitalize()
             logger.info(f"{kind}, {len(names)} labels: {one_line(', '.join(names))}")
-        facts = ClassifierFacts(len(records[0].texts) == 2, options.long_texts or "head_and_tail")
+        facts = ClassifierFacts(len(records[0].texts) == 2, options.long_texts or "head")
         fields = {"problem_type": problem_type, **label_fields(names), **facts.to_fields()}
         earlier_examples = _largest_training_data(earlier) if earlier else None
         fitter = None if method == FINE_TUNE else LinearHeadFitter(method != FROZEN, earlier_examples)

@@ -16,12 +16,12 @@ from transformers import PreTrainedTokenizerBase
 
 from ...configuration.saved_facts import SavedFacts
 from ...tokenization.boundaries import has_han
+from ...tokenization.handover import LIKE_EDGES
 from ...tokenization.templates import AS_TEXT
 from .tags import Tagged
 
 _MIN_SHARE = 0.01  # of the entities; rarer edges are taken for slips in the annotation
 _KINDS = {"L": "letter", "M": "letter", "N": "digit"}  # by Unicode category
-_LIKE_EDGES = ("letter|letter", "digit|digit", "sign|sign")
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def find_edges(records: Iterable[Tagged]) -> list[str]:
 
 def tokenize(tokenizer: PreTrainedTokenizerBase, text: str, edges: Collection[str]) -> Tokens:
     """Tokenize a text without special tokens. A spelled word follows its first token, except at `edges`."""
-    dividing = set(edges).difference(_LIKE_EDGES)
+    dividing = set(edges).difference(LIKE_EDGES)
     cuts = [index for index in range(len(text)) if _edge_at(text, index) in dividing] if dividing else []
     spaced = " ".join(text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)], strict=True))
     encoded = tokenizer(spaced, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
