@@ -76,6 +76,8 @@ class Architecture:
         if getattr(stock, "is_causal", None) not in (None, _IS_CAUSAL.get(self.family)):
             raise _cannot_represent(stock, "is_causal")
         config = self.import_config(stock)
+        facts = {name: getattr(stock, name, None) for name in getattr(stock, "tercet_facts", ())}
+        config.update(_facts_among(facts, config))
         if self.family != "bert":  # with these fields, transformers' cache forgets old tokens
             require_fields(stock, sliding_window=None, attention_chunk_size=None)
         return config
@@ -149,6 +151,18 @@ class Architecture:
             raise TercetError(
                 f"In transformers, {self.model_type} has no place for {lost[0]}. See the config's *_bias fields."
             )
+
+
+def keep_facts(ours: TercetConfig, stock: PreTrainedConfig) -> None:
+    """Record in a stock config what training has saved about the model, so that tercet reads its inputs as before."""
+    if facts := _facts_among(ours.to_dict(), ours):
+        stock.update(facts | {"tercet_facts": sorted(facts)})
+
+
+def _facts_among(values: dict[str, Any], config: TercetConfig) -> dict[str, Any]:
+    """Return the trained length, and the values that a task has added to the fields of a config."""
+    others = {*type(config)().to_dict(), "auto_map", "custom_pipelines"} - {"trained_length"}
+    return {name: value for name, value in values.items() if name not in others and value is not None}
 
 
 def _matches(patterns: tuple[str, ...], name: str) -> bool:

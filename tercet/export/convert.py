@@ -3,16 +3,18 @@
 import copy
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 
 import torch
-from transformers import AutoConfig, PreTrainedModel
+from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.model_command import model_command
 from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
 from ..configuration.heads import BASE, Head, head_of
+from ..configuration.parts import BUILT_IN
 from ..errors import TercetError, check_choice, require_extra
 from ..hub.download import (
     ModelArgument,
@@ -23,8 +25,10 @@ from ..hub.download import (
     resolve_tokenizer,
 )
 from ..hub.files import split_revision
+from ..tokenization.handover import fit_to_model
 from ..utils.logging import logger, without_transformers_bars
 from .checks import check_same_model
+from .exporter import Exporter
 from .registry import QUANTIZATIONS, TARGETS, targets_with
 
 
@@ -69,22 +73,47 @@ def convert(
     destination = Path(output_dir)
     if origin and destination.resolve() == Path(origin).resolve():
         raise TercetError(f"Converting into {output_dir} would replace the source. Choose another folder.")
-    module, _, class_name = TARGETS[to].exporter.partition(".")
-    exporter_class = getattr(import_module(f".{module}", __package__), class_name)
-    exporter = exporter_class(destination, overwrite_output_dir, origin, quantization, sample_texts)
+    exporter = _exporter_class(to)(destination, overwrite_output_dir, origin, quantization, sample_texts)
     exporter.check_destination()
 
     imported = _import_model(model)
-    exporter.check(imported)
-    needs_tokenizer = exporter.needs_tokenizer or sample_texts is not None
-    if tokenizer is not None or needs_tokenizer or (origin and has_tokenizer(origin)):
-        tokenizer = resolve_tokenizer(model, tokenizer)
-    else:
+    if tokenizer is not None or (origin and has_tokenizer(origin)):
+        tokenizer = fit_to_model(resolve_tokenizer(model, tokenizer), imported.config, head_of(type(imported)))
+    try:
+        exporter.check(imported, tokenizer)
+    except TercetError as error:
+        raise TercetError(f"{error} {_other_routes(exporter, imported, tokenizer)}") from error
+    if tokenizer is None and (exporter.needs_tokenizer or sample_texts is not None):
+        tokenizer = resolve_tokenizer(model, None)  # which says why there is none
+    if tokenizer is None:
         logger.warning(f"{origin or 'The model'} has no tokenizer, so the result has none.")
+    if (cut := getattr(imported.config, "tercet_long_texts", "head")) != "head":
+        logger.warning(
+            f"Only tercet's commands read a long text with --long_texts {cut}. Other programs read its head."
+        )
     _verify_import(model, imported)
     with exporter.staging() as path, without_transformers_bars(), torch.no_grad():
         exporter.write(imported, tokenizer, path)
     return destination
+
+
+def _exporter_class(target: str) -> type[Exporter]:
+    module, _, class_name = TARGETS[target].exporter.partition(".")
+    return getattr(import_module(f".{module}", __package__), class_name)
+
+
+def _other_routes(refusing: Exporter, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> str:
+    """Say which targets take a model that one has refused. A user's own part may not be traceable for ONNX."""
+    config = model.config
+    has_own_parts = any(getattr(config, field) not in choices for field, choices in BUILT_IN.items())
+    targets = []
+    for target in [] if has_own_parts else [name for name in TARGETS if name != "tercet"]:
+        with suppress(TercetError, ImportError):
+            _exporter_class(target)(**vars(refusing)).check(model, tokenizer)
+            targets.append(f"--to {target}")
+    if targets:
+        return f"This model converts with {' or '.join(targets)}."
+    return "A folder of tercet's carries its code, so transformers runs this model with trust_remote_code=True."
 
 
 def _check_options(to: str, quantization: str | None, sample_texts: Sequence[str] | None) -> None:

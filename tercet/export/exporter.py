@@ -13,7 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, TokenizersBac
 from ..hub.model_card import replacing_model
 from ..storage.output_folder import check_output, claim_folder
 from ..tokenization.special_tokens import CHAT_TEMPLATE
-from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer
+from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer, settings_of
 
 
 @dataclass(frozen=True)
@@ -39,8 +39,8 @@ class Exporter(ABC):
             yield folder
 
     @abstractmethod
-    def check(self, model: PreTrainedModel) -> None:
-        """Raise a `TercetError` that names the option of `model` that the target lacks."""
+    def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
+        """Raise a `TercetError` that names the part of the model or of its tokenizer that the target lacks."""
 
     @abstractmethod
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, path: Path, /) -> None:
@@ -56,9 +56,7 @@ def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, folder: Path
         tokenizer = TokenizersBackend(
             tokenizer_object=tokenizer.backend_tokenizer,
             model_input_names=inputs,
-            model_max_length=tokenizer.model_max_length,
-            chat_template=tokenizer.chat_template,
-            **tokenizer.special_tokens_map,
+            **settings_of(tokenizer),
         )
     else:
         tokenizer = copy.deepcopy(tokenizer)

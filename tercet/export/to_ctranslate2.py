@@ -1,13 +1,12 @@
 """Writes a seq2seq model or a GPT for CTranslate2, by filling that library's description of a Transformer."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import ctranslate2
 import numpy as np
 import torch
-from ctranslate2 import specs
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -18,6 +17,10 @@ from ..tokenization.templates import AS_TEXT
 from .checks import BUILT_IN_TEXTS, MAX_TOKEN_MOVEMENT, Movement, check_same, sample_batch
 from .exporter import Exporter, save_stock_tokenizer
 
+with suppress(ImportError):  # `check` answers without the library, so that an error can point to this target
+    import ctranslate2
+    from ctranslate2 import specs
+
 _SAMPLE_TEXTS = 64  # the rounding is measured on at most this many texts
 _SAMPLE_OUTPUT = 16  # tokens for each text
 _ACTIVATIONS = {"relu": "RELU", "relu2": "RELU", "gelu": "GELU", "gelu_new": "GELUTanh", "silu": "SWISH"}
@@ -26,7 +29,7 @@ _ACTIVATIONS = {"relu": "RELU", "relu2": "RELU", "gelu": "GELU", "gelu_new": "GE
 class CTranslate2Exporter(Exporter):
     needs_tokenizer = True
 
-    def check(self, model: PreTrainedModel) -> None:
+    def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
         _check_supported(model)
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, folder: Path) -> None:
@@ -74,7 +77,7 @@ def _check_supported(model: PreTrainedModel) -> None:
         "attention_pattern": config.attention_pattern != "full",
         "hidden_act": config.hidden_act == "relu2" and config.feed_forward == "gated",
         "embedding_norm": config.embedding_norm and config.norm_placement == "pre",
-        "rope_type": config.rope_type != "default" and config.is_encoder_decoder,
+        "rope_type": config.rope_type not in (("default",) if config.is_encoder_decoder else ("default", "llama3")),
         "qk_norm": config.qk_norm and config.is_encoder_decoder,
         "num_key_value_heads": config.num_key_value_heads != config.num_attention_heads and config.is_encoder_decoder,
     }

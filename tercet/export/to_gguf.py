@@ -57,10 +57,12 @@ class GgufExporter(Exporter):
             shutil.copyfile(_modelfile_of(new), new_modelfile)
         logger.info(f"Its Modelfile for Ollama is {modelfile}.")
 
-    def check(self, model: PreTrainedModel) -> None:
+    def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
         if model.config.family != "gpt" or head_of(type(model)) is not CAUSAL_LM:
             raise TercetError(f"GGUF takes a GPT that generates text, not a {type(model).__name__}.")
         find_architecture(model)
+        if tokenizer is not None:
+            _tokenizer_metadata(model, tokenizer)
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, path: Path) -> None:
         architecture = find_architecture(model)

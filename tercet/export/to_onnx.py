@@ -11,18 +11,20 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ..errors import TercetError
 from .checks import check_same, sample_batch
 from .exporter import Exporter, save_stock_tokenizer
-from .onnx_int8 import open_graph, quantize_graph
+from .onnx_readme import write_readme
 
 
 class OnnxExporter(Exporter):
-    def check(self, model: PreTrainedModel) -> None:
+    def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
         config = model.config
         if config.family != "bert":
-            raise TercetError(f"ONNX takes the BERT family, not a {config.family} model. Try --to ctranslate2.")
+            raise TercetError(f"ONNX takes the BERT family, not a {config.family} model.")
         if config.attention_pattern == "lsh" or config.global_tokens:
             raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        from .onnx_int8 import open_graph, quantize_graph  # `check` answers without the libraries of ONNX
+
         path = folder / "model.onnx"
         batch = sample_batch(model, rows=3, length=7)  # for the check; its shape differs from the traced shape
         if tokenizer is not None and "token_type_ids" not in tokenizer.model_input_names:
@@ -36,7 +38,8 @@ class OnnxExporter(Exporter):
         save_stock_tokenizer(tokenizer, folder, segments="token_type_ids" in batch)
         model.config.auto_map = {}  # the folder holds no code
         model.config.custom_pipelines = {}
-        model.config.save_pretrained(folder)  # for the names of the labels
+        model.config.to_json_file(folder / "config.json", use_diff=False)  # the README's snippet reads it
+        write_readme(folder, self.destination.resolve().name, model, list(batch), list(expected), tokenizer is not None)
 
 
 class _TupleModel(nn.Module):

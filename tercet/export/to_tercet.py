@@ -9,7 +9,7 @@ from .exporter import Exporter
 
 
 class TercetExporter(Exporter):
-    def check(self, model: PreTrainedModel) -> None:
+    def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
         """Accept every model, since it is already one of tercet's."""
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:

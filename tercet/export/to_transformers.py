@@ -7,10 +7,11 @@ A stock weight is made by joining the weights that importing would split it into
 import copy
 from pathlib import Path
 
+import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ..architectures.architecture import Architecture
+from ..architectures.architecture import Architecture, keep_facts
 from ..architectures.registry import ARCHITECTURES
 from ..configuration.base_config import TercetConfig
 from ..configuration.heads import Head, head_of
@@ -19,6 +20,7 @@ from ..modeling.backbone.sentence_files import write_sentence_files
 from ..utils.logging import logger
 from .checks import check_same_model, has_segments
 from .exporter import Exporter, save_stock_tokenizer
+from .mean_pooling import can_move_mean, weights_with_pooler
 
 # The config fields that decide a model's outputs. Biases are not listed, since a missing bias can be exported as zero.
 _ARCHITECTURE_FIELDS = (
@@ -30,10 +32,8 @@ _ARCHITECTURE_FIELDS = (
 
 
 class TransformersExporter(Exporter):
-    def check(self, model: PreTrainedModel) -> None:
-        head = head_of(type(model))
-        config, _ = _config_and_weights(model)
-        _find_architecture(config, head).stock_class(head)
+    def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
+        _build_stock(model, "meta")
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
         stock = as_stock(model)
@@ -46,19 +46,27 @@ class TransformersExporter(Exporter):
 
 def as_stock(model: PreTrainedModel) -> PreTrainedModel:
     """Return a stock model that computes the same function as `model`. The two are compared on a sample."""
-    head = head_of(type(model))
-    config, weights = _config_and_weights(model)
-    architecture = _find_architecture(config, head)
-    stock = architecture.build_stock(config, head).eval()
-    architecture.export_weights(weights, stock)
+    stock = _build_stock(model, "cpu")
     if model.can_generate():
         stock.generation_config = copy.deepcopy(model.generation_config)
     check_same_model(type(stock).__name__, model, stock)
     return stock
 
 
+def _build_stock(model: PreTrainedModel, device: str) -> PreTrainedModel:
+    """Build and fill the stock model. On the meta device, this only checks that every part has its place."""
+    head = head_of(type(model))
+    config, weights = _config_and_weights(model)
+    architecture = _find_architecture(config, head)
+    with torch.device(device):
+        stock = architecture.build_stock(config, head).eval()
+    architecture.export_weights(weights, stock)
+    keep_facts(config, stock.config)
+    return stock
+
+
 def _config_and_weights(model: PreTrainedModel) -> tuple[TercetConfig, dict[str, Tensor]]:
-    """Return the config and weights to export, with a squared ReLU rewritten as a gated ReLU.
+    """Return the config and weights to export, with a squared ReLU or a mean vector in a form that stock models have.
 
     The stock models with rotary positions have gated layers only, and max(x, 0)² = max(x, 0) · x.
     """
@@ -70,6 +78,10 @@ def _config_and_weights(model: PreTrainedModel) -> tuple[TercetConfig, dict[str,
         config.feed_forward = "gated"
         config.hidden_act = "relu"
         weights |= {name.replace(".up_proj.", ".gate_proj."): tensor for name, tensor in weights.items()}
+    if can_move_mean(model):
+        config.classifier_pooling = "pooler"
+        config.num_hidden_layers += 1
+        weights = weights_with_pooler(model)
     return config, weights
 
 

@@ -18,6 +18,7 @@ from ..configuration.parts import BUILT_IN
 from ..configuration.saved_facts import TranslationFacts
 from ..errors import TercetError
 from ..storage.output_folder import replacing
+from ..tokenization.handover import LIKE_EDGES
 from ..utils.logging import logger
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
@@ -45,10 +46,11 @@ _EXAMPLES = {
         '[{"role": "user", "content": "Hello!"}], max_new_tokens=16',
         '[{"role": "user", "content": "你好！"}], max_new_tokens=16',
     ),
-    "token-classification": (
-        '"Anna lives in Berlin.", aggregation_strategy="simple"',
-        '"小明住在北京。", aggregation_strategy="simple"',
+    "pair": (
+        '{"text": "The weather is fine today.", "text_pair": "The sun shines."}',
+        '{"text": "今天天气很好。", "text_pair": "今天是晴天。"}',
     ),
+    "token-classification": ('"Anna lives in Berlin."', '"小明住在北京。"'),
     "question-answering": (
         'question="Where?", context="Anna lives in Berlin."',
         'question="住在哪里？", context="小明住在北京。"',
@@ -132,7 +134,6 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
     curve = draw_curve(read_log(Path(folder, "log.jsonl")))
     if curve:
         Path(folder, CURVE).write_text(curve, "utf-8")
-    path = Path(folder, CARD)
     config = AutoConfig.for_model(**read_json_file(folder, "config.json") or {})
     metrics = read_json_file(folder, "metrics.json") or {}
     base_model = _hub_name(origin.base_model)
@@ -141,7 +142,7 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
         f"---\n{_metadata(title, config, metrics, origin.languages, base_model).to_yaml()}\n---",
         "# " + title.replace("_", r"\_"),
         _description(config, metrics, base_model),
-        _usage_section(config, origin.languages, has_chat_template=Path(folder, "chat_template.jinja").exists()),
+        _usage_section(folder, config, origin.languages),
     ]
     if Path(folder, "adapter/adapter_config.json").is_file():
         sections.append("The model was fine-tuned with LoRA. `adapter/` holds the adapter alone, for PEFT.")
@@ -150,8 +151,13 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
     sections += filter(None, (metrics.get("verdict"), origin.tables))
     if curve:
         sections.append(f"![The loss on training and validation data, by step]({CURVE})")
-    text = set_model_name("\n\n".join(sections) + "\n", name)
-    path.write_text(text + _FOOTER.format(_hash(text)), "utf-8")
+    save_card(Path(folder), "\n\n".join(sections) + "\n", name)
+
+
+def save_card(folder: Path, text: str, name: str) -> None:
+    """Write a generated card whose snippet loads the model `name`. It gets the footer that shows any later edit."""
+    text = set_model_name(text, name)
+    (folder / CARD).write_text(text + _FOOTER.format(_hash(text)), "utf-8")
 
 
 def _hub_name(model: str | None) -> str | None:
@@ -226,14 +232,35 @@ def _description(config: PreTrainedConfig, metrics: dict[str, Any], base_model: 
     return text
 
 
-def _usage_section(config: PreTrainedConfig, languages: Sequence[str], has_chat_template: bool) -> str:
+def _pipeline_options(folder: str, config: PreTrainedConfig, task: str) -> str:
+    """Return the options, as Python code, with which a stock pipeline reads a text as tercet's commands do."""
+    if task in ("text-classification", "feature-extraction"):
+        return ", truncation=True"
+    if task != "token-classification":
+        return ""
+    # With "first", a word follows its first token. The pipeline finds the words only of a WordPiece tokenizer.
+    is_wordpiece = (read_json_file(folder, "tokenizer.json") or {}).get("model", {}).get("type") == "WordPiece"
+    tags_words = is_wordpiece and set(LIKE_EDGES).isdisjoint(getattr(config, "tercet_entity_edges", ()))
+    return f', aggregation_strategy="{"first" if tags_words else "simple"}", stride={(config.input_length - 2) // 3}'
+
+
+def _usage_section(folder: str, config: PreTrainedConfig, languages: Sequence[str]) -> str:
     head = saved_head(config.architectures, config.family)
-    if head.takes_text:
-        is_chat = has_chat_template and head.pipeline == "text-generation"
-        english, chinese = _EXAMPLES.get("chat" if is_chat else head.pipeline, _SENTENCE)
-        arguments = chinese if languages and languages[0].lower().startswith("zh") else english
+    is_chat = head.pipeline == "text-generation" and Path(folder, "chat_template.jinja").exists()
+    is_pair = head.pipeline == "text-classification" and getattr(config, "text_pairs", False)
+    english, chinese = _EXAMPLES.get("chat" if is_chat else "pair" if is_pair else head.pipeline, _SENTENCE)
+    arguments = chinese if languages and languages[0].lower().startswith("zh") else english
+    libraries = "torch and transformers"
+    if Path(folder, "modules.json").exists():
+        libraries = "sentence-transformers"
+        imports = "from sentence_transformers import SentenceTransformer"
+        code = f"run = SentenceTransformer(MODEL, trust_remote_code=True).encode\nprint(run({arguments})[:4])"
+    elif head.takes_text:
         imports = "from transformers import pipeline"
-        code = f'run = pipeline("{pipeline_tag(config)}", MODEL, trust_remote_code=True)\nprint(run({arguments}))'
+        options = _pipeline_options(folder, config, head.pipeline)
+        code = (
+            f'run = pipeline("{pipeline_tag(config)}", MODEL, trust_remote_code=True{options})\nprint(run({arguments}))'
+        )
     else:
         imports = "import torch\nfrom transformers import AutoModel"
         code = (
@@ -247,7 +274,7 @@ def _usage_section(config: PreTrainedConfig, languages: Sequence[str], has_chat_
         return f"## Use\n\nThis repository lacks the code of the model's own parts (`{names}`). Ask the author for it."
     return f"""## Use
 
-The model needs only torch and transformers. Its code is in this repository, and `trust_remote_code` runs that code.
+The model needs only {libraries}. Its code is in this repository, and `trust_remote_code` runs that code.
 
 ```python
 {imports}

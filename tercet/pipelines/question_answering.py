@@ -164,7 +164,8 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         max_windows: int | None = None,
     ) -> list[Any]:
         config = self.model.config  # a stock config has no input_length, and RoBERTa's never uses two of its positions
-        length = max_seq_len or getattr(config, "input_length", None) or config.max_position_embeddings - 2
+        length = getattr(config, "trained_length", None) or config.max_position_embeddings - 2
+        length = max_seq_len or getattr(config, "input_length", length)
         saved = AnswerFacts.read(config)
         max_windows = saved.max_windows if max_windows is None else max_windows
         contexts = [self._read(example, length, max_windows) for example in examples]
