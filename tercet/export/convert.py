@@ -91,6 +91,8 @@ def convert(
         logger.warning(
             f"Only tercet's commands read a long text with --long_texts {cut}. Other programs read its head."
         )
+    if to != "tercet" and (prefix := getattr(imported.config, "source_prefix", None)):
+        logger.warning(f"The model was trained with {prefix!r} before each source. Other programs must add that text.")
     _verify_import(model, imported)
     with exporter.staging() as path, without_transformers_bars(), torch.no_grad():
         exporter.write(imported, tokenizer, path)

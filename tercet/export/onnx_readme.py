@@ -86,7 +86,9 @@ def predict(question, context):
     """Find the answer. All windows of a long context are read, and the question gets up to half of each."""
     room = tokenizer.model_max_length - tokenizer.num_special_tokens_to_add(pair=True)
     asked = tokenizer(question, add_special_tokens=False, verbose=False).encodings[0].offsets[: room // 2]
-    options = {"truncation": "only_second", "stride": (room - len(asked)) // 3, "return_overflowing_tokens": True}
+    size = room - len(asked)
+    stride = min(config.get("doc_stride", size // 3), 3 * size // 4)
+    options = {"truncation": "only_second", "stride": stride, "return_overflowing_tokens": True}
     windows, outputs = run(question[: asked[-1][1]], context, **options)
     spans = [(0.0, 0, 0)] if config.get("unanswerable_questions") else []
     for window, starts, ends in zip(windows.encodings, *outputs):

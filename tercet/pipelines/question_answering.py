@@ -63,7 +63,9 @@ class Window:
         return results
 
 
-def answer_windows(tokenizer: PreTrainedTokenizerBase, question: str, context: str, length: int) -> list[Window]:
+def answer_windows(
+    tokenizer: PreTrainedTokenizerBase, question: str, context: str, length: int, doc_stride: int | None = None
+) -> list[Window]:
     """Cover the whole context with windows of at most `length` tokens. The question gets up to half of each."""
     question_ids = tokenizer(question, add_special_tokens=False, **AS_TEXT)["input_ids"]
     encoded_context = tokenizer(context, add_special_tokens=False, return_offsets_mapping=True, **AS_TEXT)
@@ -80,7 +82,7 @@ def answer_windows(tokenizer: PreTrainedTokenizerBase, question: str, context: s
             question_ids=kept_ids,
             question_was_cut=len(kept_ids) < len(question_ids),
         )
-        for start, end in overlapping_windows(len(context_ids), room - len(kept_ids))
+        for start, end in overlapping_windows(len(context_ids), room - len(kept_ids), doc_stride)
     ]
 
 
@@ -162,13 +164,15 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         handle_impossible_answer: bool | None = None,
         max_seq_len: int | None = None,
         max_windows: int | None = None,
+        doc_stride: int | None = None,
     ) -> list[Any]:
         config = self.model.config  # a stock config has no input_length, and RoBERTa's never uses two of its positions
         length = getattr(config, "trained_length", None) or config.max_position_embeddings - 2
         length = max_seq_len or getattr(config, "input_length", length)
         saved = AnswerFacts.read(config)
         max_windows = saved.max_windows if max_windows is None else max_windows
-        contexts = [self._read(example, length, max_windows) for example in examples]
+        doc_stride = saved.doc_stride if doc_stride is None else doc_stride
+        contexts = [self._read(example, length, max_windows, doc_stride) for example in examples]
         places = [(scored, number) for scored in contexts for number in range(len(scored.windows))]
         features = [scored.windows[number].features() for scored, number in places]
         for rows, batch in batches_by_length(features, batch_size, self.tokenizer.pad_token_id or 0, self.model.device):
@@ -182,11 +186,11 @@ class QuestionAnsweringPipeline(ChunkedPipeline):
         ranked = [scored.answers(top_k, max_answer_len, allow_no_answer) for scored in contexts]
         return [answers[0] for answers in ranked] if top_k == 1 else ranked
 
-    def _read(self, example: Any, length: int, max_windows: int | None) -> ScoredContext:
+    def _read(self, example: Any, length: int, max_windows: int | None, doc_stride: int | None) -> ScoredContext:
         question, context = map(example.get, ("question", "context")) if isinstance(example, Mapping) else (None, None)
         if not isinstance(question, str) or not isinstance(context, str):
             raise TercetError("Question answering needs a `question` and a `context`, each a string.")
-        windows = answer_windows(self.tokenizer, question, context, length)
+        windows = answer_windows(self.tokenizer, question, context, length, doc_stride)
         if windows[0].question_was_cut:
             warnings.warn(f"A question was cut to half of the model's {length} tokens.", stacklevel=1)
         return ScoredContext(context, best_windows(windows, max_windows))

@@ -7,7 +7,7 @@ An `Evaluator` scores a model, and a `Predictor` runs one on new inputs. Both ar
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
 
@@ -131,6 +131,7 @@ class Processor(ABC, Generic[Record]):
     tokenizer: PreTrainedTokenizerBase
     config: TercetConfig
     max_length: int
+    eval_batch_examples: int | None = field(default=None, kw_only=True)  # the most that are scored at once
 
     @abstractmethod
     def encode(self, records: Sequence[Record], validation: bool = False) -> Encoded:

@@ -13,9 +13,9 @@ if TYPE_CHECKING:  # CTranslate2 translates without loading transformers
 AS_TEXT = {"split_special_tokens": True, "verbose": False}
 
 
-def overlapping_windows(length: int, size: int) -> list[tuple[int, int]]:
-    """Return (start, end) of windows of at most `size` tokens that cover `length`. They overlap by a third."""
-    overlap = size // 3
+def overlapping_windows(length: int, size: int, overlap: int | None = None) -> list[tuple[int, int]]:
+    """Return (start, end) of windows of at most `size` tokens that cover `length`. The default overlap is a third."""
+    overlap = size // 3 if overlap is None else min(overlap, 3 * size // 4)  # a long question leaves little room
     return [(start, min(start + size, length)) for start in range(0, max(1, length - overlap), size - overlap)]
 
 

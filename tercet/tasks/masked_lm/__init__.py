@@ -22,6 +22,10 @@ class MaskedLMOptions:
     next_sentence: bool | None = option(
         "Also train next-sentence prediction.", otherwise="true under --recipe paper, if the corpus has documents"
     )
+    line_by_line: bool | None = option(
+        "Make each line an example. If false, the lines are joined and cut into blocks of --max_seq_length.",
+        otherwise="true, except in a command of transformers' scripts",
+    )
 
 
 SPEC = TaskSpec(

@@ -73,6 +73,8 @@ class MaskedLMProcessor(Processor[Paragraph]):
         corpus = self._spans(ids.values, self._word_starts(texts, ids))
         room = self.max_length - corpus.template.special_count
         size = room // 2 if pairs else room
+        if self.options.line_by_line is False and not pairs:
+            return Encoded(corpus.frame([[span] for span in corpus.divide(0, len(corpus.ids), size)]), DataCounts())
         bounds = zip(units, ids.starts.tolist(), ids.ends.tolist(), strict=True)
         spans = [(unit.document, span) for unit, start, end in bounds for span in corpus.divide(start, end, size)]
         if not pairs:
@@ -186,7 +188,8 @@ class MaskedLMTask(Task[Paragraph]):
         recipe = model.recipe if isinstance(model, ModelOptions) else None
         rate = _FAST_MASKING_RATE if recipe == "fast" and not model.model_name_or_path else PUBLISHED_MASKING_RATE
         options = with_defaults(options, {"mlm_probability": rate})
-        return cls(options if recipe == "paper" else with_defaults(options, {"next_sentence": False}))
+        may_pair = recipe == "paper" and options.line_by_line is None
+        return cls(options if may_pair else with_defaults(options, {"next_sentence": False}))
 
     @property
     def _wants_pairs(self) -> bool:

@@ -14,6 +14,11 @@ class QuestionAnsweringOptions:
         otherwise="all, or what the model was trained with",
         at_least=0,
     )
+    doc_stride: int | None = option(
+        "Tokens that two neighbouring windows of a context share.",
+        otherwise="a third of a window, or what the model was trained with",
+        at_least=0,
+    )
 
 
 SPEC = TaskSpec(

@@ -19,6 +19,7 @@ from ...data.corpus.run_sources import Split
 from ...data.corpus.scan import CorpusScan
 from ...data.readers.inputs import Inputs
 from ...data.sources.source import DataCounts, Source
+from ...errors import TercetError
 from ...metrics.text_metrics import answer_scores
 from ...options.fields import with_defaults
 from ...pipelines.question_answering import (
@@ -60,7 +61,7 @@ class AnswerProcessor(Processor[Question]):
         return Encoded(table, counts)
 
     def windows(self, record: Question) -> list[Window]:
-        return answer_windows(self.tokenizer, record.question, record.context, self.max_length)
+        return answer_windows(self.tokenizer, record.question, record.context, self.max_length, self.options.doc_stride)
 
 
 class AnswerPredictor(Predictor[AnswerProcessor]):
@@ -153,11 +154,15 @@ class QuestionAnsweringTask(Task[Question]):
         return Tuning(max_length=10_000, enough_layers=9, time_limited=short, rows_per_example=1 + 1 / _NEGATIVE_EVERY)
 
     def describe(self, records: Sequence[Question], earlier: EarlierModel | None = None) -> ModelNeeds:
-        facts = AnswerFacts(any(record.span is None for record in records), self.options.max_windows)
+        has_unanswerable = any(record.span is None for record in records)
+        facts = AnswerFacts(has_unanswerable, self.options.max_windows, self.options.doc_stride)
         return ModelNeeds(QUESTION_ANSWERING, 384, facts.to_fields())
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Question]:
-        options = with_defaults(self.options, {"max_windows": AnswerFacts.read(config).max_windows or 0})
+        facts = AnswerFacts.read(config)
+        options = with_defaults(self.options, {"max_windows": facts.max_windows or 0, "doc_stride": facts.doc_stride})
+        if (options.doc_stride or 0) > 2 * max_length // 3:
+            raise TercetError(f"--doc_stride must be at most two thirds of --max_seq_length, which is {max_length}.")
         return self.processor(options, tokenizer, config, max_length)
 
 

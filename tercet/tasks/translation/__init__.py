@@ -25,6 +25,12 @@ class TranslationOptions:
         "Put placeholder tokens into some pairs, so that the model learns to copy placeholders and tags.",
         otherwise="true for a new translator under --recipe fast, and for a pretrained one that has learnt this",
     )
+    source_prefix: str | None = option(
+        'Text to put before each source, such as "summarize: " for T5. The model keeps it for later use.',
+        otherwise="none, or what the model was trained with",
+    )
+    max_target_length: int | None = option("Cut each target, and each output, to this many tokens.", at_least=2)
+    num_beams: int | None = option("Width of the model's beam search.", otherwise="4, or that of a pretrained model")
 
 
 SPEC = TaskSpec(

@@ -64,9 +64,13 @@ class TranslationProcessor(Processor[Pair]):
         summarizes = self.options.summarization
         # A longer text cannot fit, so only this much of it needs to be tokenized.
         max_characters = _MAX_CHARACTERS_PER_TOKEN * self.max_length
-        source_texts = [pair.source[:max_characters] for pair in records]
+        source_texts = [(self.options.source_prefix or "") + pair.source[:max_characters] for pair in records]
+        target_texts = [pair.target[:max_characters] for pair in records]
         sources = encode_texts(self.tokenizer, source_texts)
-        targets = encode_texts(self.tokenizer, [pair.target[:max_characters] for pair in records], side="text_target")
+        targets = encode_texts(self.tokenizer, target_texts, side="text_target")
+        if (limit := self.options.max_target_length) and (cut := int((targets.lengths > limit).sum())):
+            counts.cut[f"targets longer than {limit} tokens (--max_target_length)"] = cut
+            targets = encode_texts(self.tokenizer, target_texts, "text_target", truncation=True, max_length=limit)
         if summarizes and (cut := int((sources.lengths > self.max_length).sum())):
             counts.cut[f"sources {too_long}"] = cut
             sources = encode_texts(self.tokenizer, source_texts, truncation=True, max_length=self.max_length)
@@ -94,6 +98,9 @@ class TranslationProcessor(Processor[Pair]):
             generation.num_beams = 4
             generation.max_length = output_limit
             model.config.trained_length = longest_source
+        generation.num_beams = self.options.num_beams or generation.num_beams
+        if limit := self.options.max_target_length:
+            generation.max_length = min(limit + 1, model.config.max_position_embeddings)  # with the start token
 
     def _count_augmented(self, table: TokenTable) -> int:
         sources = table["input_ids"]
@@ -108,7 +115,9 @@ class TranslationEvaluator(Evaluator[TranslationProcessor]):
     outputs_per_record = True
 
     def outputs(self, model: PreTrainedModel, records: Sequence[Pair], table: TokenTable) -> list[str]:
-        return self._translate(model, [pair.source for pair in records], batch_size=64)
+        return self._translate(
+            model, [pair.source for pair in records], batch_size=self.processor.eval_batch_examples or 64
+        )
 
     def score(self, records: Sequence[Pair], outputs: Sequence[str]) -> Metrics:
         return text_scores(outputs, [pair.target for pair in records], rouge=self.processor.options.summarization)
@@ -124,7 +133,9 @@ class TranslationEvaluator(Evaluator[TranslationProcessor]):
         source_length, target_length = (len(tokenizer.encode(text, verbose=False)) for text in pair)
         if source_length > min(_MAX_ALIGNED_TOKENS, self.processor.max_length):
             return None
-        trace = Trace.of(model, tokenizer, pair.source, target_length + 4)
+        trace = Trace.of(
+            model, tokenizer, (self.processor.options.source_prefix or "") + pair.source, target_length + 4
+        )
         weights = np.nan_to_num(trace.attention(model)["cross"].mean((0, 1), dtype=float)).round(3).tolist()
         sample = _sample(pair, trace.output)
         sample.frame["alignment"] = {"source": trace.tokens, "output": trace.output_tokens, "weights": weights}
@@ -216,7 +227,7 @@ class TranslationTask(Task[Pair]):
         options = self.options
         facts = facts_of(_spread(records)) if records else TranslationFacts()
         facts = replace(facts, summarization=options.summarization, chinese_script=options.chinese_script)
-        fields = facts.to_fields()
+        fields = replace(facts, source_prefix=options.source_prefix).to_fields()
         if records:  # an unknown language is recorded too, so that it replaces that of a pretrained model
             fields["source_language"] = facts.source_language
         return ModelNeeds(SEQ2SEQ_LM, 512 if options.summarization else 256, fields)
@@ -224,7 +235,7 @@ class TranslationTask(Task[Pair]):
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Pair]:
         facts = TranslationFacts.read(config)
         saved = {"summarization": bool(facts.summarization), "teach_placeholders": facts.copies_stand_ins}
-        options = with_defaults(self.options, saved)
+        options = with_defaults(self.options, saved | {"source_prefix": facts.source_prefix})
         can_learn = not options.summarization and facts.protect_placeholders is not False and placeholder_ids(tokenizer)
         options = replace(options, teach_placeholders=bool(options.teach_placeholders and can_learn))
         return self.processor(options, tokenizer, config, max_length)
