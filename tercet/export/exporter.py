@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, TokenizersBac
 
 from ..hub.model_card import replacing_model
 from ..storage.output_folder import check_output, claim_folder
-from ..tokenization.special_tokens import CHAT_TEMPLATE
+from ..tokenization.special_tokens import OWN_CHAT_TEMPLATES
 from ..tokenization.tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer, settings_of
 
 
@@ -62,7 +62,7 @@ def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, folder: Path
         tokenizer = copy.deepcopy(tokenizer)
     if inputs != tokenizer.model_input_names:
         tokenizer.model_input_names = tokenizer.init_kwargs["model_input_names"] = inputs
-    if tokenizer.chat_template == CHAT_TEMPLATE:
+    if tokenizer.chat_template in OWN_CHAT_TEMPLATES:
         # Otherwise `transformers serve` looks for Qwen's marks in a Qwen3's reply, and answers with the whole prompt.
         tokenizer.response_template = {
             "defaults": {"role": "assistant"},

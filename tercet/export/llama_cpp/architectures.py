@@ -15,10 +15,11 @@ from transformers import PreTrainedModel
 
 from ...configuration.base_config import TercetConfig
 from ...errors import TercetError
-from ...modeling.layers.position_embeddings import llama3_rates
+from ...modeling.layers.position_embeddings import scaled_rates
 
 Metadata = dict[str, Any]  # the keys and values of a GGUF file
 
+_FIXED_RATES = ("default", "linear", "llama3")  # the rotary positions that a table of rates describes
 _ALWAYS = {
     "norm_placement": "pre",
     "attention_pattern": "full",
@@ -107,6 +108,8 @@ def find_architecture(model: PreTrainedModel) -> GgufArchitecture:
         fields = [name for name, value in architecture.fields.items() if getattr(config, name) != value]
         if has_own_head_dim and not architecture.takes_any_head_dim:
             fields.append("head_dim")
+        if config.rope_type not in _FIXED_RATES and "rope_type" not in fields:
+            fields.append("rope_type")
         lacking = [f"{name}={getattr(config, name)!r}" for name in fields]
         if layers := sorted(layer for layer in biased if _NAMES.get(layer) not in architecture.biases):
             lacking.append(f"a bias in {' and '.join(layers)}")
@@ -159,9 +162,9 @@ def model_tensors(model: PreTrainedModel, architecture: GgufArchitecture) -> dic
         for name in [name for name in tensors if re.search(r"\.attn_[qk]\.", name)]:
             halves = tensors[name].unflatten(0, (-1, 2, config.head_dim // 2))  # (heads, 2, d/2, …)
             tensors[name] = halves.transpose(1, 2).flatten(0, 2)
-    if config.position_encoding == "rotary" and config.rope_type == "llama3":
+    if config.position_encoding == "rotary" and config.rope_type != "default":
         rates = config.rope_parameters["rope_theta"] ** -(torch.arange(0, config.head_dim, 2) / config.head_dim)
-        tensors["rope_freqs.weight"] = rates / llama3_rates(rates, config.rope_parameters)  # divisors of the rates
+        tensors["rope_freqs.weight"] = rates / scaled_rates(config)[0]  # divisors of the rates
     return _as_gpt2(tensors, config) if architecture.name == "gpt2" else tensors
 
 
