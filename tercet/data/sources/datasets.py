@@ -41,6 +41,7 @@ def dataset_sources(data: Any, settings: Source, split: str = "train") -> list[S
     """Return one source for `data`, or no source if `data` has splits and lacks the optional `split`."""
     name = settings.name or f"the {type(data).__name__}"
     if isinstance(data, dict):
+        split = f"{split}_matched" if f"{split}_matched" in data else split  # as MNLI names its splits
         if split not in data:
             if split != "train":
                 return []

@@ -32,6 +32,7 @@ class TranslatorProfile:
     length_ratio: float | None = None  # of a usual target to its source, by `text_size`
     source_language: str = "en"
     source_script: str | None = None  # the one Chinese script of the training sources
+    prefix: str = ""  # put before each source
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], vocabulary: Callable[[], Iterable[str]]) -> Self:
@@ -56,6 +57,7 @@ class TranslatorProfile:
             length_ratio=saved.length_ratio,
             source_language=saved.source_language or cls.source_language,
             source_script=saved.chinese_script if saved.source_language == "zh" else None,
+            prefix=saved.source_prefix or "",
         )
 
     def overridden(self, unit: str | None = None, protect: bool | None = None) -> Self:
@@ -112,7 +114,7 @@ class TextEngine(ABC):
         return {ids} if isinstance(ids, int) else set(ids or ())
 
     def count_tokens(self, text: str) -> int:
-        return len(self.tokenizer(text, **AS_TEXT)["input_ids"])
+        return len(self.tokenizer(self.profile.prefix + text, **AS_TEXT)["input_ids"])
 
     def generate(self, texts: list[str], batch_size: int, scored: bool = False, **options: Any) -> list[Output]:
         """Run the model on each text as it is. The outputs have scores only with `scored`."""
@@ -123,6 +125,7 @@ class TextEngine(ABC):
         return list(map(Output, decoded, are_finished, scores, map(len, sources)))
 
     def _encode(self, text: str) -> list[int]:
+        text = self.profile.prefix + text
         limit = self.profile.max_length
         if len(ids := self.tokenizer(text, **AS_TEXT)["input_ids"]) > limit:
             warnings.warn(f"A text of {len(ids)} tokens was cut to the {limit} that the model reads.", stacklevel=1)
