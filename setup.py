@@ -18,6 +18,7 @@ FOR_TESTS = [
     "nbclient",
     "odfpy",
     "pandas",
+    "parameterized",  # for transformers' own tests
     "playwright",
     "pytablewriter<0.39",  # for lm-eval. Later releases need a chardet that is too old for tercet.
     "pytest",

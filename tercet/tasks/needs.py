@@ -15,6 +15,7 @@ Metrics = dict[str, Any]
 
 # The config of a classifier whose head is one linear layer on the mean of the tokens
 LINEAR_HEAD = {"classifier_pooling": "mean", "classifier_transform": False, "pre_classifier_act": None}
+MAX_QUICKLY_CROSS_VALIDATED = 4000  # examples. Five heads and baselines for more take as long as the encoder.
 
 
 class Validation(NamedTuple):

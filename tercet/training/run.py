@@ -137,7 +137,7 @@ def prepare(
     budget = budget.measured(machine, start.config.hidden_size if start.config else _WIDTH_OF_A_NEW_MODEL)
     request = request.with_defaults(plan_start(request, task, scan, start, earlier, budget))
     task = with_options(task, request.values)
-    scan = split_for_method(scan, task.tuning(scan))
+    scan = split_for_method(scan, task.tuning(scan), budget.is_limited)
 
     # The tokenizer and the model
     tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)

@@ -123,6 +123,14 @@ def test_a_frozen_encoder_reads_as_many_examples_as_there_is_time_for(bert, cloc
     assert metrics["accuracy"] > 0.8 and metrics["baselines"]["tfidf"]["accuracy"] > 0.9
 
 
+def test_a_frozen_run_on_many_rows_is_not_cross_validated_under_a_time_limit(bert, clock, tmp_path):
+    rows = [{"text": f"{row['text']} {again}", "label": row["label"]} for row in ROWS for again in ("a", "b")]
+    clock.cost = 1e-5
+    metrics = train("classify", tmp_path, model_name_or_path=bert.folder, method="frozen", train_file=rows)
+    assert metrics["train_examples"] + metrics["validation_examples"] == len(rows)
+    assert metrics["accuracy"] > 0.8
+
+
 def test_a_teacher_labels_for_its_share_of_the_time_and_a_resumed_run_keeps_its_plan(bert, clock, tmp_path):
     train("classify", tmp_path / "teacher", model_name_or_path=bert.folder, max_steps=1, max_minutes=None, **DATA)
     clock.now, clock.cost = 0.0, 1e-3

@@ -14,8 +14,8 @@ from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, SINGLE_LABEL, problem_type_of
 from ..base import rank
 from ..batches import validation_batches
-from ..needs import Fitted
-from .evaluator import FOLDS, ClassificationEvaluator, assign_folds
+from ..needs import MAX_QUICKLY_CROSS_VALIDATED, Fitted
+from .evaluator import ClassificationEvaluator, assign_folds
 from .reader import Labelled
 
 _GROWN_FILE_SHARE = 0.75  # data with this share of an earlier model's rows may be those rows again
@@ -23,6 +23,7 @@ _PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5)  # of the squared weights, against 
 _STRONG_PENALTIES = _PENALTIES[:2]  # the folds cannot show how much a weaker one forgets of a label that they lack
 _BIAS_PENALTY = 100.0  # of a correction, so that a few rows do not decide how common each label is
 _ITERATIONS = 40
+_NEVER_HELD_OUT = -1  # in place of a fold
 
 
 class LinearHead(NamedTuple):
@@ -72,8 +73,11 @@ class LinearHeadFitter:
             old_head = LinearHead(model.classifier.weight.detach().cpu(), model.classifier.bias.detach().cpu())
             earlier = EarlierHead(old_head, may_know_rows=examples >= _GROWN_FILE_SHARE * self.earlier_examples)
         targets = torch.from_numpy(evaluator.processor.targets(records))
+        folds = assign_folds(records)
+        if validation and len(records) > MAX_QUICKLY_CROSS_VALIDATED:  # one fold is enough to choose the penalty
+            folds = np.where(folds == 0, 0, _NEVER_HELD_OUT)
         with torch.autocast(model.device.type, enabled=False):
-            head, logits = fit_head(vectors, targets, assign_folds(records), model.config, earlier)
+            head, logits = fit_head(vectors, targets, folds, model.config, earlier)
         if validation:
             records, vectors = validation
             logits = head.logits(vectors)
@@ -140,15 +144,16 @@ class _Problem(NamedTuple):
 
     def cross_validate(self, folds: np.ndarray, penalties: Sequence[float]) -> _Trial:
         """Return the trial of the penalty with the lowest held-out loss. Each starts from the weights of the last."""
-        held_out = [torch.from_numpy(folds == fold) for fold in range(FOLDS)]
-        starts = [self.zeros()] * FOLDS
+        scored = folds != _NEVER_HELD_OUT
+        held_out = [torch.from_numpy(folds == fold) for fold in np.unique(folds[scored])]
+        starts = [self.zeros()] * len(held_out)
         trials = []
         for penalty in penalties:
             starts = [self.solve(~rows, penalty, start) for rows, start in zip(held_out, starts, strict=True)]
             logits = self.offsets.clone()
             for rows, weights in zip(held_out, starts, strict=True):
                 logits[rows] += self.inputs[rows] @ weights
-            trials.append(_Trial(self.loss(logits, self.targets).item(), penalty, logits))
+            trials.append(_Trial(self.loss(logits[scored], self.targets[scored]).item(), penalty, logits))
         return min(trials, key=lambda trial: trial.loss)
 
     def loss(self, logits: Tensor, targets: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from ...distributed.launch import Machine
 from ...errors import TercetError
 from ...options.groups import DataOptions
 from ...tasks.base import Processor, Task
-from ...tasks.needs import Tuning
+from ...tasks.needs import MAX_QUICKLY_CROSS_VALIDATED, Tuning
 from ...tasks.spec import FROZEN
 from ...utils.logging import logger
 from ..checkpoints.manager import Checkpoint
@@ -42,13 +42,13 @@ def scan_corpus(
     return sources, scan.without_seen_validation()
 
 
-def split_for_method(scan: CorpusScan, tuning: Tuning | None) -> CorpusScan:
-    """Put the held-out examples back if the encoder is frozen, since its head is cross-validated."""
+def split_for_method(scan: CorpusScan, tuning: Tuning | None, is_time_limited: bool) -> CorpusScan:
+    """Put the held-out examples back if a frozen encoder's head is cross-validated, which no deadline can stop."""
     if not tuning or tuning.method != FROZEN:
         return scan
     if not is_in_memory(scan):
         raise TercetError(f"--method {FROZEN} holds all examples in memory, and these are too many. Leave it out.")
-    if not scan.held_out_keys:
+    if not scan.held_out_keys or (is_time_limited and scan.examples > MAX_QUICKLY_CROSS_VALIDATED):
         return scan
     records = scan.sample + scan.validation
     return replace(

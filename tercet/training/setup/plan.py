@@ -141,7 +141,7 @@ def _tuning_if_cuttable(case: Case) -> Tuning | None:
 def _frozen_layers(case: Case) -> Options:
     """Freeze the kept layers of the stored model's lower half, but leave three to train, or half of very few."""
     config = case.model.config
-    if not case.model.may_freeze or "frozen_layers" in case.options:
+    if not case.model.may_freeze or "frozen_layers" in case.options or case.options.get("method") == FROZEN:
         return {}
     kept = config.num_hidden_layers
     stored = case.model.stored_layers or kept
