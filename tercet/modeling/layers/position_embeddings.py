@@ -2,9 +2,7 @@
 
 import copy
 import math
-from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -78,18 +76,6 @@ def rotation_of(config: TercetConfig, positions: Tensor, theta: float | None = N
 def scaled_rates(config: TercetConfig, length: Tensor | None = None) -> tuple[Tensor, float]:
     """Return the rates of a scaled `rope_type`, and YaRN's factor for the rotation. Only `dynamic` reads `length`."""
     return ROPE_INIT_FUNCTIONS[config.rope_type](config, None if length is None else length.device, seq_len=length)
-
-
-def llama3_rates(rates: Tensor, scaling: Mapping[str, Any]) -> Tensor:
-    """Slow down the slow rotations, as Llama 3.1 does to read texts longer than those of its first training.
-
-    A pair that makes fewer than `low_freq_factor` turns over the original length turns `factor` times more slowly.
-    A pair that makes more than `high_freq_factor` turns keeps its rate. The rates between the two are blended.
-    """
-    turns = scaling["original_max_position_embeddings"] / (2 * math.pi / rates)
-    low, high = scaling["low_freq_factor"], scaling["high_freq_factor"]
-    kept = ((turns - low) / (high - low)).clamp(0, 1)
-    return (1 - kept) * rates / scaling["factor"] + kept * rates
 
 
 def rotate(heads: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
