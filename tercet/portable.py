@@ -22,7 +22,7 @@ from .configuration.heads import (
 
 # The modules that travel, as paths within the package. No two may have the same file name.
 _ALWAYS = (
-    *("errors", "standalone", "configuration/base_config", "configuration/parts"),
+    *("errors", "standalone", "configuration/base_config", "configuration/parts", "configuration/stock_names"),
     *("modeling/backbone/pretrained", "modeling/backbone/stack", "modeling/backbone/block"),
     *("modeling/attention/multi_head", "modeling/attention/attention_functions", "modeling/attention/visibility"),
     *("modeling/layers/dropout", "modeling/layers/feed_forward", "modeling/layers/norms"),

@@ -9,17 +9,18 @@ from transformers import PreTrainedConfig
 from ..errors import TercetError, check_choice
 from ..hub.private_uploads import PrivateUploads
 from .parts import BUILT_IN, REGISTERED
+from .stock_names import StockNames
 
 FORMAT_VERSION = 1
 
 _LORA_TARGETS = ["q_proj", "k_proj", "v_proj", "o_proj", "gate_proj", "up_proj", "down_proj"]
-_FIXED_CHOICES = {
-    "norm_placement": ("pre", "post"),
-    "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu"),
-}
+_FIXED_CHOICES = {"norm_placement": ("pre", "post"), "hidden_act": ("relu", "relu2", "gelu", "gelu_new", "silu")}
 # The `rope_parameters` that each `rope_type` needs beside `rope_theta`.
 ROPE_SCALING_FIELDS = {
     "default": (),
+    "linear": ("factor",),
+    "dynamic": ("factor",),
+    "yarn": ("factor", "original_max_position_embeddings"),
     "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
 }
 
@@ -50,7 +51,7 @@ class _HeadDim:
 
 
 @strict
-class TercetConfig(PrivateUploads, PreTrainedConfig):
+class TercetConfig(StockNames, PrivateUploads, PreTrainedConfig):
     """Holds the fields that all families share. `docs/models.md` describes every field."""
 
     family: ClassVar[str] = ""
@@ -129,10 +130,6 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
     eos_token_id: int | list[int] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.intermediate_size is None:
-            self.intermediate_size = 4 * self.hidden_size
-        if self.num_key_value_heads is None:
-            self.num_key_value_heads = self.num_attention_heads
         super().__post_init__(**kwargs)
         self.migrate()
         self.check()
@@ -162,7 +159,7 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
         Example:
             >>> config = tercet.TercetBertConfig.from_preset("tiny", num_hidden_layers=13)
         """
-        return cls(**cls.preset_fields(name) | overrides)
+        return cls(**cls.preset_fields(name) | cls.own_fields(overrides))
 
     @classmethod
     def preset_fields(cls, name: str) -> dict[str, Any]:
@@ -171,7 +168,7 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
 
     @property
     def rope_type(self) -> str:
-        """Return how the rotary positions are scaled: `default` for not at all, or `llama3`."""
+        """Return how the rotary positions are scaled. `default` means not at all."""
         return (self.rope_parameters or {}).get("rope_type", "default")
 
     @property
@@ -231,11 +228,14 @@ class TercetConfig(PrivateUploads, PreTrainedConfig):
             self._check_relative()
 
     def _check_rotary(self) -> None:
+        self.standardize_rope_params()  # which an override in `from_pretrained` has skipped
         check_choice("rope_type", self.rope_type, ROPE_SCALING_FIELDS)
         parameters = self.rope_parameters or {}
-        for name in ROPE_SCALING_FIELDS[self.rope_type]:
+        for name in ("rope_theta", *ROPE_SCALING_FIELDS[self.rope_type]):
             if not isinstance(parameters.get(name), int | float) or parameters[name] <= 0:
                 raise TercetError(f"rope_type {self.rope_type!r} needs a positive {name} in rope_parameters.")
+        if parameters.get("partial_rotary_factor", 1) != 1:
+            raise TercetError("Rotary positions turn whole heads. Remove partial_rotary_factor from rope_parameters.")
         if self.rope_type == "llama3" and parameters["high_freq_factor"] <= parameters["low_freq_factor"]:
             raise TercetError("In rope_parameters, high_freq_factor must be larger than low_freq_factor.")
         if self.head_dim % 2:

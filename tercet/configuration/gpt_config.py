@@ -39,6 +39,7 @@ class TercetGPTConfig(TercetConfig):
         "gpt3-13b": _gpt3(40, 5120, 40),  # The paper's width is 5,140, but its 40 heads of 128 make 5,120.
         "gpt3-175b": _gpt3(96, 12288, 96),
     }
+    fixed_fields = TercetConfig.fixed_fields | {"is_decoder": True}
 
     vocab_size: int = 50257
     hidden_size: int = 768
@@ -50,6 +51,12 @@ class TercetGPTConfig(TercetConfig):
     norm_placement: str = "pre"
     attention_dropout: float | int = 0.1
     scale_residual_init: bool = True
+    classifier_dropout: float | int | None = None
+
+    @property
+    def embd_pdrop(self) -> float:
+        """Return the dropout on the embeddings as a number, as `GPT2Config` does."""
+        return self.dropout if self.embedding_dropout is None else self.embedding_dropout
 
     def check(self) -> None:
         super().check()

@@ -4,7 +4,11 @@ from typing import Any, ClassVar
 
 from huggingface_hub.dataclasses import strict
 
+from ..errors import TercetError
 from .base_config import TercetConfig
+from .stock_names import STOCK_NAMES
+
+_OF_BOTH_STACKS = {name: field for name, field in STOCK_NAMES.items() if name.startswith("decoder_")}
 
 
 def _two_stacks(layers: int, width: int, heads: int) -> dict[str, Any]:
@@ -46,3 +50,29 @@ class TercetSeq2SeqConfig(TercetConfig):
     pad_token_id: int | None = 0
     eos_token_id: int | list[int] | None = 3
     decoder_start_token_id: int | None = 2
+    forced_eos_token_id: int | list[int] | None = None
+
+    @classmethod
+    def own_fields(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """Also take `num_hidden_layers` as the encoder's depth, as `MarianConfig` does."""
+        if "n_layer" in values:
+            raise TercetError("An encoder-decoder has no n_layer. Set encoder_layers and decoder_layers.")
+        values = dict(values)
+        if "num_hidden_layers" in values:
+            depth = values.pop("num_hidden_layers")
+            if (other := values.setdefault("encoder_layers", depth)) != depth:
+                raise TercetError(
+                    f"num_hidden_layers={depth} and encoder_layers={other} set the same field. Give one value."
+                )
+        return super().own_fields(values)
+
+    def update(self, config_dict: dict[str, Any]) -> None:
+        """Refuse to give only the decoder another size, since the encoder would change with it."""
+        for name in config_dict.keys() & _OF_BOTH_STACKS.keys():
+            field, value = _OF_BOTH_STACKS[name], config_dict[name]
+            others = self.own_fields({other: config_dict[other] for other in config_dict.keys() - {name}})
+            if value not in (None, shared := others.get(field, getattr(self, field))):
+                raise TercetError(
+                    f"{name}={value} differs from the encoder's {shared}. To change both stacks, set {field}."
+                )
+        super().update(config_dict)
