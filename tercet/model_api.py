@@ -12,6 +12,7 @@ from .modeling.models.bert import TercetBertModel as TercetBertModel
 from .modeling.models.bert_heads import TercetBertForQuestionAnswering as TercetBertForQuestionAnswering
 from .modeling.models.bert_heads import TercetBertForSequenceClassification as TercetBertForSequenceClassification
 from .modeling.models.bert_heads import TercetBertForTokenClassification as TercetBertForTokenClassification
+from .modeling.models.bert_multiple_choice import TercetBertForMultipleChoice as TercetBertForMultipleChoice
 from .modeling.models.bert_pretraining import TercetBertForMaskedLM as TercetBertForMaskedLM
 from .modeling.models.bert_pretraining import TercetBertForNextSentencePrediction as TercetBertForNextSentencePrediction
 from .modeling.models.bert_pretraining import TercetBertForPreTraining as TercetBertForPreTraining
@@ -19,6 +20,7 @@ from .modeling.models.forecast import TercetForecastModel as TercetForecastModel
 from .modeling.models.gpt import TercetGPTForCausalLM as TercetGPTForCausalLM
 from .modeling.models.gpt import TercetGPTForSequenceClassification as TercetGPTForSequenceClassification
 from .modeling.models.gpt import TercetGPTModel as TercetGPTModel
+from .modeling.models.gpt_tagging import TercetGPTForTokenClassification as TercetGPTForTokenClassification
 from .modeling.models.seq2seq import TercetSeq2SeqForConditionalGeneration as TercetSeq2SeqForConditionalGeneration
 from .modeling.models.seq2seq import TercetSeq2SeqModel as TercetSeq2SeqModel
 from .tokenization.tokenizer_classes import TercetTokenizer as TercetTokenizer

@@ -13,10 +13,12 @@ from .configuration.heads import (
     BASE,
     HEADS,
     MASKED_LM,
+    MULTIPLE_CHOICE,
     NEXT_SENTENCE,
     PRETRAINING,
     QUESTION_ANSWERING,
     SEQ2SEQ_LM,
+    TOKEN_CLASSIFICATION,
     Head,
 )
 
@@ -41,7 +43,9 @@ _BY_HEAD = {
     ("bert", MASKED_LM): ("modeling/models/bert_pretraining",),
     ("bert", NEXT_SENTENCE): ("modeling/models/bert_pretraining",),
     ("bert", PRETRAINING): ("modeling/models/bert_pretraining",),
+    ("bert", MULTIPLE_CHOICE): ("modeling/models/bert_multiple_choice",),
     ("bert", QUESTION_ANSWERING): (*_PIPELINE, "pipelines/question_answering"),
+    ("gpt", TOKEN_CLASSIFICATION): ("modeling/models/gpt_tagging",),
     ("seq2seq", SEQ2SEQ_LM): (
         *(*_PIPELINE, "pipelines/text_to_text", "tokenization/boundaries", "tokenization/sentences"),
         *("translation/text/text_engine", "translation/text/text_translator"),
@@ -52,7 +56,10 @@ _BY_PATTERN = {
     "window": ("modeling/attention/window_attention", "modeling/attention/window_cache"),
     "lsh": ("modeling/attention/lsh_attention",),
 }
-_FOR_OWN_PARTS = ("modeling/backbone/part_files", "configuration/plugins", "configuration/part_code")
+_FOR_OWN_CODE = (
+    *("modeling/backbone/part_files", "modeling/backbone/own_forward"),
+    *("configuration/plugins", "configuration/part_code"),
+)
 
 _PACKAGE = Path(__file__).parent
 _PREFIX = "tercet_"  # keeps the copies from replacing a user's own files
@@ -75,7 +82,7 @@ def modules_of(config: TercetConfig, head: Head) -> list[str]:
         *_BY_FAMILY[config.family],
         *_BY_HEAD.get((config.family, head), ()),
         *_BY_PATTERN.get(config.attention_pattern, ()),
-        *(_FOR_OWN_PARTS if config.part_files else ()),
+        *(() if config.part_files is None else _FOR_OWN_CODE),
     ]
 
 

@@ -10,10 +10,13 @@ from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 from ..configuration.heads import HEADS, Head, head_of
 from ..hub.download import ModelArgument, TokenizerArgument, fetch_tokenizer, origin_of, resolve_tokenizer, weight_files
 from ..hub.files import find_file, is_out_of_reach, pin_revision
+from ..modeling.backbone.part_files import saved_class
 from ..utils.devices import chosen_device
 from ..utils.logging import without_transformers_bars
 from .model_command import at_revision
 from .stored_model import OUR_CONFIGS, StoredModel
+
+_WHOLE_TEXT_TASKS = ("text-classification", "sentiment-analysis", "feature-extraction")  # which cut a long text
 
 
 def load(
@@ -32,7 +35,7 @@ def load(
     loaded: PreTrainedModel = model
     if not is_ours or head not in (None, head_of(type(model))):
         stored = StoredModel.of(model)
-        loaded = stored.build(stored.model_class(head)).to(chosen_device())
+        loaded = stored.build(saved_class(vars(stored.config), stored.model_class(head))).to(chosen_device())
         loaded.name_or_path = loaded.config.name_or_path = origin_of(model)  # transformers never saves this field
     return loaded, resolve_tokenizer(model, tokenizer) if head_of(type(loaded)).takes_text else None
 
@@ -55,6 +58,8 @@ def pipeline(task: str, model: ModelArgument, **options: Any) -> Pipeline:
     model = os.fspath(model) if isinstance(model, os.PathLike) else model
     name = "translation" if task.startswith("translation_") else task  # as in translation_en_to_zh
     head = next((head for head in HEADS if name in head.own_pipelines), None)
+    if task in _WHOLE_TEXT_TASKS and "tokenize_kwargs" not in options:
+        options.setdefault("truncation", True)
     if head is None:
         if isinstance(model, str) and "cache_dir" not in options.get("model_kwargs", ()):
             model = _cached_folder(model, options.get("revision"), generates=task == "text-generation") or model

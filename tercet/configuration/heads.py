@@ -75,8 +75,15 @@ TOKEN_CLASSIFICATION = Head(
     "ForTokenClassification",
     "AutoModelForTokenClassification",
     "token-classification",
-    {"bert": "bert_heads.TercetBertForTokenClassification"},
+    {"bert": "bert_heads.TercetBertForTokenClassification", "gpt": "gpt_tagging.TercetGPTForTokenClassification"},
     config_fields=("classifier_transform",),
+)
+MULTIPLE_CHOICE = Head(
+    "ForMultipleChoice",
+    "AutoModelForMultipleChoice",
+    "feature-extraction",
+    {"bert": "bert_multiple_choice.TercetBertForMultipleChoice"},
+    config_fields=SEQUENCE_CLASSIFICATION.config_fields,
 )
 QUESTION_ANSWERING = Head(
     "ForQuestionAnswering",
@@ -102,10 +109,12 @@ HEADS = (
     NEXT_SENTENCE,
     SEQUENCE_CLASSIFICATION,
     TOKEN_CLASSIFICATION,
+    MULTIPLE_CHOICE,
     QUESTION_ANSWERING,
     FORECAST,
     BASE,  # last, since its suffix also ends another one
 )
+_CLASS_NAMES = {"TercetPreTrainedModel", *(name.partition(".")[2] for head in HEADS for name in head.classes.values())}
 
 
 def find_head(class_name: str) -> Head | None:
@@ -115,17 +124,17 @@ def find_head(class_name: str) -> Head | None:
 
 def head_of(model_class: type) -> Head:
     """Return the head of one of tercet's model classes, or of a user's subclass of one."""
-    ours = (base.__name__ for base in model_class.__mro__ if base.__name__.startswith("Tercet"))
+    ours = (base.__name__ for base in model_class.__mro__ if base.__name__ in _CLASS_NAMES)
     return find_head(next(ours, model_class.__name__)) or BASE
 
 
 def saved_head(class_names: list[str] | None, family: str) -> Head:
     """Return the head of a saved model, from the `architectures` in its config.
 
-    A head that tercet lacks, such as `ForMultipleChoice`, is returned as a `Head` without classes. The layers below
-    that head can still be fine-tuned.
+    A head that tercet lacks is returned as a `Head` without classes. The layers below that head can still be
+    fine-tuned. A user's subclass is followed in the list by the class that it extends.
     """
-    class_name = class_names[0] if class_names else ""
+    class_name = next((name for name in class_names if name in _CLASS_NAMES), class_names[0]) if class_names else ""
     head = find_head(class_name)
     if head is not None and head is not BASE:
         return head

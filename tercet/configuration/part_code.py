@@ -33,13 +33,19 @@ def extract_parts(code: bytes, class_names: Collection[str]) -> bytes:
         kept += new
     needed = needed.union(*map(_names, kept))
     constants = {name for one in kept if not isinstance(one, ast.Import | ast.ImportFrom) for name in _bound_names(one)}
+    classes = {statement.name for statement in kept if isinstance(statement, ast.ClassDef)}
     for statement in body:
+        if statement in kept and isinstance(statement, ast.ImportFrom) and statement.level:
+            raise NotPortable(f"line {statement.lineno} imports another file of its package")
         if statement in kept and not _is_inert(statement):
             raise NotPortable(f"it depends on line {statement.lineno}, which does work when the file is imported")
-        if statement not in kept and _changed_names(statement) & constants:
+        if statement not in kept and _changed_names(statement, classes) & constants:
             raise NotPortable(f"line {statement.lineno} changes something that it uses")
     if len(kept) == len(body):
         return code
+    for statement in kept:
+        if isinstance(statement, ast.Import | ast.ImportFrom) and not _is_future_import(statement):
+            statement.names = [alias for alias in statement.names if _bound_names(alias) & needed]
     return "".join(ast.unparse(statement) + "\n\n" for statement in body if statement in kept).rstrip().encode() + b"\n"
 
 
@@ -66,6 +72,9 @@ def _names(statement: ast.AST) -> set[str]:
     if isinstance(statement, ast.Name):
         return {statement.id} if isinstance(statement.ctx, ast.Load) else set()
     names = set().union(*map(_names, ast.iter_child_nodes(statement)))
+    if isinstance(statement, ast.GeneratorExp | ast.ListComp | ast.SetComp | ast.DictComp):
+        own_names = set().union(*(_bound_names(loop.target) for loop in statement.generators))
+        return (names - own_names) | _names(statement.generators[0].iter)
     if not isinstance(statement, ast.FunctionDef):
         return names
     arguments = {node.arg for node in ast.walk(statement.args) if isinstance(node, ast.arg)}
@@ -96,14 +105,18 @@ def _bound_names(statement: ast.AST) -> set[str]:
     return set().union(*map(_bound_names, ast.iter_child_nodes(statement)))
 
 
-def _changed_names(statement: ast.stmt) -> set[str]:
-    """Return the names whose objects a statement may change, as `TABLE[0] = 1` and `SIZES.append(2)` do."""
+def _changed_names(statement: ast.stmt, classes: set[str]) -> set[str]:
+    """Return the names whose objects a statement may change, as `TABLE[0] = 1` and `SIZES.append(2)` do.
+
+    A call such as `Model(config).save_pretrained(folder)` changes only an instance of one of the `classes`.
+    """
     changed = set()
     for node in _run_on_import(statement):
         if isinstance(node, ast.Attribute | ast.Subscript) and not isinstance(node.ctx, ast.Load):
             changed.add(_path(node)[0])
         elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Call) and len(_path(node.value.func)) > 1:
-            changed.add(_path(node.value.func)[0])
+            on_instance = any(isinstance(inner, ast.Call) for inner in ast.walk(node.value.func))
+            changed |= {_path(node.value.func)[0]} - (classes if on_instance else set())
     return changed
 
 

@@ -46,20 +46,26 @@ def register_part(field: str, name: str) -> Callable[[Class], Class]:
         raise TercetError(f"{name!r} is a built-in {field}. Give your part another name.")
 
     def register(part: Class) -> Class:
-        path = Path(getattr(sys.modules.get(part.__module__), "__file__", None) or name)
-        file_name = _PREFIX + re.sub(r"\W", "_", path.stem.removeprefix(_PREFIX)) + ".py"
-        code = path.read_bytes() if path.suffix == ".py" and path.is_file() else None
-        part._part_file = PartFile(name, file_name, code)  # type: ignore[attr-defined]
+        remember_file(part, name)
         REGISTERED[field][name] = part
         return part
 
     return register
 
 
-def run_part_file(path: str | Path) -> None:
-    """Run a Python file that registers parts.
+def remember_file(part: type, name: str) -> None:
+    """Give a class the present text of the file that defines it, so that a model can be saved with its code."""
+    path = Path(getattr(sys.modules.get(part.__module__), "__file__", None) or name)
+    stem = re.sub(r"\W", "_", path.stem.removeprefix(_PREFIX))
+    stem += "_" if stem in ("code", "files") else ""  # tercet's own part_code.py and part_files.py get those names
+    code = path.read_bytes() if path.suffix == ".py" and path.is_file() else None
+    part._part_file = PartFile(name, f"{_PREFIX}{stem}.py", code)  # type: ignore[attr-defined]
 
-    This also works where tercet is not installed: the file's `import tercet` then gives only `register_part`.
+
+def run_part_file(path: str | Path) -> None:
+    """Run a Python file that registers parts or defines subclasses of the models.
+
+    This also works where tercet is not installed: the file's `import tercet` then gives what the folder's code defines.
     """
     try:
         code = Path(path).read_bytes()
@@ -67,8 +73,9 @@ def run_part_file(path: str | Path) -> None:
         raise TercetError(f"Cannot read the parts in {path}: {error.strerror}.") from error
 
     def import_module(name: str, *arguments: Any) -> Any:
-        if name == "tercet" and not __name__.startswith("tercet."):  # true for the copy in a model's folder
-            return SimpleNamespace(register_part=register_part)
+        if name.partition(".")[0] == "tercet" and not __name__.startswith("tercet."):  # the copy in a model's folder
+            copies = [module for key, module in list(sys.modules.items()) if key.startswith(f"{__package__}.")]
+            return SimpleNamespace(**{key: value for module in copies for key, value in vars(module).items()})
         return builtins.__import__(name, *arguments)
 
     module = ModuleType(_PREFIX + Path(path).stem.removeprefix(_PREFIX))

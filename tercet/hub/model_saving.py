@@ -8,14 +8,19 @@ import os
 import re
 import shutil
 import warnings
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from huggingface_hub import CommitOperationDelete, HfApi, ModelCard
 from transformers import PreTrainedModel
+from transformers.utils import cached_file
 
 from ..configuration.heads import head_of
+from ..errors import TercetError
 from ..portable import code_of, describe_code
+from ..storage.code_checksums import ENTRY, edited_code, record_checksums, recorded_checksums, warn_of_edited_code
 from ..storage.own_files import code_files
 from ..utils.file_modes import follow_umask, is_readable_file
 from .earlier_versions import check_replaceable, outdated_files, uploaded_weights, weights_ever_in, with_its_start
@@ -30,13 +35,19 @@ _TEMPLATE_MARK = "This model card has been automatically generated."  # in the b
 class SavingModel(PreTrainedModel):
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Self:
-        """Load a model as transformers does, which would report weights that may not be read as missing."""
-        name = pretrained_model_name_or_path
+        """Load a model as transformers does, and warn if the model's own copy of this code was edited."""
+        name, folder = pretrained_model_name_or_path, None
         if name and os.path.isdir(name):
-            for weights in Path(name, kwargs.get("subfolder") or "").glob("model*.safetensors"):
+            folder = Path(name, kwargs.get("subfolder") or "")
+            for weights in folder.glob("model*.safetensors"):
                 if re.fullmatch(r"model(-\d+-of-\d+)?", weights.stem):
-                    is_readable_file(weights)
-        return super().from_pretrained(name, *args, **kwargs)
+                    is_readable_file(weights)  # transformers would report weights that may not be read as missing
+        elif name and kwargs.get("trust_remote_code"):  # the user expects the repository's code to run
+            folder = _fetch_code(name, kwargs)
+        loaded = super().from_pretrained(name, *args, **kwargs)
+        if folder:
+            warn_of_edited_code(folder, (loaded[0] if isinstance(loaded, tuple) else loaded).config.part_files)
+        return loaded
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: Any, **kwargs: Any) -> None:
         """Save the weights, the config, and the code that loads both where tercet is not installed."""
@@ -44,6 +55,11 @@ class SavingModel(PreTrainedModel):
         folder = Path(save_directory)
         is_main_process = kwargs.get("is_main_process", True)
         overwrite = kwargs.pop("overwrite", False)
+        if is_main_process and (edited := edited_code(folder)):
+            raise TercetError(
+                f"The code in {folder} was edited ({', '.join(edited)}), and saving there would replace the edit. "
+                "Save to another folder, or delete the edited files."
+            )
         if kwargs.get("push_to_hub") and is_main_process:
             kwargs = open_for_saving(folder, kwargs)
             if not overwrite:
@@ -58,7 +74,11 @@ class SavingModel(PreTrainedModel):
         if is_main_process:
             for path in earlier_code:
                 path.unlink()
-            self.write_own_files(folder)
+            self._write_code(folder)
+
+    def _write_code(self, folder: Path) -> None:
+        self.write_own_files(folder)
+        record_checksums(folder, {path.name for path in folder.glob("tercet_*.py")}.intersection(code_files(folder)))
 
     def write_own_files(self, folder: Path) -> None:
         """Write the files that transformers does not know of. A subclass adds its own."""
@@ -95,7 +115,7 @@ class SavingModel(PreTrainedModel):
     def _upload_modified_files(self, working_dir: str, repo_id: str, *args: Any, **kwargs: Any) -> Any:
         """Add the code, tokenizer and card to an upload. `push_to_hub` and `save_pretrained` both upload here."""
         folder = Path(working_dir)
-        self.write_own_files(folder)
+        self._write_code(folder)
         self._add_tokenizer(folder)
         self._add_card(folder, repo_id)
         commit = super()._upload_modified_files(working_dir, repo_id, *args, **kwargs)
@@ -125,6 +145,19 @@ class SavingModel(PreTrainedModel):
             card = ModelCard.load(path)
             card.data.pipeline_tag = pipeline_tag(self.config)
             card.save(path)
+
+
+def _fetch_code(repo_id: str, options: dict[str, Any]) -> Path | None:
+    """Download the code of a model on the Hub, without running it. Returns its folder in the cache."""
+    place = {key: options[key] for key in options.keys() & {"revision", "subfolder", "cache_dir", "token"}}
+    with suppress(OSError):  # the model may have no code
+        fetch = partial(cached_file, repo_id, local_files_only=options.get("local_files_only", False), **place)
+        entry = Path(fetch(ENTRY))
+        for name in recorded_checksums(entry):
+            if re.fullmatch(r"tercet_\w+\.py", name):
+                fetch(name)
+        return entry.parent
+    return None
 
 
 def _delete_outdated_files(folder: Path, repo_id: str, revision: str | None, token: Any) -> None:

@@ -9,6 +9,7 @@ from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.utils import can_return_tuple
 
 from ...configuration.bert_config import TercetBertConfig
+from ..attention.visibility import real_tokens
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.sentence_files import write_sentence_files
 from ..backbone.stack import TokenStack
@@ -60,7 +61,7 @@ class TercetBertModel(TokenStack):
                 ids = torch.zeros(1, 1, dtype=torch.long, device=vectors.device)
             vectors = vectors + table(ids)
         out = self.transform(vectors, attention_mask, position_ids, **kwargs)
-        pooled = self.pool(out.last_hidden_state, attention_mask) if self.has_pooling else None
+        pooled = self.pool(out.last_hidden_state, real_tokens(attention_mask)) if self.has_pooling else None
         return BaseModelOutputWithPooling(out.last_hidden_state, pooled, out.hidden_states, out.attentions)
 
     def pool(self, hidden: Tensor, mask: Tensor | None) -> Tensor:

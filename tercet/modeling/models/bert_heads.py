@@ -73,13 +73,10 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         positions = (slice(None), slice(1)) if needs_only_cls else None
         out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
         logits = self.classify(out.pooler_output)
-        loss = None
-        if labels is not None:
-            term = classification_loss(logits, labels, self.config, smoothing)
-            loss = term.mean()
-            if loss_only:
-                return LossOutput(loss=loss, terms={"labels": term})
-        return SequenceClassifierOutput(loss=loss, logits=logits, **extras)
+        term = None if labels is None else classification_loss(logits, labels, self.config, smoothing)
+        if term and loss_only:
+            return LossOutput(loss=term.mean(), terms={"labels": term})
+        return SequenceClassifierOutput(loss=term.mean() if term else None, logits=logits, **extras)
 
 
 class TercetBertForTokenClassification(BertWithClassifier):
@@ -112,13 +109,10 @@ class TercetBertForTokenClassification(BertWithClassifier):
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
         out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
         logits = self.classify(out.last_hidden_state)
-        loss = None
-        if labels is not None:
-            term = cross_entropy(logits, labels, smoothing)
-            loss = term.mean()
-            if loss_only:
-                return LossOutput(loss=loss, terms={"labels": term})
-        return TokenClassifierOutput(loss=loss, logits=logits, **extras)
+        term = None if labels is None else cross_entropy(logits, labels, smoothing)
+        if term and loss_only:
+            return LossOutput(loss=term.mean(), terms={"labels": term})
+        return TokenClassifierOutput(loss=term.mean() if term else None, logits=logits, **extras)
 
 
 class TercetBertForQuestionAnswering(BertWithClassifier):

@@ -14,6 +14,7 @@ from transformers.modeling_outputs import (
 from transformers.utils import can_return_tuple
 
 from ...configuration.gpt_config import TercetGPTConfig
+from ..attention.visibility import real_tokens
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.stack import TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin
@@ -91,6 +92,7 @@ class TercetGPTForCausalLM(TercetPreTrainedModel, TercetGenerationMixin):
         super().__init__(config)
         self.model = TercetGPTModel(config)
         self.lm_head = nn.Linear(config.hidden_size, config.vocab_size, bias=config.lm_head_bias)
+        self.loss_type = "ForCausalLM"  # tells `Trainer` that the labels are shifted, whatever a subclass is named
         self.post_init()
 
     @can_return_tuple
@@ -171,7 +173,7 @@ class TercetGPTForSequenceClassification(TercetPreTrainedModel):
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
         out = self.model(input_ids, attention_mask, return_dict=True, **{"use_cache": False, **kwargs})
         hidden = out.last_hidden_state
-        real = attention_mask
+        real = real_tokens(attention_mask)
         if real is None and input_ids is not None and self.config.pad_token_id is not None:
             real = input_ids != self.config.pad_token_id
         positions = torch.arange(hidden.shape[1], device=hidden.device)

@@ -31,16 +31,10 @@ class Encoder(TokenStack):
         inputs_embeds: Tensor | None = None,
         output_attentions: bool | None = None,
         output_hidden_states: bool | None = None,
-        global_attention_mask: Tensor | None = None,
-        **unused: Any,
+        **kwargs: Any,
     ) -> BaseModelOutput:
-        out = self.transform(
-            self.embed(input_ids, inputs_embeds),
-            attention_mask,
-            output_attentions=output_attentions,
-            output_hidden_states=output_hidden_states,
-            global_attention_mask=global_attention_mask,
-        )
+        kwargs |= {"output_attentions": output_attentions, "output_hidden_states": output_hidden_states, "cache": None}
+        out = self.transform(self.embed(input_ids, inputs_embeds), attention_mask, **kwargs)
         return BaseModelOutput(out.last_hidden_state, out.hidden_states, out.attentions)
 
 

@@ -11,12 +11,13 @@ from ...architectures.auto_classes import model_class
 from ...configuration.base_config import TercetConfig
 from ...configuration.family_configs import CONFIGS, SIZES, preset_fields
 from ...errors import TercetError
+from ...modeling.backbone.part_files import is_users
 from ...modeling.flops import FLOPS_PER_WEIGHT, TokenFlops
 from ...options.fields import refuse_unknown, with_defaults
 from ...options.groups import MIN_SEQ_LENGTH, ModelOptions, OptimizationOptions
 from ...tasks.known_labels import knows_most
 from ...tasks.needs import ModelNeeds
-from ...tasks.spec import FROZEN, HEAD_FIRST, TaskSpec
+from ...tasks.spec import FINE_TUNE, FROZEN, HEAD_FIRST, TaskSpec
 from ...tokenization.tokenizer_classes import TercetWordPieceTokenizer
 from .model import ModelSpec
 from .recipes import FAMILY_DEFAULTS, FamilyDefaults, Shape
@@ -96,7 +97,9 @@ def choose_model(
         overrides = checked_overrides(options, start.family, vocabulary) | _kept_layers(options, start.config)
         options = replace(options, revision=start.commit)
         config, options = adapt_config(options, start.config, token_fields | needs.config_fields | overrides, needs)
-    kind = model_class(start.family, needs.head)
+    kind = start.class_for(model_class(start.family, needs.head))
+    if needs.head_fitter and not needs.head_fitter.takes_steps and is_users(kind.forward):
+        raise TercetError(f"--method {FROZEN} does not train the loss of a {kind.__name__}. Pass --method {FINE_TUNE}.")
     scores_start = start.is_pretrained and (task.scores_start or _keeps_head(start, needs, config, options))
     return ModelSpec(kind, config, options, start, vocabulary, token_fields, scores_start)
 
@@ -189,7 +192,7 @@ def _token_fields(tokenizer: PreTrainedTokenizerBase | None, start: StartingPoin
 
 
 def checked_overrides(options: ModelOptions, family: str, vocabulary: int) -> Shape:
-    overrides = options.config_overrides or {}
+    overrides = CONFIGS[family].own_fields(options.config_overrides or {})
     refuse_unknown("field in --config_overrides", overrides, [field.name for field in fields(CONFIGS[family])])
     if overrides.get("vocab_size", vocabulary) < vocabulary:
         raise TercetError(f"The tokenizer has {vocabulary} tokens. To change that, use --vocab_size.")
@@ -215,7 +218,8 @@ def _config_for_length(family: str, values: Shape, options: ModelOptions) -> Ter
             f"--max_seq_length {length} exceeds the model's position table of {positions}. "
             f"To stretch the table, pass --config_overrides max_position_embeddings={length}."
         )
-    config.max_position_embeddings = max(length, positions)
+    if config.rope_type != "dynamic":  # whose scaling starts at this length
+        config.max_position_embeddings = max(length, positions)
     if not config.is_encoder_decoder:  # whose examples are whole sentences, usually far shorter than the limit
         config.trained_length = length
     return config

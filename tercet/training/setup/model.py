@@ -10,6 +10,7 @@ from accelerate.utils import set_seed
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...architectures.auto_classes import model_class
 from ...architectures.stored_model import StoredModel
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import head_of
@@ -19,11 +20,13 @@ from ...data.tables.roles import for_model
 from ...hub.download import read_weights
 from ...modeling.attention.lsh_attention import LSHAttention
 from ...modeling.attention.multi_head import MultiHeadAttention
+from ...modeling.backbone.part_files import is_users
 from ...modeling.backbone.weight_init import build_on_meta
 from ...options.groups import ModelOptions
 from ...tasks.base import Processor
 from ...tasks.known_labels import label_rows
 from ...tasks.registry import Origin
+from ...tokenization.handover import fit_to_model
 from ...utils.logging import logger, without_transformers_bars
 from .starting_point import StartingPoint
 
@@ -44,14 +47,15 @@ class ModelSpec:
         return self.options.max_seq_length
 
     def fit_tokenizer(self, tokenizer: PreTrainedTokenizerBase | None) -> PreTrainedTokenizerBase | None:
-        """Return a copy of the tokenizer that knows the model's longest input, if the run has set that length."""
+        """Return a copy of the tokenizer that knows the model's longest input, and cuts texts as the model needs."""
         positions = self.config.max_position_embeddings
         before = self.start.config.max_position_embeddings if self.start.config and self.start.location else 0
-        if tokenizer is None or positions <= before:
-            return tokenizer
-        tokenizer = copy.copy(tokenizer)
-        tokenizer.model_max_length = positions
-        return tokenizer
+        if tokenizer is None:
+            return None
+        if positions > before:  # the run has set this length
+            tokenizer = copy.copy(tokenizer)
+            tokenizer.model_max_length = positions
+        return fit_to_model(tokenizer, self.config, head_of(self.model_class))
 
     def build(self, task_name: str, columns: Sequence[ColumnRole], seed: int) -> PreTrainedModel:
         """Build the model. A new one is on the meta device, and gets its weights when the strategy places it."""
@@ -93,6 +97,7 @@ class ModelSpec:
 
     def _adapted(self, stored: StoredModel) -> StoredModel:
         """Return the weights of the layers that the run keeps, and of the labels that it has too."""
+        stored = self._without_other_subclass(stored)
         if self.options.keep_layers:
             stored = stored.with_lowest_layers(self.options.keep_layers)
         rows = label_rows(stored.weights, stored.config, self.config)
@@ -101,6 +106,20 @@ class ModelSpec:
             config.id2label = self.config.id2label
             return replace(stored, config=config, weights=stored.weights | rows)
         return stored
+
+    def _without_other_subclass(self, stored: StoredModel) -> StoredModel:
+        """Leave out what a user's subclass has added, if that subclass is for another task."""
+        model, saved_names = self.start.objects.model, stored.config.architectures or []
+        is_subclass = len(saved_names) > 1 if model is None else is_users(type(model))
+        if not is_subclass or is_users(self.model_class):
+            return stored
+        name = saved_names[0] if model is None else type(model).__name__
+        usual = build_on_meta(model_class(stored.config.family, stored.head), stored.config).state_dict()
+        logger.warning(
+            f"This task trains a {self.model_class.__name__}, without the code and the weights that {name} adds. "
+            "To train those too, make your class a subclass of that one."
+        )
+        return replace(stored, weights={key: weight for key, weight in stored.weights.items() if key in usual})
 
     def _complete(self, model: PreTrainedModel) -> None:
         """Change the model once it has its weights and its vocabulary. A LoRA run adds its adapters here."""

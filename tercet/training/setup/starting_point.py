@@ -10,10 +10,12 @@ from ...architectures.stored_model import read_config, read_settings
 from ...configuration.base_config import TercetConfig
 from ...configuration.family_configs import PRESETS
 from ...configuration.heads import Head, head_of, saved_head
+from ...configuration.stock_names import own_names
 from ...distributed.stages import STAGED_FAMILIES, check_depth
 from ...errors import TercetError
 from ...hub.download import read_json_file
 from ...hub.files import pin_revision, split_revision
+from ...modeling.backbone.part_files import saved_class
 from ...modeling.backbone.pretrained import TercetPreTrainedModel
 from ...options.groups import AUTO, ModelOptions
 from ...tasks.needs import EarlierModel
@@ -48,6 +50,12 @@ class StartingPoint:
     def commit(self) -> str | None:
         """The commit that the files of a Hub model come from."""
         return split_revision(self.location)[1] if self.location and not self.objects.model else None
+
+    def class_for(self, kind: type[PreTrainedModel]) -> type[PreTrainedModel]:
+        """Return the class to train: the user's subclass of the task's class `kind`, if the run starts from one."""
+        if (model := self.objects.model) is None:
+            return saved_class(vars(self.config), kind) if self.config else kind
+        return type(model) if isinstance(model, kind) else kind
 
 
 def find_starting_point(
@@ -98,6 +106,6 @@ def check_pipeline_stages(request: RunRequest) -> None:
         raise TercetError("--frozen_layers cannot be combined with --pipeline_stages. Shard with --fsdp instead.")
     name = options.model_name_or_path
     stored = read_json_file(pin_revision(name, options.revision), "config.json") if name and name != AUTO else None
-    shape = (stored or PRESETS[family].get(options.preset or "", {})) | (options.config_overrides or {})
+    shape = (stored or PRESETS[family].get(options.preset or "", {})) | own_names(options.config_overrides or {})
     with suppress(KeyError, TypeError):  # the corpus will choose the depth, or the config will refuse the value
         check_depth(shape.get("num_hidden_layers") or shape["n_layer"], stages)
