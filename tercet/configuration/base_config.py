@@ -18,8 +18,7 @@ _FIXED_CHOICES = {"norm_placement": ("pre", "post"), "hidden_act": ("relu", "rel
 # The `rope_parameters` that each `rope_type` needs beside `rope_theta`.
 ROPE_SCALING_FIELDS = {
     "default": (),
-    "linear": ("factor",),
-    "dynamic": ("factor",),
+    **dict.fromkeys(("linear", "dynamic"), ("factor",)),
     "yarn": ("factor", "original_max_position_embeddings"),
     "llama3": ("factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"),
 }
@@ -135,10 +134,7 @@ class TercetConfig(StockNames, PrivateUploads, PreTrainedConfig):
         self.check()
 
     def migrate(self) -> None:
-        """Bring a config of an earlier release up to date, and refuse one of a later format.
-
-        Format 1 needs no change: each field that was added has a default under which a model computes what it did.
-        """
+        """Refuse a config of a later format. Format 1 needs no change: an added field's default changes no model."""
         if self.format_version > FORMAT_VERSION:
             raise TercetError(
                 f"This model has format_version {self.format_version}, and this tercet reads up to {FORMAT_VERSION}. "
@@ -206,10 +202,7 @@ class TercetConfig(StockNames, PrivateUploads, PreTrainedConfig):
         return self.sliding_window if self.pattern_of(layer) == "window" else None
 
     def check(self) -> None:
-        """Raise a `TercetError` if no model can be built from this config.
-
-        Each model calls this method again, because `from_pretrained` can override fields of a finished config.
-        """
+        """Raise a `TercetError` if no model can be built. Each model calls this again, since fields can change."""
         for name, allowed in choices().items():
             # A part that was saved with the model is looked up later, when the model is built.
             is_saved_part = name in BUILT_IN and getattr(self, name) in (self.part_files or {})
