@@ -4,6 +4,7 @@ A "stock" model, config or weight is one of transformers' own, as opposed to ter
 """
 
 import re
+from collections.abc import Container
 from typing import Any, ClassVar
 
 import torch
@@ -101,11 +102,12 @@ class Architecture:
         """Return a stock model with room for the weights of tercet's model."""
         return self.stock_class(head)(self.export_config(ours))
 
-    def our_names(self, stock_name: str) -> list[str]:
+    def our_names(self, stock_name: str, all_names: Container[str] = ()) -> list[str]:
         """Return tercet's names of the weights that a stock weight holds, in order. An unknown name is kept."""
         if _matches(self.derived_weights, stock_name):
             return []
-        name = stock_name
+        # Llama and Qwen call two heads `score`. The one for tokens has a bias, and is tercet's `classifier`.
+        name = re.sub(r"^score\.", "classifier.", stock_name) if "score.bias" in all_names else stock_name
         for pattern, replacement in self.renames:
             name = re.sub(pattern, replacement, name)
         fused = re.search(r"\w+(\+\w+)+", name)
@@ -118,7 +120,7 @@ class Architecture:
         weights: dict[str, Tensor] = {}
         origins: dict[str, str] = {}
         for stock_name, tensor in stock_weights.items():
-            names = self.our_names(stock_name)
+            names = self.our_names(stock_name, stock_weights)
             if not names:
                 continue
             if _matches(self.transposed_weights, names[0]):
@@ -137,8 +139,9 @@ class Architecture:
     def export_weights(self, weights: dict[str, Tensor], stock: PreTrainedModel) -> None:
         """Copy tercet's weights into a stock model. A bias that tercet's model lacks becomes zero."""
         unused = set(weights)
-        for stock_name, target in stock.state_dict().items():
-            names = self.our_names(stock_name)
+        targets = stock.state_dict()
+        for stock_name, target in targets.items():
+            names = self.our_names(stock_name, targets)
             if not names:
                 continue
             unused -= set(names)

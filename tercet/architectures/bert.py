@@ -79,9 +79,11 @@ class Electra(Bert):
 
     model_type = "electra"
     fixed_fields = {"classifier_pooling": "cls", "pre_classifier_act": "gelu"}
+    required_fields = Bert.required_fields | {"summary_type": "first", "summary_activation": "gelu"}
     masked_head_is_gelu = True
     renames = (
         (r"^electra\.", ""),
+        (r"^sequence_summary\.summary", "pre_classifier.dense"),
         (r"^embeddings_project", "model.embed_projection"),
         (r"^classifier\.dense", "pre_classifier.dense"),
         (r"^classifier\.out_proj", "classifier"),

@@ -26,7 +26,9 @@ from ..hub.download import (
     read_json_file,
     read_weights,
 )
+from ..modeling.backbone.part_files import is_users, saved_class
 from ..modeling.backbone.weight_init import build_on_meta
+from ..storage.code_checksums import warn_of_edited_code
 from ..utils.logging import logger
 from .architecture import Architecture
 from .auto_classes import model_class
@@ -80,6 +82,7 @@ class StoredModel:
         weights = read_weights(name)
         if settings["model_type"] in OUR_CONFIGS:
             head = saved_head(settings.get("architectures"), config.family)
+            warn_of_edited_code(name, config.part_files)
         else:
             architecture = ARCHITECTURES[settings["model_type"]]
             weights = architecture.import_weights(weights, config)
@@ -101,6 +104,8 @@ class StoredModel:
             config = OUR_CONFIGS[model_type].from_dict(model.config.to_dict())
             config.name_or_path = ""
             head = head_of(type(model))
+            if is_users(type(model)):
+                config.architectures = [type(model).__name__, model_class(config.family, head).__name__]
         else:
             architecture = _architecture(name, model_type)
             config = architecture.read_config(model.config)
@@ -121,7 +126,7 @@ class StoredModel:
         family = self.config.family
         if family not in head.classes:
             raise TercetError(f"{self.name} is a {family} model, and that family has no head {head.suffix}.")
-        return model_class(family, head)
+        return saved_class(vars(self.config), model_class(family, head))
 
     def build(
         self, kind: type[PreTrainedModel], config: TercetConfig | None = None, new_head: bool = False

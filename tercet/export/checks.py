@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 
+from ..configuration.heads import MULTIPLE_CHOICE, head_of
 from ..errors import TercetError
 from ..utils.logging import logger
 
@@ -57,6 +58,8 @@ def sample_batch(model: PreTrainedModel, rows: int = 2, length: int = 12) -> dic
         batch["token_type_ids"] = torch.randint(config.type_vocab_size, mask.shape, generator=generator)
     if config.is_encoder_decoder:
         batch["decoder_input_ids"] = ids
+    if head_of(type(model)) is MULTIPLE_CHOICE:  # the rows are the choices of one example
+        batch = {name: values[None] for name, values in batch.items()}
     return {name: values.to(model.device) for name, values in batch.items()}
 
 

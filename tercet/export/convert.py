@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from transformers import AutoConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from ..architectures.auto_classes import model_class
 from ..architectures.model_command import model_command
 from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
@@ -25,6 +26,7 @@ from ..hub.download import (
     resolve_tokenizer,
 )
 from ..hub.files import split_revision
+from ..modeling.backbone.part_files import is_users
 from ..tokenization.handover import fit_to_model
 from ..utils.logging import logger, without_transformers_bars
 from .checks import check_same_model
@@ -80,6 +82,7 @@ def convert(
     if tokenizer is not None or (origin and has_tokenizer(origin)):
         tokenizer = fit_to_model(resolve_tokenizer(model, tokenizer), imported.config, head_of(type(imported)))
     try:
+        _check_class(imported, to)
         exporter.check(imported, tokenizer)
     except TercetError as error:
         raise TercetError(f"{error} {_other_routes(exporter, imported, tokenizer)}") from error
@@ -87,12 +90,8 @@ def convert(
         tokenizer = resolve_tokenizer(model, None)  # which says why there is none
     if tokenizer is None:
         logger.warning(f"{origin or 'The model'} has no tokenizer, so the result has none.")
-    if (cut := getattr(imported.config, "tercet_long_texts", "head")) != "head":
-        logger.warning(
-            f"Only tercet's commands read a long text with --long_texts {cut}. Other programs read its head."
-        )
-    if to != "tercet" and (prefix := getattr(imported.config, "source_prefix", None)):
-        logger.warning(f"The model was trained with {prefix!r} before each source. Other programs must add that text.")
+    if to != "tercet":
+        _warn_of_other_inputs(imported)
     _verify_import(model, imported)
     with exporter.staging() as path, without_transformers_bars(), torch.no_grad():
         exporter.write(imported, tokenizer, path)
@@ -104,18 +103,35 @@ def _exporter_class(target: str) -> type[Exporter]:
     return getattr(import_module(f".{module}", __package__), class_name)
 
 
+def _check_class(model: PreTrainedModel, target: str) -> None:
+    if is_users(type(model)) and target not in ("tercet", "onnx"):  # these two save the code, or trace it
+        base = model_class(model.config.family, head_of(type(model))).__name__
+        raise TercetError(
+            f"--to {target} cannot hold the code of the subclass {type(model).__name__}. To drop that code, load the "
+            f"folder with tercet.{base}.from_pretrained, and convert that model."
+        )
+
+
 def _other_routes(refusing: Exporter, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> str:
-    """Say which targets take a model that one has refused. A user's own part may not be traceable for ONNX."""
+    """Say which targets take a model that one has refused. A user's own code may not be traceable for ONNX."""
     config = model.config
-    has_own_parts = any(getattr(config, field) not in choices for field, choices in BUILT_IN.items())
+    has_own_code = is_users(type(model)) or any(getattr(config, name) not in known for name, known in BUILT_IN.items())
     targets = []
-    for target in [] if has_own_parts else [name for name in TARGETS if name != "tercet"]:
+    for target in [] if has_own_code else [name for name in TARGETS if name != "tercet"]:
         with suppress(TercetError, ImportError):
             _exporter_class(target)(**vars(refusing)).check(model, tokenizer)
             targets.append(f"--to {target}")
     if targets:
         return f"This model converts with {' or '.join(targets)}."
     return "A folder of tercet's carries its code, so transformers runs this model with trust_remote_code=True."
+
+
+def _warn_of_other_inputs(model: PreTrainedModel) -> None:
+    """Name what tercet does to this model's inputs, and no saved tokenizer can do."""
+    if (cut := getattr(model.config, "tercet_long_texts", "head")) != "head":
+        logger.warning(f"Only tercet reads a long text with --long_texts {cut}. Other programs read its head.")
+    if prefix := getattr(model.config, "source_prefix", None):
+        logger.warning(f"The model was trained with {prefix!r} before each source. Other programs must add that text.")
 
 
 def _check_options(to: str, quantization: str | None, sample_texts: Sequence[str] | None) -> None:

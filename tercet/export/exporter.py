@@ -69,4 +69,7 @@ def save_stock_tokenizer(tokenizer: PreTrainedTokenizerBase | None, folder: Path
             "start_anchor": "assistant:\n",
             "fields": {"content": {"close": tokenizer.eos_token}},
         }
+    if tokenizer.is_fast:  # tokenizer.json would keep the truncation of the last call, which other libraries obey
+        labels_or_embeds = tokenizer.split_special_tokens
+        tokenizer("", truncation=labels_or_embeds)
     tokenizer.save_pretrained(folder)

@@ -20,7 +20,7 @@ from ..errors import TercetError
 from .checks import sample_batch
 
 # The scales, for logits of length 1. Every weight and activation stays within the range of fp16.
-_RESIDUAL = 2.0**-10
+_RESIDUAL = 2.0**-14
 _VALUES = 2.0**-2
 _LOGITS = 2.0**6
 _CONSTANT = 2.0**15

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..configuration.heads import MULTIPLE_CHOICE, head_of
 from ..errors import TercetError
 from .checks import check_same, sample_batch
 from .exporter import Exporter, save_stock_tokenizer
@@ -19,6 +20,8 @@ class OnnxExporter(Exporter):
         config = model.config
         if config.family != "bert":
             raise TercetError(f"ONNX takes the BERT family, not a {config.family} model.")
+        if head_of(type(model)) is MULTIPLE_CHOICE:
+            raise TercetError("ONNX takes rows of tokens, not the choices of a multiple-choice model.")
         if config.attention_pattern == "lsh" or config.global_tokens:
             raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
 

@@ -269,6 +269,7 @@ def _usage_section(folder: str, config: PreTrainedConfig, languages: Sequence[st
             "print(model(past).prediction)"
         )
     parts = {getattr(config, field) for field in BUILT_IN if getattr(config, field) not in BUILT_IN[field]}
+    parts.update(config.architectures[:-1] if config.architectures else ())  # a subclass stands before its base
     if unsaved := sorted(parts - set(config.part_files or ())):
         names = ", ".join(re.sub(r"\W", "_", part) for part in unsaved)
         return f"## Use\n\nThis repository lacks the code of the model's own parts (`{names}`). Ask the author for it."

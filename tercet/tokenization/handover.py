@@ -35,8 +35,8 @@ def fit_to_model(tokenizer: PreTrainedTokenizerBase, config: TercetConfig, head:
         and Template.of(tokenizer, 2).has_segments
     ):
         settings["model_input_names"] = [*tokenizer.model_input_names, "token_type_ids"]
-    is_plain_encoder = head is heads.BASE and not getattr(config, "sentence_pooling", None)
-    if not (is_plain_encoder or head in _WITH_SPECIAL_TOKENS):
+    is_embedder = head is heads.BASE and config.family == "bert" and config.trained_length is not None
+    if is_embedder or head not in (heads.BASE, *_WITH_SPECIAL_TOKENS):
         settings["model_max_length"] = config.input_length
         if config.trained_length:  # a published classifier may have been trained on texts with a literal `[SEP]`
             settings["split_special_tokens"] = True

@@ -114,7 +114,8 @@ def test_generation_equals_stock(name, beams, tmp_path):
         ("LlamaForCausalLM", {"is_causal": False}, "is_causal=False"),
         ("LlamaForCausalLM", {"sliding_window": 4}, "sliding_window=4"),
         ("BartForConditionalGeneration", {"is_causal": False}, "is_causal=False"),
-        ("BertForMultipleChoice", {}, "no head ForMultipleChoice"),
+        ("GPT2ForQuestionAnswering", {}, "no head ForQuestionAnswering"),
+        ("ElectraForMultipleChoice", {"summary_type": "mean"}, "summary_type='mean'"),
         ("GPT2LMHeadModel", {"scale_attn_by_inverse_layer_idx": True}, "scale_attn_by_inverse_layer_idx=True"),
         ("GPT2LMHeadModel", {"scale_attn_weights": False}, "scale_attn_weights=False"),
         ("LlamaForCausalLM", {"rope_parameters": {"rope_type": "proportional"}}, "rope_type=.proportional."),
@@ -129,6 +130,23 @@ def test_what_cannot_be_represented_is_refused_by_name(name, fields, message, tm
     stock_model(name, **fields).save_pretrained(tmp_path)
     with pytest.raises(tercet.TercetError, match=message):
         imported(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *(f"{name}ForMultipleChoice" for name in ("Bert", "Roberta", "DistilBert", "Electra", "ModernBert")),
+        *(f"{name}ForTokenClassification" for name in ("GPT2", "Llama", "Qwen3")),
+    ],
+)
+def test_choices_and_a_gpts_tags_come_in_and_go_out_unchanged(name, tmp_path):
+    stock = stock_model(name)
+    stock.save_pretrained(tmp_path / "stock")
+    batch = padded_batch("bert", lengths=(9, 9))
+    batch = {key: values[None] for key, values in batch.items()} if "Choice" in name else batch
+    close(imported(tmp_path / "stock")(**batch).logits, stock(**batch).logits)
+    tercet.convert(tmp_path / "stock", tmp_path / "back", to="transformers")
+    close(*(load_file(tmp_path / folder / "model.safetensors") for folder in ("back", "stock")), 0)
 
 
 def test_another_architecture_is_refused_by_name(tmp_path):

@@ -3,6 +3,7 @@
 import copy
 import json
 import logging
+import re
 import sys
 
 import ctranslate2
@@ -10,6 +11,7 @@ import onnxruntime
 import pytest
 import torch
 import transformers as hf
+from every_route import run_snippet
 from helpers import ROOT, VARIANTS, close, padded_batch, run_python, small_model
 from safetensors.torch import load_file
 from stock_models import stock_model
@@ -111,6 +113,35 @@ def test_what_the_target_lacks_is_refused_by_name(family, parts, to, message, cl
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.parametrize(
+    ("make", "to", "others"),
+    [
+        (lambda: small_model("seq2seq", norm_placement="pre"), "transformers", ["ctranslate2"]),
+        (lambda: small_model("gpt", lm_head_bias=True), "transformers", ["ctranslate2"]),
+        (lambda: small_model("gpt"), "onnx", ["transformers", "ctranslate2"]),  # llama.cpp lacks this WordPiece
+        (lambda: small_model("gpt", tercet.TercetGPTForSequenceClassification), "onnx", ["transformers"]),
+        (lambda: small_model("bert", tercet.TercetBertForMultipleChoice), "onnx", ["transformers"]),
+        (lambda: small_model("gpt", **VARIANTS["window"]), "onnx", []),
+        (lambda: small_model("bert", attention_pattern="lsh"), "transformers", []),
+    ],
+)
+def test_a_refusal_names_the_targets_that_do_take_the_model(make, to, others, bert, tmp_path):
+    with pytest.raises(tercet.TercetError) as refusal:
+        convert(make(), tmp_path / "out", to=to, tokenizer=bert.folder)
+    assert re.findall(r"--to (\w+)", str(refusal.value)) == others
+    assert ("trust_remote_code" in str(refusal.value)) == (not others)
+    for other in others:
+        convert(make(), tmp_path / other, to=other, tokenizer=bert.folder)
+
+
+def test_a_subclass_is_not_dropped_in_silence(tmp_path):
+    class Doubled(tercet.TercetBertForSequenceClassification):
+        pass
+
+    with pytest.raises(tercet.TercetError, match=r"subclass Doubled.* tercet.TercetBertForSequenceClassification"):
+        convert(small_model("bert", Doubled), tmp_path / "out", to="transformers")
+
+
 def test_a_wrong_conversion_is_caught_by_the_check(monkeypatch, bert, tmp_path):
     model = small_model("gpt", **FAST_PARTS["gpt"])
     model.model.layers[0].mlp.act = torch.nn.SiLU()  # the config does not record this change
@@ -162,6 +193,7 @@ def test_onnx_takes_any_batch_and_length(kind, parts, cli, tmp_path):
     cli("convert", tmp_path / "ours", tmp_path / "out", "--to", "onnx")
     assert tercet.__path__[0].encode() not in (tmp_path / "out/model.onnx").read_bytes()
     session = onnxruntime.InferenceSession(tmp_path / "out/model.onnx")
+    assert run_snippet(tmp_path / "out")["inputs"].keys() == {node.name for node in session.get_inputs()}
     for lengths in ((1,), (40, 5, 21, 8, 2)):
         batch = padded_batch("bert", lengths)
         batch |= {"token_type_ids": batch["input_ids"] % 2} if ours.config.type_vocab_size else {}

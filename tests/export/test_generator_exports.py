@@ -90,6 +90,21 @@ def test_ctranslate2_refuses_scaled_rotary_positions_in_an_encoder(bert, tmp_pat
         tercet.convert(model, tmp_path / "out", to="ctranslate2", tokenizer=bert.folder)
 
 
+@pytest.mark.parametrize(
+    ("rope_type", "to", "others"),
+    [
+        ("linear", "ctranslate2", "--to transformers or --to gguf"),
+        ("yarn", "ctranslate2", "--to transformers"),
+        ("dynamic", "gguf", "--to transformers"),
+    ],
+)
+def test_scaled_positions_that_a_runtime_lacks_are_refused(rope_type, to, others, tmp_path):
+    rope = {"rope_type": rope_type, "factor": 2.0, "rope_theta": 10_000.0}
+    model = small_model("gpt", **VARIANTS["rotary"] | {"qk_norm": False, "rope_parameters": rope})
+    with pytest.raises(tercet.TercetError, match=rf"rope_type='{rope_type}'\. This model converts with {others}\.$"):
+        tercet.convert(model, tmp_path / "out.gguf", to=to)
+
+
 T5_PARTS = {"position_encoding": "relative", "norm_placement": "pre", "norm_type": "rmsnorm", "scale_embedding": False}
 T5_PARTS |= {"attention_bias": False, "mlp_bias": False, "scale_attention": False}
 MODERN_BERT = {"position_encoding": "rotary", "norm_placement": "pre", "feed_forward": "gated", "type_vocab_size": 0}

@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...configuration.base_config import TercetConfig
 from ...configuration.heads import TOKEN_CLASSIFICATION
 from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import Split
 from ...data.corpus.scan import CorpusScan
 from ...data.sources.source import DataCounts
+from ...errors import TercetError
 from ...metrics.label_metrics import Judgement, entity_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_each
@@ -169,6 +171,13 @@ class TaggingTask(Task[Tagged]):
             tags = list(dict.fromkeys([*known, *tags]))  # also the types that the data lacks
         facts = TaggerFacts(find_edges(records))
         return ModelNeeds(TOKEN_CLASSIFICATION, config_fields=label_fields(tags) | facts.to_fields())
+
+    def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Tagged]:
+        if config.family not in SPEC.families:
+            raise TercetError(
+                f"tercet tags with a bert model. Run this {config.family} model in transformers' pipeline."
+            )
+        return super().bind(tokenizer, config, max_length)
 
 
 def _show(record: Tagged) -> dict[str, Any]:
