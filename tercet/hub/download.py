@@ -21,7 +21,7 @@ from ..tokenization.special_tokens import for_generator
 from ..utils.logging import without_transformers_bars
 from .file_names import TOKENIZER_SETTINGS
 from .files import find_file, pin_revision, split_revision
-from .offline import file_list
+from .offline import Snapshot
 
 # What the public functions accept: a folder, a Hub name or the loaded object.
 ModelArgument: TypeAlias = str | os.PathLike[str] | PreTrainedModel
@@ -139,10 +139,9 @@ def fetch_tokenizer(name: str) -> None:
     transformers would wait for a silent Hub, and would then do without a file such as the chat template.
     """
     found = {filename: find_file(name, filename) for filename in TOKENIZER_SETTINGS}
-    repo_id, commit = split_revision(name)
-    if commit is None:
+    if Path(name).exists() or not (snapshot := Snapshot.find(*split_revision(name))):
         return
-    wanted = [file for file in file_list(repo_id, commit) or () if file.startswith("additional_chat_templates/")]
+    wanted = [file for file in snapshot.files() or () if file.startswith("additional_chat_templates/")]
     if found["tokenizer.json"] is None:
         wanted += _vocabulary_files(name)
     for filename in wanted:

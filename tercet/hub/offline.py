@@ -11,71 +11,103 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import HfApi, constants, get_hf_file_metadata, hf_hub_url, try_to_load_from_cache
-from huggingface_hub.file_download import repo_folder_name
+from huggingface_hub.errors import HFValidationError
 
+CONFIGS = ("config.json", "tokenizer_config.json")  # a repository may hold a tokenizer alone
 _WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
-Answer = TypeVar("Answer")
 
 SHORT_WAIT = 5.0  # seconds, if the cache has an answer too
 LONG_WAIT = 15.0  # seconds, where the alternative is an error
 
 _silent: set[str] = set()  # the endpoints that did not answer
 _announced: set[str] = set()
+_listed: set[Path] = set()  # the snapshots whose list of files this process has asked for
 
 
-def cached_file(repo_id: str, filename: str, revision: str | None) -> Path | None:
-    found = try_to_load_from_cache(repo_id, filename, revision=revision)
-    return Path(found) if isinstance(found, str) else None
+class Snapshot:
+    """Holds what the cache knows of one commit of a model. `config` is the cached file that led to the commit."""
+
+    def __init__(self, repo_id: str, config: Path) -> None:
+        self.repo_id = repo_id
+        self.config = config
+        self.folder = config.parent
+        self.commit = self.folder.name
+        self.notes = config.parents[2] / "tercet" / self.commit
+
+    @classmethod
+    def find(cls, repo_id: str, revision: str | None) -> "Snapshot | None":
+        """Return the commit that the cache has for `revision`, without asking the Hub."""
+        with suppress(HFValidationError):
+            for filename in CONFIGS:
+                if isinstance(config := try_to_load_from_cache(repo_id, filename, revision=revision), str):
+                    return cls(repo_id, Path(config))
+        return None
+
+    def has_weights(self) -> bool:
+        return any((self.folder / filename).is_file() for filename in _WEIGHTS)
+
+    def is_current(self, revision: str | None) -> bool:
+        """Return whether `revision` still names this commit. That is assumed if the Hub does not answer."""
+        if revision == self.commit:
+            return True
+        answer = ask_commit(self.repo_id, revision, self.config.name)
+        if answer is None:
+            self._announce()
+        elif answer == self.commit:
+            self.note_files()
+        return answer in (None, self.commit)
+
+    def can_ask(self, insist: bool = False) -> bool:
+        return ask_commit(self.repo_id, self.commit, self.config.name, insist) is not None
+
+    def files(self) -> list[str] | None:
+        """Return the names of all files, as tercet or `hf download` has stored them. Returns None if neither has."""
+        with suppress(OSError, ValueError):
+            return list(json.loads((self.notes / "files.json").read_bytes()))
+        with suppress(Exception):  # an old client lacks this function, and a new one raises if it has no list
+            return [file.path for file in huggingface_hub.get_cached_repo_tree(self.repo_id, revision=self.commit)]
+        return None
+
+    def lacks(self, filename: str) -> bool:
+        """Return whether the Hub has said that there is no such file. That holds for good: a commit never changes.
+
+        A mirror may get a file later, so its plain 404 counts only while the mirror cannot be asked.
+        """
+        if (files := self.files()) is not None:
+            return filename not in files
+        if not isinstance(try_to_load_from_cache(self.repo_id, filename, revision=self.commit), str | None):
+            return True
+        if (self.notes / "not_found" / filename).is_file() and not self.can_ask():
+            self._announce()
+            return True
+        return False
+
+    def note_files(self) -> None:
+        """Store the list of all files, if the server gives one. Later commands then know which files do not exist."""
+        if constants.HF_HUB_OFFLINE or self.folder in _listed or self.files() is not None:
+            return
+        _listed.add(self.folder)
+        files = _within(SHORT_WAIT, lambda: HfApi().list_repo_files(self.repo_id, revision=self.commit))
+        if files and self.config.name in files:
+            self.note("files.json", json.dumps(files))
+
+    def note(self, name: str, text: str = "") -> None:
+        with suppress(OSError):  # a shared cache may be read-only
+            (self.notes / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.notes / name).write_text(text, "utf-8")
+
+    def _announce(self) -> None:
+        if not constants.HF_HUB_OFFLINE and self.repo_id not in _announced:
+            _announced.add(self.repo_id)
+            message = f"{constants.ENDPOINT} does not answer, so the copy of {self.repo_id} in the cache is used."
+            logging.getLogger("tercet").warning(message)
 
 
-def has_cached_weights(repo_id: str, revision: str | None) -> bool:
-    return any(cached_file(repo_id, filename, revision) for filename in _WEIGHTS)
-
-
-def is_known_absent(repo_id: str, filename: str, commit: str) -> bool:
-    """Return whether the Hub has said that a commit lacks the file. That holds for good: a commit never changes."""
-    if (files := file_list(repo_id, commit)) is not None:
-        return filename not in files
-    return not isinstance(try_to_load_from_cache(repo_id, filename, revision=commit), str | None)
-
-
-def file_list(repo_id: str, commit: str) -> list[str] | None:
-    """Return the names of all files of a commit, as tercet or `hf download` has stored them. None if neither has."""
-    with suppress(OSError, ValueError):
-        return list(json.loads((_notes(repo_id, commit) / "files.json").read_bytes()))
-    with suppress(Exception):  # an old client lacks this function, and a new one raises if it has no list
-        return [file.path for file in huggingface_hub.get_cached_repo_tree(repo_id, revision=commit)]
-    return None
-
-
-def note_file_list(repo_id: str, commit: str, files: list[str]) -> None:
-    _write_note(_notes(repo_id, commit) / "files.json", json.dumps(files))
-
-
-def note_not_found(repo_id: str, filename: str, commit: str) -> None:
-    """Note a mirror's plain 404. A mirror may get the file later, so the note counts only while it cannot be asked."""
-    _write_note(_notes(repo_id, commit) / "not_found" / filename, "")
-
-
-def was_not_found(repo_id: str, filename: str, commit: str) -> bool:
-    return (_notes(repo_id, commit) / "not_found" / filename).is_file()
-
-
-def _notes(repo_id: str, commit: str) -> Path:
-    return Path(constants.HF_HUB_CACHE, repo_folder_name(repo_id=repo_id, repo_type="model"), "tercet", commit)
-
-
-def _write_note(path: Path, text: str) -> None:
-    with suppress(OSError):  # a shared cache may be read-only
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, "utf-8")
-
-
-def ask_commit(repo_id: str, filename: str, revision: str | None, insist: bool = False) -> str | None:
+def ask_commit(repo_id: str, revision: str | None, filename: str = "config.json", insist: bool = False) -> str | None:
     """Ask for the commit that a file has at `revision`. Returns None if the Hub does not answer, and "" if it refuses.
 
     Once the Hub has been silent, it is asked again only with `insist`, which also waits longer.
@@ -85,9 +117,8 @@ def ask_commit(repo_id: str, filename: str, revision: str | None, insist: bool =
     seconds = LONG_WAIT if insist else SHORT_WAIT
 
     def ask() -> str | None:
-        url = hf_hub_url(repo_id, filename, revision=revision)
         try:
-            return get_hf_file_metadata(url, timeout=seconds).commit_hash
+            return get_hf_file_metadata(hf_hub_url(repo_id, filename, revision=revision), timeout=seconds).commit_hash
         except Exception as error:  # the client's errors share no base class
             return "" if status_of(error) in (401, 403, 404) else None
 
@@ -99,25 +130,13 @@ def ask_commit(repo_id: str, filename: str, revision: str | None, insist: bool =
     return commit
 
 
-def ask_file_list(repo_id: str, commit: str) -> list[str] | None:
-    """Ask for the names of all files of a commit. Returns None without an answer, which many mirrors do not give."""
-    return _within(SHORT_WAIT, lambda: HfApi().list_repo_files(repo_id, revision=commit))
-
-
-def announce_cached_copy(repo_id: str) -> None:
-    if not constants.HF_HUB_OFFLINE and repo_id not in _announced:
-        _announced.add(repo_id)
-        message = f"{constants.ENDPOINT} does not answer, so the copy of {repo_id} in the cache is used."
-        logging.getLogger("tercet").warning(message)
-
-
 def status_of(error: BaseException | None) -> int | None:
     return getattr(getattr(error, "response", None), "status_code", None)
 
 
-def _within(seconds: float, ask: Callable[[], Answer]) -> Answer | None:
+def _within(seconds: float, ask: Callable[[], Any]) -> Any:
     """Return what `ask` returns, or None if it fails or takes too long. Its thread does not hold up the exit."""
-    answers: list[Answer] = []
+    answers = []
 
     def run() -> None:
         with suppress(Exception):

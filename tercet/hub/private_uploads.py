@@ -10,28 +10,24 @@ from huggingface_hub import HfApi
 from ..errors import TercetError
 
 
-def open_repository(repo_id: str, private: bool | None, token: Any = None) -> str:
+def open_repository(
+    repo_id: str, private: bool | None, token: Any = None, to_publish: str = "private=False", must_write: bool = False
+) -> str:
     """Create a repository if it does not exist, and return its name as OWNER/NAME.
 
-    Only `private=False` creates a public repository, or accepts one.
+    Only `private=False` creates a public repository, or accepts one. `to_publish` is the option that asks for that.
     """
-    repo_id = create_repository(repo_id, private, token)
-    check_visibility(repo_id, private, "private=False", token)
-    return repo_id
-
-
-def create_repository(repo_id: str, private: bool | None, token: Any = None) -> str:
-    return HfApi(token=token).create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
-
-
-def check_visibility(repo_id: str, private: bool | None, to_publish: str, token: Any = None) -> None:
-    """Refuse a public repository unless `private` is False. `to_publish` is the option that asks for that."""
+    api = HfApi(token=token)
     publishes = private is False
-    is_private = HfApi(token=token).model_info(repo_id).private
+    repo_id = api.create_repo(repo_id, private=not publishes, exist_ok=True).repo_id
+    if must_write:  # `create_repo` accepts any repository that the token can read, which is enough for a pull request
+        api.auth_check(repo_id, write=True)
+    is_private = api.model_info(repo_id).private
     if not is_private and not publishes:
         raise TercetError(f"{repo_id} is public. To publish this there, pass {to_publish}. Or choose another name.")
     if is_private and publishes:
         logging.getLogger("tercet").warning(f"{repo_id} stays private. Publish it in its settings on the Hub.")
+    return repo_id
 
 
 def open_for_saving(folder: str | os.PathLike[str], options: dict[str, Any]) -> dict[str, Any]:

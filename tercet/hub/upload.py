@@ -24,21 +24,15 @@ from .earlier_versions import check_replaceable, outdated_files, uploaded_weight
 from .file_names import CARD, CURVE, TOKENIZER_FILES, WEIGHT_FILES, matches
 from .model_card import CardInfo, copy_card_if_unchanged, is_edited, set_model_name, write_card
 from .offline import status_of
-from .private_uploads import check_visibility, create_repository
+from .private_uploads import open_repository
 
 # Only these files are uploaded. Checkpoints, run.yaml and whatever holds the user's text, such as errors.csv, are not.
 ADAPTER_FILES = ("adapter/adapter_config.json", "adapter/adapter_model.safetensors")
 _IN_SUBFOLDERS = (*SENTENCE_FILES, *ADAPTER_FILES)
-_MODEL_FILES = (
-    *WEIGHT_FILES,
-    "model.safetensors.index.json",
-    "config.json",
-    "generation_config.json",
-    "metrics.json",
-    CURVE,
-    *_IN_SUBFOLDERS,
-)
-_UPLOADED_FILES = (*_MODEL_FILES, *TOKENIZER_FILES, CARD, "LICENSE")
+_SETTINGS = ("config.json", "generation_config.json", "model.safetensors.index.json")
+_MODEL_FILES = (*WEIGHT_FILES, *_SETTINGS, *TOKENIZER_FILES, *_IN_SUBFOLDERS, "metrics.json", CURVE)
+_UPLOADED_FILES = (*_MODEL_FILES, CARD, "LICENSE")
+_TO_PUBLISH = "--public (in Python, private=False)"
 _HTTP_CAUSES = {
     401: "the Hub refused the token; run `hf auth login`",
     403: "the token may not write there; run `hf auth login` with a token that may, or choose another repository",
@@ -85,7 +79,7 @@ def push(
             uploaded = uploaded_weights(model)
             uploaded.update(weights_ever_in(Path(temporary)))
         with _explain_errors(repo_id, advice):
-            repo_id = _open_for_writing(repo_id, private, "--public (in Python, private=False)")
+            repo_id = open_repository(repo_id, private, to_publish=_TO_PUBLISH, must_write=True)
             if not overwrite:
                 config = read_json_file(str(files["config.json"].parent), "config.json") or {}
                 class_name = (config.get("architectures") or [""])[0]
@@ -112,18 +106,12 @@ def reserve_repository(options: OutputOptions, class_name: str, start: str) -> s
 
     `class_name` is the class of the run's model, and `start` is the folder or Hub name that the run starts from.
     """
+    private = options.hub_private_repo
     with _explain_errors(options.model_id):
-        repo_id = _open_for_writing(options.model_id, options.hub_private_repo, "--hub_private_repo false")
-        command = _push_command(options.output_dir, repo_id, options.hub_private_repo, overwrite=True)
+        repo_id = open_repository(options.model_id, private, to_publish="--hub_private_repo false", must_write=True)
+        command = _push_command(options.output_dir, repo_id, private, overwrite=True)
         cure = f"Choose another --hub_model_id. To replace it, train without --push_to_hub, and then run:  {command}"
         check_replaceable(repo_id, class_name, [options.output_dir, start], cure)
-    return repo_id
-
-
-def _open_for_writing(repo_id: str, private: bool, to_publish: str) -> str:
-    repo_id = create_repository(repo_id, private)
-    HfApi().auth_check(repo_id, write=True)  # `create_repo` accepts any repository that the token can read
-    check_visibility(repo_id, private, to_publish)
     return repo_id
 
 
@@ -178,7 +166,7 @@ def _commit(files: dict[str, Path], repo_id: str) -> None:
             logger.warning(f"The card of {repo_id} was edited on the Hub, so the generated card is not uploaded.")
         else:
             operations.append(CommitOperationAdd(CARD, set_model_name(card, repo_id).encode()))
-    earlier = [name for name in remote_files if matches(name, (*_MODEL_FILES, *TOKENIZER_FILES))]
+    earlier = [name for name in remote_files if matches(name, _MODEL_FILES)]
     outdated = sorted({*earlier, *outdated_files(remote_files, files.__contains__)} - set(files))
     operations += map(CommitOperationDelete, outdated)
     HfApi().create_commit(repo_id, operations, commit_message="Upload the model, its tokenizer and its card")

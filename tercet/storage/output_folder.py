@@ -17,13 +17,7 @@ from ..errors import TercetError
 from ..utils.file_modes import follow_umask
 from ..utils.logging import logger
 from .files import backup_path, checksum, flush, list_files, replacing_file, write_texts, writing
-from .own_files import (
-    FILE_LIST,
-    RUN_RECORDS,
-    Checksums,
-    is_inside,
-    own_files,
-)
+from .own_files import FILE_LIST, RUN_RECORDS, Checksums, is_inside, own_files
 
 _LOCK = ".lock"
 _SAVING = ".saving"
