@@ -272,6 +272,14 @@ def test_the_targets_of_an_xliff_in_the_source_language_are_no_translations(fill
     assert result == xliff_1(unit("a", "open", machine("OPEN")))
 
 
+def test_an_id_that_the_input_repeats_gives_its_unit_one_source(tmp_path):
+    source, target = tmp_path / "en.xlf", tmp_path / "de.xlf"
+    source.write_text(xliff_1(unit("a", "open") + unit("a", "save")))
+    target.write_text(xliff_1(unit("a", "old")))
+    translate_document(source, target, upper)
+    assert target.read_text() == xliff_1(unit("a", "save", machine("SAVE")))
+
+
 def test_xliff_2_gets_new_units_and_new_files(fill):
     def xliff_2(*files):
         units = '<unit id="{}"><segment><source>{}</source>{}</segment></unit>'

@@ -3,15 +3,13 @@
 import codecs
 import re
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from ...data.languages import guess_language, is_other_language
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
-from ..segments import TranslateSegments
-from .passages import BrokenDocument, RecordedTranslation
+from .passages import BrokenDocument, Job
 from .text_files import is_utf8, read_document, read_text_file
 
 _CHINESE_SCRIPTS = ({"hans", "cn", "sg"}, {"hant", "tw", "hk", "mo"})
@@ -34,39 +32,39 @@ class Catalogue(ABC):
         self.text = text
 
     @abstractmethod
-    def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
+    def fill(self, earlier: Self | None, job: Job) -> Filled:
         """Return `earlier` with the messages that it lacks translated. Without `earlier`, translate this catalogue."""
 
     @classmethod
-    def translate_file(cls, source: Source, target: Path, translate: TranslateSegments) -> bytes:
-        """Return the new content of `target`. An existing `target` keeps its encoding."""
+    def translate_file(cls, job: Job) -> bytes:
+        """Return the new content of the target. An existing target keeps its encoding."""
+        source, target = job.source, job.target
         file = read_text_file(source, cls.charset)
         catalogue = cls(file.text)
         content = read_document(Source(str(target))) if target.is_file() else b""
         if not content.removeprefix(codecs.BOM_UTF8).strip():
-            return file.encode(catalogue.text_for(target, None, translate))
+            return file.encode(catalogue._checked_text(None, job))
         encoding = None if is_utf8(content) else source.encoding
         earlier = read_text_file(Source(str(target), encoding=encoding), cls.charset, content)
         try:
-            return earlier.encode(catalogue.text_for(target, cls(earlier.text), translate))
+            return earlier.encode(catalogue._checked_text(cls(earlier.text), job))
         except BrokenDocument as error:
             raise TercetError(
                 f"Cannot add the messages of {source} to {target}: {error} {target} is unchanged. "
                 "Correct it, or choose another --output."
             ) from error
 
-    def text_for(self, target: Path, earlier: Self | None, translate: TranslateSegments) -> str:
-        """Return the text for `target`, and say what was kept. Refuses to mix two languages in one catalogue."""
+    def _checked_text(self, earlier: Self | None, job: Job) -> str:
+        """Fill the catalogue, and say what was kept. Refuses to mix two languages in one catalogue."""
         declared = (earlier or self).language
         if _are_different(self.language, declared):
             raise TercetError(
-                f"{target} is a catalogue for {declared}, and the input is one for {self.language}. "
+                f"{job.target} is a catalogue for {declared}, and the input is one for {self.language}. "
                 "Choose another --output."
             )
-        recorded = RecordedTranslation(translate)
-        result = self.fill(earlier, recorded)
+        result = self.fill(earlier, job)
         if result.kept or declared:
-            _check_language(recorded, result.kept, declared, target)
+            _check_language(job, result.kept, declared)
         logger.info(f"Kept {len(result.kept):,} existing translations, and filled {result.filled:,} missing ones.")
         return result.text
 
@@ -78,17 +76,17 @@ def mention_changed_sources(names: list[str]) -> None:
         )
 
 
-def _check_language(recorded: RecordedTranslation, kept: list[str], declared: str | None, target: Path) -> None:
-    if (written := recorded.language()) is None or (declared and not _are_different(written, declared)):
+def _check_language(job: Job, kept: list[str], declared: str | None) -> None:
+    if (written := job.language()) is None or (declared and not _are_different(written, declared)):
         return
     found = guess_language(kept) if len(kept) >= _ENOUGH_TRANSLATIONS else None
-    if found and is_other_language(" ".join(recorded.outputs), found):
+    if found and is_other_language(" ".join(job.outputs), found):
         raise TercetError(
-            f"The translations for {target} are in the language {found}, but the model writes {written}. "
+            f"The translations for {job.target} are in the language {found}, but the model writes {written}. "
             "Choose another model, or another --output."
         )
     if declared and not found:
-        logger.warning(f"{target} is a catalogue for {declared}, but the model seems to write {written}.")
+        logger.warning(f"{job.target} is a catalogue for {declared}, but the model seems to write {written}.")
 
 
 def _are_different(tag: str | None, other_tag: str | None) -> bool:

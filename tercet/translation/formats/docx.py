@@ -3,19 +3,16 @@
 import io
 import re
 import zlib
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import count
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from xml.sax.saxutils import escape, unescape
 from zipfile import BadZipFile, ZipFile
 
 from lxml import etree
 
-from ...data.sources.source import Source
-from ..segments import TranslateSegments
-from .passages import BrokenDocument, Passage, escaping, find_passage, rewrite, spans_of
+from .passages import BrokenDocument, Job, Passage, escaping, find_passage, spans_of
 from .text_files import read_document
 
 MAX_UNPACKED_BYTES = 2**30
@@ -31,42 +28,18 @@ _BOUNDARY = "<run/>"  # stands for a change of style, or for an object between t
 _BOUNDARIES = re.compile(_BOUNDARY)
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
-
-@dataclass
-class _Line:
-    """Holds the <w:t> elements of a paragraph up to a tab or a line break, in groups of the same style."""
-
-    location: str
-    groups: list[list[Any]] = field(default_factory=list)
-
-    def source(self) -> tuple[str, list[Passage]]:
-        text = _BOUNDARY.join(escape("".join(node.text for node in group)) for group in self.groups)
-        markups = spans_of(_BOUNDARIES, text)
-        return text, find_passage(text, (0, len(text)), self.location, markups, unescape, escaping(escape))
-
-    def write(self, translation: str) -> None:
-        for group, text in zip(self.groups, translation.split(_BOUNDARY), strict=True):
-            for node in group:
-                node.text = ""
-            group[0].text = unescape(text)
-            group[0].set(_XML_SPACE, "preserve")
+_Line = list[list[Any]]  # the <w:t> elements of a paragraph up to a tab or a line break, in groups of the same style
 
 
-@dataclass
-class _AltText:
-    location: str
-    picture: Any
-
-    def source(self) -> tuple[str, list[Passage]]:
-        text = self.picture.get("descr")
-        return text, find_passage(text, (0, len(text)), self.location, [], lambda text: " ".join(text.split()), list)
-
-    def write(self, translation: str) -> None:
-        self.picture.set("descr", translation)
+class _Text(NamedTuple):
+    part: str
+    source: str
+    passages: list[Passage]
+    write: Callable[[str], None]  # puts a translation into the part
 
 
-def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
-    content = read_document(source)
+def translate_file(job: Job) -> bytes:
+    content = read_document(job.source)
     try:
         archive = ZipFile(io.BytesIO(content))
         if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
@@ -78,13 +51,12 @@ def translate_file(source: Source, target: Path, translate: TranslateSegments) -
     except _READ_ERRORS as error:
         raise BrokenDocument("this is not a Word document, or it is damaged or has a password.") from error
 
-    texts = [(name, text) for name, part in parts.items() for text in _find_texts(name, part)]
-    sources = [text.source() for _, text in texts]
+    texts = [text for name, part in parts.items() for text in _find_texts(name, part)]
     changed = set()
-    for (name, text), (original, _), translation in zip(texts, sources, rewrite(sources, translate), strict=True):
-        if translation != original:
+    for text, translation in zip(texts, job.rewrite([(text.source, text.passages) for text in texts]), strict=True):
+        if translation != text.source:
             text.write(translation)
-            changed.add(name)
+            changed.add(text.part)
     if not changed:
         return content
     for name in changed:
@@ -119,19 +91,34 @@ def _value(element: Any, attribute: str = "val") -> str:
     return element.get(etree.QName(etree.QName(element).namespace, attribute), "")
 
 
-def _find_texts(name: str, part: Any) -> Iterator[_Line | _AltText]:
+def _find_texts(name: str, part: Any) -> Iterator[_Text]:
     where = name.rpartition("/")[2].removesuffix(".xml")
     numbers = count(1)
     fields: list[str] = []  # the instructions of the open fields, which can span paragraphs
     for element in part.iter(etree.QName(etree.QName(part.getroot()).namespace, "p").text, "{*}docPr"):
         if _name(element) == "p":
-            yield from _lines(element, f"{where}, paragraph {next(numbers)}", fields)
-        elif element.get("descr"):
-            yield _AltText(f"{where}, picture {element.get('id')}", element)
+            location = f"{where}, paragraph {next(numbers)}"
+            for line in _lines(element, fields):
+                text = _BOUNDARY.join(escape("".join(node.text for node in group)) for group in line)
+                markups = spans_of(_BOUNDARIES, text)
+                passages = find_passage(text, (0, len(text)), location, markups, unescape, escaping(escape))
+                yield _Text(name, text, passages, partial(_write_line, line))
+        elif text := element.get("descr"):
+            location = f"{where}, picture {element.get('id')}"
+            passages = find_passage(text, (0, len(text)), location, [], lambda text: " ".join(text.split()), list)
+            yield _Text(name, text, passages, partial(element.set, "descr"))
 
 
-def _lines(paragraph: Any, location: str, fields: list[str]) -> list[_Line]:
-    lines = [_Line(location)]
+def _write_line(line: _Line, translation: str) -> None:
+    for group, text in zip(line, translation.split(_BOUNDARY), strict=True):
+        for node in group:
+            node.text = ""
+        group[0].text = unescape(text)
+        group[0].set(_XML_SPACE, "preserve")
+
+
+def _lines(paragraph: Any, fields: list[str]) -> list[_Line]:
+    lines: list[_Line] = [[]]
     style = None  # of the text that the next text would continue
     for element in _content(paragraph):
         name = _name(element)
@@ -139,12 +126,12 @@ def _lines(paragraph: Any, location: str, fields: list[str]) -> list[_Line]:
             continue
         if name == "t" and all(map(_TEXT_FIELD.match, fields)) and not _is_code(element.getparent(), paragraph):
             if style != (style := _style(element.getparent())):
-                lines[-1].groups.append([])
-            lines[-1].groups[-1].append(element)
+                lines[-1].append([])
+            lines[-1][-1].append(element)
             continue
         style = None
         if name in _BREAKS:
-            lines.append(_Line(location))
+            lines.append([])
         elif name == "fldChar" and _value(element, "fldCharType") == "begin":
             fields.append("")
         elif name == "fldChar" and _value(element, "fldCharType") == "end" and fields:

@@ -6,21 +6,17 @@ from dataclasses import dataclass
 from html import escape, unescape
 from html.parser import HTMLParser
 from itertools import pairwise
-from pathlib import Path
 
-from ...data.sources.source import Source
-from ..segments import TranslateSegments
 from .passages import (
     TEMPLATE_TAG,
     BrokenDocument,
+    Job,
     LineNumbers,
     Passage,
-    RecordedTranslation,
     Span,
     escaping,
     find_passage,
     replace_spans,
-    rewrite_one,
     spans_of,
     unwrap,
 )
@@ -132,12 +128,11 @@ class _Tokenizer(HTMLParser):
     unknown_decl = handle_comment
 
 
-def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
-    file = read_text_file(source, _CHARSET)
-    recorded = RecordedTranslation(translate)
-    text = rewrite_one(file.text, find_passages(file.text, LineNumbers(file.text).location), recorded)
+def translate_file(job: Job) -> bytes:
+    file = read_text_file(job.source, _CHARSET)
+    text = job.rewrite_one(file.text, find_passages(file.text, LineNumbers(file.text).location))
     root = _ROOT_TAG.search(text)
-    if root and _LANGUAGE.search(root[0]) and (language := recorded.language()):
+    if root and _LANGUAGE.search(root[0]) and (language := job.language()):
         text = replace_spans(text, [(root.span(), _LANGUAGE.sub(rf"\g<1>{language}", root[0]))])
     return file.encode(_with_charset(text, file))
 

@@ -4,14 +4,12 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import NamedTuple, Self
 
 from ...utils.logging import logger
-from ..segments import TranslateSegments
 from . import messages
 from .catalogue import Catalogue, Filled
-from .passages import LINE_END, BrokenDocument, Span, line_end_of, replace_spans, rewrite
+from .passages import LINE_END, BrokenDocument, Job, Span, line_end_of, replace_spans
 
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]|[^\s,\[\]{}"]+')
 _ESCAPED_LETTER = re.compile(r"\\u(?!00[0-7])")
@@ -29,7 +27,7 @@ class _Value:
     kind: str  # the value's first character
     children: list["_Value"] = field(default_factory=list)  # also both values of a key that occurs twice
     path: str = ""
-    text: str | None = None  # of a string that is for translation
+    text: str = ""  # of a string that is for translation
 
     def texts(self) -> Iterator["_Value"]:
         """Yield the strings for translation in the order of the file."""
@@ -63,7 +61,7 @@ class JsonCatalogue(Catalogue):
         except RecursionError as error:
             raise BrokenDocument("the JSON is nested too deeply.") from error
 
-    def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
+    def fill(self, earlier: Self | None, job: Job) -> Filled:
         root = self.root
         if earlier is None or earlier.text == self.text or _is_empty(earlier.root, earlier.text):
             output, kept = self, []
@@ -71,37 +69,29 @@ class JsonCatalogue(Catalogue):
         elif earlier.root.kind != root.kind:
             raise BrokenDocument("only one of the two is a JSON object.")
         else:
-            output, kept = earlier, [value.text or "" for value in earlier.root.texts()]
+            output, kept = earlier, [value.text for value in earlier.root.texts()]
             copies = list(_missing(root, earlier.root, earlier.text))
 
         values = [value for copy in copies for value in copy.value.texts()]
-        sources = [
-            (value.text or "", messages.find_passages(value.text or "", f"key {value.path}")) for value in values
-        ]
-        changed = {
-            value: translation
-            for value, translation in zip(values, rewrite(sources, translate), strict=True)
-            if translation != value.text
-        }
+        sources = [(value.text, messages.find_passages(value.text, f"key {value.path}")) for value in values]
+        translations = dict(zip(values, job.rewrite(sources), strict=True))
         escapes_letters = output.text.isascii() and bool(_ESCAPED_LETTER.search(output.text))
         layout = _indentation(self.text), _indentation(output.text), line_end_of(output.text)
-        parts: dict[Span, list[str]] = {}
+        changes = []
         for copy in copies:
             strings = [
-                ((value.start - copy.start, value.end - copy.start), _quote(changed[value], escapes_letters))
+                ((value.start - copy.start, value.end - copy.start), _quote(translations[value], escapes_letters))
                 for value in copy.value.texts()
-                if value in changed
+                if translations[value] != value.text
             ]
             part = replace_spans(self.text[copy.start : copy.value.end], strings)
             part = part if output is self else _in_layout(part, *layout)
-            parts.setdefault(copy.place, []).append(copy.before + part + copy.after)
-        text = replace_spans(output.text, ((place, "".join(texts)) for place, texts in parts.items()))
-        return Filled(text, kept, len(values))
+            changes.append((copy.place, copy.before + part + copy.after))
+        return Filled(self._with_locale(replace_spans(output.text, changes), job.target.stem), kept, len(values))
 
-    def text_for(self, target: Path, earlier: Self | None, translate: TranslateSegments) -> str:
+    def _with_locale(self, text: str, file_name: str) -> str:
         """Give an ARB file the locale in its name, as Flutter requires, if it still has the locale of the source."""
-        text = super().text_for(target, earlier, translate)
-        own, copied, named = _LOCALE.search(text), _LOCALE.search(self.text), _LOCALE_IN_NAME.search(target.stem)
+        own, copied, named = _LOCALE.search(text), _LOCALE.search(self.text), _LOCALE_IN_NAME.search(file_name)
         if own and copied and named and own["name"] == copied["name"]:
             return replace_spans(text, [(own.span("name"), named[1])])
         return text

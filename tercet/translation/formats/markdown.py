@@ -10,15 +10,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from urllib.parse import unquote
 
 from markdown_it.token import Token
 
-from ...data.sources.source import Source
-from ..segments import TranslateSegments
 from . import html, markdown_inline
-from .passages import LineNumbers, Passage, Write, replace_spans, rewrite_one
+from .passages import Job, LineNumbers, Passage, Write, replace_spans
 from .text_files import read_text_file
 
 # YAML or TOML. A `---` before an empty line is a rule, unless a key follows.
@@ -29,9 +26,9 @@ _NOT_IN_ANCHOR = re.compile(r"\]\([^()]*\)|<[^<>]*>|&\w+;|[^\w -]")  # link targ
 _LINK_TO_ANCHOR = re.compile(r"""(?:\]\(|\]:[ \t]*|href=["'])#([\w%-]+)""")
 
 
-def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
-    file = read_text_file(source)
-    return file.encode(_with_linked_anchors(file.text, rewrite_one(file.text, _find_passages(file.text), translate)))
+def translate_file(job: Job) -> bytes:
+    file = read_text_file(job.source)
+    return file.encode(_with_linked_anchors(file.text, job.rewrite_one(file.text, _find_passages(file.text))))
 
 
 def _with_linked_anchors(source: str, translated: str) -> str:

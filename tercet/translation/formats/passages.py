@@ -7,15 +7,17 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from pathlib import Path
 
 from ...data.languages import guess_language
+from ...data.sources.source import Source
 from ...errors import TercetError
 from ...tokenization.boundaries import space_between
 from ...utils.logging import logger
 from ..segments import Segment, TranslateSegments
 
 Span = tuple[int, int]  # start and end, in characters
+Change = tuple[Span, str]  # a place, and the text that replaces it
 Write = Callable[[list[str]], list[str] | None]  # escapes a passage's translated texts; None keeps the source
 
 TEMPLATE_TAG = r"\{\{[^{}]*\}\}|\{%[^{}]*%\}"  # of Jinja, Liquid, Hugo and Vue
@@ -51,25 +53,36 @@ class LineNumbers:
 
 
 @dataclass
-class RecordedTranslation:
-    """Translates segments and keeps the changed texts, which show the language of a model that does not name it."""
+class Job:
+    """Translates the passages of one document. It keeps the changed texts, which show the model's language."""
 
+    source: Source
+    target: Path
     translate: TranslateSegments
-    sources: list[str] = field(default_factory=list)
+    inputs: list[str] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
 
-    def __call__(self, segments: Sequence[Segment]) -> list[list[str]]:
-        translations = self.translate(segments)
-        for segment, texts in zip(segments, translations, strict=True):
-            if texts != segment.texts:
-                self.sources.append(" ".join(segment.texts))
-                self.outputs.append(" ".join(texts))
-        return translations
+    def rewrite(self, sources: Sequence[tuple[str, Sequence[Passage]]]) -> list[str]:
+        """Return each text with its passages translated, in one call of `translate`."""
+        translations = iter(self.translate([passage for _, passages in sources for passage in passages]))
+        results = []
+        for source, passages in sources:
+            changes = []
+            for passage in passages:
+                if (texts := next(translations)) != passage.texts:
+                    self.inputs.append(" ".join(passage.texts))
+                    self.outputs.append(" ".join(texts))
+                    changes += _changes(passage, texts)
+            results.append(replace_spans(source, changes))
+        return results
+
+    def rewrite_one(self, source: str, passages: Iterable[Passage]) -> str:
+        return self.rewrite([(source, list(passages))])[0]
 
     def language(self) -> str | None:
-        """Return the language of the outputs. Returns None if it is unclear, or is the language of the sources."""
+        """Return the language of the outputs. Returns None if it is unclear, or is the language of the inputs."""
         language = guess_language(self.outputs)
-        return None if language == guess_language(self.sources) else language
+        return None if language == guess_language(self.inputs) else language
 
 
 def line_end_of(text: str) -> str:
@@ -135,29 +148,17 @@ def unwrap(text: str) -> str:
     return _WRAP.sub(separator, text)
 
 
-def replace_spans(source: str, replacements: Iterable[tuple[Span, str]]) -> str:
+def replace_spans(source: str, changes: Iterable[Change]) -> str:
+    """Apply changes that do not overlap. Texts that are inserted at one place keep their order."""
     parts = []
     position = 0
-    for (start, end), text in sorted(replacements):
+    for (start, end), text in sorted(changes, key=lambda change: change[0]):
         parts += [source[position:start], text]
         position = end
     return "".join([*parts, source[position:]])
 
 
-def rewrite(sources: Sequence[tuple[str, Sequence[Passage]]], translate: TranslateSegments) -> list[str]:
-    """Return each source with its passages translated, in one call of `translate`."""
-    translations = iter(translate([passage for _, passages in sources for passage in passages]))
-    return [
-        replace_spans(source, chain(*(_replacements(passage, next(translations)) for passage in passages)))
-        for source, passages in sources
-    ]
-
-
-def rewrite_one(source: str, passages: Iterable[Passage], translate: TranslateSegments) -> str:
-    return rewrite([(source, list(passages))], translate)[0]
-
-
-def _replacements(passage: Passage, texts: list[str]) -> list[tuple[Span, str]]:
+def _changes(passage: Passage, texts: list[str]) -> list[Change]:
     if [text.split() for text in texts] == [text.split() for text in passage.texts]:
         return []  # the source keeps its own escapes and line breaks
     # A line break or a control character can break the format, unless the source shows that it is allowed.

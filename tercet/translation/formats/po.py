@@ -7,10 +7,9 @@ from typing import Self
 
 from translate.storage.pypo import pofile, quoteforpo
 
-from ..segments import TranslateSegments
 from . import messages
 from .catalogue import Catalogue, Filled, mention_changed_sources
-from .passages import LINE_END, BrokenDocument, LineNumbers, Span, line_end_of, replace_spans, rewrite
+from .passages import LINE_END, BrokenDocument, Change, Job, LineNumbers, Span, line_end_of, replace_spans
 
 _CHARSET = re.compile(r'"Content-Type:[^"]*?charset=(?P<name>[\w-]+)', re.IGNORECASE)
 _LINE_START = r"(?<![^\r\n])[ \t]*"
@@ -50,6 +49,10 @@ class _Entry:
         """Return the source of a plural form. A language with one form gets the plural, which has the number."""
         return self.sources[0 if form == 0 and len(self.targets) > 1 else -1]
 
+    def untranslated(self) -> list[str]:
+        """Return each source that an empty form needs, once."""
+        return list(dict.fromkeys(self.source_of(form) for form, text in enumerate(self.targets) if not text))
+
 
 class PoCatalogue(Catalogue):
     charset = _CHARSET
@@ -64,27 +67,21 @@ class PoCatalogue(Catalogue):
         forms = re.search(r"nplurals\s*=\s*([1-9])\b", header.get("Plural-Forms", ""))
         self.plural_forms = int(forms[1]) if forms else None
 
-    def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
+    def fill(self, earlier: Self | None, job: Job) -> Filled:
         if earlier:
-            return PoCatalogue(earlier._with_entries_of(self)).fill(None, translate)
+            return PoCatalogue(earlier._with_entries_of(self)).fill(None, job)
         lines = LineNumbers(self.text)
-        missing = [
-            (entry, source)
-            for entry in self.entries
-            for source in dict.fromkeys(entry.source_of(form) for form, text in enumerate(entry.targets) if not text)
-        ]
         sources = []
-        for entry, source in missing:
+        for entry in self.entries:
+            location = lines.location(entry.spans[0][0])
             format_string = next((_FORMAT_FLAGS[flag] for flag in entry.flags if flag in _FORMAT_FLAGS), None)
-            sources.append((source, messages.find_passages(source, lines.location(entry.spans[0][0]), format_string)))
-        translations: dict[int, dict[str, str]] = {}
-        for (entry, source), translation in zip(missing, rewrite(sources, translate), strict=True):
-            translations.setdefault(entry.start, {})[source] = translation
+            sources += [(text, messages.find_passages(text, location, format_string)) for text in entry.untranslated()]
+        translations = iter(job.rewrite(sources))
 
-        changes: list[tuple[Span, str]] = []
+        changes: list[Change] = []
         filled = 0
         for entry in self.entries:
-            own = translations.get(entry.start, {})
+            own = {source: next(translations) for source in entry.untranslated()}
             if not own or (not any(entry.targets) and list(own) == list(own.values())):
                 continue  # gettext shows the source for an empty translation
             filled += 1
@@ -98,7 +95,7 @@ class PoCatalogue(Catalogue):
         kept = [entry.targets[0] for entry in self.entries if all(entry.targets)]
         return Filled(replace_spans(self.text, changes), kept, filled)
 
-    def _fuzzy_flag(self, entry: _Entry) -> Iterator[tuple[Span, str]]:
+    def _fuzzy_flag(self, entry: _Entry) -> Iterator[Change]:
         if "fuzzy" in entry.flags:
             return
         if flags := list(_FLAGS.finditer(self.text, entry.start, entry.message_start)):
@@ -110,7 +107,7 @@ class PoCatalogue(Catalogue):
         """Return this catalogue's text with the entries of `source` that it lacks."""
         own = PoCatalogue(self._with_obsolete_restored({entry.key for entry in source.entries}))
         entries = {entry.key: entry for entry in own.entries}
-        changes: list[tuple[Span, str]] = []
+        changes: list[Change] = []
         added: dict[_Key, str] = {}
         changed_sources = []
         for entry in source.entries:

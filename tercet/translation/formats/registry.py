@@ -8,11 +8,10 @@ from ...data.sources.source import Source
 from ...errors import TercetError
 from ...storage.files import replacing_output
 from ..segments import TranslateSegments
-from .passages import BrokenDocument
+from .passages import BrokenDocument, Job
 
 PLAIN_TEXT = "plain_text"
-# The module of each format, which is imported on first use. Its `translate_file(source, target, translate)` returns
-# the bytes for the target.
+# The module of each format, which is imported on first use. Its `translate_file(job)` returns the target's bytes.
 FORMATS = {
     ".txt": PLAIN_TEXT,
     **dict.fromkeys((".md", ".markdown"), "markdown"),
@@ -41,7 +40,7 @@ def translate_document(source: Path, target: Path, translate: TranslateSegments,
     """
     module = import_module(f".{format_of(source) or PLAIN_TEXT}", __package__)
     try:
-        translated = module.translate_file(Source(str(source), encoding=encoding), target, translate)
+        translated = module.translate_file(Job(Source(str(source), encoding=encoding), target, translate))
     except BrokenDocument as error:
         raise TercetError(f"Cannot read {source}: {error}") from error
     with replacing_output(target) as temporary:

@@ -7,20 +7,17 @@ import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import pairwise
-from pathlib import Path
 from unicodedata import east_asian_width
 
-from ...data.sources.source import Source
 from ...tokenization.boundaries import halve, space_between
-from ..segments import TranslateSegments
 from .passages import (
     LINE_END,
     BrokenDocument,
+    Job,
     LineNumbers,
     Passage,
     Span,
     find_passage,
-    rewrite_one,
     spans_between,
     spans_of,
     unwrap,
@@ -40,13 +37,13 @@ _SPEAKER = rf"(?:{_TAG})*[ \t]*(?:[-–—](?!\d)|>>|&gt;&gt;)|<v[ .][^<>]*>"
 _SEPARATOR = re.compile(rf"{_LINE_START}(?:{_SPEAKER}|[ \t]*[\r\n]|\{{\\[^{{}}]*\}})")
 
 
-def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
-    file = read_text_file(source)
+def translate_file(job: Job) -> bytes:
+    file = read_text_file(job.source)
     headers = spans_of(_NUMBER_AND_TIMING, file.text)
     if file.text.strip() and not headers:
         raise BrokenDocument("these are not subtitles: no line has times such as 00:00:01,000 --> 00:00:02,000.")
     cues = [(start, end) for (_, start), (end, _) in pairwise([*headers, (len(file.text), 0)])]
-    return file.encode(rewrite_one(file.text, find_cue_passages(file.text, cues, str, _disarm), translate))
+    return file.encode(job.rewrite_one(file.text, find_cue_passages(file.text, cues, str, _disarm)))
 
 
 def find_cue_passages(

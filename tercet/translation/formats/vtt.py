@@ -3,11 +3,8 @@
 import re
 from functools import partial
 from html import escape, unescape
-from pathlib import Path
 
-from ...data.sources.source import Source
-from ..segments import TranslateSegments
-from .passages import BrokenDocument, rewrite_one
+from .passages import BrokenDocument, Job
 from .srt import TIMING, find_cue_passages
 from .text_files import read_text_file
 
@@ -15,10 +12,10 @@ from .text_files import read_text_file
 _CUE = re.compile(rf"{TIMING}(?P<text>(?:(?:\r\n?|\n)(?!{TIMING})[^\r\n]+)*)")
 
 
-def translate_file(source: Source, target: Path, translate: TranslateSegments) -> bytes:
-    file = read_text_file(source)
+def translate_file(job: Job) -> bytes:
+    file = read_text_file(job.source)
     cues = [cue.span("text") for cue in _CUE.finditer(file.text)]
     if file.text.strip() and not cues and not file.text.startswith("WEBVTT"):
         raise BrokenDocument("this is not WebVTT: it has no header and no cue.")
     passages = find_cue_passages(file.text, cues, unescape, partial(escape, quote=False))
-    return file.encode(rewrite_one(file.text, passages, translate))
+    return file.encode(job.rewrite_one(file.text, passages))

@@ -7,23 +7,22 @@ from xml.etree import ElementTree
 from xml.sax.saxutils import escape
 
 from ...utils.logging import logger
-from ..segments import TranslateSegments
 from .catalogue import Catalogue, Filled
 from .passages import (
     BrokenDocument,
+    Change,
+    Job,
     LineNumbers,
     Passage,
-    RecordedTranslation,
     Span,
     escaping,
     find_passage,
     replace_spans,
-    rewrite,
     spans_of,
     split_span,
     unwrap,
 )
-from .xliff_units import Element, Merge, Unit, content_of, find_units, needs_translation, parse_xml, space_before
+from .xliff_units import Element, Unit, find_units, merge, parse_xml
 
 _TEXT_INSIDE = ("g", "mrk", "pc")  # every other inline element stands for code
 _LINE_BREAK = re.compile(r"[\r\n]|&#(?:10|13|x0*[aAdD]);")
@@ -46,46 +45,40 @@ class XliffCatalogue(Catalogue):
         self.is_in_source_language = language == (attribute("srcLang") or attribute("source-language"))
         self.language = None if self.is_in_source_language or language == "und" else language
 
-    def fill(self, earlier: Self | None, translate: TranslateSegments) -> Filled:
+    def fill(self, earlier: Self | None, job: Job) -> Filled:
         if earlier is None:
-            return self._fill_missing(translate)
+            return self._fill_missing(job)
         if earlier.is_version_2 != self.is_version_2:
             raise BrokenDocument("one is XLIFF 1, and the other is XLIFF 2.")
-        source = self._without_targets() if self.is_in_source_language else self
-        merged = Merge(source.text, source.root, earlier.text, earlier.root).text()
-        return XliffCatalogue(merged)._fill_missing(translate)
+        source = self.root
+        if self.is_in_source_language:  # its targets are no translations
+            targets = (unit.target for unit in find_units(source) if unit.target)
+            source = parse_xml(replace_spans(self.text, map(Element.removal, targets)))
+        return XliffCatalogue(merge(source, earlier.root))._fill_missing(job)
 
-    def _without_targets(self) -> "XliffCatalogue":
-        targets = [unit.target for unit in find_units(self.root) if unit.target]
-        spans = [(target.start - len(space_before(self.text, target)), target.end) for target in targets]
-        return XliffCatalogue(replace_spans(self.text, ((span, "") for span in spans)))
-
-    def _fill_missing(self, translate: TranslateSegments) -> Filled:
-        text = self.text
-        lines = LineNumbers(text)
-        units, kept = [], []
+    def _fill_missing(self, job: Job) -> Filled:
+        lines = LineNumbers(self.text)
+        units, sources, kept = [], [], []
         for unit in find_units(self.root):
-            if unit.target is None or needs_translation(text, unit):
-                units.append(unit)
-            else:
-                kept.append(re.sub("<[^<>]*>", " ", content_of(text, unit.target)))
-        contents = [content_of(text, unit.source) for unit in units]
-        sources = [
-            (content, list(_find_passages(content, lines.location(unit.source.start), unit.keeps_space)))
-            for unit, content in zip(units, contents, strict=True)
-        ]
-        recorded = RecordedTranslation(translate)
-        changes: list[tuple[Span, str]] = []
+            if unit.target and not unit.needs_translation():
+                kept.append(unit.target.plain_text())
+                continue
+            units.append(unit)
+            content = unit.source.content()
+            sources.append(
+                (content, list(_find_passages(content, lines.location(unit.source.start), unit.keeps_space)))
+            )
+        changes: list[Change] = []
         filled = 0
-        for unit, content, translation in zip(units, contents, rewrite(sources, recorded), strict=True):
-            if translation != content:
-                changes += _fill_target(text, unit, translation, self.is_version_2)
+        for unit, translation in zip(units, job.rewrite(sources), strict=True):
+            if translation != unit.source.content():
+                changes += _fill_target(unit, translation, self.is_version_2)
                 filled += 1
         if filled and self.is_version_2 and "trgLang" not in self.root.attributes:  # required if there is a target
-            if (language := recorded.language()) is None:
+            if (language := job.language()) is None:
                 logger.warning('The XLIFF file names no target language. Replace "und" in its trgLang attribute.')
-            changes.append(_with_attributes(text, self.root, {"trgLang": language or "und"}))
-        return Filled(replace_spans(text, changes), kept, filled)
+            changes.append(_with_attributes(self.root, {"trgLang": language or "und"}))
+        return Filled(replace_spans(self.text, changes), kept, filled)
 
 
 translate_file = XliffCatalogue.translate_file
@@ -113,32 +106,32 @@ def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[P
             yield passage.moved(lambda position: position - len(opening))
 
 
-def _fill_target(text: str, unit: Unit, translation: str, is_version_2: bool) -> Iterator[tuple[Span, str]]:
+def _fill_target(unit: Unit, translation: str, is_version_2: bool) -> Iterator[Change]:
     state = {} if is_version_2 else {"state": "needs-review-translation"}
     name = f"{unit.source.prefix}target"
     if is_version_2:
-        yield _with_attributes(text, unit.element, _UNREVIEWED_SEGMENT)
+        yield _with_attributes(unit.element, _UNREVIEWED_SEGMENT)
     elif unit.element.attributes.get("approved") == "yes":
-        yield _with_attributes(text, unit.element, {"approved": "no"})
+        yield _with_attributes(unit.element, {"approved": "no"})
     if unit.target:
         if "state-qualifier" in unit.target.attributes:
             state["state-qualifier"] = "mt-suggestion"
-        _, tag = _with_attributes(text, unit.target, state)
+        _, tag = _with_attributes(unit.target, state)
         yield (unit.target.start, unit.target.end), f"{re.sub(r'/>$', '>', tag)}{translation}</{name}>"
     else:
         space = {"xml:space": "preserve"} if unit.source.attributes.get("xml:space") == "preserve" else {}
         target = f"<{name}{_written(space | state)}>{translation}</{name}>"
-        yield (unit.source.end, unit.source.end), space_before(text, unit.source) + target
+        yield (unit.source.end, unit.source.end), unit.source.space_before() + target
 
 
-def _with_attributes(text: str, element: Element, values: dict[str, str]) -> tuple[Span, str]:
+def _with_attributes(element: Element, values: dict[str, str]) -> Change:
     """Return the place of an element's start tag, and that tag with the given attributes set."""
 
     def changed(found: re.Match[str]) -> str:
         value = values.get(found["name"])
         return found[0] if value is None else found["before"] + found["quote"] + value + found["quote"]
 
-    tag = _ATTRIBUTE.sub(changed, text[element.start : element.content_start])
+    tag = _ATTRIBUTE.sub(changed, element.document[element.start : element.content_start])
     end = len(tag[:-1].removesuffix("/").rstrip())
     new = {name: value for name, value in values.items() if name not in element.attributes}
     return (element.start, element.content_start), tag[:end] + _written(new) + tag[end:]

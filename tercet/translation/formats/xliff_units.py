@@ -4,13 +4,15 @@ The XML is parsed with expat, because each element must know its place in the te
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import NamedTuple
 from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
 
 from .catalogue import mention_changed_sources
-from .passages import LINE_END, BrokenDocument, Span, line_end_of, replace_spans
+from .passages import LINE_END, BrokenDocument, Change, line_end_of, replace_spans
 
 _TAG = re.compile(r"""<(?:"[^"]*"|'[^']*'|[^"'>])*+>""")
 _MAX_DEPTH = 200
@@ -21,8 +23,9 @@ _UNTRANSLATED_STATES = ("new", "needs-translation", "initial")
 _CDATA_OR_COMMENT = re.compile(r"<!\[CDATA\[(.*?)\]\]>|<!--.*?-->|<\?.*?\?>", re.DOTALL)
 
 
-@dataclass
+@dataclass(eq=False)
 class Element:
+    document: str  # the whole text, in which the positions count
     name: str  # without its prefix
     prefix: str  # with its colon
     attributes: dict[str, str]
@@ -32,40 +35,59 @@ class Element:
     end: int = 0
     children: list["Element"] = field(default_factory=list)
 
+    def named(self, *names: str) -> list["Element"]:
+        return [child for child in self.children if child.name in names]
+
     def child(self, name: str) -> "Element | None":
-        return next((child for child in self.children if child.name == name), None)
+        return next(iter(self.named(name)), None)
 
     def descendants(self) -> Iterator["Element"]:
         for child in self.children:
             yield child
             yield from child.descendants()
 
+    def xml(self) -> str:
+        return self.document[self.start : self.end]
+
+    def content(self) -> str:
+        """Return what the element holds, without comments and with CDATA sections as escaped text."""
+        content = self.document[self.content_start : self.content_end]
+        return _CDATA_OR_COMMENT.sub(lambda section: escape(section[1] or ""), content)
+
+    def plain_text(self) -> str:
+        """Return the content without its inline tags, which tools write in different ways."""
+        return re.sub("<[^<>]*>", " ", self.content())
+
+    def space_before(self) -> str:
+        """Return the line break and the indentation before the element."""
+        before = self.document[self.document.rfind(">", 0, self.start) + 1 : self.start]
+        return before[len(before.rstrip()) :]
+
+    def removal(self) -> Change:
+        return (self.start - len(self.space_before()), self.end), ""
+
 
 def parse_xml(text: str) -> Element:
     """Return the root element. Entities of the file's own are refused, because they hide text."""
     content = text.encode()
     parser = expat.ParserCreate("utf-8")
-    open_elements = [Element("", "", {}, 0, 0)]
+    open_elements = [Element(text, "", "", {}, 0, 0)]
     byte = character = 0
 
-    def position() -> int:
+    def current_tag() -> tuple[int, int]:
         nonlocal byte, character
         character += len(content[byte : parser.CurrentByteIndex].decode())
         byte = parser.CurrentByteIndex
-        return character
-
-    def tag_end(start: int) -> int:
-        tag = _TAG.match(text, start)
+        tag = _TAG.match(text, character)
         assert tag
-        return tag.end()
+        return tag.span()
 
     def open_element(name: str, attributes: dict[str, str]) -> None:
         if len(open_elements) > _MAX_DEPTH:
-            raise BrokenDocument(
-                f"line {parser.CurrentLineNumber}: the XML is nested more than {_MAX_DEPTH} levels deep."
-            )
+            problem = f"the XML is nested more than {_MAX_DEPTH} levels deep"
+            raise BrokenDocument(f"line {parser.CurrentLineNumber}: {problem}.")
         prefix, colon, name = name.rpartition(":")
-        element = Element(name, prefix + colon, attributes, position(), tag_end(position()))
+        element = Element(text, name, prefix + colon, attributes, *current_tag())
         open_elements[-1].children.append(element)
         open_elements.append(element)
 
@@ -74,8 +96,7 @@ def parse_xml(text: str) -> Element:
         if text.endswith("/>", 0, element.content_start):
             element.content_end = element.end = element.content_start
         else:
-            element.content_end = position()
-            element.end = tag_end(element.content_end)
+            element.content_end, element.end = current_tag()
 
     def refuse_entity(name: str, *_: object) -> None:
         raise BrokenDocument(f"line {parser.CurrentLineNumber} has the XML entity {name}. Replace it by its text.")
@@ -90,12 +111,18 @@ def parse_xml(text: str) -> Element:
     return open_elements[0].children[0]
 
 
-@dataclass(frozen=True)
-class Unit:
+class Unit(NamedTuple):
     element: Element  # a <trans-unit> in version 1, a <segment> in version 2
     source: Element
     target: Element | None
     keeps_space: bool
+
+    def needs_translation(self) -> bool:
+        """Return whether the target is missing, empty, or a copy of the source that is marked as untranslated."""
+        if not self.target or not re.sub(r"</?(?:\w+:)?mrk\b[^<>]*>", "", self.target.content()).strip():
+            return True
+        is_marked = any(one.attributes.get("state") in _UNTRANSLATED_STATES for one in (self.element, self.target))
+        return is_marked and self.target.content().split() == self.source.content().split()
 
 
 def find_units(element: Element, is_translatable: bool = True, keeps_space: bool = False) -> Iterator[Unit]:
@@ -112,118 +139,92 @@ def find_units(element: Element, is_translatable: bool = True, keeps_space: bool
         yield Unit(element, source, element.child("target"), keeps_space)
 
 
-def needs_translation(text: str, unit: Unit) -> bool:
-    """Return whether the target is missing, empty, or a copy of the source that is marked as untranslated."""
-    if unit.target is None:
-        return True
-    target = content_of(text, unit.target)
-    if not re.sub(r"</?(?:\w+:)?mrk\b[^<>]*>", "", target).strip():
-        return True
-    is_marked = any(element.attributes.get("state") in _UNTRANSLATED_STATES for element in (unit.element, unit.target))
-    return is_marked and target.split() == content_of(text, unit.source).split()
+_Added = defaultdict[Element, list[Element]]  # by the output's element that gets them
+_Pairs = Iterator[tuple[Element, Element]]
 
 
-def content_of(text: str, element: Element) -> str:
-    """Return what the element holds, without comments and with CDATA sections as escaped text."""
-    content = text[element.content_start : element.content_end]
-    return _CDATA_OR_COMMENT.sub(lambda section: escape(section[1] or ""), content)
+def merge(source: Element, output: Element) -> str:
+    """Return the text of `output` with the units of `source` that it lacks. A unit is known by its file and its id."""
+    changes: list[Change] = []
+    added: _Added = defaultdict(list)
+    changed_sources = []
+    for own, unit in dict(_pair_files(source, output, added)).items():  # once, also if the source repeats an id
+        if not any(find_units(unit)) or not any(find_units(own)):
+            continue
+        is_changed = _source_text(unit) != _source_text(own)
+        if _is_translated(own):
+            changed_sources += [f"unit {_name_of(own)}"] if is_changed else []
+        elif is_changed or _is_translated(unit):
+            first, *others = own.named(*_TEXT_PARTS)
+            parts = first.space_before().join(part.xml() for part in unit.named(*_TEXT_PARTS))
+            changes += [((first.start, first.end), parts), *(part.removal() for part in others)]
+    mention_changed_sources(changed_sources)
+    changes += [_appended(parent, elements) for parent, elements in added.items()]
+    changes += _declared_namespaces(source, output, copied="".join(text for _, text in changes))
+    line_end = line_end_of(output.document)
+    return replace_spans(output.document, ((span, LINE_END.sub(line_end, text)) for span, text in changes))
 
 
-def space_before(text: str, element: Element) -> str:
-    """Return the line break and the indentation before an element."""
-    before = text[text.rfind(">", 0, element.start) + 1 : element.start]
-    return before[len(before.rstrip()) :]
+def _pair_files(source: Element, output: Element, added: _Added) -> _Pairs:
+    """Yield each unit of the output with the same unit of the source. What the output lacks goes into `added`."""
+    files = source.named("file")
+    own_files = {_name_of(file): file for file in output.named("file")}
+    is_only_file = len(files) == len(own_files) == 1  # some tools name a file after its language
+    for file in files:
+        if own := next(iter(own_files.values())) if is_only_file else own_files.get(_name_of(file)):
+            yield from _pair_children(file, own, _units_by_key(own), added)
+        else:
+            added[output].append(file)
 
 
-class Merge:
-    """Gives the output the units of the source that it lacks. A unit is known by its `<file>` and its id."""
+def _pair_children(container: Element, own: Element, units: dict[str, Element], added: _Added) -> _Pairs:
+    own_containers = {(child.name, _name_of(child)): child for child in own.children}
+    for child in container.named(*_UNITS, *_CONTAINERS):
+        same = own_containers.get((child.name, _name_of(child)))
+        inside = _units_by_key(child)
+        if child.name in _UNITS and _key_of(child) in units:
+            yield units[_key_of(child)], child
+        elif child.name in _UNITS:
+            added[own].append(child)
+        elif (same and (_name_of(child) or child.name == "body")) or any(key in units for key in inside):
+            yield from _pair_children(child, same or own, units, added)
+        elif inside:
+            added[own].append(child)
 
-    def __init__(self, source: str, source_root: Element, output: str, output_root: Element) -> None:
-        self.source = source
-        self.output = output
-        self.changes: list[tuple[Span, str]] = []
-        self.added: dict[int, tuple[Element, list[str]]] = {}  # by the start of the output's element that gets them
-        self.changed_sources: list[str] = []
-        files = [child for child in source_root.children if child.name == "file"]
-        own_files = {_name_of(child): child for child in output_root.children if child.name == "file"}
-        for file in files:
-            is_only_file = len(files) == len(own_files) == 1  # some tools name a file after its language
-            if own := next(iter(own_files.values())) if is_only_file else own_files.get(_name_of(file)):
-                units = {self._key(output, unit): unit for unit in own.descendants() if unit.name in _UNITS}
-                self._merge_children(file, own, units)
-            else:
-                self._add(file, output_root)
-        self._declare_namespaces(source_root, output_root)
 
-    def text(self) -> str:
-        mention_changed_sources(self.changed_sources)
-        changes = [*self.changes, *(self._appended(parent, "".join(new)) for parent, new in self.added.values())]
-        line_end = line_end_of(self.output)
-        return replace_spans(self.output, ((span, LINE_END.sub(line_end, text)) for span, text in changes))
+def _appended(parent: Element, elements: list[Element]) -> Change:
+    last = parent.children[-1] if parent.children else None
+    new = "".join((last or element).space_before() + element.xml() for element in elements)
+    if parent.content_start == parent.end:  # as in <body/>
+        return (parent.end - 2, parent.end), f">{new}</{parent.prefix}{parent.name}>"
+    end = last.end if last else parent.content_start
+    return (end, end), new
 
-    def _merge_children(self, container: Element, own: Element, units: dict[str, Element]) -> None:
-        own_containers = {(child.name, _name_of(child)): child for child in own.children}
-        for child in container.children:
-            if child.name in _UNITS and (old := units.get(self._key(self.source, child))):
-                self._update(child, old)
-            elif child.name in _UNITS:
-                self._add(child, own)
-            elif child.name in _CONTAINERS:
-                same = own_containers.get((child.name, _name_of(child)))
-                keys = (self._key(self.source, unit) for unit in child.descendants() if unit.name in _UNITS)
-                if (same and (_name_of(child) or child.name == "body")) or any(key in units for key in keys):
-                    self._merge_children(child, same or own, units)
-                elif any(unit.name in _UNITS for unit in child.descendants()):
-                    self._add(child, own)
 
-    def _update(self, element: Element, own: Element) -> None:
-        """Give an untranslated unit of the output the text that the source has now, and its translation if any."""
-        new_units, old_units = list(find_units(element)), list(find_units(own))
-        if not new_units or not old_units:
-            return
-        is_changed = _words(self.source, new_units) != _words(self.output, old_units)
-        if not all(needs_translation(self.output, unit) for unit in old_units):
-            self.changed_sources += [f"unit {_name_of(own)}"] if is_changed else []
-        elif is_changed or not all(needs_translation(self.source, unit) for unit in new_units):
-            first, *others = _text_parts(own)
-            parts = (self.source[part.start : part.end] for part in _text_parts(element))
-            self.changes.append(((first.start, first.end), space_before(self.output, first).join(parts)))
-            self.changes += [((part.start - len(space_before(self.output, part)), part.end), "") for part in others]
+def _declared_namespaces(source: Element, output: Element, copied: str) -> Iterator[Change]:
+    """Declare the prefixes that the copied elements use."""
+    end = output.start + len(f"<{output.prefix}{output.name}")
+    for name, address in sorted(source.attributes.items()):
+        is_used = f"{name[6:]}:" in copied if name.startswith("xmlns:") else name == "xmlns" and output.prefix
+        if copied and is_used and name not in output.attributes:
+            yield (end, end), f" {name}={quoteattr(address)}"
 
-    def _add(self, element: Element, parent: Element) -> None:
-        space = (
-            space_before(self.output, parent.children[-1]) if parent.children else space_before(self.source, element)
-        )
-        self.added.setdefault(parent.start, (parent, []))[1].append(space + self.source[element.start : element.end])
 
-    def _appended(self, parent: Element, new: str) -> tuple[Span, str]:
-        if parent.content_start == parent.end:  # as in <body/>
-            return (parent.end - 2, parent.end), f">{new}</{parent.prefix}{parent.name}>"
-        end = parent.children[-1].end if parent.children else parent.content_start
-        return (end, end), new
+def _units_by_key(container: Element) -> dict[str, Element]:
+    return {_key_of(unit): unit for unit in container.descendants() if unit.name in _UNITS}
 
-    def _declare_namespaces(self, source_root: Element, root: Element) -> None:
-        """Declare the prefixes that the copied elements use."""
-        copied = "".join([*(text for _, text in self.changes), *("".join(new) for _, new in self.added.values())])
-        end = root.start + len(f"<{root.prefix}{root.name}")
-        for name, address in source_root.attributes.items():
-            is_used = f"{name[6:]}:" in copied if name.startswith("xmlns:") else name == "xmlns" and root.prefix
-            if copied and is_used and name not in root.attributes:
-                self.changes.append(((end, end), f" {name}={quoteattr(address)}"))
 
-    @staticmethod
-    def _key(text: str, unit: Element) -> str:
-        return _name_of(unit) or " ".join(_words(text, list(find_units(unit))))
+def _key_of(unit: Element) -> str:
+    return _name_of(unit) or _source_text(unit)
 
 
 def _name_of(element: Element) -> str:
     return next(filter(None, map(element.attributes.get, ("id", "original", "resname"))), "")
 
 
-def _words(text: str, units: list[Unit]) -> list[str]:
-    """Return the words of the units' sources, without the inline tags, which tools write in different ways."""
-    return re.sub("<[^<>]*>", " ", " ".join(content_of(text, unit.source) for unit in units)).split()
+def _source_text(element: Element) -> str:
+    return " ".join(word for unit in find_units(element) for word in unit.source.plain_text().split())
 
 
-def _text_parts(unit: Element) -> list[Element]:
-    return [child for child in unit.children if child.name in _TEXT_PARTS]
+def _is_translated(element: Element) -> bool:
+    return not all(unit.needs_translation() for unit in find_units(element))
