@@ -22,6 +22,7 @@ from ..version import __version__
 from .text.text_engine import TextEngine, TranslatorProfile
 
 _RECORD, _BARE_TOKENIZER = "model.json", "tokenizer.json"  # in the cache, beside CTranslate2's files
+_TOKENIZER_METHODS = ("__call__", "_encode_plus", "decode", "_decode")
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
 
 
@@ -30,29 +31,20 @@ def open_ctranslate2(model: Any, tokenizer: Any, quantization: str | None) -> "C
     require_extra("ctranslate2", "ctranslate2")
     import ctranslate2
 
-    def conversion() -> Any:
-        from .ctranslate2_conversion import Conversion  # loads torch
-
-        return Conversion(model, tokenizer)
-
     is_folder = isinstance(model, str | os.PathLike) and Path(model).is_dir() and tokenizer is None
-    loaded = None if is_folder else conversion()
-    key = (
-        _hash_files(Path(model)) if loaded is None else loaded.key(),
-        quantization,
-        ctranslate2.__version__,
-        __version__,
-    )
+    loaded = None if is_folder else _Conversion(model, tokenizer)
+    content = loaded.key() if loaded else _hash_files(Path(model))
 
     def convert(folder: Path) -> None:
-        (loaded or conversion()).write(folder / _RECORD, folder / _BARE_TOKENIZER, quantization)
+        (loaded or _Conversion(model, None)).write(folder, quantization)
 
+    key = content, quantization, ctranslate2.__version__, __version__
     folder = cached_entry("ctranslate2", key, "a translator", convert)
     if loaded is not None:
         return CTranslate2Engine(folder, loaded.tokenizer, on_gpu=loaded.model.device.type == "cuda")
     on_gpu = requested_device() == "cuda" or (requested_device() == "auto" and ctranslate2.get_cuda_device_count() > 0)
     is_bare = (folder / _BARE_TOKENIZER).exists()
-    return CTranslate2Engine(folder, _BareTokenizer(folder) if is_bare else conversion().tokenizer, on_gpu)
+    return CTranslate2Engine(folder, _BareTokenizer(folder) if is_bare else _Conversion(model, None).tokenizer, on_gpu)
 
 
 def _hash_files(folder: Path) -> dict[str, str]:
@@ -62,6 +54,40 @@ def _hash_files(folder: Path) -> dict[str, str]:
             with path.open("rb") as file:
                 hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
     return hashes
+
+
+class _Conversion:
+    """Loads a translator with torch, and writes all that the engine needs of it."""
+
+    def __init__(self, model: Any, tokenizer: Any) -> None:
+        from ..architectures.loading import load
+        from ..configuration.heads import SEQ2SEQ_LM
+        from ..export.to_ctranslate2 import vocabulary
+
+        self.model, self.tokenizer = load(model, SEQ2SEQ_LM, tokenizer)
+        configs = {name: getattr(self.model, name).to_dict() for name in ("config", "generation_config")}
+        self.record = json.dumps(configs | {"tokens": vocabulary(self.model, self.tokenizer)})
+
+    def key(self) -> Any:
+        import torch
+
+        digest = hashlib.sha256()
+        for weight in self.model.parameters():
+            digest.update(weight.detach().cpu().contiguous().view(torch.uint8).numpy().data)
+        return self.record, digest.hexdigest()
+
+    def write(self, folder: Path, quantization: str | None) -> None:
+        from transformers import TokenizersBackend
+
+        from ..export.to_ctranslate2 import write_ctranslate2
+
+        logger.info(f"Converting the model for CTranslate2, once. It is kept in {folder.parent}")
+        write_ctranslate2(self.model, self.tokenizer, folder, quantization)
+        (folder / _RECORD).write_text(self.record)
+        own_class = type(self.tokenizer)
+        is_inherited = all(getattr(own_class, name) is getattr(TokenizersBackend, name) for name in _TOKENIZER_METHODS)
+        if is_inherited and not self.tokenizer.clean_up_tokenization_spaces:  # so transformers adds nothing
+            self.tokenizer.backend_tokenizer.save(str(folder / _BARE_TOKENIZER))
 
 
 class _BareTokenizer:

@@ -9,7 +9,6 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from typing import IO, Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
@@ -72,7 +71,9 @@ def _check_size(source: Source, file_bytes: int, archive: ZipFile | None) -> Non
     for member in members:
         xml = archive.read(member) if archive and member.filename.startswith("xl/worksheets/") else b""
         if columns := set(_CELL_PAST_COLUMN_Z.findall(xml)):
-            width = max(_column_number(column.decode()) for column in columns)
+            from openpyxl.utils import column_index_from_string
+
+            width = max(column_index_from_string(column.decode()) for column in columns)
             if width * max(map(int, _ROW_OF_FILLED_CELL.findall(xml))) > _MAX_CELLS:
                 raise TercetError(
                     f"{source} has a sheet that spans more than the limit of {_MAX_CELLS:,} cells. "
@@ -217,19 +218,13 @@ class SheetRows:
 
 def cells_of(row: Element) -> Iterator[tuple[int, Element]]:
     """Yield each cell with its column, from 1. A cell without an address follows the cell before it."""
+    from openpyxl.utils import column_index_from_string
+
     column = 0
     for cell in row.iterchildren("{*}c"):
         address = cell.get("r")
-        column = _column_number(address.rstrip("0123456789")) if address else column + 1
+        column = column_index_from_string(address.rstrip("0123456789")) if address else column + 1
         yield column, cell
-
-
-@lru_cache(maxsize=2**14)
-def _column_number(letters: str) -> int:
-    number = 0
-    for letter in letters.upper():
-        number = 26 * number + ord(letter) - ord("A") + 1
-    return number
 
 
 EXCEL = Format("workbook", (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), Layout.TABLE, _read_sheet)

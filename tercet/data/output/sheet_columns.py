@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
 from typing import IO, Any
 
 from lxml import etree
@@ -19,32 +18,47 @@ _MIN_WIDTH = 12  # in characters
 _XML_SPACE = "{http://www.w3.org/XML/1998/namespace}space"
 
 
-@dataclass(frozen=True)
-class SheetOutline:
-    """Describes a sheet as it is before the columns are added. Rows and columns count from 1."""
+class Sheet:
+    """Holds a sheet without its rows, as `frame`, and knows how far the rows reach. Rows and columns count from 1."""
 
-    frame: Element  # the sheet without its rows
-    last_column: int  # the last column that holds anything in the rows of the table
-    header_style: str | None
+    def __init__(self, xml: IO[bytes], header_row: int | None) -> None:
+        self.header_row = header_row
+        self.header_style = None
+        self.last_column = 0  # of the cells, merged cells and links. A title above the header does not count.
+        top = header_row or 1
+        rows = SheetRows(xml)
+        for number, row in rows:
+            filled = [(column, cell) for column, cell in cells_of(row) if len(cell)] if number >= top else []
+            self.last_column = max([self.last_column, *(column for column, _ in filled)])
+            if filled and number == header_row:
+                self.header_style = filled[-1][1].get("s")
+        self.frame = rows.frame()
+        for element in self.frame.iter("{*}mergeCell", "{*}hyperlink"):
+            _, _, right, bottom = range_boundaries(element.get("ref"))
+            if right and (bottom or top) >= top:
+                self.last_column = max(self.last_column, right)
+
+    def write(self, old: IO[bytes], new: IO[bytes], first_column: int, values: Iterable[NumberedValues]) -> None:
+        """Write the frame, and inside it the old rows with the new values."""
+        rows = self.frame.find("{*}sheetData")
+        rows.text = None
+        rows.append(mark := etree.Comment(_ROWS_GO_HERE))
+        before, _, after = to_xml(self.frame).partition(f"<!--{mark.text}-->".encode())
+        # lxml repeats the sheet's namespaces on each row that it writes alone.
+        declarations = [f' xmlns{f":{name}" if name else ""}="{uri}"'.encode() for name, uri in rows.nsmap.items()]
+        new.write(before)
+        for number, row, cells in _paired(SheetRows(old), iter(values), rows):
+            row.set("r", str(number))
+            _add_cells(row, number, first_column, cells, self.header_style if number == self.header_row else None)
+            start, end, rest = etree.tostring(row, encoding="UTF-8", with_tail=False).partition(b">")
+            for declaration in declarations:
+                start = start.replace(declaration, b"")
+            new.write(start + end + rest)
+        new.write(after)
 
 
-def outline_sheet(xml: IO[bytes], header_row: int | None) -> SheetOutline:
-    """Find how far the cells, merged cells and links reach. A title above the header does not count."""
-    top = header_row or 1
-    last_column = 0
-    header_style = None
-    rows = SheetRows(xml)
-    for number, row in rows:
-        filled = [(column, cell) for column, cell in cells_of(row) if len(cell)] if number >= top else []
-        last_column = max([last_column, *(column for column, _ in filled)])
-        if filled and number == header_row:
-            header_style = filled[-1][1].get("s")
-    frame = rows.frame()
-    for element in frame.iter("{*}mergeCell", "{*}hyperlink"):
-        _, _, right, bottom = range_boundaries(element.get("ref"))
-        if right and (bottom or top) >= top:
-            last_column = max(last_column, right)
-    return SheetOutline(frame, last_column, header_style)
+def to_xml(root: Element) -> bytes:
+    return etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True)
 
 
 def widened(reference: str, last_column: int, last_row: int = 1) -> str:
@@ -86,33 +100,6 @@ def _own_description(columns: Element, number: int) -> Element | None:
             shared.attrib.update({"min": str(number), "max": str(number)})
             return shared
     return None
-
-
-def write_sheet(
-    old: IO[bytes],
-    new: IO[bytes],
-    frame: Element,
-    first_column: int,
-    values: Iterable[NumberedValues],
-    styles: dict[int, str | None],
-) -> None:
-    """Write the frame, and inside it the old rows with the new values. `styles` gives new cells a style by row."""
-    rows = frame.find("{*}sheetData")
-    rows.text = None
-    rows.append(mark := etree.Comment(_ROWS_GO_HERE))
-    xml = etree.tostring(frame, encoding="UTF-8", xml_declaration=True, standalone=True)
-    before, _, after = xml.partition(f"<!--{mark.text}-->".encode())
-    # lxml repeats the sheet's namespaces on each row that it writes alone.
-    declarations = [f' xmlns{f":{name}" if name else ""}="{uri}"'.encode() for name, uri in rows.nsmap.items()]
-    new.write(before)
-    for number, row, cells in _paired(SheetRows(old), iter(values), rows):
-        row.set("r", str(number))
-        _add_cells(row, number, first_column, cells, styles.get(number))
-        start, end, rest = etree.tostring(row, encoding="UTF-8", with_tail=False).partition(b">")
-        for declaration in declarations:
-            start = start.replace(declaration, b"")
-        new.write(start + end + rest)
-    new.write(after)
 
 
 def _paired(

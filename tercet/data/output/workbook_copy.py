@@ -22,7 +22,7 @@ from ...errors import TercetError
 from ...utils.logging import logger
 from ..formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
 from ..sources.source import Source
-from .sheet_columns import NumberedValues, outline_sheet, show_columns, widened, write_sheet
+from .sheet_columns import NumberedValues, Sheet, show_columns, to_xml, widened
 from .writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
 
 _CONTENT_TYPES = "[Content_Types].xml"
@@ -55,10 +55,11 @@ class UsersSheet:
         """Write the workbook with the new columns to the right of all that the table's rows hold."""
         with self._opened() as old:
             with old.open(self.part) as xml:
-                outline = outline_sheet(xml, header_row)
-            frame = outline.frame
-            tables = {part: parse_part(old, part) for part in self._table_parts(old, frame)}
-            first = 1 + max([outline.last_column, *(range_boundaries(one.get("ref"))[2] for one in tables.values())])
+                sheet = Sheet(xml, header_row)
+            frame = sheet.frame
+            parts = (referred_part(old, self.part, one) for one in frame.iterfind("{*}tableParts/{*}tablePart"))
+            tables = {part: parse_part(old, part) for part in parts}
+            first = 1 + max([sheet.last_column, *(range_boundaries(one.get("ref"))[2] for one in tables.values())])
             last = first + len(names) - 1
             if last > WRITERS[".xlsx"].max_columns:
                 raise TercetError(
@@ -74,12 +75,8 @@ class UsersSheet:
                 if _ends_before(table, header_row, first) and _is_plain_table(table):
                     changes[part] = _widen_table(table, names)
                     values = _without_totals(values, table)
-            header = [(header_row, names)] if header_row else []
-            styles = {header_row: outline.header_style} if header_row else {}
-            rows = chain(header, values)
-            _copy_archive(
-                old, path, changes, self.part, lambda xml, new: write_sheet(xml, new, frame, first, rows, styles)
-            )
+            rows = chain([(header_row, names)] if header_row else [], values)
+            _copy_archive(old, path, changes, self.part, lambda xml, new: sheet.write(xml, new, first, rows))
         places = [f"{name} in column {get_column_letter(number)}" for number, name in enumerate(names, start=first)]
         logger.info(f"Sheet {self.name!r} has {', '.join(places)}.")
 
@@ -94,9 +91,6 @@ class UsersSheet:
                 f"Cannot copy {self.path}, which is damaged: {str(error).rstrip('.')}. "
                 "Open it and save it again, or give --output a .csv or .jsonl file."
             ) from error
-
-    def _table_parts(self, archive: ZipFile, frame: Element) -> list[str]:
-        return [referred_part(archive, self.part, one) for one in frame.iterfind("{*}tableParts/{*}tablePart")]
 
     def _widen_filter(self, archive: ZipFile, frame: Element, header_row: int | None, first: int, last: int) -> Changes:
         """Take the new columns into the sheet's filter. Otherwise sorting would part the rows from their results."""
@@ -127,9 +121,8 @@ class UsersSheet:
             return changes
         logger.warning(f"An .xlsx file cannot hold the macros of {self.path}. To keep them, end --output in .xlsm.")
         for relationship in macros:
-            stem = linked_part(archive, WORKBOOK, relationship).removesuffix(
-                ".bin"
-            )  # the macros' signatures begin with it too
+            # The names of the macros' signatures begin in the same way.
+            stem = linked_part(archive, WORKBOOK, relationship).removesuffix(".bin")
             parts = [name for name in archive.namelist() if name.startswith(stem)]
             changes |= dict.fromkeys([*parts, *map(relationships_of, parts)])
             relationships.remove(relationship)
@@ -150,8 +143,7 @@ def _copy_archive(
                 if member.filename == sheet:
                     write_sheet_part(original, written)
                 elif member.filename in changes:
-                    root = changes[member.filename]
-                    written.write(etree.tostring(root, encoding="UTF-8", xml_declaration=True, standalone=True))
+                    written.write(to_xml(changes[member.filename]))
                 else:
                     shutil.copyfileobj(original, written)
 
