@@ -53,6 +53,11 @@ class TercetGenerationMixin(GenerationMixin):
             kwargs["custom_generate"] = partial(_search, kwargs.get("streamer"))
         return super().generate(inputs, generation_config, *args, **kwargs)
 
+    @staticmethod
+    def create_masks_for_generate(attention_mask: Tensor | None, **kwargs: object) -> Tensor | None:
+        """Keep `generate()` from expanding the padding mask for a static cache. `Visibility` expands it later."""
+        return attention_mask
+
     def _can_use_fast_search(self, options: dict[str, Any]) -> bool:
         supported = (name in _FAST_OPTIONS or name.startswith("_") or value is False for name, value in options.items())
         if not all(supported) or not options.get("use_cache", True):

@@ -1,5 +1,6 @@
 """Creates the decoders' key-value caches, and returns them under the name that transformers expects."""
 
+import warnings
 from dataclasses import fields
 from typing import Any
 
@@ -10,6 +11,14 @@ from transformers.modeling_outputs import BaseModelOutputWithPast
 
 # The name of the cache in a model's output depends on the version of transformers.
 CACHE_FIELD = "cache" if "cache" in {field.name for field in fields(BaseModelOutputWithPast)} else "past_key_values"
+
+
+def given_cache(cache: Cache | None, past_key_values: Cache | None) -> Cache | None:
+    """Return the cache that a caller has passed under either name. The earlier name warns, as in a stock model."""
+    if past_key_values is not None and CACHE_FIELD == "cache" and not torch.compiler.is_compiling():
+        message = "`past_key_values` is deprecated in this version of transformers. Pass `cache`."
+        warnings.warn(message, FutureWarning, stacklevel=1)
+    return past_key_values if cache is None else cache
 
 
 def cache_for(model: PreTrainedModel, given: Cache | None, use_cache: bool | None) -> Cache | None:

@@ -26,8 +26,8 @@ class SinusoidalPositions(nn.Module):
 
     def __init__(self, config: TercetConfig) -> None:
         super().__init__()
-        # `_init_weights` fills the table, after loading too.
-        self.register_buffer("table", torch.empty(config.max_position_embeddings, config.hidden_size), persistent=False)
+        table = sinusoids(config.max_position_embeddings, config.hidden_size)  # `_init_weights` refills it on loading
+        self.register_buffer("table", table.to(torch.get_default_device(), torch.get_default_dtype()), persistent=False)
 
     def forward(self, positions: Tensor) -> Tensor:
         return self.table[positions]
