@@ -5,7 +5,7 @@ import torch
 from helpers import CLASSES, SMALL, VARIANTS, close, padded_batch, small_model
 from transformers import AttentionInterface, AttentionMaskInterface, AutoTokenizer
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
-from transformers.masking_utils import sdpa_mask
+from transformers.masking_utils import flash_attention_mask, sdpa_mask
 from transformers.models.llama.modeling_llama import eager_attention_forward
 
 import tercet
@@ -73,6 +73,31 @@ def test_a_registered_function_is_called_with_what_each_query_may_see(family, pa
     if family != "bert":
         ids = unpadded["input_ids"]
         close(*(model.generate(ids, max_new_tokens=4, num_beams=2) for model in (own, default)))
+
+
+@pytest.mark.parametrize("family", CLASSES)
+def test_a_function_that_is_chosen_later_gets_the_keywords_of_the_call(family, registered):
+    seen = []
+
+    def scaled(module, query, key, value, attention_mask, share=1.0, **keywords):
+        seen.append(share)
+        return sdpa_attention_forward(module, query, key, share * value, attention_mask, **keywords)
+
+    AttentionInterface.register("scaled", scaled)
+    model, batch = small_model(family), padded_batch(family)
+    model.set_attn_implementation("scaled")
+    model(**batch, share=0.5)
+    assert seen == [0.5] * (8 if family == "seq2seq" else 2)
+
+
+@pytest.mark.parametrize("parts", [VARIANTS["window"], {"position_encoding": "relative"}, {}])
+def test_a_mask_function_that_knows_only_padding_is_refused_where_more_is_needed(parts, registered):
+    AttentionMaskInterface.register("boolean", flash_attention_mask)
+    model, ids = small_model("gpt", **parts, attn_implementation="boolean"), padded_batch("gpt")["input_ids"]
+    if not parts:
+        close(model(ids).logits, small_model("gpt")(ids).logits)
+    with pytest.raises(tercet.TercetError, match="makes no 4D mask"):
+        model(ids, position_ids=None if parts else torch.arange(9)[None] % 5)
 
 
 def test_training_calls_a_registered_function(registered, files, tmp_path):
