@@ -2,11 +2,13 @@
 
 import json
 import re
+import threading
 
 import pandas
 import pytest
 from guide_runner import FULL, Download, Guide, lines_not_printed, read_blocks, run_blocks
 from helpers import LOOPBACK, ROOT
+from loopback_hub import TOKEN, Hub
 
 GITHUB = "https://raw.githubusercontent.com"
 DOWNLOADS = {
@@ -24,8 +26,7 @@ BRIEFLY = "--max_steps 2 --max_eval_samples 4"
 SHORTER = {
     "--max_minutes 3": BRIEFLY,
     "--max_minutes 10": BRIEFLY,
-    "--max_steps 300": BRIEFLY,
-    "--seeds 2": f"--seeds 2 {BRIEFLY}",
+    "--max_steps 700": BRIEFLY,
 }
 
 
@@ -44,14 +45,24 @@ def check(run):
     found = [json.loads(line) for line in run.output_of("tercet search").splitlines() if line.startswith("{")]
     assert len(found) == 3 and {one["text"] for one in found} <= set(judged["text_a"].str.strip())
     assert "bleu" in read("en-zh/metrics.json")
-    assert run.output_of("tercet fill-mask").splitlines()[-5].startswith("服")
+    assert (read("my-bert/config.json")["model_type"], read("my-gpt/config.json")["model_type"]) == (
+        "tercet_bert",
+        "tercet_gpt",
+    )
+    assert "房间" in run.output_of("tercet generate")
     assert (run.folder / "chat.gguf").read_bytes().startswith(b"GGUF") and (run.folder / "chat.Modelfile").exists()
-    assert len(list(run.folder.glob("positions/variants/**/metrics.json"))) == 4
-    assert "2 × cpu" in run.output_of("torchrun")
-    assert re.search("'label': '[好差]评'", run.output_of("pipeline("))
+    assert ("一九九九年十二月三十一日" if FULL else "translation_text") in run.output_of("pipeline(")
 
 
-GUIDE = Guide(check, DOWNLOADS, SHORTER, learnt=("(?<=→ ).*",))
+GUIDE = Guide(check, DOWNLOADS, SHORTER)
+
+
+def in_the_test(block, login):
+    """The test's own environment serves as .venv, and Python blocks talk to a Hub on the loopback interface."""
+    if block.language == "python":
+        return block._replace(code=f"import os; os.environ.update({login})\n{block.code}")
+    code = re.sub("(?m)^(make test|source .venv).*\n", "", block.code).replace("make demo", "tercet demo")
+    return block._replace(code=code.replace(" scripts/", f" {ROOT}/scripts/"))
 
 
 @pytest.mark.slow
@@ -59,8 +70,13 @@ def test_the_readme_runs_and_prints_what_it_shows(tmp_path, monkeypatch):
     for name, value in LOOPBACK.items():
         monkeypatch.setenv(name, value)
     assert "demo: $(INSTALLED)\n\t$(BIN)/tercet demo\n" in (ROOT / "Makefile").read_text()  # and the set-up is done
-    blocks = [block._replace(code=block.code.replace("make demo", "tercet demo")) for block in blocks_of("README.md")]
-    run = run_blocks(blocks, GUIDE, tmp_path)
+    with Hub() as hub:
+        threading.Thread(target=hub.serve_forever, daemon=True).start()
+        login = {"HF_ENDPOINT": hub.url, "HF_TOKEN": TOKEN, "HF_HUB_DISABLE_XET": "1", "no_proxy": "127.0.0.1"}
+        run = run_blocks(blocks := [in_the_test(block, login) for block in blocks_of("README.md")], GUIDE, tmp_path)
+        hub.shutdown()
+    (uploaded,) = hub.repositories.values()
+    assert uploaded.private and {"model.safetensors", "tokenizer.json"} <= uploaded.files.keys()
     for block, output in zip(blocks, run.outputs, strict=True):
         assert lines_not_printed(block, output, GUIDE.learnt) == [], output
     check(run)
