@@ -15,7 +15,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
 from ..configuration.parts import BUILT_IN
-from ..configuration.saved_facts import TranslationFacts
+from ..configuration.translation_facts import TranslationFacts
 from ..errors import TercetError
 from ..storage.output_folder import replacing
 from ..tokenization.handover import LIKE_EDGES
