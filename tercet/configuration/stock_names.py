@@ -94,4 +94,6 @@ class StockNames:
     def __getattr__(self, name: str) -> Any:
         if name in self.fixed_fields:
             return self.fixed_fields[name]
-        return self.__getattribute__(STOCK_NAMES.get(name, name))
+        if name not in STOCK_NAMES:
+            raise AttributeError(f"{type(self).__name__} has no field {name!r}.")
+        return getattr(self, STOCK_NAMES[name])
