@@ -10,7 +10,6 @@ from transformers import Pipeline, PreTrainedModel, PreTrainedTokenizerBase
 from ..configuration.heads import HEADS, Head, head_of
 from ..hub.download import ModelArgument, TokenizerArgument, fetch_tokenizer, origin_of, resolve_tokenizer, weight_files
 from ..hub.files import find_file, is_out_of_reach, pin_revision
-from ..modeling.backbone.part_files import saved_class
 from ..utils.devices import chosen_device
 from ..utils.logging import without_transformers_bars
 from .model_command import at_revision
@@ -35,7 +34,7 @@ def load(
     loaded: PreTrainedModel = model
     if not is_ours or head not in (None, head_of(type(model))):
         stored = StoredModel.of(model)
-        loaded = stored.build(saved_class(vars(stored.config), stored.model_class(head))).to(chosen_device())
+        loaded = stored.build(stored.model_class(head)).to(chosen_device())
         loaded.name_or_path = loaded.config.name_or_path = origin_of(model)  # transformers never saves this field
     return loaded, resolve_tokenizer(model, tokenizer) if head_of(type(loaded)).takes_text else None
 

@@ -1,4 +1,4 @@
-"""Declares what a task saves about a model in config.json. The facts that a pipeline reads are declared here too."""
+"""Declares what a task saves about a model in config.json, and the facts that the answering pipeline reads."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
@@ -18,18 +18,6 @@ class SavedFacts:
     def to_fields(self) -> dict[str, Any]:
         """Return the fields for a config. A fact that is None is not recorded."""
         return {name: value for name, value in vars(self).items() if value is not None}
-
-
-@dataclass(frozen=True)
-class TranslationFacts(SavedFacts):
-    summarization: bool | None = None
-    chinese_script: str | None = None  # to which the Chinese training texts were converted
-    translation_unit: str | None = None  # what the model is given at once: a sentence or a paragraph
-    protect_placeholders: bool | None = None  # whether placeholders and texts without letters are kept from the model
-    length_ratio: float | None = None  # of a usual target to its source
-    source_language: str | None = None
-    copies_stand_ins: bool | None = None  # whether the model has learnt to copy placeholder tokens
-    source_prefix: str | None = None  # put before each source, in training and in use
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,12 @@ import pytest
 import torch
 import torch.nn.functional as F
 import transformers as hf
+from every_task import KINDS, TEXTS
 from helpers import ROOT, SMALL, WITHOUT_TERCET, close, padded_batch, run_python, sentences, small_model
 from safetensors.torch import load_file
 
 import tercet
+from tercet.architectures.loading import load
 from tercet.configuration.plugins import run_part_file
 from tercet.modeling.backbone import part_files
 
@@ -115,6 +117,30 @@ def test_a_subclass_without_keywords_keeps_its_class_when_the_data_has_other_lab
     assert 0 < (loaded.gate.weight - model.gate.weight).abs().max() < 0.05
     expected = loaded(**tokenizer("red cat", return_tensors="pt")).logits.softmax(-1).max().item()
     assert tercet.predict(tmp_path / "out", ["red cat"])[0]["score"] == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["translation", "fill-mask", "chat", "token-classification", "question-answering"])
+def test_in_every_task_a_loss_on_the_logits_is_added_to_the_usual_one(kind, tmp_path):
+    task, row, _ = KINDS[kind]
+    options = {"train_file": list(map(row, TEXTS)), "max_steps": 1, "logging_steps": 1, "precision": "fp32"}
+    tercet.train(task, output_dir=tmp_path / "start", config_overrides=f"{SMALL},dropout=0,attn_pdrop=0", **options)
+    usual = type(load(tmp_path / "start")[0])
+
+    class WithMore(usual):
+        def forward(self, input_ids, **kwargs):
+            output = super().forward(input_ids, **kwargs)
+            if kwargs.keys() & {"labels", "start_positions"}:
+                output.loss = output.loss + 5 + 0 * output[1].mean()
+            return output
+
+    def first_loss(kind):
+        model, folder = kind.from_pretrained(tmp_path / "start"), tmp_path / kind.__name__
+        tercet.train(task, model=model, output_dir=folder, gradient_accumulation_steps=2, **options)
+        return next(one["loss"] for one in map(json.loads, (folder / "log.jsonl").open()) if "loss" in one)
+
+    with pytest.warns(UserWarning, match="'WithMore' is not saved"):
+        assert first_loss(WithMore) == pytest.approx(first_loss(usual) + 5, abs=2e-3)
 
 
 def test_another_task_starts_from_the_layers_of_a_subclass_and_says_so(own, start, tmp_path, cli):

@@ -33,8 +33,3 @@ class TercetPreTrainedModel(ModelWithParts):
                 reset_parameters()
         elif isinstance(bias := getattr(module, "bias", None), Tensor):
             init.zeros_(bias)
-
-    @staticmethod
-    def create_masks_for_generate(attention_mask: Tensor | None, **kwargs: object) -> Tensor | None:
-        """Keep `generate()` from expanding the padding mask for a static cache. `Visibility` expands it later."""
-        return attention_mask

@@ -63,6 +63,8 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
         smoothing: float = 0.0,
@@ -71,7 +73,8 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
         needs_only_cls = loss_only and self.config.classifier_pooling != "mean"
         positions = (slice(None), slice(1)) if needs_only_cls else None
-        out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
+        inputs = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
+        out, extras = self.encode(*inputs, output_positions=positions, **kwargs)
         logits = self.classify(out.pooler_output)
         term = None if labels is None else classification_loss(logits, labels, self.config, smoothing)
         if term and loss_only:
@@ -101,13 +104,15 @@ class TercetBertForTokenClassification(BertWithClassifier):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> TokenClassifierOutput | LossOutput:
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
-        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds, **kwargs)
         logits = self.classify(out.last_hidden_state)
         term = None if labels is None else cross_entropy(logits, labels, smoothing)
         if term and loss_only:
@@ -137,13 +142,15 @@ class TercetBertForQuestionAnswering(BertWithClassifier):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         start_positions: Tensor | None = None,
         end_positions: Tensor | None = None,
         loss_only: bool = False,
         **kwargs: Any,
     ) -> QuestionAnsweringModelOutput | LossOutput:
         """Return the start and end logits, each (batch, length), and the loss if the answer's positions are given."""
-        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds, **kwargs)
         starts, ends = self.classify(out.last_hidden_state).unbind(-1)
         if start_positions is None or end_positions is None:
             return QuestionAnsweringModelOutput(start_logits=starts, end_logits=ends, **extras)

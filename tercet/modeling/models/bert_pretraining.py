@@ -62,6 +62,8 @@ class TercetBertForMaskedLM(BertWithMaskedLMHead):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
         smoothing: float = 0.0,
@@ -71,7 +73,8 @@ class TercetBertForMaskedLM(BertWithMaskedLMHead):
         known = kwargs.pop("label_positions", None)
         sample = pop_sample(kwargs)
         positions = labelled_positions(labels, known) if loss_only and labels is not None else None
-        out, extras = self.encode(input_ids, attention_mask, token_type_ids, output_positions=positions, **kwargs)
+        inputs = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
+        out, extras = self.encode(*inputs, output_positions=positions, **kwargs)
         logits: Any = self.lm_head(self.head_transform(out.last_hidden_state)) if positions is None else None
         loss = None
         if labels is not None:
@@ -110,11 +113,13 @@ class TercetBertForNextSentencePrediction(BertWithHead):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         **kwargs: Any,
     ) -> NextSentencePredictorOutput:
         """Return the logits (batch, 2), and the loss if there are `labels`."""
-        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds, **kwargs)
         logits = self.nsp_head(out.pooler_output)
         loss = None if labels is None else cross_entropy(logits, labels).mean()
         return NextSentencePredictorOutput(loss=loss, logits=logits, **extras)
@@ -145,6 +150,8 @@ class TercetBertForPreTraining(BertWithMaskedLMHead):
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
         token_type_ids: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         next_sentence_label: Tensor | None = None,
         loss_only: bool = False,
@@ -153,7 +160,7 @@ class TercetBertForPreTraining(BertWithMaskedLMHead):
     ) -> BertForPreTrainingOutput | LossOutput:
         """Return both heads' logits. With labels, also return the sum of the two mean losses."""
         sample = pop_sample(kwargs)
-        out, extras = self.encode(input_ids, attention_mask, token_type_ids, **kwargs)
+        out, extras = self.encode(input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds, **kwargs)
         nsp_logits = self.nsp_head(out.pooler_output)
         logits = None if loss_only else self.lm_head(self.head_transform(out.last_hidden_state))
         terms = {}

@@ -18,7 +18,7 @@ from ..attention.visibility import real_tokens
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.stack import TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin
-from ..generation.kv_cache import CACHE_FIELD, cache_for, cache_output
+from ..generation.kv_cache import CACHE_FIELD, cache_for, cache_output, given_cache
 from ..losses.loss_terms import (
     IGNORE_INDEX,
     LossOutput,
@@ -59,7 +59,7 @@ class TercetGPTModel(TokenStack):
         **kwargs: Any,
     ) -> BaseModelOutputWithPast:
         """Return a vector for each token (batch, length, width). `cache` is another name for `past_key_values`."""
-        cache = cache_for(self, past_key_values if cache is None else cache, use_cache)
+        cache = cache_for(self, given_cache(cache, past_key_values), use_cache)
         out = self.transform(self.embed(input_ids, inputs_embeds), attention_mask, position_ids, cache, **kwargs)
         return BaseModelOutputWithPast(
             last_hidden_state=out.last_hidden_state,
@@ -165,13 +165,16 @@ class TercetGPTForSequenceClassification(TercetPreTrainedModel):
         self,
         input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
+        position_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
         labels: Tensor | None = None,
         loss_only: bool = False,
         smoothing: float = 0.0,
         **kwargs: Any,
     ) -> SequenceClassifierOutputWithPast | LossOutput:
         """Return the logits, and the loss if there are `labels`. With `loss_only`, return only the loss."""
-        out = self.model(input_ids, attention_mask, return_dict=True, **{"use_cache": False, **kwargs})
+        options = {"use_cache": False, **kwargs, "return_dict": True}
+        out = self.model(input_ids, attention_mask, position_ids, inputs_embeds=inputs_embeds, **options)
         hidden = out.last_hidden_state
         real = real_tokens(attention_mask)
         if real is None and input_ids is not None and self.config.pad_token_id is not None:

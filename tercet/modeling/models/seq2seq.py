@@ -12,7 +12,7 @@ from ...configuration.seq2seq_config import TercetSeq2SeqConfig
 from ..backbone.pretrained import TercetPreTrainedModel
 from ..backbone.stack import Stack, StackOutput, TokenStack
 from ..generation.generation_mixin import TercetGenerationMixin
-from ..generation.kv_cache import cache_for, cache_output
+from ..generation.kv_cache import cache_for, cache_output, given_cache
 from ..losses.loss_terms import IGNORE_INDEX, LossOutput, cross_entropy, pop_sample, projected_cross_entropy
 
 
@@ -95,7 +95,7 @@ class TercetSeq2SeqModel(TercetPreTrainedModel):
         if encoder_outputs is None:
             encoder_outputs = self.encoder(input_ids, attention_mask, inputs_embeds, return_dict=True, **kwargs)
         source = BaseModelOutput(*encoder_outputs) if isinstance(encoder_outputs, tuple) else encoder_outputs
-        cache = cache_for(self, past_key_values if cache is None else cache, use_cache)
+        cache = cache_for(self, given_cache(cache, past_key_values), use_cache)
         target = self.decoder(
             self.encoder.embed(decoder_input_ids, decoder_inputs_embeds),
             attention_mask=decoder_attention_mask,
