@@ -1,14 +1,14 @@
 """Declares a command with its arguments, and parses them. Nothing here imports torch, so --help answers at once."""
 
 import argparse
-import difflib
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from ..options.fields import rules_of, type_of
+from ..options.fields import nearest_name, rules_of, type_of
+from ..options.stock_flags import ADVICE, STOCK_FLAGS
 from ..tasks.registry import ALL_OPTIONS
 
 Arguments = dict[str, dict[str, Any]]  # by name: the keywords of `add_argument`, and the title of a `group` in the help
@@ -36,11 +36,23 @@ class Parser(argparse.ArgumentParser):
         return vars(self.parse_intermixed_args(words))
 
     def error(self, message: str) -> NoReturn:
-        if match := re.search(r"unrecognized arguments:.*? (--[\w-]+)|invalid choice: '(.*?)'", message):
-            known = [str(word) for one in self._actions for word in (*one.option_strings, *(one.choices or ()))]
-            if close := difflib.get_close_matches(match[1] or match[2], known, n=1):
-                self.exit(2, f"{self.prog}: {message.partition(' (choose')[0]}. Did you mean {close[0]}?\n")
+        if advice := self._advice(message):
+            self.exit(2, f"{self.prog}: {message.partition(' (choose')[0]}. {advice}\n")
         self.exit(2, f"{self.prog}: {message}. See {self.prog} --help.\n")
+
+    def _advice(self, message: str) -> str | None:
+        """Say what to type in place of the unknown flag or choice that `message` names."""
+        if match := re.search(r"invalid choice: '(.*?)'", message):
+            nearest = nearest_name(match[1], [str(word) for one in self._actions for word in one.choices or ()])
+            return nearest and f"Did you mean {nearest}?"
+        if not (match := re.search(r"unrecognized arguments:.*? --([\w-]+)", message)):
+            return None
+        name = match[1].replace("-", "_")
+        known = [flag[2:] for one in self._actions for flag in one.option_strings if flag.startswith("--")]
+        if name in ADVICE and "do_train" in known:
+            return f"tercet has no --{name}. {ADVICE[name]}"
+        nearest = nearest_name(name, known)
+        return nearest and f"Did you mean --{nearest}?"
 
 
 @dataclass(frozen=True)
@@ -88,7 +100,7 @@ def flags(*names: str, group: str | None = None, **own_help: str) -> Arguments:
 
 
 def _settings_of(name: str, help: str | None) -> dict[str, Any]:
-    option = ALL_OPTIONS[name]
+    option = ALL_OPTIONS.get(name) or STOCK_FLAGS[name]
     rules = rules_of(option)
     default = (rules.otherwise or "none") if option.default is None else str(option.default).lower()
     settings: dict[str, Any] = {

@@ -2,6 +2,7 @@
 
 import argparse
 import shlex
+import textwrap
 import time
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,6 +13,7 @@ from tqdm import tqdm
 
 from ..options.fields import fields_of, without_none
 from ..options.groups import SHARED_GROUPS, TOKENIZER_COMMAND_OPTIONS
+from ..options.stock_flags import STOCK_FLAGS, StockFlags, flags_of
 from ..planning import FAMILIES, PLAN_OPTIONS
 from ..tasks.registry import ALL_OPTIONS, DATASET_OPTIONS, READING_OPTIONS, TASKS, options_of
 from ..utils.logging import is_rank_zero, logger
@@ -32,6 +34,7 @@ def _training_flags() -> Arguments:
     argument("task", "What the model learns.", choices=list(TASKS), metavar="TASK"),
     argument("--options", "YAML or JSON file of options, such as a run's run.yaml. Default: none.", metavar="FILE"),
     _training_flags(),
+    flags(*STOCK_FLAGS, group=StockFlags.__doc__),
     usage="%(prog)s TASK --train_file FILE --output_dir FOLDER [options]",
 )
 def train(task: str, **options: Any) -> None:
@@ -41,11 +44,16 @@ def train(task: str, **options: Any) -> None:
     from ..training.checkpoints.manager import size_of_checkpoints
     from ..training.run import run_request
     from ..training.setup.request import parse_request
+    from .do_predict import find_test_data, predict_test_data
 
     age = time.time() - psutil.Process().create_time()  # importing torch counts against --max_minutes too
+    started = time.monotonic() - age
     request = parse_request(task, options)
-    metrics = run_request(request, started=time.monotonic() - age)
+    test_data = find_test_data(request) if request.values.get("do_predict") else None
+    metrics = run_request(request, started=started)
     if is_rank_zero():
+        if test_data is not None:
+            predict_test_data(request, test_data)
         checkpoints = Path(request.output.output_dir, "checkpoints")
         if size := size_of_checkpoints(checkpoints):
             logger.info(f"{checkpoints} ({size / 1e6:,.1f} MB) is needed only to train for longer. You can delete it.")
@@ -55,16 +63,18 @@ def train(task: str, **options: Any) -> None:
 def narrow_help_to_task(parser: argparse.ArgumentParser, words: Sequence[str]) -> None:
     """Make the help of `train` show only the task that `words` name, with an example, or else list the tasks."""
     task = next((TASKS[word] for word in words if word in TASKS), None)
+    stock = ", ".join(f"--{name}" for name in (flags_of(task.name) if task else STOCK_FLAGS))
+    parser.epilog = textwrap.fill(f"These flags of transformers' example scripts keep their meaning: {stock}.", 100)
+    hidden = {*STOCK_FLAGS, *(ALL_OPTIONS.keys() - options_of(task) if task else ())}
+    for action in parser._actions:
+        if action.dest in hidden:
+            action.help = argparse.SUPPRESS
     if task is None:
         summaries = "".join(f"  {spec.name:10}{spec.summary}\n" for spec in TASKS.values())
         parser.description = f"{train.summary}\n\nTasks:\n{summaries}\nFor one task's options: tercet train TASK --help"
         return
     parser.usage = str(parser.usage).replace("TASK", task.name)
     parser.description = f"{task.summary}\n\nExample:\n  tercet train {task.name} {task.example}"
-    hidden = ALL_OPTIONS.keys() - options_of(task)
-    for action in parser._actions:
-        if action.dest in hidden:
-            action.help = argparse.SUPPRESS
 
 
 @command(

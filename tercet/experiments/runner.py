@@ -95,9 +95,9 @@ def _run_study(study: Study) -> dict[str, Any]:
         for name, settings in study.variants.items():
             logger.info(f"\n{name}, seed {seed}")
             folder = study.folder / _RUNS_FOLDER / _folder_name(name) / f"seed-{seed}"
-            outcome = _run_once(folder, shared | settings | {"seed": seed})
+            outcome = _run_once(folder, ({} if "batch_examples" in settings else shared) | settings | {"seed": seed})
             # The default batch follows the width, and equal steps are an equal budget only with equal batches.
-            shared = shared or {"batch_tokens": read_options_file(folder / "run.yaml")["batch_tokens"]}
+            shared = shared or {"batch_tokens": read_options_file(folder / "run.yaml").get("batch_tokens")}
             if study.then and not outcome.diverged:
                 then = _run_once(folder.with_name(f"seed-{seed}-then"), study.then | {"seed": seed}, start=folder)
                 metrics = outcome.metrics | {f"then_{key}": value for key, value in then.metrics.items()}

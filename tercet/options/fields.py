@@ -12,6 +12,7 @@ from typing import Any, TypeVar, get_args, get_origin
 
 import yaml
 
+from ..configuration.stock_names import own_names
 from ..errors import TercetError, check_choice
 
 Group = TypeVar("Group")
@@ -105,15 +106,22 @@ def parse_value(option: Field[Any], value: Any) -> Any:
         check_choice(f"--{option.name}", value, rules.choices)
     if kind in (int, float):
         _check_range(option.name, value, rules)
-    return value
+    return own_names(value) if kind is dict else value  # the one such option holds a config's fields
+
+
+def nearest_name(name: str, known: Collection[str]) -> str | None:
+    """Return the known name of which `name` is a slip, or else one that has all its words. A guess would mislead."""
+    close = difflib.get_close_matches(name, known, n=1, cutoff=0.8)
+    longer = (one for one in known if set(name.split("_")) < set(one.split("_")))
+    return close[0] if close else next(longer, None)
 
 
 def refuse_unknown(what: str, names: Collection[str], known: Collection[str]) -> None:
     """Raise an error, with the nearest known name, for the first of `names` that is not known."""
     for name in names:
         if name not in known:
-            close = difflib.get_close_matches(str(name), known, n=1)
-            suggestion = f" Did you mean {close[0]!r}?" if close else ""
+            nearest = nearest_name(str(name), known)
+            suggestion = f" Did you mean {nearest!r}?" if nearest else ""
             raise TercetError(f"Unknown {what} {name!r}.{suggestion}")
 
 

@@ -55,6 +55,7 @@ class DataOptions:
     target_lang: str | None = option("Column or language to translate into.", opt_in=True)
     encoding: str | None = option("Encoding of the files, such as gb18030, big5 or cp1252.", otherwise="detected")
     skip_bad_rows: bool = option("Skip and count broken rows, and the cut-off end of an archive.", False)
+    max_train_samples: int | None = option("Train on only the first so many examples.", otherwise="all")
     cache: bool = option("Keep the tokenized corpus on disk. If false, it is held in memory.", True, on_resume=_FREE)
     streaming: bool = option("Tokenize during training, with no cache. Needs --max_steps or --max_minutes.", False)
     shuffle_buffer: int = option("Number of examples that are shuffled together under --streaming.", 10_000)
@@ -147,6 +148,9 @@ class OptimizationOptions:
     eval_steps: int | None = option("Steps between evaluations.", otherwise="200 or more", on_resume=_FREE)
     batch_tokens: int | None = option(
         "Padded tokens in one batch, over all processes.", otherwise="chosen from the sizes of the model and the corpus"
+    )
+    batch_examples: int | None = option(
+        "Examples in one batch, over all processes, drawn at random.", otherwise="as many as fit --batch_tokens"
     )
     gradient_accumulation_steps: int | None = option(
         "Split each batch into this many micro-batches, to save memory.",
@@ -255,6 +259,9 @@ class OutputOptions:
         otherwise="all, unless that would take a large part of --max_minutes",
         at_least=0,
     )
+    eval_batch_examples: int | None = option(
+        "Score at most this many examples at once.", otherwise="those of 2,048 tokens", on_resume=_FREE
+    )
     logging_steps: int = option("Steps between the lines of log.jsonl.", 10, on_resume=_FREE)
     report_to: list[str] | None = option("Trackers that get the log too: tensorboard, wandb, mlflow.", on_resume=_FREE)
     push_to_hub: bool = option("Upload the model when it is trained.", False, on_resume=OnResume.NOT_RECORDED)
@@ -294,6 +301,7 @@ class HoldOutOptions:
 SHARED_GROUPS = (DataOptions, ModelOptions, TokenizerOptions, OptimizationOptions, RuntimeOptions, OutputOptions)
 TABLE_OPTIONS = ("columns", "sheet", "header", "delimiter", "encoding")  # for every command that reads a file
 LIMITS = ("max_steps", "num_train_epochs", "max_minutes")
+BATCH_SIZES = ("batch_tokens", "batch_examples", "per_device_train_batch_size")  # a run has one of these
 TOKENIZER_COMMAND_OPTIONS = (
     *("train_file", "train_target_file", *TABLE_OPTIONS, "skip_bad_rows"),
     *("output_dir", "overwrite_output_dir", "tokenizer_type", "vocab_size", "lowercase"),

@@ -15,7 +15,46 @@ def options_among(arguments: Mapping[str, Any], names: Collection[str]) -> dict[
     return {name: arguments[name] for name in names if arguments.get(name) is not None}
 
 
-class TrainKeywords(TypedDict, total=False):
+class StockKeywords(TypedDict, total=False):
+    """The flags of transformers' example scripts."""
+
+    per_device_train_batch_size: int | None
+    per_device_eval_batch_size: int | None
+    do_train: bool | None
+    do_eval: bool | None
+    do_predict: bool | None
+    test_file: Data
+    bf16: bool | None
+    fp16: bool | None
+    use_cpu: bool | None
+    block_size: int | None
+    max_length: int | None
+    max_source_length: int | None
+    pad_to_max_length: bool | None
+    dataset_config: str | None
+    model_revision: str | None
+    model_type: str | None
+    task_name: str | None
+    text_column: str | None
+    summary_column: str | None
+    text_column_name: str | None
+    label_column_name: str | None
+    question_column: str | None
+    context_column: str | None
+    answer_column: str | None
+    predict_with_generate: bool | None
+    version_2_with_negative: bool | None
+    optim: str | None
+    max_train_steps: int | None
+    num_warmup_steps: int | None
+    checkpointing_steps: int | None
+    eval_strategy: str | None
+    save_strategy: str | None
+    load_best_model_at_end: bool | None
+    low_cpu_mem_usage: bool | None
+
+
+class TrainKeywords(StockKeywords, total=False):
     """The options of `tercet.train` that its signature does not name. None leaves an option open."""
 
     options: FilePath | None
@@ -34,6 +73,7 @@ class TrainKeywords(TypedDict, total=False):
     target_lang: str | None
     encoding: str | None
     skip_bad_rows: bool | None
+    max_train_samples: int | None
     cache: bool | None
     streaming: bool | None
     shuffle_buffer: int | None
@@ -58,6 +98,7 @@ class TrainKeywords(TypedDict, total=False):
     patience: int | None
     eval_steps: int | None
     batch_tokens: int | None
+    batch_examples: int | None
     gradient_accumulation_steps: int | None
     optimizer: str | None
     learning_rate: float | None
@@ -87,6 +128,7 @@ class TrainKeywords(TypedDict, total=False):
     save_minutes: float | None
     save_total_limit: int | None
     max_eval_samples: int | None
+    eval_batch_examples: int | None
     logging_steps: int | None
     report_to: Names | None
     push_to_hub: bool | None
@@ -97,6 +139,10 @@ class TrainKeywords(TypedDict, total=False):
     clean: bool | None
     chinese_script: str | None
     teach_placeholders: bool | None
+    source_prefix: str | None
+    max_target_length: int | None
+    num_beams: int | None
+    line_by_line: bool | None
     whole_word_mask: bool | None
     user_dictionary: FilePath | None
     presegmented: bool | None
@@ -110,5 +156,6 @@ class TrainKeywords(TypedDict, total=False):
     crop_length: int | None
     balance: bool | None
     max_windows: int | None
+    doc_stride: int | None
     horizon: int | None
     season: int | None

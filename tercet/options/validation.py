@@ -43,6 +43,10 @@ _EXCLUDES = {
     "teacher": ("streaming",),
     "presegmented": ("user_dictionary",),
     "dataset_name": ("train_file", "train_target_file"),
+    "per_device_train_batch_size": ("batch_tokens", "batch_examples"),
+    "batch_examples": ("batch_tokens",),
+    "max_train_samples": ("streaming", "teacher"),
+    "next_sentence": ("line_by_line",),
 }
 # Each option, with the option without which it has no effect.
 _NEEDS = {

@@ -61,9 +61,13 @@ def _plan_batches(
         lengths = token_lengths(table)
         if not processor.config.is_encoder_decoder:  # only a decoder's labels are tokens that the model also reads
             lengths = lengths[:, :1]
-        plan = plan_epoch(
-            token_lengths(table), hyper.batch_tokens, np.random.default_rng([hyper.seed, position.random_key])
-        )
+        generator = np.random.default_rng([hyper.seed, position.random_key])
+        if size := hyper.batch_examples:
+            plan = (
+                np.split(generator.permutation(len(lengths)), range(size, len(lengths), size)) if len(lengths) else []
+            )
+        else:
+            plan = plan_epoch(token_lengths(table), hyper.batch_tokens, generator)
         already_taken = start.batches if position.random_key == start.random_key else 0
         for taken, rows in enumerate(plan[already_taken:], start=already_taken + 1):
             epochs = position.epoch if isinstance(corpus, StreamedCorpus) else position.epoch + taken / len(plan)

@@ -50,6 +50,8 @@ class ResolvedRun:
             del chosen["frozen_layers"], chosen["skip_dropout"]
         if not self.task.spec.scores_vocabulary:
             del chosen["sampled_softmax"]
+        if self.hyper.batch_examples:
+            chosen["batch_tokens"] = None
         chosen |= vars(self.task.options) | vars(self.spec.options) | vars(self.machine.runtime)
         values = {**self.request.values, **chosen}
         return {
@@ -87,7 +89,7 @@ class PreparedRun:
             seed=hyper.seed,
             max_grad_norm=hyper.max_grad_norm,
             label_smoothing=hyper.label_smoothing_factor,
-            batch_tokens=hyper.batch_tokens,
+            batch_tokens=(hyper.batch_examples or 0) * run.spec.max_seq_length or hyper.batch_tokens,
             max_seq_length=run.spec.max_seq_length,
             gradient_accumulation_steps=hyper.gradient_accumulation_steps,
             scratch_dir=run.request.output.output_dir,
@@ -125,6 +127,11 @@ def plan_training(
     workload = count_workload(corpus, machine, task.evaluator.can_sample)
     options = make_plan(facts, workload, budget, request.values).options | dict(request.values)
     hyper = Hyperparameters.from_options(options)
+    if hyper.optimizer == "muon" and "learning_rate" in request.values and "optimizer" not in request.values:
+        logger.warning(
+            f"--learning_rate {hyper.learning_rate:g} goes to Muon, whose usual rates are 0.001 to 0.01. "
+            "If the rate is meant for AdamW, add --optimizer adamw. If it is meant for Muon, add --optimizer muon."
+        )
     shape = spec.config.to_dict()
     flops = TokenFlops.of_shape(shape)
     if hyper.frozen_layers > len(flops.blocks):

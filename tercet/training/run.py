@@ -13,9 +13,10 @@ from ..distributed.launch import Machine, detect_machine, launch
 from ..distributed.launcher_settings import read_launcher_options
 from ..errors import TercetError
 from ..options.keywords import Data, FilePath, TrainKeywords, options_among
+from ..options.stock_flags import stock_batch, stock_defaults
 from ..tasks.base import with_options
 from ..tasks.needs import ModelNeeds
-from ..tasks.registry import ALL_OPTIONS
+from ..tasks.registry import ALL_OPTIONS, options_of
 from .budget import Budget
 from .callback import Callback
 from .checkpoints.manager import Checkpoint
@@ -28,7 +29,7 @@ from .output import check_destinations, claim_output_dir, save_and_report
 from .resolved_run import PreparedRun, plan_start, plan_training
 from .setup.auto import choose_checkpoint, choose_student
 from .setup.choose_model import choose_model
-from .setup.corpus import detect_languages, scan_corpus, split_for_method, tokenize_corpus
+from .setup.corpus import detect_languages, first_records, scan_corpus, split_for_method, tokenize_corpus
 from .setup.model import ModelSpec
 from .setup.request import RunRequest, check_same_data, merge_resumed, parse_request
 from .setup.starting_point import (
@@ -86,6 +87,8 @@ def train(
     if not all(isinstance(callback, Callback) for callback in callbacks):
         raise TercetError("Each of the callbacks must be an instance of a subclass of tercet.Callback.")
     request = parse_request(task, options, has_model_object=model is not None)
+    if request.values.get("do_predict"):
+        raise TercetError("do_predict is for the command. Call tercet.predict or tercet.translate after tercet.train.")
     return run_request(request, time.monotonic(), UserObjects(model, tokenizer), callbacks)
 
 
@@ -102,7 +105,10 @@ def run_request(
         launch(request.runtime) as accelerator,
         claim_output_dir(request.output) as checkpoint,
     ):
-        request = merge_resumed(request, checkpoint)
+        replicas = accelerator.num_processes // request.runtime.pipeline_stages
+        request = merge_resumed(request.updated(stock_batch(request.values, replicas)), checkpoint)
+        if checkpoint is None:
+            request = request.updated(stock_defaults(request.values, options_of(request.task_spec)))
         check_destinations(request.output)
         machine = detect_machine(accelerator, request.runtime)
         prepared = prepare(request, machine, checkpoint, objects, started)
@@ -127,6 +133,7 @@ def prepare(
     sources, scan = scan_corpus(task, sources, request.data, machine, checkpoint)
     check_same_data(scan.digests, checkpoint)
     task = with_options(task, scan.chosen_options)
+    scan = first_records(task, sources, scan, request.data.max_train_samples)
     request = request.with_defaults(scan.chosen_options | {"languages": detect_languages(task, scan)})
 
     # The start, and how much of it the time limit pays for
@@ -137,7 +144,8 @@ def prepare(
     budget = budget.measured(machine, start.config.hidden_size if start.config else _WIDTH_OF_A_NEW_MODEL)
     request = request.with_defaults(plan_start(request, task, scan, start, earlier, budget))
     task = with_options(task, request.values)
-    scan = split_for_method(scan, task.tuning(scan), budget.is_limited)
+    if not request.data.max_train_samples:  # which the held-out examples would exceed
+        scan = split_for_method(scan, task.tuning(scan), budget.is_limited)
 
     # The tokenizer and the model
     tokenizer, tokenizer_options = build_tokenizer(request.tokenizer, start, task, scan)
@@ -151,6 +159,7 @@ def prepare(
 
     # The examples, and the rest of the plan
     processor = task.bind(spec.fit_tokenizer(tokenizer), spec.config, spec.max_seq_length)
+    processor = replace(processor, eval_batch_examples=request.output.eval_batch_examples)
     corpus = tokenize_corpus(task, processor, sources, scan, request.data, seed, machine)
     spec.set_defaults(model, processor, corpus.first_table)
     run = plan_training(request, task, spec, corpus, machine, budget)

@@ -19,6 +19,8 @@ _BEFORE_THE_OPTION = {
     "sampled_softmax": 1.0,
     "skip_dropout": False,
     "teach_placeholders": False,
+    **dict.fromkeys(("batch_examples", "doc_stride", "line_by_line", "max_target_length")),
+    **dict.fromkeys(("max_train_samples", "num_beams", "source_prefix")),
 }
 # What a state.json meant before each of these keys existed.
 _BEFORE_THE_KEY = {"reserved_seconds": 0.0, "before": {}, "unscored_examples": 0}

@@ -1,11 +1,16 @@
 """Scans and tokenizes the data of a run, on every machine of a launch."""
 
 import copy
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import islice
 from typing import Any
 
-from ...data.corpus.corpus import Corpus, StreamedCorpus
+import numpy as np
+
+from ...data.batching.ragged import Ragged, TokenTable, token_lengths
+from ...data.corpus.corpus import Corpus, DataPosition, StreamedCorpus
 from ...data.corpus.fingerprint import scan_or_load
 from ...data.corpus.run_sources import RunSources
 from ...data.corpus.scan import CorpusScan
@@ -42,6 +47,36 @@ def scan_corpus(
     return sources, scan.without_seen_validation()
 
 
+def first_records(task: Task[Any], sources: RunSources, scan: CorpusScan, count: int | None) -> CorpusScan:
+    """Keep the first `count` training records. Running text stays whole, since its examples are cut from the tokens."""
+    if not count or not _has_whole_examples(task):
+        return scan
+    records = list(islice(scan.read_training(task, sources).records, count))
+    return replace(scan, examples=len(records), sample=records)
+
+
+def _has_whole_examples(task: Task[Any]) -> bool:
+    return task.processor.has_one_row_per_record or task.spec.tunes_encoder
+
+
+@dataclass(eq=False)
+class _FirstExamples(TokenizedCorpus):
+    """Gives only the first `count` examples of each epoch."""
+
+    count: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.first_table = self._head(self.first_table)
+
+    def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
+        return ((position, self._head(table)) for position, table in super().tables(start))
+
+    def _head(self, table: TokenTable) -> TokenTable:
+        rows = np.arange(min(self.count, len(token_lengths(table))))
+        return {name: one.select(rows) if isinstance(one, Ragged) else one[rows] for name, one in table.items()}
+
+
 def split_for_method(scan: CorpusScan, tuning: Tuning | None, is_time_limited: bool) -> CorpusScan:
     """Put the held-out examples back if a frozen encoder's head is cross-validated, which no deadline can stop."""
     if not tuning or tuning.method != FROZEN:
@@ -71,6 +106,10 @@ def tokenize_corpus(
         # Beside a GPU, a second thread tokenizes the stream. A tokenizer keeps its truncation between calls.
         own_processor = replace(processor, tokenizer=copy.deepcopy(processor.tokenizer))
         corpus = StreamedCorpus(task, own_processor, sources, scan, seed, options.shuffle_buffer)
+    elif count := options.max_train_samples:
+        records = scan.sample if _has_whole_examples(task) else None
+        with _one_process_fills_the_cache(options, machine):
+            corpus = _FirstExamples(task, processor, sources, scan, seed, records, count)
     else:
         with _one_process_fills_the_cache(options, machine):
             corpus = TokenizedCorpus(task, processor, sources, scan, seed)

@@ -38,7 +38,7 @@ class Hyperparameters:
     limits: Limits
     patience: int
     eval_steps: int
-    batch_tokens: int
+    batch_tokens: int  # with `batch_examples`, the mean number in a batch
     gradient_accumulation_steps: int
     optimizer: str
     learning_rate: float
@@ -55,11 +55,12 @@ class Hyperparameters:
     frozen_layers: int
     skip_dropout: bool
     seed: int
+    batch_examples: int | None = None
 
     @classmethod
     def from_options(cls, options: Mapping[str, Any]) -> Self:
         limits = Limits(**{name: options[name] for name in LIMITS if options.get(name)})
-        return cls(limits, **{one.name: options[one.name] for one in fields(cls) if one.name != "limits"})
+        return cls(limits, **{one.name: options[one.name] for one in fields(cls) if one.name in options})
 
     def to_options(self) -> dict[str, Any]:
         """Return the flat options that repeat these choices."""
@@ -92,6 +93,7 @@ def choose_hyperparameters(
 ) -> Hyperparameters:
     """Choose by the precedence `base | recipe | from_data | given`."""
     config = model.config
+    options = replace(options, batch_tokens=workload.given_batch_tokens(options))
     given = _complete_warm_up(without_none(vars(options)))
     base: dict[str, Any] = {
         "warmup_ratio": 0.0,

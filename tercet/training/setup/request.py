@@ -8,6 +8,7 @@ from ...errors import TercetError
 from ...options.fields import OnResume, make_group, parse_values, read_options_file, rules_of, without_none
 from ...options.groups import (
     AUTO,
+    BATCH_SIZES,
     LIMITS,
     DataOptions,
     ModelOptions,
@@ -16,6 +17,7 @@ from ...options.groups import (
     RuntimeOptions,
     TokenizerOptions,
 )
+from ...options.stock_flags import ADVICE, STOCK_FLAGS, with_stock_meanings
 from ...options.validation import check_combinations, confirm_parts, require_training_data, with_language_columns
 from ...tasks.registry import ALL_OPTIONS, check_options_apply, find_task
 from ...tasks.spec import TaskSpec
@@ -63,20 +65,26 @@ class RunRequest:
 def parse_request(task: str, keywords: Mapping[str, Any], has_model_object: bool = False) -> RunRequest:
     """Parse and check the options of `tercet.train`. The keyword `options` names a file, whose values come second."""
     given = without_none(keywords)
+    written = {}
     if "options" in given:
         path = given.pop("options")
         written = read_options_file(path, migrate)
         if "parts" not in given:  # which replace the file's
             confirm_parts([written], None, path)
-        given = written | given
-        given.pop("task", None)  # a run.yaml names it for its reader
-    values = parse_values(given, ALL_OPTIONS)
+        written.pop("task", None)  # a run.yaml names it for its reader
+        if given.keys() & BATCH_SIZES:
+            written = {name: value for name, value in written.items() if name not in BATCH_SIZES}
+    task_spec = find_task(task)
+    for name in ADVICE.keys() & (written | given):
+        raise TercetError(f"tercet has no --{name}. {ADVICE[name]}")
+    known = ALL_OPTIONS | STOCK_FLAGS
+    values = with_stock_meanings(task, parse_values(written | given, known), written.keys() - given.keys())
+    values = parse_values(values, known)
     if not values.get("resume_from_checkpoint"):
         require_training_data(values)
     if not values.get("output_dir"):
         raise TercetError("--output_dir is required.")
-    task_spec = find_task(task)
-    check_options_apply(task_spec, values)
+    check_options_apply(task_spec, {name: value for name, value in values.items() if name in ALL_OPTIONS})
     if has_model_object:
         _check_for_model_object(values)
     else:

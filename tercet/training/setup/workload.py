@@ -54,13 +54,19 @@ class Workload:
         """Give wider models larger batches, but leave a small corpus some dozens of steps in an epoch."""
         return max(512, min(16 * width, self.tokens // 50))
 
+    def given_batch_tokens(self, options: OptimizationOptions) -> int | None:
+        """Return the tokens in the batch that the user asked for. For a number of examples, that is their mean."""
+        if options.batch_examples:
+            return math.ceil(options.batch_examples * self.tokens / self.examples)
+        return options.batch_tokens
+
     def tokens_seen(self, shape: Shape, options: OptimizationOptions) -> float:
         """Estimate the tokens that a model of this shape sees until the nearest limit. Infinite without a limit."""
         flops = TokenFlops.of_shape(shape)
         steps = min(options.max_steps or math.inf, (self.block_steps or math.inf) / max(1, len(flops.blocks)))
         return min(
             (options.num_train_epochs or math.inf) * self.tokens,
-            steps * (options.batch_tokens or self.usual_batch_tokens(shape["hidden_size"])),
+            steps * (self.given_batch_tokens(options) or self.usual_batch_tokens(shape["hidden_size"])),
             (self.flops_budget or math.inf) / flops.total,
         )
 
