@@ -62,7 +62,8 @@ def test_at_the_speed_of_the_benchmarks_machine_the_plan_is_the_recorded_one(nam
     start = models[0] if language == "zh" else by_fit(models, work, budget, is_frozen)[0]
     given = {"model_name_or_path": start.name, "method": tuning.method}
     options = planned(budget.flops(SHARES.training), tuning, work, width=start.width, **given)
-    assert {key: options.get(key) for key in record["chosen"]} == record["chosen"]
+    expected = record["chosen"] | ({"frozen_layers": 0} if is_frozen else {})  # a frozen run has no layers to choose
+    assert {key: options.get(key) for key in expected} == expected
 
 
 def test_a_short_run_that_keeps_nine_layers_trains_the_top_three_whoever_chose_the_nine():
