@@ -1,6 +1,6 @@
-"""Runs transformers' `ModelTesterMixin` and `ConfigTester` on each family, and prints the outcomes as JSON.
+"""Runs transformers' `ModelTesterMixin` and `ConfigTester` on a family, and prints the outcomes as JSON.
 
-python common_suite.py FOLDER [PATTERN…]
+python common_suite.py FOLDER FAMILY [PATTERN…]
 
 FOLDER holds the tests of transformers' source package. A test that skips itself is also run on BERT, GPT-2 or Marian.
 """
@@ -137,4 +137,4 @@ def outcomes(family, testers, patterns):
 if __name__ == "__main__":
     testers = import_testers(sys.argv[1])
     list_our_classes()
-    print(json.dumps({family: outcomes(family, testers, sys.argv[2:] or ["*"]) for family in STOCK}))
+    print(json.dumps(outcomes(sys.argv[2], testers, sys.argv[3:] or ["*"])))

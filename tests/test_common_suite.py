@@ -4,6 +4,7 @@ import json
 import os
 import tarfile
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -26,16 +27,16 @@ def common_tests():
             with tarfile.open(next(Path(temporary).glob("*.tar.gz"))) as source:
                 for name in ("test_modeling_common.py", "test_configuration_common.py"):
                     (tests / name).write_bytes(source.extractfile(f"{folder.name}/tests/{name}").read())
-            tests.rename(folder)
+            with suppress(OSError):  # another process may have been faster
+                tests.rename(folder)
     return folder
 
 
 @pytest.mark.slow
-def test_each_family_passes_and_skips_only_what_its_stock_model_skips():
-    printed = run_python(ROOT / "tests/common_suite.py", common_tests()).stdout
-    outcomes = json.loads(printed.splitlines()[-1])
-    assert list(outcomes) == ["bert", "gpt", "seq2seq"]
-    for family, outcome in outcomes.items():
-        assert not outcome["failed"], "\n".join([family, *outcome["failed"].values()])
-        assert outcome["skipped_unlike_stock"] == {}, family
-        assert {"test_config", "test_save_load", "test_training", "test_inputs_embeds"} <= set(outcome["passed"])
+@pytest.mark.parametrize("family", ["bert", "gpt", "seq2seq"])
+def test_a_family_passes_and_skips_only_what_its_stock_model_skips(family):
+    printed = run_python(ROOT / "tests/common_suite.py", common_tests(), family).stdout
+    outcome = json.loads(printed.splitlines()[-1])
+    assert not outcome["failed"], "\n".join(outcome["failed"].values())
+    assert outcome["skipped_unlike_stock"] == {}
+    assert {"test_config", "test_save_load", "test_training", "test_inputs_embeds"} <= set(outcome["passed"])

@@ -84,9 +84,9 @@ class StockNames:
         for name, value in fields.items():
             super().__setattr__(name, value)
         if fields.get("num_key_value_heads", 0) is None:
-            self.num_key_value_heads = self.num_attention_heads
+            self.update({"num_key_value_heads": self.num_attention_heads})
         if fields.get("intermediate_size", 0) is None:
-            self.intermediate_size = 4 * self.hidden_size
+            self.update({"intermediate_size": 4 * self.hidden_size})
 
     def __setattr__(self, name: str, value: Any) -> None:
         self.update({name: value})

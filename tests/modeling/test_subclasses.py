@@ -106,6 +106,7 @@ def test_tercets_loop_trains_a_new_head_and_a_run_can_go_on_from_the_folder(own,
     assert cli("generate", tmp_path / "more", "red", "--max_new_tokens", 2).out.startswith("red")
 
 
+@pytest.mark.slow
 def test_a_subclass_without_keywords_keeps_its_class_when_the_data_has_other_labels(own, chinese_tokenizer, tmp_path):
     rows = [{"text": " ".join(words), "label": words[0]} for words in sentences(90)]
     tokenizer = chinese_tokenizer
@@ -143,6 +144,7 @@ def test_in_every_task_a_loss_on_the_logits_is_added_to_the_usual_one(kind, tmp_
         assert first_loss(WithMore) == pytest.approx(first_loss(usual) + 5, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_another_task_starts_from_the_layers_of_a_subclass_and_says_so(own, start, tmp_path, cli):
     own["TwoAhead"].from_pretrained(start).save_pretrained(tmp_path / "own")
     forget_classes()
