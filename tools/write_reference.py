@@ -111,7 +111,7 @@ def _options(parser: Parser, train: Parser) -> Iterator[str]:
 def python_page() -> str:
     sections: dict[str, list[str]] = {"Functions": [], "Helper classes": []}
     sections |= {title: [] for title in _SECTIONS_BY_BASE.values()}
-    for name in tercet.__all__:
+    for name in tercet.__all__:  # type: ignore[attr-defined]
         sections[_section_of(getattr(tercet, name))].append(name)
     links = [(title, ", ".join(f"[`{name}`](#{name.lower()})" for name in names)) for title, names in sections.items()]
     blocks = [

@@ -10,6 +10,7 @@ from typing import Any
 from ..configuration.base_config import choices
 from ..configuration.family_configs import CONFIGS
 from ..configuration.plugins import run_part_file
+from ..configuration.stock_names import STOCK_NAMES
 from ..errors import TercetError, check_choice
 from ..options.fields import parse_value, read_options_file, refuse_unknown
 from ..options.groups import LIMITS
@@ -112,7 +113,7 @@ def _second_run(then: Any) -> Settings:
 
 def _apply(settings: Settings, change: Mapping[str, Any]) -> Settings:
     """Return `settings` with `change`. A name that is no option is a field of the config."""
-    refuse_unknown("option or field", change, ["task", *ALL_OPTIONS, *_CONFIG_FIELDS])
+    refuse_unknown("option or field", change, ["task", *ALL_OPTIONS, *_CONFIG_FIELDS, *STOCK_NAMES])
     options = {name: value for name, value in change.items() if name == "task" or name in ALL_OPTIONS}
     layers = [settings.get("config_overrides"), change.get("config_overrides")]
     for name, value in change.items():
