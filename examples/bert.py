@@ -9,6 +9,7 @@ Afterwards:
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -43,10 +44,10 @@ def main() -> None:
 
     lines = [line for line in args.train_file.read_text("utf-8").splitlines() if line.strip()]
     rows = tokenizer(lines, truncation=True, max_length=args.max_length)["input_ids"]
-    examples = [{"input_ids": row} for row in rows]
+    examples: Any = [{"input_ids": row} for row in rows]
     # The collator pads each batch, and draws new masks in each epoch. It finds the words of Chinese too.
     collator = tercet.MaskingCollator(tokenizer, whole_word_mask=True, mlm_probability=args.mlm_probability)
-    loader = DataLoader(examples, args.per_device_train_batch_size, shuffle=True, collate_fn=collator)
+    loader: DataLoader[Any] = DataLoader(examples, args.per_device_train_batch_size, shuffle=True, collate_fn=collator)
 
     config = tercet.TercetBertConfig.from_preset(
         args.preset,

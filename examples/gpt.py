@@ -9,6 +9,7 @@ Afterwards:
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -42,8 +43,8 @@ def main() -> None:
 
     tokens = torch.tensor(tokenizer.encode(args.train_file.read_text("utf-8")))
     blocks = tokens.unfold(0, args.max_length, args.max_length)  # without the short rest at the end
-    examples = [{"input_ids": block, "labels": block} for block in blocks]  # the model shifts the labels
-    loader = DataLoader(examples, args.per_device_train_batch_size, shuffle=True)
+    examples: Any = [{"input_ids": block, "labels": block} for block in blocks]  # the model shifts the labels
+    loader: DataLoader[Any] = DataLoader(examples, args.per_device_train_batch_size, shuffle=True)
 
     config = tercet.TercetGPTConfig.from_preset(
         args.preset,

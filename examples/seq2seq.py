@@ -9,6 +9,7 @@ Afterwards:
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -40,13 +41,13 @@ def main() -> None:
     accelerator.wait_for_everyone()
     tokenizer = tercet.TercetTokenizer.from_pretrained(args.output_dir)  # one vocabulary for both languages
 
-    examples = []
+    examples: Any = []
     for line in filter(None, args.train_file.read_text("utf-8").split("\n")):
         source, target = map(tokenizer.encode, line.split("\t"))
         if max(len(source), len(target)) < args.max_length:
             examples.append({"input_ids": source, "labels": [*target, tokenizer.eos_token_id]})
     collator = DataCollatorForSeq2Seq(tokenizer)  # the model shifts the labels into the decoder's input
-    loader = DataLoader(examples, args.per_device_train_batch_size, shuffle=True, collate_fn=collator)
+    loader: DataLoader[Any] = DataLoader(examples, args.per_device_train_batch_size, shuffle=True, collate_fn=collator)
 
     config = tercet.TercetSeq2SeqConfig.from_preset(
         args.preset,

@@ -68,6 +68,8 @@ class _FirstExamples(TokenizedCorpus):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.first_table = self._head(self.first_table)
+        if self.records is None:  # the scan has counted all of the text
+            self.scan = replace(self.scan, examples=len(token_lengths(self.first_table)))
 
     def tables(self, start: DataPosition) -> Iterator[tuple[DataPosition, TokenTable]]:
         return ((position, self._head(table)) for position, table in super().tables(start))
