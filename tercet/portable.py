@@ -49,7 +49,7 @@ _BY_HEAD = {
     ("seq2seq", SEQ2SEQ_LM): (
         *(*_PIPELINE, "pipelines/text_to_text", "tokenization/boundaries", "tokenization/sentences"),
         *("translation/text/text_engine", "translation/text/text_translator"),
-        *("translation/text/placeholders", "translation/text/protected_text", "configuration/translation_facts"),
+        *("translation/text/placeholders", "translation/text/protected_text", "configuration/task_facts"),
     ),
 }
 _BY_PATTERN = {

@@ -16,6 +16,7 @@ from ..architectures.registry import ARCHITECTURES
 from ..architectures.stored_model import OUR_CONFIGS, StoredModel, read_settings
 from ..configuration.heads import BASE, Head, head_of
 from ..configuration.parts import BUILT_IN
+from ..configuration.task_facts import ClassifierFacts, TranslationFacts
 from ..errors import TercetError, check_choice, require_extra
 from ..hub.download import (
     ModelArgument,
@@ -128,9 +129,9 @@ def _other_routes(refusing: Exporter, model: PreTrainedModel, tokenizer: PreTrai
 
 def _warn_of_other_inputs(model: PreTrainedModel) -> None:
     """Name what tercet does to this model's inputs, and no saved tokenizer can do."""
-    if (cut := getattr(model.config, "tercet_long_texts", "head")) != "head":
+    if (cut := ClassifierFacts.read(model.config).tercet_long_texts) not in (None, "head"):
         logger.warning(f"Only tercet reads a long text with --long_texts {cut}. Other programs read its head.")
-    if prefix := getattr(model.config, "source_prefix", None):
+    if prefix := TranslationFacts.read(model.config).source_prefix:
         logger.warning(f"The model was trained with {prefix!r} before each source. Other programs must add that text.")
 
 

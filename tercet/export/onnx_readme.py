@@ -5,6 +5,7 @@ from pathlib import Path
 from transformers import PreTrainedModel
 
 from ..configuration import heads
+from ..configuration.task_facts import ClassifierFacts
 from ..hub.model_card import save_card
 
 _OPEN = """\
@@ -166,7 +167,7 @@ def _functions(model: PreTrainedModel) -> tuple[str, ...]:
         return _BY_HEAD.get(head, (_RAW_OUTPUTS,))
     problem_type = heads.problem_type_of(model.config)
     texts = '"The weather is fine today."'
-    if getattr(model.config, "text_pairs", False):
+    if ClassifierFacts.read(model.config).text_pairs:
         texts += ', "The sun shines."'
     classify = _CLASSIFY.format(scores=_SCORES[problem_type], texts=texts)
     return (_SOFTMAX, classify) if problem_type == heads.SINGLE_LABEL else (classify,)

@@ -15,7 +15,7 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
 from ..configuration.parts import BUILT_IN
-from ..configuration.translation_facts import TranslationFacts
+from ..configuration.task_facts import ClassifierFacts, TaggerFacts, TranslationFacts
 from ..errors import TercetError
 from ..storage.output_folder import replacing
 from ..tokenization.handover import LIKE_EDGES
@@ -240,14 +240,14 @@ def _pipeline_options(folder: str, config: PreTrainedConfig, task: str) -> str:
         return ""
     # With "first", a word follows its first token. The pipeline finds the words only of a WordPiece tokenizer.
     is_wordpiece = (read_json_file(folder, "tokenizer.json") or {}).get("model", {}).get("type") == "WordPiece"
-    tags_words = is_wordpiece and set(LIKE_EDGES).isdisjoint(getattr(config, "tercet_entity_edges", ()))
+    tags_words = is_wordpiece and set(LIKE_EDGES).isdisjoint(TaggerFacts.read(config).tercet_entity_edges)
     return f', aggregation_strategy="{"first" if tags_words else "simple"}", stride={(config.input_length - 2) // 3}'
 
 
 def _usage_section(folder: str, config: PreTrainedConfig, languages: Sequence[str]) -> str:
     head = saved_head(config.architectures, config.family)
     is_chat = head.pipeline == "text-generation" and Path(folder, "chat_template.jinja").exists()
-    is_pair = head.pipeline == "text-classification" and getattr(config, "text_pairs", False)
+    is_pair = head.pipeline == "text-classification" and ClassifierFacts.read(config).text_pairs
     english, chinese = _EXAMPLES.get("chat" if is_chat else "pair" if is_pair else head.pipeline, _SENTENCE)
     arguments = chinese if languages and languages[0].lower().startswith("zh") else english
     libraries = "torch and transformers"

@@ -19,6 +19,7 @@ from ..architectures.loading import load
 from ..architectures.model_command import model_command
 from ..architectures.stored_model import StoredModel
 from ..configuration.heads import FORECAST, head_of
+from ..configuration.task_facts import TranslationFacts
 from ..errors import TercetError
 from ..hub.download import read_log
 from ..modeling.backbone.pretrained import TercetPreTrainedModel
@@ -131,8 +132,9 @@ def inspect(
         raise TercetError("Only a model that reads text can be inspected. For a forecast, use `tercet predict`.")
     if tokenizer is None:
         raise TercetError("With a model object, pass its tokenizer too.")
+    prefix = TranslationFacts.read(model.config).source_prefix or ""
     with torch.no_grad():
-        return _measure(model.eval(), tokenizer, texts, token, folder)
+        return _measure(model.eval(), tokenizer, [prefix + text for text in texts], token, folder)
 
 
 def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:

@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ..configuration import heads
 from ..configuration.base_config import TercetConfig
+from ..configuration.task_facts import TaggerFacts
 from .boundaries import HAN
 from .normalization import with_backend
 from .templates import Template
@@ -26,7 +27,7 @@ def fit_to_model(tokenizer: PreTrainedTokenizerBase, config: TercetConfig, head:
     The copy gives the segment ids that the model reads. For a model that labels or embeds texts, it also truncates at
     the trained length, and reads a literal `[SEP]` as ordinary text.
     """
-    tokenizer = copy.copy(_divided_at(tokenizer, getattr(config, "tercet_entity_edges", ())))
+    tokenizer = copy.copy(_divided_at(tokenizer, TaggerFacts.read(config).tercet_entity_edges))
     settings: dict[str, object] = {}
     takes_segments = getattr(config, "type_vocab_size", 0) > 1
     if (

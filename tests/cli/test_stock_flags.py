@@ -154,6 +154,9 @@ def test_run_translation_puts_the_prefix_before_each_source_in_training_and_in_u
     tercet.translate(model, ["red cat"], tokenizer=tokenizer)
     assert read_ids[0] == tokenizer.encode("blue bird: red cat")
     assert model.generation_config.num_beams == 2
+    read_ids.clear()
+    tercet.inspect(model, "red cat", tokenizer=tokenizer)
+    assert read_ids[0] == tokenizer.encode("blue bird: red cat")
 
 
 def test_run_summarization_reads_the_named_columns_and_cuts_both_sides(run, translator, updates):

@@ -1,7 +1,6 @@
 """Turns texts into a classifier's inputs, labels into its targets, and its logits into results."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL, problem_type_of
-from ...configuration.saved_facts import SavedFacts
+from ...configuration.task_facts import ClassifierFacts
 from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
 from ...data.readers.inputs import Inputs, read_text_inputs
@@ -28,14 +27,6 @@ from .reader import Labelled
 Features = dict[str, list[int]]
 
 _TEACHER_WEIGHT = 0.5  # beside the true label
-
-
-@dataclass(frozen=True)
-class ClassifierFacts(SavedFacts):
-    """A classifier that tercet did not train has neither of these."""
-
-    text_pairs: bool | None = None
-    tercet_long_texts: str | None = None  # the value of --long_texts in training
 
 
 class ClassificationPredictor(Predictor[Processor[Any]]):

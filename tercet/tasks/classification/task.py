@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SEQUENCE_CLASSIFICATION, SINGLE_LABEL, problem_type_of
+from ...configuration.task_facts import ClassifierFacts
 from ...data.corpus.interfaces import RecordPass, RecordView
 from ...data.corpus.run_sources import RunSources, Split, name_of
 from ...data.corpus.scan import CorpusScan
@@ -33,7 +34,7 @@ from .labels import (
     stratum_of,
     value_of,
 )
-from .processor import ClassificationPredictor, ClassificationProcessor, ClassificationStudent, ClassifierFacts
+from .processor import ClassificationPredictor, ClassificationProcessor, ClassificationStudent
 from .reader import Labelled, read_labelled
 
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are

@@ -9,12 +9,10 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
-from ...configuration.saved_facts import SavedFacts
 from ...tokenization.boundaries import has_han
 from ...tokenization.handover import LIKE_EDGES
 from ...tokenization.templates import AS_TEXT
@@ -22,11 +20,6 @@ from .tags import Tagged
 
 _MIN_SHARE = 0.01  # of the entities; rarer edges are taken for slips in the annotation
 _KINDS = {"L": "letter", "M": "letter", "N": "digit"}  # by Unicode category
-
-
-@dataclass(frozen=True)
-class TaggerFacts(SavedFacts):
-    tercet_entity_edges: Collection[str] = ()
 
 
 class Tokens(NamedTuple):

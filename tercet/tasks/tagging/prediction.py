@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ...configuration.task_facts import TaggerFacts
 from ...data.cells import OUTSIDE
 from ...data.readers.inputs import Inputs, read_text_inputs
 from ...data.sources.source import DataCounts, Source
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.templates import overlapping_windows
 from ..base import Predictions, Predictor, Processor
-from .edges import TaggerFacts, Tokens, tokenize
+from .edges import Tokens, tokenize
 from .tags import BEGINNING, ENDING, TagSet
 
 Entities = list[dict[str, Any]]

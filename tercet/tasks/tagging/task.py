@@ -9,6 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import TOKEN_CLASSIFICATION
+from ...configuration.task_facts import TaggerFacts
 from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import Split
@@ -21,7 +22,7 @@ from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_ea
 from ..known_labels import knows_most, label_fields, label_names_of
 from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
 from . import SPEC
-from .edges import TaggerFacts, count_inexact, find_edges, tokenize
+from .edges import count_inexact, find_edges, tokenize
 from .prediction import Entities, TaggingPredictor, find_entities, tagger_windows
 from .reader import read_tagged
 from .tags import Tagged, TagSet, parse_spans, tag_spans

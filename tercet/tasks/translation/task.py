@@ -12,7 +12,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import SEQ2SEQ_LM
-from ...configuration.translation_facts import TranslationFacts
+from ...configuration.task_facts import TranslationFacts
 from ...data.batching.ragged import TokenTable, encode_texts, token_lengths
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import RunSources, Split, counting_into, name_of

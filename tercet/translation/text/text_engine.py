@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from ...configuration.translation_facts import TranslationFacts
+from ...configuration.task_facts import TranslationFacts
 from ...errors import check_choice
 from ...tokenization.templates import AS_TEXT
 

@@ -1,5 +1,6 @@
-"""Declares what a translator saves in config.json."""
+"""Declares what a translator, a classifier and a tagger save in config.json."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from .saved_facts import SavedFacts
@@ -15,3 +16,16 @@ class TranslationFacts(SavedFacts):
     source_language: str | None = None
     copies_stand_ins: bool | None = None  # whether the model has learnt to copy placeholder tokens
     source_prefix: str | None = None  # put before each source, in training and in use
+
+
+@dataclass(frozen=True)
+class ClassifierFacts(SavedFacts):
+    """A classifier that tercet did not train has neither of these."""
+
+    text_pairs: bool | None = None
+    tercet_long_texts: str | None = None  # the value of --long_texts in training
+
+
+@dataclass(frozen=True)
+class TaggerFacts(SavedFacts):
+    tercet_entity_edges: Collection[str] = ()
