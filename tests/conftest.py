@@ -1,3 +1,4 @@
+import gc
 import io
 import random
 from types import SimpleNamespace
@@ -12,6 +13,13 @@ from tercet.cli.main import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_garbage_collection():
+    """Each run ends with a collection, which would search the libraries' million objects for a third of a second."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -143,6 +143,7 @@ class Recorder(tercet.Callback):
         self.events.append(("end", step.number))
 
 
+@pytest.mark.slow
 def test_callbacks_see_the_run_and_can_stop_it_without_changing_it(files, tmp_path):
     options = {"train_file": files.text, "config_overrides": SMALL + ",dropout=0.1", "eval_steps": 2, "max_steps": 5}
     plain = tercet.train("gpt", output_dir=tmp_path / "plain", **options)

@@ -14,6 +14,7 @@ BERT, GPT = "google-bert/bert-base-chinese", "distilbert/distilgpt2"
 QUESTION = "中国的首都是哪里？[SEP]北京是[MASK]国的首都。"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "auto"), [(BERT, AutoModelForMaskedLM), (GPT, AutoModelForCausalLM)])
 @torch.no_grad()
 def test_a_converted_checkpoint_gives_the_stock_logits(name, auto, cli, tmp_path):

@@ -101,6 +101,7 @@ def test_a_dataset_with_the_splits_of_mnli_and_no_test_labels(run, bert):
     assert "not scored" in said.err and not os.path.exists("out/predict_results.json")
 
 
+@pytest.mark.slow
 def test_run_clm_takes_the_first_blocks_and_its_run_yaml_repeats_and_resumes(run, cli, gpt, updates):
     flags = f"--model_name_or_path {gpt.folder} FILES --per_device_train_batch_size=4 --per_device_eval_batch_size=4 "
     flags += "--do_train --do_eval --block_size 16 --max_train_samples 10 --num_train_epochs 2 --save_steps 4 "

@@ -22,6 +22,7 @@ def test_the_card_has_the_runs_metadata_and_results(translator):
     assert "held out from the training data" in card.text
 
 
+@pytest.mark.slow
 def test_an_edited_card_survives_another_run_and_an_untouched_one_is_renewed(files, tmp_path):
     options = {
         "train_file": files.text,

@@ -60,6 +60,7 @@ def test_one_commit_holds_the_model_and_nothing_local_and_its_cards_snippet_runs
     assert printed.splitlines()[-1] == "[{'translation_text': '红猫。'}]"
 
 
+@pytest.mark.slow
 def test_training_uploads_privately(hub, files, tmp_path):
     hub.tercet(*training(files, tmp_path / "plays"), "--max_steps", 60, "--push_to_hub")
     repository = hub.at["owner/plays"]

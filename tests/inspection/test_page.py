@@ -174,6 +174,7 @@ def test_the_special_tokens_and_the_masks_are_explained(opened, translation, lon
     assert "[PAD]" not in page.locator("footer").text_content()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [390, 800, 1024])
 def test_nothing_is_cut_off_or_shrunk_in_a_narrow_window(opened, translation, long_text, width):
     overflows = "(nodes) => nodes.filter((node) => node.scrollWidth > node.clientWidth).map((node) => node.className)"

@@ -149,6 +149,7 @@ class WithPenalty(tercet.TercetGPTForCausalLM):
         return output
 
 
+@pytest.mark.slow
 def test_what_a_subclass_adds_to_the_loss_is_trained_once_in_each_step(files, tmp_path):
     shape = f"{SMALL},num_hidden_layers=1,dropout=0,attention_dropout=0"
     options = {"train_file": files.text, "max_steps": 2, "logging_steps": 1, "precision": "fp32"}

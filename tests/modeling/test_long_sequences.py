@@ -169,6 +169,7 @@ def test_causal_hashing_is_refused_by_name():
         tercet.TercetGPTConfig(attention_pattern="lsh")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pattern", ["lsh,lsh_chunk_length=8", "window,sliding_window=4,global_tokens=1"])
 def test_the_patterns_train_and_run_in_pipelines(pattern, files, tmp_path):
     shape = f"{SMALL},num_hidden_layers=2,attention_pattern={pattern}"

@@ -187,6 +187,7 @@ def test_evaluate_masks_the_same_whole_words_as_a_run(tmp_path):
     assert tokens["loss"] != pytest.approx(run["loss"], rel=1e-2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "name", "examples", "labels"),
     [

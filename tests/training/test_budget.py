@@ -131,6 +131,7 @@ def test_a_frozen_run_on_many_rows_is_not_cross_validated_under_a_time_limit(ber
     assert metrics["accuracy"] > 0.8
 
 
+@pytest.mark.slow
 def test_a_teacher_labels_for_its_share_of_the_time_and_a_resumed_run_keeps_its_plan(bert, clock, tmp_path):
     train("classify", tmp_path / "teacher", model_name_or_path=bert.folder, max_steps=1, max_minutes=None, **DATA)
     clock.now, clock.cost = 0.0, 1e-3

@@ -200,6 +200,7 @@ def test_a_fine_tune_shows_replies_and_says_when_it_was_too_short(lora_r, cli, t
     assert "likes" not in (tmp_path / "run/metrics.json").read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "base", "options"),
     [

@@ -270,6 +270,7 @@ def test_a_label_stays_text_in_the_card_and_the_page():
 # Students
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "rows"), [("classify", ROWS), ("tag", TAGGED)])
 def test_a_student_learns_from_texts_that_only_its_teacher_labels(task, rows, bert, tmp_path):
     fast = {"learning_rate": 3e-3, "max_steps": 80}

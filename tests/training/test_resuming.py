@@ -87,6 +87,7 @@ def run(finished, tmp_path):
     return finished | {"output_dir": str(folder), "resume_from_checkpoint": "latest"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "ending"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
 def test_a_signal_leaves_a_checkpoint_that_needs_no_options(number, ending, finished, cli, tmp_path):
     handler = signal.getsignal(number)

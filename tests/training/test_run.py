@@ -58,6 +58,7 @@ def test_bert_and_gpt_learn_the_grammar(bert, gpt):
     assert gpt.metrics["perplexity"] < 4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("task", "more"), [("seq2seq", {}), ("gpt", {}), ("bert", {"next_sentence": True})])
 def test_accumulation_equals_the_large_batch(task, more, files, tmp_path):
     for passes in (1, 3):
@@ -66,6 +67,7 @@ def test_accumulation_equals_the_large_batch(task, more, files, tmp_path):
     close(losses(tmp_path / "3"), losses(tmp_path / "1"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recipe", ["fast", "paper"])
 @pytest.mark.parametrize("task", ["seq2seq", "bert", "gpt"])
 def test_run_yaml_repeats_a_run_bit_for_bit(task, recipe, files, tmp_path):
@@ -118,6 +120,7 @@ def test_without_a_limit_a_run_stops_by_itself_and_delivers_its_best(cli, tmp_pa
     assert delivered["loss"] == pytest.approx(min(seen))
 
 
+@pytest.mark.slow
 def test_gradients_are_clipped(files, tmp_path):
     """With a large ε, Adam's step is proportional to the gradient, so a tiny clipping norm must stop the learning."""
     options = {

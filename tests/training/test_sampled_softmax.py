@@ -53,6 +53,7 @@ def test_the_samples_estimate_the_denominator_without_bias():
     assert estimates.mean().item() == pytest.approx(logits.exp().sum().item(), rel=0.005)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "more"), [("gpt", {}), ("seq2seq", {}), ("bert", {}), ("bert", {"next_sentence": True})]
 )

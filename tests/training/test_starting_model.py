@@ -50,6 +50,7 @@ def starts(bert, gpt, translator, files, tmp_path_factory):
     return pretrained | {"seq2seq": (translator.folder, files.pairs)} | {t: (folder / t, data[t]) for t in data}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "options"),
     [*((task, {}) for task in ("seq2seq", "bert", "gpt", "classify", "tag", "qa", "embed")), ("gpt", {"lora_r": 2})],
@@ -136,6 +137,7 @@ def frozen(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 def test_a_frozen_classifier_stays_frozen_and_keeps_the_labels_that_new_rows_lack(frozen, tmp_path):
     new = topics("food", 4, 6) + topics("music", 0, 4)
     metrics = tercet.train("classify", train_file=new, model_name_or_path=frozen, output_dir=tmp_path, max_minutes=1)
@@ -145,6 +147,7 @@ def test_a_frozen_classifier_stays_frozen_and_keeps_the_labels_that_new_rows_lac
     assert tercet.evaluate(tmp_path, topics("food sport weather music", 6, 8))["accuracy"] > 0.85
 
 
+@pytest.mark.slow
 def test_rows_that_the_earlier_head_has_seen_do_not_flatter_the_figures(frozen, tmp_path):
     """Labels that mean nothing can be learnt by heart, but not predicted."""
     labels = random.Random(0).choices("ab", k=48)
@@ -179,6 +182,7 @@ def test_a_frozen_classifier_that_must_take_steps_fits_its_head_first(frozen):
 # Validation examples that are in the training data
 
 
+@pytest.mark.slow
 def test_the_best_step_and_the_figures_come_from_unseen_rows(tmp_path):
     """The seen rows get better with each step. The unseen ones have other labels, and get worse."""
     unseen = [{"text": row["text"] + "!", "label": "cat" if row["label"] == "dog" else "dog"} for row in ROWS[:10]]

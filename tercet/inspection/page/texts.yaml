@@ -9,6 +9,7 @@ model.ForPreTraining: *masked
 model.ForNextSentencePrediction: ["A BERT, which judges whether one sentence follows another.", "判断两句话是否相连的 BERT 模型。"]
 model.ForSequenceClassification: ["A classifier, which gives a text a label or a score.", "给文本分类或打分的模型。"]
 model.ForTokenClassification: ["A tagger, which labels the words of a text, such as names.", "给文本中的词（如人名）打标签的模型。"]
+model.ForMultipleChoice: ["A model that chooses one of several answers.", "从几个选项中选出一个答案的模型。"]
 model.ForQuestionAnswering: ["A model that finds the answer to a question in a text.", "从文本中找出问题答案的模型。"]
 model.Model: ["A model that turns a text into vectors.", "把文本变成向量的模型。"]
 theme: [Light / dark, 浅色 / 深色]

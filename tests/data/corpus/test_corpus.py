@@ -205,6 +205,7 @@ def test_a_stream_starts_over_if_it_can_and_counts_each_skipped_row_once(tmp_pat
     close(*(load_file(tmp_path / name / "model.safetensors") for name in ("dataset", "function")), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shuffled", [False, True])
 @pytest.mark.parametrize("task", ["seq2seq", "bert"])
 def test_a_resumed_run_seeks_in_a_dataset_that_can(task, shuffled, tmp_path, monkeypatch):

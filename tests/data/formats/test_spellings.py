@@ -186,6 +186,7 @@ def test_a_datasets_numbered_labels_get_their_names(tmp_path):
         assert [tags for _, _, tags in read("tag", source)[0]] == [["B-X"], ["O"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", [gzip, bz2, lzma, zstd], ids=lambda library: library.__name__)
 def test_a_cut_off_archive_is_refused_or_on_request_read_as_far_as_it_goes(library, tmp_path):
     pairs = [(str(number**3), f"第{number}行") for number in range(100_000)]
