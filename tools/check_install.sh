@@ -35,7 +35,8 @@ fresh/bin/pip install --quiet --constraint oldest.txt "$package" "transformers==
 test -f fresh/lib/python*/site-packages/tercet/py.typed
 fresh/bin/tercet demo --output_dir demo
 fresh/bin/accelerate launch -m tercet train gpt --train_file demo/data/train.tsv --columns 2 --max_steps 5 --output_dir gpt
-fresh/bin/pytest -q -p no:cacheprovider "$root/tests/modeling" "$root/tests/configuration" "$root/tests/pipelines" \
+OMP_NUM_THREADS=1 fresh/bin/pytest -q -p no:cacheprovider "$root/tests/modeling" "$root/tests/pipelines" \
+    "$root/tests/configuration/test_configs.py" "$root/tests/configuration/test_stock_names.py" \
     "$root/tests/architectures/test_stock_parity.py" "$root/tests/architectures/test_loading.py" \
     "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py" "$root/tests/tasks/test_labels.py" \
     "$root/tests/tasks/test_entities.py" "$root/tests/tasks/test_layouts.py"

@@ -28,7 +28,7 @@ class ModelSteps:
         past_length = self.cache.length
         inputs: dict[str, Any] = {"input_ids": ids[:, past_length:], "cache": self.cache, "logits_to_keep": 1}
         if self.memory is not None:
-            source = {"encoder_outputs": (self.memory,), "attention_mask": self.mask}
+            source = {"input_ids": None, "encoder_outputs": (self.memory,), "attention_mask": self.mask}
             inputs = {"decoder_input_ids": ids[:, past_length:], "cache": self.seq2seq_cache, **source}
         elif self.mask is not None:
             mask = F.pad(self.mask, (0, ids.shape[1] - self.mask.shape[1]), value=1)
