@@ -122,6 +122,7 @@ def test_a_graph_that_the_usual_rounding_breaks_is_rounded_in_blocks(tmp_path, c
     assert "Rounding in small blocks" in caplog.text
     assert (folder / "model.onnx").stat().st_size < 0.5 * 4 * model.num_parameters()
     batch = padded_batch("bert", lengths=(9, 9))
+    batch["token_type_ids"] = torch.zeros_like(batch["input_ids"])
     session = onnxruntime.InferenceSession(folder / "model.onnx")
     found = session.run(None, {name: values.numpy() for name, values in batch.items()})[0]
     assert torch.cosine_similarity(torch.from_numpy(found), model(**batch)[0], dim=-1).min() > 0.98

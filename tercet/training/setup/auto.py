@@ -89,6 +89,9 @@ def choose_checkpoint(
         models = by_fit(models, guess_workload(task, scan, tuning), measured, is_frozen)
     elapsed = budget.elapsed()
     name = run_on_rank_zero(_first_available, models)
+    model = next(model for model in models if model.name == name)
+    method = f" with --method {FROZEN}" if is_frozen else ""
+    logger.info(f"Chose {name} ({model.million_parameters} million parameters, licence {model.licence}){method}.")
     return request.updated({"model_name_or_path": name}), budget.set_to(elapsed)
 
 
@@ -117,8 +120,7 @@ def by_fit(models: Sequence[PublicModel], workload: Workload, budget: Budget, is
 
 def _first_available(models: Sequence[PublicModel]) -> str:
     """Download the checkpoints in turn until one arrives, and return its name."""
-    by_name = {model.name: model for model in models}
-    for name in available_first(list(by_name)):
+    for name in available_first([model.name for model in models]):
         try:
             read_config(name)
             load_tokenizer(name)
@@ -126,8 +128,6 @@ def _first_available(models: Sequence[PublicModel]) -> str:
         except TercetError as error:
             logger.warning(f"Cannot use {name}: {error}")
             continue
-        model = by_name[name]
-        logger.info(f"Chose {name} ({model.million_parameters} million parameters, licence {model.licence}).")
         return name
     raise TercetError(
         f"None of the checkpoints for --model_name_or_path {AUTO} could be downloaded. Check the connection, "
