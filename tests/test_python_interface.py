@@ -62,6 +62,7 @@ def test_a_loaded_model_is_used_without_dropout_and_keeps_its_mode(classifier):
     assert model.training
 
 
+@pytest.mark.slow
 def test_translate_generate_and_fill_mask(cli, translator, gpt, bert):
     assert tercet.translate(translator.folder, "red cat.") == "红猫。"
     assert tercet.translate(translator.folder, pd.DataFrame({"source": ["dog.", None]}), num_beams=1) == ["狗。", ""]
@@ -161,6 +162,7 @@ def new_gpt():
     return tercet.TercetGPTForCausalLM(tercet.TercetGPTConfig(**shape, max_position_embeddings=32))
 
 
+@pytest.mark.slow
 def test_a_new_model_object_is_the_one_that_is_trained_and_it_resumes(files, tmp_path):
     options = {"train_file": files.text, "max_steps": 60, "save_steps": 30}
     model = new_gpt()

@@ -74,6 +74,7 @@ def test_evaluate_prints_the_tasks_metrics(cli, translator, bert, gpt, files, tm
     assert 0.2 < json.loads(cli("evaluate", gpt.folder, "--validation_file", files.text).out)["bits_per_byte"] < 0.5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["bpe", "unigram", "wordpiece", "char"])
 def test_a_tokenizer_trained_alone_serves_a_later_run(kind, cli, files, tmp_path):
     cli("tokenizer", "--train_file", files.pairs, "--tokenizer_type", kind, "--output_dir", tmp_path / "tokenizer")

@@ -131,6 +131,7 @@ def test_mistakes_in_the_second_run_are_found_before_the_first(then, message, tm
         plan_study(str(tmp_path / "study.json"), ["dropout=0,0.1"], None, {"output_dir": "unused"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("edited", ["train_file", "parts"])
 def test_a_study_does_not_mix_runs_from_before_and_after_an_edit(edited, files, tmp_path, caplog):
     inputs = {"train_file": shutil.copy(files.text, tmp_path / "text.txt"), "parts": tmp_path / "part.py"}

@@ -201,6 +201,7 @@ def test_onnx_takes_any_batch_and_length(kind, parts, cli, tmp_path):
         close(tuple(map(torch.from_numpy, found)), ours(**batch).to_tuple(), 1e-4)
 
 
+@pytest.mark.slow
 def test_the_source_is_never_the_destination(cli, gpt):
     run = cli("convert", gpt.folder, gpt.folder, "--to", "transformers", "--overwrite_output_dir", status=2)
     assert "would replace the source" in run.err
@@ -246,6 +247,7 @@ def test_a_model_made_in_memory_is_converted_with_the_given_tokenizer(make, dtyp
     close(model.state_dict(), weights, 0)
 
 
+@pytest.mark.slow
 def test_the_tokenizer_beside_an_onnx_graph_returns_the_inputs_of_the_graph(bert, tmp_path):
     tokenizer = hf.AutoTokenizer.from_pretrained(bert.folder)
     model = small_model("bert", num_hidden_layers=1, vocab_size=len(tokenizer))  # with segment embeddings

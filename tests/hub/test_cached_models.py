@@ -149,6 +149,7 @@ def test_a_listed_file_that_is_not_served_does_not_count_as_absent(hub, name):
         run(hub, chat(name))
 
 
+@pytest.mark.slow
 def test_a_model_that_is_not_cached_arrives_over_a_slow_link(hub, name):
     published(hub, CHAT, name)
     published(hub, CHAT, name + "-new")

@@ -40,6 +40,7 @@ def test_an_edited_card_survives_another_run_and_an_untouched_one_is_renewed(fil
     assert card.read_text("utf-8") == edited
 
 
+@pytest.mark.slow
 def test_the_base_model_is_a_hub_name_and_never_a_folder(cli, gpt, files, tmp_path):
     cli("convert", "distilbert/distilgpt2", tmp_path / "converted", "--to", "tercet")
     assert ModelCard.load(tmp_path / "converted/README.md").data.base_model == "distilbert/distilgpt2"

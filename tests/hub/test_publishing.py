@@ -81,6 +81,7 @@ transformers.AutoModelForMaskedLM.from_pretrained("owner/pushed", trust_remote_c
     assert all(names < set(one.files) for one in hub.at.values()) and set(os.listdir(tmp_path / "again")) == names
 
 
+@pytest.mark.slow
 def test_a_published_model_is_updated_only_on_request(hub, train, tmp_path):
     folder = tmp_path / "plays"
     train(folder, "--push_to_hub", "--hub_private_repo", "false")
@@ -101,6 +102,7 @@ def test_a_private_repository_is_never_made_public(hub, folder):
     assert hub.at["owner/plays"].private
 
 
+@pytest.mark.slow
 def test_a_stored_false_publishes_nothing(hub, train, files, tmp_path):
     train(tmp_path / "first", "--hub_private_repo", "false", "--save_steps", 1)
     assert "hub_private_repo: false" in (tmp_path / "first/run.yaml").read_text()

@@ -94,6 +94,7 @@ def test_what_would_fail_is_found_before_training(name, token, message, hub, fil
     assert not (tmp_path / "out/log.jsonl").exists()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["refuse", "hang up"])
 def test_a_failed_upload_keeps_the_model_and_prints_the_command_that_finishes_it(fault, hub, files, tmp_path):
     hub.server.fault, folder = fault, tmp_path / "my model; $HOME"

@@ -98,6 +98,7 @@ def test_the_output_is_whole_or_absent_and_never_the_input(model, tmp_path):
     assert sorted(os.listdir(tmp_path)) == ["a.csv", "b.csv", "link.csv"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["out.csv", "out.jsonl"])
 def test_rows_are_written_in_constant_memory(name, tmp_path):
     rows = islice(repeat(InputRow(["x" * 2000], ["x"])), 10_000)

@@ -46,6 +46,7 @@ def test_embed_and_search_use_the_prompts(prompted):
     assert_same_as_stock(prompted, prompted)
 
 
+@pytest.mark.slow
 def test_the_prompts_last_through_training_converting_and_saving(prompted, tmp_path):
     tercet.train("embed", train_file=PAIRS, model_name_or_path=prompted, output_dir=tmp_path / "trained", max_steps=1)
     loaded = tercet.TercetBertModel.from_pretrained(tmp_path / "trained")

@@ -92,6 +92,7 @@ def test_a_token_shows_only_its_own_lines(opened, translation):
     assert page.locator(".links").first.locator("path:not([style*=none])").count() == (weights[:, 0] >= 0.02).sum()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["translator", "bert", "gpt"])
 def test_every_view_opens_by_keyboard_in_both_themes_and_text_stays_text(family, opened, request, tmp_path):
     folder = shutil.copytree(request.getfixturevalue(family).folder, tmp_path / "<b>模型")
@@ -165,6 +166,7 @@ def test_each_output_is_named_and_marked(opened, translation):
     expect(page.locator("#moment")).to_contain_text("writes nothing ✗ wrong")
 
 
+@pytest.mark.slow
 def test_the_special_tokens_and_the_masks_are_explained(opened, translation, long_text):
     page = opened(translation.html(), "#inputs")
     expect(page.locator("footer dt")).to_contain_text(["<s>", "</s>"])
@@ -248,6 +250,7 @@ def test_a_reload_keeps_the_tab(opened, translation):
     expect(page.locator("#detail")).to_be_visible()
 
 
+@pytest.mark.slow
 def test_the_page_is_in_chinese_where_the_browser_asks(opened, translation, long_text):
     for report in (translation, long_text):
         page = opened(report.html(), locale="zh-CN")

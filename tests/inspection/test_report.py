@@ -93,6 +93,7 @@ def test_snapshots_do_not_change_what_is_learnt(files, tmp_path, monkeypatch):
     close(*(load_file(tmp_path / name / "model.safetensors") for name in ("with", "without")), 0)
 
 
+@pytest.mark.slow
 def test_every_head_is_inspected(cli, tmp_path):
     for folder in train_every_task(tmp_path, ["text-classification", "token-classification", "question-answering"]):
         snapshots = [json.loads(line) for line in Path(folder, "replay.jsonl").read_text().splitlines()]

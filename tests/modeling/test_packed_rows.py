@@ -71,6 +71,7 @@ def test_the_kernels_leave_packed_texts_apart(family, has_mask):
         close(model(**batch, attention_mask=block_mask(family, torch.bool) if has_mask else None).logits, expected)
 
 
+@pytest.mark.slow
 def test_a_packed_row_compiles_as_one_graph():
     model, (texts, batch) = small_model("gpt", **NO_DROPOUT | PARTS["rotary"]), packed_row()
     compiled = torch.compile(model, backend="eager", fullgraph=True)

@@ -57,6 +57,7 @@ def test_windowed_layers_scale_their_own_base():
     assert own.config.rope_parameters["rope_theta"] == 9e4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scaling", ["dynamic", "yarn"])
 def test_a_scaled_model_compiles_as_one_graph(scaling):
     model = small_model("gpt", position_encoding="rotary", rope_parameters=dict(SCALINGS[scaling]))

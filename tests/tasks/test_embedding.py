@@ -249,6 +249,7 @@ def test_a_resumed_run_ends_with_the_same_weights(data, tmp_path, kind):
     assert_same_weights(tmp_path / "whole", tmp_path / "resumed", 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "metric"), [("scored pairs", "spearman"), ("matching pairs", "recall_at_1"), ("labelled texts", "mrr")]
 )

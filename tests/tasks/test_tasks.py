@@ -34,6 +34,7 @@ def test_single_labels_keep_their_names(family, cli, tmp_path):
     assert stock == {"label": "dog", "score": pytest.approx(found[0]["score"], abs=1e-5)}
 
 
+@pytest.mark.slow
 def test_pairs_of_texts(cli, tmp_path):
     both = zip(sentences(600), sentences(600, seed=1), strict=True)
     rows = [f"{' '.join(first)}\t{' '.join(second)}\t{second[0]}" for first, second in both]
@@ -77,6 +78,7 @@ def test_a_trained_encoder_is_fine_tuned_and_cut_texts_are_counted(bert, tmp_pat
     assert metrics["cut"] == {"texts longer than 16 tokens (--max_seq_length)": 1}
 
 
+@pytest.mark.slow
 def test_tagging_reads_long_texts_to_their_end_and_agrees_with_the_stock_pipeline(cli, tmp_path):
     generator, lines = random.Random(0), []
     words = {"北京": "S-LOC", "上海": "S-LOC", "Tom": "S-PER", "我们": "O", "去": "O", "喜欢": "O", "和": "O"}
@@ -97,6 +99,7 @@ def test_tagging_reads_long_texts_to_their_end_and_agrees_with_the_stock_pipelin
     assert [(entity["entity_group"], entity["start"], entity["end"]) for entity in stock(short)] == spans[0]
 
 
+@pytest.mark.slow
 def test_answering_in_long_contexts_and_declining(cli, tmp_path):
     generator, rows = random.Random(0), []
     for _ in range(500):
@@ -114,6 +117,7 @@ def test_answering_in_long_contexts_and_declining(cli, tmp_path):
     assert [result["answer"] for result in reader(asked)] == ["哈尔滨", ""]
 
 
+@pytest.mark.slow
 def test_summarization(tmp_path):
     def text(words):
         return "".join(map(CHINESE.get, words))
@@ -130,6 +134,7 @@ def test_summarization(tmp_path):
     assert result == [{"summary_text": "蓝狗"}]
 
 
+@pytest.mark.slow
 def test_dialogue_learns_to_reply_and_to_stop_although_padding_is_the_end_token(cli, tmp_path):
     def turns(words):
         return [{"role": "user", "content": " ".join(words)}, {"role": "assistant", "content": CHINESE[words[-1]]}]

@@ -75,6 +75,7 @@ def test_an_idle_machine_uses_the_time_and_scores_every_example(bert, clock, tmp
     assert metrics["validation_examples"] == 400
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("busy_at", [30, "the last scoring"])
 def test_a_machine_that_turns_busy_scores_the_model_and_its_baselines_on_the_same_few(busy_at, bert, clock, tmp_path):
     class TurnBusy(tercet.Callback):

@@ -65,6 +65,7 @@ def test_the_model_learns_to_stop_and_so_does_its_adapter_in_peft(tied, tmp_path
     close(peft.PeftModel.from_pretrained(stock, tmp_path / "run/adapter")(output).logits, merged(output).logits, 1e-4)
 
 
+@pytest.mark.slow
 def test_a_run_with_rows_resumes_bit_for_bit(tmp_path):
     base_model(tmp_path)
     fine_tune(tmp_path, max_steps=4, save_steps=2)

@@ -101,6 +101,7 @@ def test_the_fitted_head_is_a_logistic_regression_on_standardized_vectors(monkey
     close(held_out_logits[::5].softmax(1).numpy(), unseen.astype(np.float32), 5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["several labels", "regression", "head first"])
 def test_a_head_is_fitted_for_every_problem_type(kind, bert, tmp_path):
     labels = {"several labels": lambda text: text.split()[:2], "regression": lambda text: 0.5 + ("cat" in text)}

@@ -170,6 +170,7 @@ def test_a_checkpoint_by_its_path_goes_on_in_another_folder(run, finished, tmp_p
     assert checkpoints(run["output_dir"]) == [8, 12]
 
 
+@pytest.mark.slow
 def test_the_best_model_from_before_the_break_is_the_one_delivered(files, tmp_path):
     worse = {"train_file": write_lines(tmp_path / "a.txt", ["abcdefgh" * 5] * 150), "tokenizer_type": "char"}
     worse |= {"validation_file": write_lines(tmp_path / "b.txt", ["hgfedcba" * 5] * 5), "learning_rate": 0.05}
@@ -181,6 +182,7 @@ def test_the_best_model_from_before_the_break_is_the_one_delivered(files, tmp_pa
     same_weights(tmp_path / "run", tmp_path / "first")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [1, math.inf])
 def test_a_loss_that_is_not_finite_never_reaches_the_weights(steps, finished, tmp_path, capsys):
     poisoned = []
@@ -216,6 +218,7 @@ def exhaust_the_memory(model):
     torch.empty(2**60, dtype=torch.uint8)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("failure", "message"), [(fill_the_disk, "Free some space"), (exhaust_the_memory, "memory ran out")]
 )

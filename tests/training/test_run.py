@@ -80,6 +80,7 @@ def test_run_yaml_repeats_a_run_bit_for_bit(task, recipe, files, tmp_path):
     assert config["attention_bias"] == (recipe == "paper" or task == "bert")
 
 
+@pytest.mark.slow
 def test_evaluations_leave_training_alone(files, tmp_path):
     options = {"train_file": files.text, "config_overrides": SMALL + ",dropout=0.1", "max_steps": 6, "logging_steps": 1}
     for every in (2, 100):
@@ -101,12 +102,14 @@ def test_compiled_blocks_learn_the_same(files, tmp_path):
     close(losses(tmp_path / "True"), losses(tmp_path / "False"), 1e-4)
 
 
+@pytest.mark.slow
 def test_limits_by_epochs_and_by_minutes(files, tmp_path):
     options = {"train_file": files.text, "config_overrides": SMALL}
     assert tercet.train("gpt", output_dir=tmp_path / "epochs", num_train_epochs=2, **options)["epochs"] == 2
     assert tercet.train("gpt", output_dir=tmp_path / "minutes", max_minutes=1e-6, **options)["steps"] == 1
 
 
+@pytest.mark.slow
 def test_without_a_limit_a_run_stops_by_itself_and_delivers_its_best(cli, tmp_path):
     training = write_lines(tmp_path / "train.txt", ["abcdefgh" * 5] * 150)
     validation = write_lines(tmp_path / "validation.txt", ["hgfedcba" * 5] * 5)  # only gets worse
@@ -139,6 +142,7 @@ def test_gradients_are_clipped(files, tmp_path):
     assert free["loss"] < clipped["loss"] - 0.3
 
 
+@pytest.mark.slow
 def test_training_in_bf16(files, tmp_path):
     rough, exact = (
         tercet.train("gpt", train_file=files.text, output_dir=tmp_path / name, **EXACT | {"precision": name})["loss"]

@@ -159,6 +159,7 @@ def test_rows_that_the_earlier_head_has_seen_do_not_flatter_the_figures(frozen, 
     assert again["accuracy"] == first["accuracy"] < tercet.evaluate(tmp_path / "a", rows)["accuracy"]
 
 
+@pytest.mark.slow
 def test_wrong_rows_do_not_make_a_frozen_classifier_worse(frozen, tmp_path):
     wrong = [row | {"label": "sport" if row["label"] == "food" else "food"} for row in topics("food sport", 0, 8)]
     right = [row | {"text": row["text"] + "!"} for row in topics("weather food sport", 4, 8)]

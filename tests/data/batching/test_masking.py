@@ -109,6 +109,7 @@ def test_addressed_draws_are_uniform_and_unrelated():
     assert np.corrcoef(draws) == pytest.approx(np.eye(4), abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_collator_serves_the_stock_trainer(chinese_tokenizer, examples, tmp_path):
     model = small_model("bert", vocab_size=len(chinese_tokenizer), max_position_embeddings=128)
     settings = TrainingArguments(

@@ -176,6 +176,7 @@ def test_an_endless_generator_is_read_only_as_far_as_needed_and_nothing_is_cache
     assert not cache.exists()
 
 
+@pytest.mark.slow
 def test_a_stream_starts_over_if_it_can_and_counts_each_skipped_row_once(tmp_path):
     rows = [
         {"source": str(number), "target": "x" * (number % 10) + " y" * 30 * (number == 51)} for number in range(100)

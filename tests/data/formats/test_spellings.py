@@ -108,6 +108,7 @@ def test_every_spelling_gives_the_same_examples(task, encoding, tmp_path):
     assert "007" in str(found["clean.tsv"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "encoding"),
     [("zhwiki/text.txt.gz", "gb18030"), ("zhwiki/text.txt.gz", "cp950"), ("multi30k/val.de.gz", "cp1252")],
@@ -337,6 +338,7 @@ def test_translate_and_evaluate_read_a_split_of_a_dataset(cli, translator, tmp_p
     assert scores["exact_match"] == 1
 
 
+@pytest.mark.slow
 def test_translate_answers_before_it_has_read_an_endless_input(translator):
     results = tercet.pipeline("translation", translator.folder)(
         read_sources(Source("", objects=lambda: repeat("dog.")))

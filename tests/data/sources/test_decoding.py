@@ -49,6 +49,7 @@ def test_a_few_lines_of_one_character_each(encoding, tmp_path):
     assert read(tmp_path / "a.conll", encode(lines, encoding)) == lines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
 def test_the_first_byte_outside_ascii_may_come_late_and_memory_stays_constant(encoding, tmp_path):
     ascii_lines = b"plain text " * 100 + b"\n"

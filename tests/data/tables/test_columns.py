@@ -114,6 +114,7 @@ def random_table(generator, folder, wanted):
     return write_csv(path, [*header, *zip(*columns, strict=True)], generator.choice(",;\t"), encoding, quoting=quoting)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["classify", "seq2seq"])
 def test_random_tables_give_the_same_records_or_a_refusal(task, tmp_path):
     generator = random.Random(0)
