@@ -9,11 +9,13 @@ import posixpath
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from typing import IO, Any
 from xml.etree import ElementTree
 from zipfile import ZipFile
 
 from lxml import etree
+from python_calamine import CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum
 
 from ...errors import TercetError
 from ..cells import SheetCell
@@ -42,14 +44,12 @@ def _read_sheet(source: Source) -> Iterator[NumberedCells]:
     try:
         archive = ZipFile(io.BytesIO(content)) if content.startswith(b"PK") else None
         _check_size(source, len(content), archive)
-        if (sheet := _choose_sheet(source, content)) is None:
+        is_ods = bool(archive and "content.xml" in archive.namelist())
+        if (sheet := _choose_sheet(source, content, is_ods)) is None:
             return
         source.read_sheet = sheet.name
-        rows = sheet.to_python(skip_empty_area=False)
-        for (row, column), shown in _error_cells(archive, sheet.name) if archive else ():
-            if row < len(rows) and column < len(rows[row]):
-                rows[row][column] = shown
-        merged = sheet.merged_cell_ranges or _merged_ranges_of_ods(archive, sheet.name)
+        rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+        merged = _merged_ranges_of_ods(archive, sheet.name) if is_ods else sheet.merged_cell_ranges
         for (row, column), digits in _zero_padded_cells(content, archive, sheet):
             rows[row][column] = str(int(rows[row][column])).zfill(digits)
     except (TercetError, KeyboardInterrupt):
@@ -81,11 +81,10 @@ def _check_size(source: Source, file_bytes: int, archive: ZipFile | None) -> Non
                 )
 
 
-def _choose_sheet(source: Source, content: bytes) -> Any:
+def _choose_sheet(source: Source, content: bytes, is_ods: bool) -> Any:
     """Return the sheet that --sheet names, or else the first visible one with data. None if there is no data."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
     workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=not is_ods)
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if source.sheet is not None:
         names = [sheet.name for sheet in sheets]
@@ -93,9 +92,9 @@ def _choose_sheet(source: Source, content: bytes) -> Any:
         known |= {name.strip().lower(): name for name in names}
         if source.sheet.strip().lower() not in known:
             raise TercetError(f"{source} has no sheet {source.sheet!r}. Choose with --sheet: {', '.join(names)}.")
-        return workbook.get_sheet_by_name(known[source.sheet.strip().lower()])
+        return load(known[source.sheet.strip().lower()])
     visible = (sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible)
-    filled = (sheet for sheet in map(workbook.get_sheet_by_name, visible) if sheet.height)
+    filled = (sheet for sheet in map(load, visible) if sheet.height)
     first = next(filled, None)
     if first is not None and next(filled, None) is not None:
         source.say(f"only the first of several sheets is read, {first.name!r}. Choose another with --sheet")
@@ -120,16 +119,6 @@ def _merged_ranges_of_ods(archive: ZipFile | None, name: str) -> list[Range]:
     return ranges
 
 
-def _error_cells(archive: ZipFile, name: str) -> Iterator[tuple[Position, str]]:
-    """Yield the cells that hold an error such as #N/A. calamine gives them as empty."""
-    part = sheet_part(archive, name)
-    if part and re.search(rb"t=[\"']e[\"']", xml := archive.read(part)):
-        for number, row in SheetRows(io.BytesIO(xml)):
-            for column, cell in cells_of(row):
-                if cell.get("t") == "e":
-                    yield (number - 1, column - 1), cell.findtext("{*}v", "")
-
-
 def _zero_padded_cells(content: bytes, archive: ZipFile | None, sheet: Any) -> Iterator[tuple[Position, int]]:
     """Yield the whole numbers that a format such as 0000 pads, with their digits. calamine reads no formats."""
     styles = b""
@@ -148,7 +137,9 @@ def _zero_padded_cells(content: bytes, archive: ZipFile | None, sheet: Any) -> I
 
 def _as_text(value: Any) -> SheetCell:
     """Return a number, a date or a truth value much as the sheet shows it."""
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
+    if isinstance(value, CellError):
+        value = value.value
+    elif isinstance(value, datetime.datetime) and value.time() == datetime.time():
         value = value.date()
     elif type(value) is float and value % 1 == 0 and abs(value) < _MAX_WHOLE_NUMBER:
         value = int(value)
