@@ -126,18 +126,27 @@ def check_not_an_input(output: OutputPath, sources: Iterable[Source], option: st
                 raise TercetError(f"{option} {output} would replace the input, {source}. Choose another name.")
 
 
-def write_table(output: OutputPath, inputs: Iterable[Inputs], new_names: Sequence[str], new_cells: NewCells) -> None:
+def write_table(
+    output: OutputPath,
+    inputs: Iterable[Inputs],
+    new_names: Sequence[str],
+    new_cells: NewCells,
+    repeats_rows: bool = False,
+) -> None:
     """Write the rows of the inputs with their new cells, whole or not at all, and in constant memory.
 
     The rows first go to a temporary file. So all columns are known before the header is written, and a broken row or
     one too many for the format is refused before the model has done any work. From a workbook to a workbook, the
-    output is a copy of the input with new columns.
+    output is a copy of the input with new columns. With `repeats_rows`, `new_cells` gives several rows of cells for each
+    row, and the row is written beside each of them. The output is then a new table.
     """
     extension = Path(output).suffix.lower()
     writer = WRITERS[extension]
     counts = DataCounts()
     first, inputs = peek(inputs, 1)
-    sheet = _users_sheet(first[0].table_source) if first and extension in WORKBOOK_TYPES else None
+    may_copy = first and extension in WORKBOOK_TYPES and not repeats_rows
+    sheet = _users_sheet(first[0].table_source) if may_copy else None
+    numbers = count(1)  # of the rows that are written
     with replacing_output(output) as path, tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent) as file:
         stored = StoredRows(file, finds_numbers=extension in WORKBOOK_TYPES)
         for row in stored.store(inputs):
@@ -149,9 +158,10 @@ def write_table(output: OutputPath, inputs: Iterable[Inputs], new_names: Sequenc
 
         def joined() -> Iterator[tuple[StoredRow, Cells]]:
             results = new_cells((InputRow(row.cells, row.texts) for row in for_model), stored.total)
-            for number, (row, new) in enumerate(zip(for_writer, results, strict=True), start=1):
-                added = {column: _as_cell(value, writer) for column, value in enumerate(new, start=len(names))}
-                yield row, _checked(added, number, writer)
+            for row, result in zip(for_writer, results, strict=True):
+                for new in result if repeats_rows else [result]:
+                    added = {column: _as_cell(value, writer) for column, value in enumerate(new, start=len(names))}
+                    yield row, _checked(added, next(numbers), writer)
 
         if sheet:
             header_row = first[0].names.number if isinstance(first[0].names, Line) else None
@@ -161,7 +171,7 @@ def write_table(output: OutputPath, inputs: Iterable[Inputs], new_names: Sequenc
         else:
             writer.write(path, [*names, *added_names], ({**row.cells, **added} for row, added in joined()), counts)
     counts.report()
-    logger.info(f"Wrote {stored.total:,} rows to {output}.")
+    logger.info(f"Wrote {next(numbers) - 1:,} rows to {output}.")
 
 
 def _users_sheet(source: Source | None) -> "UsersSheet | None":
