@@ -1,6 +1,7 @@
 """Finds the entities in texts of any length."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -13,11 +14,13 @@ from ...data.readers.inputs import Inputs, read_text_inputs
 from ...data.sources.source import DataCounts, Source
 from ...pipelines.chunked import batches_by_length
 from ...tokenization.templates import overlapping_windows
-from ..base import Predictions, Predictor, Processor
+from ..base import Predictions, Predictor, Processor, Result
 from .edges import Tokens, tokenize
 from .tags import BEGINNING, ENDING, TagSet
 
 Entities = list[dict[str, Any]]
+
+_KEY_OF_COLUMN = {"entity": "word", "type": "entity_group", "start": "start", "end": "end", "score": "score"}
 
 
 class TaggingPredictor(Predictor[Processor[Any]]):
@@ -29,6 +32,21 @@ class TaggingPredictor(Predictor[Processor[Any]]):
     def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
         found = find_entities(model, self.processor.tokenizer, [text for (text,) in inputs], batch_size)
         return Predictions([{"entities": entities} for entities in found], DataCounts())
+
+    def item_columns(self, result: Result) -> Result:
+        """Return the entities of each type in the order of the text. Semicolons join them, since names have commas."""
+        words: dict[str, list[str]] = {name: [] for name in self._entity_types}
+        for entity in result["entities"]:
+            words[entity["entity_group"]].append(entity["word"])
+        return {name: "; ".join(found) or None for name, found in words.items()}
+
+    def item_rows(self, result: Result) -> list[Result]:
+        entities = result["entities"] or [{}]
+        return [{column: entity.get(key) for column, key in _KEY_OF_COLUMN.items()} for entity in entities]
+
+    @cached_property
+    def _entity_types(self) -> list[str]:
+        return sorted(TagSet(self.processor.config.id2label).entity_types)
 
 
 class _Guess(NamedTuple):
