@@ -13,6 +13,11 @@ from ...errors import TercetError
 from ...utils.logging import logger
 
 STANDARD_INPUT = "-"
+SPLIT_NAMES = {
+    **dict.fromkeys(("train", "training", "训练", "训练集"), "train"),
+    **dict.fromkeys(("validation", "valid", "val", "dev", "eval", "验证", "验证集"), "validation"),
+    **dict.fromkeys(("test", "testing", "测试", "测试集"), "test"),
+}
 _ACTIONS = ("skipped", "cut", "repaired")
 _COMPRESSION_EXTENSIONS = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 
@@ -73,6 +78,13 @@ class Notices:
             logger.info(f"{subject}: {choice}.")
 
 
+class SilentNotices(Notices):
+    """Tells the user nothing, for a reading that is only a trial."""
+
+    def say(self, subject: str, choice: str) -> None:
+        self.subjects.setdefault(choice, subject)
+
+
 def file_extension(name: str) -> str:
     """Return the extension in lower case and without the compression's: `.tsv` for `Pairs.TSV.gz`."""
     path = Path(name.lower())
@@ -98,6 +110,11 @@ class Source:
     objects: Callable[[], Iterable[Any]] | None = None  # gives the rows of a dataset; None for a file
     version: str | None = None  # changes with a dataset's content, so that the digest need not read the rows
     one_of_several: bool = False  # whether the user gave other files together with this file
+    split: str | None = None  # "train" or "validation", if a run reads the source for that
+    folder: str | None = None  # among files in several folders: this one's, below their common folder
+    reader: Callable[["Source"], Iterable[Any]] | None = (
+        None  # the task's, with which advice is tried before it is given
+    )
     cut_off: bool = False  # becomes true when the damaged end of a compressed file is skipped
     read_sheet: str | None = None  # becomes the name of the sheet, when a workbook is read
 

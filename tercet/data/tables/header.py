@@ -1,8 +1,9 @@
 """Finds the header of a table, by how much a row differs from the rows below it. Usual names are further evidence."""
 
 import math
+import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from ...errors import TercetError
 from ..cells import DATE, MISSING_VALUES, NUMBER, could_be_a_name, mentions, plain_name
@@ -27,8 +28,9 @@ def find_header(source: Source, top: Sequence[NumberedCells], usual_names: Colle
     rows = [[cell.strip() for cell in cells] for _, cells in top]
     filled = [count_filled(cells) for cells in rows[:_SEARCH_ROWS]]
     candidates = [index for index, count in enumerate(filled) if count > max(filled[:index], default=0)]
-    given = {plain_name(name) for name in (*source.columns, *source.label_columns) if not name.isdecimal()}
-    remembered = (column["name"] for column in (*source.model_columns, *source.notices.columns))
+    written = {plain_name(cell) for cells in rows[:_SEARCH_ROWS] for cell in cells}
+    given = {name for name in _column_names((*source.columns, *source.label_columns), written) if not name.isdecimal()}
+    remembered = _column_names((column["name"] for column in (*source.model_columns, *source.notices.columns)), written)
     usual = {plain_name(name) for name in (*usual_names, *given, *remembered) if name and not name.isdecimal()}
 
     for index, cells in enumerate(rows[:_SEARCH_ROWS]):
@@ -49,6 +51,12 @@ def find_header(source: Source, top: Sequence[NumberedCells], usual_names: Colle
     if source.header:
         return next(index for index in candidates if filled[index] > 1 or max(filled) == 1)
     return None
+
+
+def _column_names(given: Iterable[str], written: Collection[str]) -> list[str]:
+    """Return the columns that the names need: `title+meta.topic` needs `title` and `meta`, unless it is `written`."""
+    parts = [part for name in map(plain_name, given) for part in ([name] if name in written else name.split("+"))]
+    return [part if part in written else re.split(r"[.[]", part.strip("_"))[0] for part in parts]
 
 
 def count_filled(cells: Sequence[str]) -> int:

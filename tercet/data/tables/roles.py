@@ -4,16 +4,16 @@ A column that had a role in the model's training data, or in the first file of a
 column's name and content decide.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import permutations, product
 from typing import Any
 
 from ...errors import TercetError
 from ..cells import mentions, plain_name
 from ..sources.source import ColumnRole, Source
 from .columns import Column, Kind
-from .table import Table, numbered_names
+from .table import Table, holds_objects, numbered_names, with_named_columns
 
 LABEL_COLUMNS = ("label", "labels", "class", "category", "sentiment", "score", "target", "标签", "类别")
 SCORE_NAMES = ("score", "rating", "star", "similarity", "value", "评分", "分数", "得分", "星级")
@@ -42,7 +42,7 @@ _HINTED = 2  # added for a name that mentions a usual one
 _NAMED_ONLY = 5  # a usual name, above cells of another kind
 _NAMED = 12  # a usual name, above cells that fit
 _REMEMBERED = 40  # the column had this role in an earlier table
-_SHOWN_CHOICES = 4
+_MAX_PATHS = 30
 
 Assignment = dict[str, Column]  # by the name of the role
 Preference = Callable[[Mapping[str, Column]], Any]
@@ -289,23 +289,42 @@ def _optional_score(role: Role, column: Column, score: float, filled: Sequence[t
 
 
 def _refusal(table: Table, roles: Sequence[Role], ties: Sequence[Assignment]) -> TercetError:
+    if ties:
+        unsure = [role for role in roles if len({getattr(tie.get(role.name), "name", None) for tie in ties}) > 1]
+        problem = f"which of the columns is the {_spoken(unsure[0].name)}? More than one choice fits"
+        return ask(table, roles, problem, ([column.name for column in tie.values()] for tie in ties))
     required = [role for role in roles if not role.optional]
-    if not ties:
-        wanted = " and ".join(f"a {_spoken(role.name)}" for role in required)
-        example = [column.name for column in table.columns[-len(required) :]]
-        if len(example) < len(required) and table.source.read_sheet is not None:
-            advice = "If the table is on another sheet, name that sheet with --sheet."
-        elif len(example) < len(required):
-            advice = "If another sign divides the columns, name it with --delimiter."
-        else:
-            advice = f"To read it anyway, name {_order(roles)}, for example: --columns {table.flag_value(example)}"
-        return table.refusal(f"expected {wanted}", advice)
-    unsure = [role for role in roles if len({getattr(tie.get(role.name), "name", None) for tie in ties}) > 1]
-    lines = [f"  --columns {table.flag_value([column.name for column in tie.values()])}" for tie in ties]
-    return table.refusal(
-        f"which of the columns is the {_spoken(unsure[0].name)}? More than one choice fits",
-        "\n".join([f"Name {_order(roles)}, for example:", *lines[:_SHOWN_CHOICES]]),
-    )
+    problem = "expected " + " and ".join(f"a {_spoken(role.name)}" for role in required)
+    if len(table.columns) >= len(required) or table.inner_paths():
+        return ask(table, roles, problem, _likely_choices(table, required))
+    if table.source.read_sheet is not None:
+        return table.refusal(problem, "If the table is on another sheet, name that sheet with --sheet.")
+    advice = "" if holds_objects(table.source) else "If another sign divides the columns, name it with --delimiter."
+    return table.refusal(problem, advice)
+
+
+def ask(table: Table, roles: Sequence[Role], problem: str, choices: Iterable[Sequence[str]]) -> TercetError:
+    """Return the error that asks for --columns, with those of the `choices` that work."""
+    if lines := table.suggest(choices):
+        return table.refusal(problem, "\n  ".join([f"Name {_order(roles)}, for example:", *lines]))
+    paths = ", ".join(table.inner_paths()[:_MAX_PATHS])
+    inside = f" These values inside the columns can be named too: {paths}." if paths else ""
+    return table.refusal(problem, f"With --columns, name {_order(roles)}.{inside}")
+
+
+def _likely_choices(table: Table, roles: Sequence[Role]) -> list[list[str]]:
+    """Return ways to give the roles columns or values inside them, the best fitting first."""
+    whole = with_named_columns(replace(table, rows=iter(table.sample)), table.inner_paths()[:_MAX_PATHS])
+    columns = [column for column in whole.columns if column.values]
+    scores = {(role.name, column.name): role.score(column) for role in roles for column in columns}
+    columns.sort(key=lambda column: -max(scores[role.name, column.name] for role in roles))
+
+    def rank(names: Sequence[str]) -> Any:
+        own = [scores[role.name, name] for role, name in zip(roles, names, strict=True)]
+        return sum(map(bool, own)), sum(own)
+
+    ways = permutations([column.name for column in columns[: len(roles) + 5]], len(roles))
+    return sorted(map(list, ways), key=rank, reverse=True)
 
 
 def _order(roles: Sequence[Role]) -> str:

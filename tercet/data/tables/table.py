@@ -1,24 +1,29 @@
 """Opens a source of any format as a table: rows with named or numbered cells, and what each column holds."""
 
+import os
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import dropwhile
+from dataclasses import dataclass, field, replace
+from itertools import dropwhile, islice
 from typing import Any
 
 from ...errors import TercetError
 from ...utils.iteration import peek
-from ..cells import LIST_SEPARATOR, is_error_value, plain_name
+from ..cells import LIST_SEPARATOR, is_error_value
 from ..formats.base import BLANK_LINE, Layout, NumberedCells
 from ..formats.registry import find_format
 from ..sources.lines import first_bytes
-from ..sources.source import Source
+from ..sources.source import DataCounts, SilentNotices, Source
 from .columns import Column
 from .header import find_header
+from .paths import Path, Texts, inner_paths, parse_name, resolve_names
 
 SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
 _SHOWN_COLUMNS = 30
 _EXAMPLE_CHARACTERS = 40
+_SHOWN_CHOICES = 4
+_TRIED_CHOICES = 16
+_LISTED_ROWS = 20  # the paths into objects are listed from this many rows
 
 
 class Line(list[Any]):
@@ -48,6 +53,8 @@ class Row:
         """Return a cell as text. A number is converted, and None or an error such as #N/A is empty."""
         if isinstance(value := self.get(column), str):
             return "" if is_error_value(value) else str(value)
+        if isinstance(value, Texts):
+            return "\n".join(value)
         if isinstance(value, bool) or not isinstance(value, int | float | None):
             raise TercetError(f"{self.where}: {column!r} must be text, not {type(value).__name__}.")
         return "" if value is None else str(value)
@@ -62,7 +69,7 @@ class Row:
 
     def resolve_columns(self, columns: Sequence[str]) -> list[str]:
         """Return the names of the columns that the user gave by name or by number."""
-        chosen = _resolve_names(list(self.cells), columns)
+        chosen = resolve_names(list(self.cells), columns)
         for column in chosen:
             self.get(column)  # raises if the column is missing
         return chosen
@@ -75,6 +82,7 @@ class Table:
     columns: list[Column]  # empty if the source has no rows
     sample: list[Row]  # the first rows
     rows: Iterator[Row]  # all rows, including the sample
+    made_from: Mapping[str, Sequence[str]] = field(default_factory=dict)  # for a path or a join: its real columns
 
     def column(self, name: str) -> Column:
         return next(column for column in self.columns if column.name == name)
@@ -82,17 +90,29 @@ class Table:
     def resolve(self, given: Sequence[str]) -> list[str]:
         """Return the names of the columns that the user gave by name or by number."""
         names = [column.name for column in self.columns]
-        chosen = _resolve_names(names, given)
+        chosen = [_spell(parse_name(name, names)) or name for name in resolve_names(names, given)]
         if missing := [name for name in chosen if name not in names]:
-            raise self.refusal(f"there is no column {missing[0]!r}, only {', '.join(names[:_SHOWN_COLUMNS])}")
+            known = ", ".join([*names, *self.inner_paths()][:_SHOWN_COLUMNS])
+            raise self.refusal(f"there is no column {missing[0]!r}, only {known}")
         return chosen
+
+    def inner_paths(self) -> list[str]:
+        """Return the paths to the values inside the objects of the first rows."""
+        return [path for column in self.columns for path in inner_paths(column.name, column.cells[:_LISTED_ROWS])]
+
+    def suggest(self, choices: Iterable[Sequence[str]], flag: str = "columns") -> list[str]:
+        """Return a line such as `--columns a,b` for each of the first choices with which the task finds examples."""
+        tried = islice(dict.fromkeys(map(tuple, choices)), _TRIED_CHOICES)
+        working = (names for names in tried if _gives_examples(self.source, {flag: names}))
+        return [f"--{flag} {self.flag_value(names)}" for names in islice(working, _SHOWN_CHOICES)]
 
     def flag_value(self, names: Sequence[str]) -> str:
         """Spell these columns for a command line. A column whose name cannot be typed there gets its number."""
 
         def spell(name: str) -> str:
             can_be_typed = name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name)
-            return name if can_be_typed else str(self.column(name).number)
+            numbers = (str(column.number) for column in self.columns if column.name == name)
+            return name if can_be_typed else next(numbers, name)
 
         return shlex.quote(",".join(map(spell, names)))
 
@@ -131,22 +151,71 @@ def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_
     sample, rows = peek(rows, SAMPLE_ROWS)
     if not sample and not source.one_of_several and not may_be_empty:
         raise TercetError(f"{source} holds no examples.")
+    table = Table(source, header, columns_of(sample), sample, rows)
+    if source.columns:
+        return with_named_columns(table, source.columns)
+    earlier = source.model_columns or source.notices.columns
+    return with_named_columns(table, [column["name"] for column in earlier if column["role"]], is_remembered=True)
+
+
+def columns_of(sample: Sequence[Row]) -> list[Column]:
     names = dict.fromkeys(name for row in sample for name in row.cells)
-    columns = [
+    return [
         Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
         for number, name in enumerate(names, start=1)
     ]
-    return Table(source, header, columns, sample, rows)
 
 
-def _resolve_names(names: Sequence[str], given: Sequence[str]) -> list[str]:
-    """Return the name of each column that is given by name or by number. An unknown name is returned as it is."""
-    numbered = {str(number): name for number, name in enumerate(names, start=1)}
-    known = numbered | {plain_name(name): name for name in names} | {name: name for name in names}
-    chosen = [known.get(column.lower(), known.get(plain_name(column), column)) for column in given]
-    if len(set(chosen)) < len(set(given)) and numbered.keys() >= set(given):
-        return [numbered[column] for column in given]  # "1,2" must not give one column twice if the names are 0, 1
-    return chosen
+def with_named_columns(table: Table, given: Sequence[str], is_remembered: bool = False) -> Table:
+    """Add a column for each path and each join among the names, and let a named list of strings count as a text.
+
+    Objects may lack a part of a join that `is_remembered` from other data.
+    """
+    names = [column.name for column in table.columns]
+    lists = [column.name for column in table.columns if any(isinstance(cell, list) for cell in column.cells)]
+    made: dict[str, list[Path]] = {}
+    for name in given:
+        parts = parse_name(name, names)
+        paths = [path for path in parts if path]
+        if len(paths) < len(parts) and not (paths and is_remembered and holds_objects(table.source)):
+            continue
+        is_found = all(any(path.follow(row.cells) is not None for row in table.sample) for path in paths if path.keys)
+        if is_found and (len(parts) > 1 or paths[0].keys or paths[0].column in lists):
+            made[_spell(parts) or name] = paths
+    if not made:
+        return table
+
+    def extend(row: Row) -> Row:
+        cells = dict(row.cells)
+        for name, paths in made.items():
+            values = {str(path): path.follow(row.cells) for path in paths}
+            if len(paths) > 1:
+                cells[name] = "\n".join(filter(None, map(str.strip, map(Row(row.where, values).text, values))))
+            elif name in cells or name not in names:
+                (cells[name],) = values.values()
+        return Row(row.where, cells, row.original, row.table_columns)
+
+    sample, rows = peek(table.source.map_rows(extend, table.rows), SAMPLE_ROWS)
+    made_from = {name: [path.column for path in paths] for name, paths in made.items() if name not in names}
+    columns = sorted(columns_of(sample), key=lambda column: column.name in made_from)
+    columns = [replace(column, number=number) for number, column in enumerate(columns, start=1)]
+    return Table(table.source, table.header, columns, sample, rows, made_from)
+
+
+def _spell(parts: Sequence[Path | None]) -> str | None:
+    """Return the name of the column that these paths make, or None if one of them is unknown."""
+    return None if None in parts else "+".join(map(str, parts))
+
+
+def _gives_examples(source: Source, options: Mapping[str, Any]) -> bool:
+    """Read the top of a source with other options, unseen by the user. A pipe cannot be tried, and passes."""
+    if source.reader is None or not (source.objects or os.path.isfile(source.name)):
+        return True
+    trial = replace(source, reader=None, counts=DataCounts(), notices=SilentNotices(), **options)
+    try:
+        return bool(list(islice(source.reader(trial), SAMPLE_ROWS)))
+    except TercetError:
+        return False
 
 
 def has_columns(source: Source) -> bool:
