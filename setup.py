@@ -69,7 +69,7 @@ setup(
         "py3langid>=0.3,<0.4",  # 0.4 takes ten times as long to load, and every run loads it
         "pyarrow>=21",
         "pysubs2>=1.8,<2",
-        "python-calamine>=0.11,<1",
+        "python-calamine>=0.12,<1",
         "pyyaml>=6,<7",
         "rjieba>=0.2,<0.3",
         "sacrebleu>=2.5,<3",
