@@ -40,7 +40,7 @@ OUR_CONFIGS = {config.model_type: config for config in CONFIGS.values()}
 _LABEL_WEIGHTS = ("classifier.", "score.")
 _HEAD_WEIGHTS = (
     *("model.pooler.", "pooler.", "pre_classifier.", "head_transform.", "lm_head.", "nsp_head."),
-    *("discriminator_predictions.", *_LABEL_WEIGHTS),
+    *("discriminator_predictions.", "ngrams.", *_LABEL_WEIGHTS),
 )
 _ORIGINAL_BERT_FIELDS = {"attention_probs_dropout_prob", "type_vocab_size"}
 

@@ -120,6 +120,7 @@ class TercetConfig(StockNames, PrivateUploads, PreTrainedConfig):
     zero_residual_init: bool = False
     neighbour_init: bool = False
 
+    ngram_shape: list[int] | None = None
     part_files: dict | None = None
     stock_model_type: str | None = None
 
@@ -252,8 +253,9 @@ class TercetConfig(StockNames, PrivateUploads, PreTrainedConfig):
     def _check_ranges(self) -> None:
         for name, value in vars(self).items():
             is_size = name.endswith(("_size", "_heads", "_layers", "_embeddings")) and "type_vocab" not in name
-            if (is_size or name in self.other_sizes) and type(value) is int and value < 1:
-                raise TercetError(f"{name} must be at least 1, not {value}.")
+            least = 0 if name == "num_hidden_layers" and self.ngram_shape else 1  # the n-gram part may be alone
+            if (is_size or name in self.other_sizes) and type(value) is int and value < least:
+                raise TercetError(f"{name} must be at least {least}, not {value}.")
             if name.endswith("dropout") and value is not None and not 0 <= value < 1:
                 raise TercetError(f"{name} must be at least 0 and below 1, not {value}.")
 

@@ -20,6 +20,14 @@ class TercetPreTrainedModel(ModelWithParts):
         config.check()
         super().__init__(config)
 
+    def _make_ngrams(self) -> nn.Module | None:
+        """Build a classifier's n-gram part, if the config has one. Only then does a saved folder hold its code."""
+        if not self.config.ngram_shape:
+            return None
+        from ..models.ngram_part import NgramPart
+
+        return NgramPart(self.config.ngram_shape, self.config.num_labels)
+
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear | nn.Embedding):
             # Each module stores its own `init_std`, because this method is never called on a parent without parameters.

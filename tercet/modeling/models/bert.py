@@ -30,7 +30,7 @@ class TercetBertModel(TokenStack):
     """
 
     config: TercetBertConfig
-    _keys_to_ignore_on_load_unexpected = [r"^(head_transform|lm_head|nsp_head)\."]  # the pretraining heads
+    _keys_to_ignore_on_load_unexpected = [r"^(head_transform|lm_head|nsp_head|ngrams)\."]  # parts of heads
 
     def __init__(self, config: TercetBertConfig, add_pooling_layer: bool = True) -> None:
         super().__init__(config, config.num_hidden_layers)

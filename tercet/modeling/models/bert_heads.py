@@ -56,6 +56,7 @@ class TercetBertForSequenceClassification(BertWithClassifier):
 
     def __init__(self, config: TercetBertConfig) -> None:
         super().__init__(config, config.num_labels, pooled=True)
+        self.ngrams = self._make_ngrams()
 
     @can_return_tuple
     def forward(
@@ -76,6 +77,8 @@ class TercetBertForSequenceClassification(BertWithClassifier):
         inputs = input_ids, attention_mask, token_type_ids, position_ids, inputs_embeds
         out, extras = self.encode(*inputs, output_positions=positions, **kwargs)
         logits = self.classify(out.pooler_output)
+        if self.ngrams is not None:
+            logits = self.ngrams.blend(logits, input_ids, attention_mask)
         term = None if labels is None else classification_loss(logits, labels, self.config, smoothing)
         if term and loss_only:
             return LossOutput(loss=term.mean(), terms={"labels": term})

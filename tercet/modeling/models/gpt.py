@@ -158,6 +158,7 @@ class TercetGPTForSequenceClassification(TercetPreTrainedModel):
         super().__init__(config)
         self.model = TercetGPTModel(config)
         self.score = nn.Linear(config.hidden_size, config.num_labels, bias=False)
+        self.ngrams = self._make_ngrams()
         self.post_init()
 
     @can_return_tuple
@@ -182,6 +183,8 @@ class TercetGPTForSequenceClassification(TercetPreTrainedModel):
         positions = torch.arange(hidden.shape[1], device=hidden.device)
         last = -1 if real is None else (positions * real).argmax(-1)
         logits = self.score(hidden[torch.arange(len(hidden), device=hidden.device), last])
+        if self.ngrams is not None:
+            logits = self.ngrams.blend(logits, input_ids, real)
 
         loss = None
         if labels is not None:
