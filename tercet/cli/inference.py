@@ -155,6 +155,12 @@ def fill_mask(**options: Any) -> None:
         ".jsonl. Default: only the results, on standard output.",
         metavar="FILE",
     ),
+    argument(
+        "--layout",
+        "For a tagger: a column for each type of entity, or a row for each entity. Default: columns.",
+        choices=("columns", "rows"),
+        default="columns",
+    ),
     flags(*PREDICTION_OPTIONS),
     number("--batch_size", 16, "Number of texts that the model reads at once."),
 )

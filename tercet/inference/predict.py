@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, compress, islice, repeat
+from pathlib import Path
 from typing import Any, TextIO
 
 from transformers import PreTrainedModel
@@ -14,6 +15,7 @@ from transformers import PreTrainedModel
 from ..architectures.loading import load
 from ..architectures.model_command import model_command
 from ..data.output.table_output import OutputPath, check_not_an_input, check_output_file, write_table
+from ..data.output.writers import WRITERS
 from ..data.readers.inputs import InputRow, Inputs, is_typed, table_inputs
 from ..data.sources.resolve import check_rereadable
 from ..data.sources.source import DataCounts, Source
@@ -22,7 +24,7 @@ from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.fields import parse_values
 from ..options.keywords import Names, options_among
-from ..tasks.base import Predictor
+from ..tasks.base import FindsItems, Predictor
 from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, columns_of_model
 from ..tasks.trained import predictor_for
 from ..tokenization.readability import UNREADABLE, Readability
@@ -41,6 +43,7 @@ def predict(
     inputs: Any = None,
     *,
     output: OutputPath | TextIO | None = None,
+    layout: str = "columns",
     batch_size: int = 16,
     long_texts: str | None = None,
     max_windows: int | None = None,
@@ -64,6 +67,8 @@ def predict(
             file exists, so pass text that you do not control in a list.
         output: A .csv, .tsv, .xlsx, .xlsm or .jsonl file. It gets the input's rows with the predictions beside them.
             Or an open text stream, which gets one line of JSON for each result.
+        layout: For a tagger. With `columns`, a table gets a column for each type of entity. With `rows`, each entity
+            gets a row of the table, or a result with the number of its input's `row`.
         batch_size: The number of texts that the model reads at once.
         long_texts: How a classifier reads a text that is longer than its input, as in `train`.
         max_windows: How many windows of a long context a question-answering model reads, as in `train`.
@@ -90,9 +95,15 @@ def predict(
     sources = input_sources(inputs, columns_of_model(loaded), keywords)
     counts = sources[0].counts if sources else DataCounts()  # the sources share one count
     predictor = predictor_for(loaded, tokenizer, values)
+    if layout not in ("columns", "rows"):
+        raise TercetError(f"--layout must be columns or rows, not {layout!r}.")
+    if layout == "rows" and not isinstance(predictor, FindsItems):
+        raise TercetError("--layout rows is for a model that finds entities. Leave it out for this model.")
     run: RowRun | SeriesRun
     if isinstance(predictor, Predictor):
-        run = RowRun(loaded, predictor, batch_size, Readability.of_model(tokenizer, loaded.config), counts)
+        run = (ItemRun if layout == "rows" else RowRun)(
+            loaded, predictor, batch_size, Readability.of_model(tokenizer, loaded.config), counts
+        )
     else:
         run = SeriesRun(partial(predictor.forecast, loaded))
 
@@ -125,11 +136,15 @@ class RowRun:
         return row_progress("Predicting", results, shown=progress)
 
     def write(self, sources: Sequence[Source], output: OutputPath) -> None:
+        columns = self.predictor.columns
+        if isinstance(self.predictor, FindsItems) and not WRITERS[Path(output).suffix.lower()].holds_lists:
+            columns = self.predictor.item_columns
+
         def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
             results = row_progress("Predicting", self._stream(rows), total)
-            return (list(self.predictor.columns(result).values()) for result in results)
+            return (list(columns(result).values()) for result in results)
 
-        names = [f"predicted_{name}" for name in self.predictor.columns(self.predictor.empty_result)]
+        names = [f"predicted_{name}" for name in columns(self.predictor.empty_result)]
         write_table(output, map(self._read, sources), names, new_cells)
 
     def _read(self, source: Source) -> Inputs:
@@ -158,6 +173,26 @@ class RowRun:
         if self.readability.unreadable > unreadable:
             logger.warning("The model's vocabulary cannot read this text.")
         return result
+
+
+class ItemRun(RowRun):
+    """Gives one result for each item that is found in a row, as `--layout rows` asks."""
+
+    def results(self, sources: Sequence[Source], progress: bool) -> Iterable[Result]:
+        found = map(self._items, super().results(sources, progress))
+        return ({"row": number} | item for number, items in enumerate(found, start=1) for item in items)
+
+    def write(self, sources: Sequence[Source], output: OutputPath) -> None:
+        def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
+            results = row_progress("Predicting", self._stream(rows), total)
+            return ([list(item.values()) for item in self._items(result)] for result in results)
+
+        names = [f"predicted_{name}" for name in self._items(self.predictor.empty_result)[0]]
+        write_table(output, map(self._read, sources), names, new_cells, repeats_rows=True)
+
+    def _items(self, result: Result) -> list[Result]:
+        assert isinstance(self.predictor, FindsItems)
+        return self.predictor.item_rows(result)
 
 
 @dataclass(frozen=True)

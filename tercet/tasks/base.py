@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
 
 import numpy as np
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -216,6 +216,17 @@ class Predictor(ABC, Generic[OwnProcessor]):
     def columns(self, result: Result) -> Result:
         """Return the fields of a result that get a column in a table, in the order of the columns."""
         return result
+
+
+@runtime_checkable
+class FindsItems(Protocol):
+    """A predictor that finds any number of items in one text, such as entities."""
+
+    def item_columns(self, result: Result) -> Result:
+        """Return one cell for each type of item."""
+
+    def item_rows(self, result: Result) -> list[Result]:
+        """Return the cells of each item. A result without items gives one row of empty cells."""
 
 
 class SeriesPredictor(Protocol):
