@@ -14,6 +14,7 @@ from ..inference.translate import translate
 from ..options.groups import TABLE_OPTIONS
 from ..options.keywords import options_among
 from ..storage.files import replacing_output
+from ..tasks.base import NEW_LABEL
 from ..training.setup.request import RunRequest
 from ..utils.logging import logger
 
@@ -48,6 +49,9 @@ def predict_test_data(request: RunRequest, data: Any) -> None:
         metrics = evaluate(folder, data, **reading, **labels)
     except TercetError as error:
         logger.warning(f"The test data is not scored, as is usual if it has no labels. {error}")
+        return
+    if sum(count for cause, count in metrics["repaired"].items() if NEW_LABEL in cause) >= metrics["examples"]:
+        logger.warning("The test data is not scored, since it has none of the model's labels.")
         return
     with replacing_output(folder / "predict_results.json") as new:
         new.write_text(json.dumps(metrics, indent=2, ensure_ascii=False) + "\n", "utf-8")

@@ -161,6 +161,14 @@ def fill_mask(**options: Any) -> None:
         choices=("columns", "rows"),
         default="columns",
     ),
+    argument(
+        "--target_accuracy",
+        "For a classifier: the accuracy that is wanted among the rows that need no review. Default: 0.95.",
+        type=float,
+        metavar="X",
+    ),
+    switch("--fast", "Let a classifier's n-gram part answer where it is sure. Default: the encoder reads every text."),
+    switch("--explain", "Add the stretches of each text that decided a classifier's result. Default: no evidence."),
     flags(*PREDICTION_OPTIONS),
     number("--batch_size", 16, "Number of texts that the model reads at once."),
 )

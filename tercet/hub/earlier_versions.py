@@ -17,7 +17,7 @@ from huggingface_hub.errors import RevisionNotFoundError
 from huggingface_hub.hf_api import RepoFile
 
 from ..errors import TercetError
-from .file_names import TOKENIZER_FILES, WEIGHT_FILES, matches
+from .file_names import TOKENIZER_FILES, TRUST_FILE, WEIGHT_FILES, matches
 from .files import split_revision
 
 _EARLIER_WEIGHTS = ".tercet_earlier_weights"  # in a model's folder: the hashes of the weights that it held before
@@ -25,7 +25,7 @@ _ANY_WEIGHTS = ("*.safetensors", "*.bin", "*.h5", "*.msgpack", "*.ot", "*.onnx",
 # Some library would load each of these with a new model, or in its place.
 _LOADED_FILES = (
     *("model.safetensors*", "model-*.safetensors", "model.*.safetensors", "model.*.index.*json"),
-    *("generation_config.json", "tercet_*.py"),
+    *("generation_config.json", "tercet_*.py", TRUST_FILE),
     *("pytorch_model*", "tf_model*", "flax_model*", "rust_model.ot", "model.bin", "*.gguf", "model*.onnx*"),
     *("onnx/*", "openvino/*", "adapter_config.json", "adapter_model.*", "adapter/adapter_*"),
     *("modules.json", "sentence_*_config.json", "config_sentence_transformers.json", "?_Pooling/*", "?_Dense/*"),

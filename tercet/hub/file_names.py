@@ -5,6 +5,7 @@ from fnmatch import fnmatch
 
 CARD = "README.md"
 CURVE = "training_curve.svg"
+TRUST_FILE = "trust.safetensors"
 WEIGHT_FILES = ("model.safetensors", "model-*.safetensors")
 TOKENIZER_SETTINGS = (
     *("tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json"),

@@ -28,6 +28,7 @@ from .file_names import CARD, TOKENIZER_FILES
 from .files import find_in_origin
 from .model_card import copy_card_if_unchanged, pipeline_tag
 from .private_uploads import open_for_saving, open_repository
+from .trust_file import write_trust
 
 _TEMPLATE_MARK = "This model card has been automatically generated."  # in the blank card that transformers writes
 
@@ -84,6 +85,7 @@ class SavingModel(PreTrainedModel):
         """Write the files that transformers does not know of. A subclass adds its own."""
         for name, code in code_of(self.config, head_of(type(self))).items():
             (folder / name).write_text(code, "utf-8")
+        write_trust(self, folder)
 
     def push_to_hub(self, repo_id: str, *, private: bool = True, overwrite: bool = False, **options: Any) -> Any:
         """Upload the model as transformers does, with its code, its tokenizer and its card.

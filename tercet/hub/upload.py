@@ -21,7 +21,7 @@ from ..storage.own_files import code_files
 from ..utils.logging import logger, without_transformers_bars
 from .download import ModelArgument, TokenizerArgument, check_model_object, origin_of, read_json_file, resolve_tokenizer
 from .earlier_versions import check_replaceable, outdated_files, uploaded_weights, weights_ever_in, with_its_start
-from .file_names import CARD, CURVE, TOKENIZER_FILES, WEIGHT_FILES, matches
+from .file_names import CARD, CURVE, TOKENIZER_FILES, TRUST_FILE, WEIGHT_FILES, matches
 from .model_card import CardInfo, copy_card_if_unchanged, is_edited, set_model_name, write_card
 from .offline import status_of
 from .private_uploads import open_repository
@@ -30,7 +30,7 @@ from .private_uploads import open_repository
 ADAPTER_FILES = ("adapter/adapter_config.json", "adapter/adapter_model.safetensors")
 _IN_SUBFOLDERS = (*SENTENCE_FILES, *ADAPTER_FILES)
 _SETTINGS = ("config.json", "generation_config.json", "model.safetensors.index.json")
-_MODEL_FILES = (*WEIGHT_FILES, *_SETTINGS, *TOKENIZER_FILES, *_IN_SUBFOLDERS, "metrics.json", CURVE)
+_MODEL_FILES = (*WEIGHT_FILES, *_SETTINGS, *TOKENIZER_FILES, *_IN_SUBFOLDERS, "metrics.json", CURVE, TRUST_FILE)
 _UPLOADED_FILES = (*_MODEL_FILES, CARD, "LICENSE")
 _TO_PUBLISH = "--public (in Python, private=False)"
 _HTTP_CAUSES = {

@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, compress, islice, repeat
+from numbers import Real
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -24,7 +25,7 @@ from ..errors import TercetError
 from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.fields import parse_values
 from ..options.keywords import Names, options_among
-from ..tasks.base import FindsItems, Predictor
+from ..tasks.base import FindsItems, Predictor, ReviewOptions, Reviews
 from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, columns_of_model
 from ..tasks.trained import predictor_for
 from ..tokenization.readability import UNREADABLE, Readability
@@ -33,6 +34,7 @@ from ..utils.logging import logger
 from .inputs import input_sources, read_once, require_at_least, row_progress
 
 _INPUTS_AT_ONCE = 512
+_REMARKS = ("needs_review", "unfamiliar", "evidence")  # on a prediction. Their columns have no prefix.
 
 Result = dict[str, Any]
 
@@ -44,6 +46,9 @@ def predict(
     *,
     output: OutputPath | TextIO | None = None,
     layout: str = "columns",
+    target_accuracy: float | None = None,
+    fast: bool = False,
+    explain: bool = False,
     batch_size: int = 16,
     long_texts: str | None = None,
     max_windows: int | None = None,
@@ -69,6 +74,10 @@ def predict(
             Or an open text stream, which gets one line of JSON for each result.
         layout: For a tagger. With `columns`, a table gets a column for each type of entity. With `rows`, each entity
             gets a row of the table, or a result with the number of its input's `row`.
+        target_accuracy: For a classifier. The accuracy that is wanted among the rows whose `needs_review` is false.
+            Default: 0.95.
+        fast: For a classifier. Its n-gram part answers where it is sure, and the encoder reads only the other texts.
+        explain: For a classifier. Adds `evidence`: the stretches of the text that decided, the strongest first.
         batch_size: The number of texts that the model reads at once.
         long_texts: How a classifier reads a text that is longer than its input, as in `train`.
         max_windows: How many windows of a long context a question-answering model reads, as in `train`.
@@ -81,6 +90,7 @@ def predict(
     Returns:
         One result for each input, as the command prints it. A forecaster gives one for each step and channel.
         A text that is empty, or that the model's vocabulary cannot read, has a result with empty values.
+        A classifier that tercet trained also says whether a result `needs_review`, and its text is `unfamiliar`.
         With `output`, the results are not kept in memory, and None is returned.
 
     Example:
@@ -88,6 +98,8 @@ def predict(
     """
     keywords = dict(locals())
     require_at_least(1, batch_size=batch_size)
+    if target_accuracy is not None and not (isinstance(target_accuracy, Real) and 0 < target_accuracy < 1):
+        raise TercetError(f"--target_accuracy must be a number between 0 and 1, such as 0.95, not {target_accuracy!r}.")
     if isinstance(output, str | os.PathLike):
         check_output_file(output)
     loaded, tokenizer = load(model, tokenizer=tokenizer)
@@ -99,6 +111,11 @@ def predict(
         raise TercetError(f"--layout must be columns or rows, not {layout!r}.")
     if layout == "rows" and not isinstance(predictor, FindsItems):
         raise TercetError("--layout rows is for a model that finds entities. Leave it out for this model.")
+    review = ReviewOptions(target_accuracy, fast, explain)
+    if isinstance(predictor, Reviews):
+        predictor.prepare_review(loaded, review)
+    elif given := [name for name, value in review._asdict().items() if value]:
+        raise TercetError(f"--{given[0]} is for a classifier. Leave it out for this model.")
     run: RowRun | SeriesRun
     if isinstance(predictor, Predictor):
         run = (ItemRun if layout == "rows" else RowRun)(
@@ -144,7 +161,7 @@ class RowRun:
             results = row_progress("Predicting", self._stream(rows), total)
             return (list(columns(result).values()) for result in results)
 
-        names = [f"predicted_{name}" for name in columns(self.predictor.empty_result)]
+        names = [one if one in _REMARKS else f"predicted_{one}" for one in columns(self.predictor.empty_result)]
         write_table(output, map(self._read, sources), names, new_cells)
 
     def _read(self, source: Source) -> Inputs:

@@ -59,7 +59,7 @@ def _unlisted_files(folder: Path) -> list[str]:
     config = _read_json(folder / "config.json")
     if "model_type" in config:
         shards = _read_json(folder / _SHARD_INDEX).get("weight_map", {}).values()
-        names += [*_MODEL, *shards, *(set(code_files(folder)) - set(edited_code(folder)))]
+        names += [*_MODEL, "trust.safetensors", *shards, *(set(code_files(folder)) - set(edited_code(folder)))]
         if _has_run_record(folder):
             names += ["metrics.json", "training_curve.svg"]
     elif "eos_token" in config and (folder / "model.bin").exists():

@@ -32,6 +32,7 @@ from .spec import TaskSpec
 Record = TypeVar("Record")
 OwnProcessor = TypeVar("OwnProcessor", bound="Processor[Any]")
 Result = dict[str, Any]  # of `tercet predict`, for one input
+NEW_LABEL = "rows with the new label"  # begins the cause under which such rows are counted
 
 
 class Survey(NamedTuple):
@@ -216,6 +217,20 @@ class Predictor(ABC, Generic[OwnProcessor]):
     def columns(self, result: Result) -> Result:
         """Return the fields of a result that get a column in a table, in the order of the columns."""
         return result
+
+
+class ReviewOptions(NamedTuple):
+    target_accuracy: float | None = None
+    fast: bool = False
+    explain: bool = False
+
+
+@runtime_checkable
+class Reviews(Protocol):
+    """A predictor that can say which of its results to trust."""
+
+    def prepare_review(self, model: PreTrainedModel, options: ReviewOptions) -> None:
+        """Add the fields that say so to all later results."""
 
 
 @runtime_checkable

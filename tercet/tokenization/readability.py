@@ -3,12 +3,14 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 from unicodedata import normalize
 
 from ..errors import TercetError
 from ..utils.iteration import chunks
 from .boundaries import has_han, is_chinese, text_size
+from .long_texts import both_ends
 from .templates import AS_TEXT
 
 if TYPE_CHECKING:  # CTranslate2 translates without loading transformers
@@ -18,6 +20,7 @@ Result = TypeVar("Result")
 
 UNREADABLE = "texts that the model's vocabulary cannot read"  # the cause under which they are counted
 _TEXTS_AT_ONCE = 256
+_RARE_LETTER = "\U00010400"  # of the Deseret alphabet
 _MAX_WAITING_RESULTS = 100_000
 
 # English BERT knows 488 Chinese characters, which are 1.6% of its tokens. A multilingual vocabulary has thousands.
@@ -35,13 +38,16 @@ _READS_CHINESE = _READS_ANY_LANGUAGE | {"bert": "google-bert/bert-base-chinese"}
 
 
 def unknown_pieces(tokenizer: "PreTrainedTokenizerBase", texts: Sequence[str]) -> Iterator[tuple[list[str], int]]:
-    """Yield, for each text, the pieces that become `[UNK]` and the number of all its tokens. Needs a fast tokenizer."""
+    """Yield, for each text, the pieces that become `[UNK]` and the number of all its tokens. Needs a fast tokenizer.
+
+    Of a very long text, only both ends are read.
+    """
     unknown = tokenizer.unk_token_id
-    for chunk in chunks(texts, _TEXTS_AT_ONCE):
+    for chunk in chunks(map(both_ends, texts), _TEXTS_AT_ONCE):
         tokenizer("", **AS_TEXT)  # configures the backend
         encodings = tokenizer.backend_tokenizer.encode_batch(chunk, add_special_tokens=False)
         for text, encoding in zip(chunk, encodings, strict=True):
-            tokens = zip(encoding.ids, encoding.offsets, strict=True)
+            tokens = zip(encoding.ids, encoding.offsets, strict=True) if unknown in encoding.ids else ()
             yield [text[start:end] for token, (start, end) in tokens if token == unknown], len(encoding)
 
 
@@ -68,7 +74,8 @@ class Readability:
 
     def judge(self, rows: Sequence[Sequence[str]]) -> list[bool]:
         """Return, for each row, whether all its texts can be read. A row without text is readable, and not counted."""
-        texts = list(dict.fromkeys(text for row in rows for text in row))
+        rows = [list(map(both_ends, row)) for row in rows]
+        texts = [text for text in dict.fromkeys(chain.from_iterable(rows)) if not self._is_known_chinese(text)]
         given = [text.lower() for text in texts] if self.lowercase else texts
         lost = self._lost_parts(given)
         unreadable = {text for text, part in zip(texts, lost, strict=True) if self._is_most_of(text, part)}
@@ -108,6 +115,12 @@ class Readability:
                 yield from rest
         self.require_most()
 
+    def _is_known_chinese(self, text: str) -> bool:
+        """Return whether known Chinese characters make up so much of a text that it need not be tokenized."""
+        if text.isascii() or not has_han(text) or not self._single_chinese:
+            return False
+        return 2 * sum(map(self._single_chinese.__contains__, text)) > len(text)
+
     def _lost_parts(self, texts: Sequence[str]) -> list[str]:
         """Return the characters of each text that become the unknown token."""
         if self.tokenizer.is_fast:
@@ -128,6 +141,15 @@ class Readability:
     @cached_property
     def _alphabet(self) -> set[str]:
         return set(" ".join(self.tokenizer.get_vocab()))
+
+    @cached_property
+    def _single_chinese(self) -> set[str]:
+        """The Chinese characters that are tokens, if the tokenizer keeps such a token even beside an unknown one."""
+        if not self.tokenizer.is_fast or self._has_stray_chinese:
+            return set()
+        known = {token for token in self.tokenizer.get_vocab() if len(token) == 1 and has_han(token)}
+        sample = min(known, default="")
+        return set() if sample in self._lost_parts([f"{_RARE_LETTER}{sample}{_RARE_LETTER}"])[0] else known
 
     @cached_property
     def _has_stray_chinese(self) -> bool:

@@ -1,7 +1,9 @@
 """Turns texts into a classifier's inputs, labels into its targets, and its logits into results."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,41 +16,23 @@ from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL, proble
 from ...configuration.task_facts import ClassifierFacts
 from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded
-from ...data.readers.inputs import Inputs, read_text_inputs
-from ...data.sources.source import DataCounts, Source
+from ...data.sources.source import DataCounts
 from ...errors import TercetError
+from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...pipelines.chunked import batches_by_length
+from ...tokenization.boundaries import bounded_pieces
+from ...tokenization.long_texts import LONG_TEXT, without_unread_middle
 from ...tokenization.templates import AS_TEXT, overlapping_windows
-from ..base import Predictions, Predictor, Processor, Result, one_line
+from ...utils.iteration import chunks
+from ..base import NEW_LABEL, Processor, Result, one_line
 from ..spec import FROZEN
 from .labels import label_key, labels_of, value_of
 from .reader import Labelled
 
 Features = dict[str, list[int]]
 
+_TEXTS_AT_ONCE = 256
 _TEACHER_WEIGHT = 0.5  # beside the true label
-
-
-class ClassificationPredictor(Predictor[Processor[Any]]):
-    def __init__(self, processor: Processor[Any]) -> None:
-        super().__init__(processor)
-        self.pairs = ClassifierFacts.read(processor.config).text_pairs
-        self.texts_per_input = 2 if self.pairs else 1
-        fields = result_of(torch.zeros(processor.config.num_labels), processor.config).items()
-        self.empty_result = {name: type(value)() if isinstance(value, list | dict) else None for name, value in fields}
-
-    def read_inputs(self, source: Source) -> Inputs:
-        return read_text_inputs(source, self.pairs)
-
-    def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
-        logits, counts = logits_of_texts(self.processor, model, inputs, batch_size)
-        return Predictions([result_of(row, model.config) for row in logits], counts)
-
-    def columns(self, result: Result) -> Result:
-        """Of the scores for all labels, keep only those of the chosen labels."""
-        if "labels" in result:
-            return {"labels": result["labels"], "scores": [result["scores"][label] for label in result["labels"]]}
-        return {name: value for name, value in result.items() if name != "scores"}
 
 
 def encode_for_classifier(
@@ -66,11 +50,15 @@ def encode_for_classifier(
     crop_length = min(length, crop_length or length)
     cause = "--max_seq_length" if crop_length == length else "--crop_length, in training only"
     options = {"return_attention_mask": False, "return_token_type_ids": config.family == "bert", **AS_TEXT}
+    in_windows = [len(texts) == 1 and long_texts == "windows" for texts in inputs]
+    shortened = [[without_unread_middle(tokenizer, text, length) for text in texts] for texts in inputs]
     features = []
     counts = DataCounts()
-    for texts in inputs:
-        encoded = dict(tokenizer(*texts, **options))
-        if len(encoded["input_ids"]) > length and len(texts) == 1 and long_texts == "windows":
+    for row, encoded in enumerate(_tokenize(tokenizer, shortened, options)):
+        texts = shortened[row]
+        if in_windows[row] and len(texts[0]) < len(inputs[row][0]):
+            encoded = _tokenize_in_pieces(tokenizer, inputs[row][0], options)
+        if len(encoded["input_ids"]) > length and in_windows[row]:
             features.append(_windows(encoded, length))
             continue
         if len(encoded["input_ids"]) > crop_length:
@@ -83,6 +71,28 @@ def encode_for_classifier(
             encoded = {name: ids[:half] + ids[half - crop_length :] for name, ids in encoded.items()}
         features.append([encoded if encoded["input_ids"] else {"input_ids": [tokenizer.eos_token_id]}])
     return features, counts
+
+
+def _tokenize(
+    tokenizer: PreTrainedTokenizerBase, inputs: Sequence[Sequence[str]], options: Mapping[str, Any]
+) -> Iterator[Features]:
+    """Yield the whole encoding of each input. The tokenizer gets many at once, which is much faster."""
+    for _, alike in groupby(inputs, len):
+        for chunk in chunks(alike, _TEXTS_AT_ONCE):
+            encoded = dict(tokenizer(*map(list, zip(*chunk, strict=True)), **options))
+            yield from (dict(zip(encoded, own, strict=True)) for own in zip(*encoded.values(), strict=True))
+
+
+def _tokenize_in_pieces(tokenizer: PreTrainedTokenizerBase, text: str, options: Mapping[str, Any]) -> Features:
+    """Tokenize all of a very long text, with little memory."""
+    first, *others = bounded_pieces(text, LONG_TEXT)
+    encoded = dict(tokenizer(first, return_special_tokens_mask=True, **options))
+    closing = sum(encoded.pop("special_tokens_mask")[-1:])  # as BERT's [SEP]
+    for piece in others:
+        for name, ids in tokenizer(piece, add_special_tokens=False, **options).items():
+            end = len(encoded[name]) - closing
+            encoded[name][end:end] = ids
+    return encoded
 
 
 def _windows(encoded: Features, length: int) -> list[Features]:
@@ -99,11 +109,28 @@ def logits_of_texts(
 ) -> tuple[Tensor, DataCounts]:
     """Return the logits (inputs, labels), each averaged over the input's windows, and the count of the cut inputs."""
     features, counts = encode_for_classifier(processor.tokenizer, model.config, inputs, processor.options.long_texts)
+    logits, _ = window_logits(model, features, batch_size, processor.tokenizer.pad_token_id)
+    return mean_of_windows(logits, features), counts
+
+
+def window_logits(
+    model: PreTrainedModel, features: Sequence[list[Features]], batch_size: int, pad_id: int | None
+) -> tuple[Tensor, list[int]]:
+    """Return the logits of all windows of the inputs, and the order in which the model read the windows."""
     windows = [window for own in features for window in own]
     logits = torch.empty(len(windows), model.config.num_labels)
-    for rows, batch in batches_by_length(windows, batch_size, processor.tokenizer.pad_token_id or 0, model.device):
-        logits[list(rows)] = model(**batch).logits.float().cpu()
-    return torch.stack([own.mean(0) for own in logits.split(list(map(len, features)))]), counts
+    order = []
+    for rows, batch in batches_by_length(windows, batch_size, pad_id or 0, model.device):
+        logits[rows] = model(**batch).logits.float().cpu()
+        order += rows
+    return logits, order
+
+
+def mean_of_windows(values: Tensor, features: Sequence[list[Features]]) -> Tensor:
+    """Average values (windows, width) over the windows of each input."""
+    if len(values) == len(features):
+        return values
+    return torch.stack([own.mean(0) for own in values.split(list(map(len, features)))])
 
 
 def result_of(logits: Tensor, config: TercetConfig) -> Result:
@@ -135,6 +162,12 @@ class ClassificationProcessor(Processor[Labelled]):
         features, counts = encode_for_classifier(self.tokenizer, self.config, inputs, cut, crop_length)
         if validation and self.options.long_texts == "windows" and not pairs:
             counts.cut.clear()  # the evaluator reads such texts whole
+        if validation:
+            for name, count in self.new_labels(records).items():
+                counts.repaired[f"{NEW_LABEL} {one_line(name)!r}, which count as misses"] += count
+        elif self.options.method != FROZEN:  # a stream may bring a label that its first rows lack
+            for record in records:
+                self.ids_of(list(self.new_labels([record])), record.where)
         table: TokenTable = {name: Ragged.from_rows(own[0][name] for own in features) for name in features[0][0]}
         return Encoded(table | {"labels": self.targets(records)}, counts)
 
@@ -154,8 +187,22 @@ class ClassificationProcessor(Processor[Labelled]):
             )
         return ids
 
+    def true_labels(self, record: Labelled) -> list[str]:
+        """Return a record's labels as the model spells them. A label that the model lacks stays as it is."""
+        by_name, by_key = self._label_ids
+        names = labels_of(record, self.problem_type)
+        return [self.config.id2label.get(by_name.get(name, by_key.get(label_key(name))), name) for name in names]
+
+    def new_labels(self, records: Sequence[Labelled]) -> Counter[str]:
+        """Count the labels of the records that the model lacks."""
+        labelled = [one for one in records if self.problem_type != REGRESSION and not isinstance(one.label, np.ndarray)]
+        return Counter(name for one in labelled for name in self.true_labels(one) if name not in self._label_ids[0])
+
     def targets(self, records: Sequence[Labelled]) -> np.ndarray:
-        """Return what the model should give for each record: a number, a label's id, or a value for each label."""
+        """Return what the model should give for each record: a number, a label's id, or a value for each label.
+
+        A single label that the model lacks has the id that the loss ignores.
+        """
         return np.array(list(map(self._target, records)))
 
     def _target(self, record: Labelled) -> Any:
@@ -163,7 +210,7 @@ class ClassificationProcessor(Processor[Labelled]):
             return record.label
         if self.problem_type == REGRESSION:
             return np.float32(value_of(record))
-        ids = self.ids_of(labels_of(record, self.problem_type), record.where)
+        ids = [self._label_ids[0].get(name, IGNORE_INDEX) for name in self.true_labels(record)]
         return ids[0] if self.problem_type == SINGLE_LABEL else np.isin(range(self.config.num_labels), ids).astype("f4")
 
     def target_vectors(self, records: Sequence[Labelled]) -> np.ndarray:

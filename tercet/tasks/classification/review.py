@@ -1,0 +1,183 @@
+"""Measures on held-out rows which predictions can go unread, and which rows the n-gram part can answer alone."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, softmax
+from transformers import PreTrainedTokenizerBase
+
+from ...configuration.heads import MULTI_LABEL, REGRESSION
+from ...data.batching.ragged import Ragged
+from ...hub.trust_file import attach_trust
+from ..needs import HeldOut, Metrics
+from .familiarity import MIN_ROWS, UsualTexts, Wording, distances, find_centroids, held_out_distances
+
+DEFAULT_ACCURACY = 0.95
+_REPORTED_ACCURACIES = (0.8, 0.9, DEFAULT_ACCURACY, 0.98, 0.99)
+_TOLERATED_ERRORS = 1.2  # times the wanted share of errors: at 0.95, the interval must not reach below 0.94
+_Z = 1.96  # of a 95% interval
+_FAST_LOSS = 0.003  # the accuracy that --fast is expected to cost
+_MAX_WORDING_ROWS = 20_000
+_MAX_CENTROID_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class Trust:
+    """What a run has measured on held-out rows. These arrays are saved with the model."""
+
+    known_wording: np.ndarray
+    novelty: np.ndarray
+    centroids: np.ndarray | None = None  # None without an encoder's vectors
+    distances: np.ndarray | None = None
+    outcomes: np.ndarray | None = None  # (rows, 2): the confidence, and whether the row was right. None in regression.
+    fast_outcomes: np.ndarray | None = None  # the same under --fast. None without both an encoder and an n-gram part.
+    fast: np.ndarray | None = None  # the confidence from which the n-gram part answers, and the share of such rows
+
+    @classmethod
+    def of(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(**{one.name: arrays[one.name] for one in fields(cls) if one.name in arrays})
+
+    @property
+    def usual(self) -> UsualTexts:
+        return UsualTexts(self.novelty, self.distances)
+
+    def fast_cost(self) -> Metrics:
+        assert self.fast is not None and self.outcomes is not None and self.fast_outcomes is not None
+        values = self.fast[1], self.fast_outcomes[:, 1].mean(), self.outcomes[:, 1].mean()
+        return dict(zip(("share", "accuracy", "full_accuracy"), map(float, values), strict=True))
+
+
+def wording_of(ids: Ragged, tokenizer: PreTrainedTokenizerBase) -> Wording:
+    return Wording.of(ids, set(tokenizer.all_special_ids) - {tokenizer.unk_token_id})
+
+
+def chosen_labels(logits: np.ndarray, problem_type: str) -> np.ndarray:
+    """Return whether each label is predicted: (rows, labels)."""
+    return logits > 0 if problem_type == MULTI_LABEL else logits.argmax(1)[:, None] == np.arange(logits.shape[1])
+
+
+def confidence(logits: np.ndarray, problem_type: str, chosen: np.ndarray | None = None) -> np.ndarray:
+    """Return the probability that each row's `chosen` labels are all right. By default, those are the predicted ones."""
+    chosen = chosen_labels(logits, problem_type) if chosen is None else chosen
+    logits = logits.astype(np.float64)
+    if problem_type == MULTI_LABEL:
+        return expit(np.where(chosen, logits, -logits)).prod(1)
+    return (softmax(logits, 1) * chosen).sum(1)
+
+
+def review_at(outcomes: np.ndarray, accuracy: float) -> Metrics:
+    """Find the lowest confidence from which the held-out rows show `accuracy`, with the share of the rows that pass.
+
+    A few rows can reach any accuracy by luck. So the lower end of its Wilson interval must come close to it too.
+    """
+    scores, are_right = outcomes[np.argsort(-outcomes[:, 0], kind="stable")].T
+    rows = np.arange(1, len(scores) + 1)
+    reached = are_right.cumsum() / rows
+    margin = _Z * np.sqrt(reached * (1 - reached) / rows + (_Z / rows / 2) ** 2)
+    lowest = (reached + _Z**2 / rows / 2 - margin) / (1 + _Z**2 / rows)
+    is_shown = (reached >= accuracy) & (1 - lowest <= _TOLERATED_ERRORS * (1 - accuracy))
+    ends = np.flatnonzero(is_shown & (scores > np.append(scores[1:], 0)))  # equal scores pass together, and 0 never
+    if not len(ends):
+        return {"target_accuracy": accuracy, "threshold": None, "share": 0.0, "accuracy": None}
+    values = scores[ends[-1]], rows[ends[-1]] / len(rows), reached[ends[-1]]
+    return {"target_accuracy": accuracy} | dict(zip(("threshold", "share", "accuracy"), map(float, values), strict=True))
+
+
+def describe_review(outcomes: np.ndarray, accuracy: float) -> str:
+    """Say what share of the rows needs no review or, if there is none, why."""
+    wanted, rows = f"{100 * accuracy:g}%", len(outcomes)
+    if share := review_at(outcomes, accuracy)["share"]:
+        return f"At a target accuracy of {wanted}, {share:.0%} of the held-out rows need no review."
+    cause = f"With {rows:,} held-out rows, there are too few labels to promise an accuracy of {wanted}"
+    if review_at(np.ones((rows // 4, 2)), accuracy)["share"]:
+        cause = f"Even the surest of the {rows:,} held-out rows do not show an accuracy of {wanted}"
+    return f"{cause}, so every row needs review. Label more rows, or lower predict's --target_accuracy."
+
+
+def describe_fast(cost: Metrics) -> str:
+    return (
+        f"With --fast, the n-gram part answers {cost['share']:.0%} of the held-out rows, "
+        f"and their accuracy is {cost['accuracy']:.3f} in place of {cost['full_accuracy']:.3f}."
+    )
+
+
+def finish_review(held_out: HeldOut) -> Metrics:
+    """Measure a finished model, and attach the measurements to it. Returns the metrics that sum them up."""
+    processor = held_out.evaluator.processor
+    problem_type = processor.problem_type
+    targets = processor.target_vectors(held_out.records)
+    arrays, novelty = _measure_wording(held_out)
+    arrays |= _measure_vectors(held_out)
+    attach_trust(held_out.model, arrays)
+    if problem_type == REGRESSION:
+        return {}
+    usual = Trust.of(arrays).usual
+    is_new = np.array([bool(processor.new_labels([record])) for record in held_out.records])
+    is_held_out = np.full(len(targets), not held_out.corpus.scan.seen_in_training)
+
+    def outcomes(logits: np.ndarray, is_unfamiliar: np.ndarray) -> np.ndarray:
+        is_right = (chosen_labels(logits, problem_type) == (targets > 0.5)).all(1) & ~is_new
+        return np.stack([confidence(logits, problem_type) * ~is_unfamiliar, is_right], 1)[is_held_out]
+
+    logits, quick = np.asarray(held_out.logits), held_out.ngram_logits
+    is_unfamiliar = usual.are_unfamiliar(novelty, arrays.get("distances"))
+    arrays["outcomes"] = outcomes(logits, is_unfamiliar)
+    metrics: Metrics = {"review": [review_at(arrays["outcomes"], accuracy) for accuracy in _REPORTED_ACCURACIES]}
+    sentences = [describe_review(arrays["outcomes"], DEFAULT_ACCURACY)]
+    has_both = getattr(held_out.model, "ngrams", None) is not None and held_out.model.config.num_hidden_layers
+    if has_both and quick is not None and is_held_out.all():
+        sure = confidence(quick, problem_type) * ~usual.are_unfamiliar(novelty)
+        losses = confidence(logits, problem_type) - confidence(logits, problem_type, chosen_labels(quick, problem_type))
+        threshold = _fast_threshold(sure, losses)
+        is_quick = sure >= threshold
+        arrays["fast"] = np.array([threshold, is_quick.mean()])
+        arrays["fast_outcomes"] = outcomes(np.where(is_quick[:, None], quick, logits), is_unfamiliar & ~is_quick)
+        metrics["fast"] = Trust.of(arrays).fast_cost()
+        sentences.append(describe_fast(metrics["fast"]))
+    return metrics | {"review_verdict": " ".join(sentences)}
+
+
+def _fast_threshold(sure: np.ndarray, losses: np.ndarray) -> float:
+    """Return the lowest confidence from which the n-gram part's answers cost little accuracy.
+
+    Each row's loss is the one that the whole model's probabilities expect. Counting a few errors would be noisier.
+    """
+    order = np.argsort(-sure, kind="stable")
+    affordable = sure[order][losses[order].cumsum() <= _FAST_LOSS * len(sure)]
+    return float(affordable[affordable > 0].min(initial=1.0))
+
+
+def _measure_wording(held_out: HeldOut) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Learn the wording of the training texts. Returns the arrays for `Trust`, and the held-out records' novelty."""
+    corpus, tokenizer = held_out.corpus, held_out.evaluator.processor.tokenizer
+    ids: Any = corpus.first_table["input_ids"]
+    stride = 1 if corpus.scan.is_cross_validated else 1 + len(ids) // _MAX_WORDING_ROWS
+    different = {ids[row].tobytes(): row for row in range(0, len(ids), stride)}
+    training = wording_of(ids.select(np.array(list(different.values()))), tokenizer)
+    known, known_to_others = training.known(), training.known(without_own=True)
+    is_training = corpus.scan.is_cross_validated or corpus.scan.seen_in_training
+    own = wording_of(held_out.evaluator.processor.encode(held_out.records, True).table["input_ids"], tokenizer)
+    novelty = own.novelty(known_to_others if is_training else known)
+    usual = novelty if len(novelty) >= MIN_ROWS else training.novelty(known_to_others)
+    return {"known_wording": known, "novelty": usual}, novelty
+
+
+def _measure_vectors(held_out: HeldOut) -> dict[str, np.ndarray]:
+    """Find the centroids of the vectors that the run has at hand, and the held-out records' distances from them."""
+    if held_out.vectors is None or not held_out.model.config.num_hidden_layers:
+        return {}
+    records, vectors = held_out.training or (held_out.records, held_out.vectors)
+    different = np.array(list({record.texts: row for row, record in enumerate(records)}.values()))
+    if min(len(different), len(held_out.records)) < MIN_ROWS:
+        return {}
+    rows = different[np.sort(np.random.default_rng(0).permutation(len(different))[:_MAX_CENTROID_ROWS])]
+    known_labels = held_out.evaluator.processor.target_vectors([records[row] for row in rows]).argmax(1)
+    centroids = find_centroids(vectors[rows].numpy(), known_labels)
+    found = distances(held_out.vectors.numpy(), centroids)
+    if held_out.training is None or held_out.corpus.scan.is_cross_validated:  # the centroids hold the scored records
+        texts = (records[row].texts for row in rows)
+        apart = dict(zip(texts, held_out_distances(vectors[rows].numpy(), known_labels), strict=True))
+        found = np.array([apart.get(record.texts, own) for record, own in zip(held_out.records, found, strict=True)])
+    return {"centroids": centroids, "distances": found}
