@@ -14,7 +14,6 @@ from ..inference.translate import translate
 from ..options.groups import TABLE_OPTIONS
 from ..options.keywords import options_among
 from ..storage.files import replacing_output
-from ..tasks.base import NEW_LABEL
 from ..training.setup.request import RunRequest
 from ..utils.logging import logger
 
@@ -50,7 +49,7 @@ def predict_test_data(request: RunRequest, data: Any) -> None:
     except TercetError as error:
         logger.warning(f"The test data is not scored, as is usual if it has no labels. {error}")
         return
-    if sum(count for cause, count in metrics["repaired"].items() if NEW_LABEL in cause) >= metrics["examples"]:
+    if "new_labels" in metrics and not metrics["f1"]:  # as where each test row has the label -1
         logger.warning("The test data is not scored, since it has none of the model's labels.")
         return
     with replacing_output(folder / "predict_results.json") as new:

@@ -17,6 +17,7 @@ from ..options.fields import make_group, parse_values
 from ..options.groups import DataOptions
 from ..options.keywords import Names, options_among
 from ..options.validation import check_combinations, with_language_columns
+from ..tasks.base import FindsNewLabels
 from ..tasks.registry import ALL_OPTIONS, EVALUATION_OPTIONS, columns_of_model
 from ..tasks.trained import final_metrics, task_for_model
 from ..tokenization.readability import UNREADABLE, Readability
@@ -57,7 +58,8 @@ def evaluate(
 ) -> dict[str, Any]:
     """Compute the metrics of a model's task on data like its training data.
 
-    Examples that the model's vocabulary cannot read are left out, and counted.
+    Examples that the model's vocabulary cannot read are left out, and counted. A label that a classifier lacks counts
+    as a miss, and is listed under `new_labels`.
 
     Args:
         model: A folder, a Hub name or a loaded model.
@@ -108,4 +110,6 @@ def evaluate(
     if not len(token_lengths(table)):
         raise TercetError(f"No example of {name_of(sources.validation)} fits into the model's {max_length} positions.")
     metrics = final_metrics(task.evaluator(processor), loaded, records, table)
+    if isinstance(processor, FindsNewLabels) and (new_labels := processor.new_labels(records)):
+        metrics["new_labels"] = dict(new_labels)
     return {"examples": len(records), **metrics, **counts.to_dict()}

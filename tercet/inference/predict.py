@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, compress, islice, repeat
 from numbers import Real
@@ -166,7 +166,7 @@ class RowRun:
 
     def _read(self, source: Source) -> Inputs:
         read_once(source)
-        return self.predictor.read_inputs(source)
+        return self.predictor.read_inputs(replace(source, reader=lambda one: self.predictor.read_inputs(one).rows))
 
     def _stream(self, rows: Iterable[InputRow]) -> Iterator[Result]:
         return self.readability.all_or_none(chain.from_iterable(map(self._answer, chunks(rows, _INPUTS_AT_ONCE))))

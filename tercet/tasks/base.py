@@ -32,7 +32,6 @@ from .spec import TaskSpec
 Record = TypeVar("Record")
 OwnProcessor = TypeVar("OwnProcessor", bound="Processor[Any]")
 Result = dict[str, Any]  # of `tercet predict`, for one input
-NEW_LABEL = "rows with the new label"  # begins the cause under which such rows are counted
 
 
 class Survey(NamedTuple):
@@ -219,6 +218,14 @@ class Predictor(ABC, Generic[OwnProcessor]):
         return result
 
 
+@runtime_checkable
+class FindsNewLabels(Protocol):
+    """A processor whose validation records may have labels that the model lacks."""
+
+    def new_labels(self, records: Sequence[Any]) -> Counter[str]:
+        """Count each such label."""
+
+
 class ReviewOptions(NamedTuple):
     target_accuracy: float | None = None
     fast: bool = False
@@ -255,7 +262,8 @@ class SeriesPredictor(Protocol):
 def read_each(split: Split, read: Callable[[Source], Iterable[Any]]) -> RecordPass:
     """Start a pass that reads the sources in turn. `read` counts what it skips in `source.counts`."""
     counts = DataCounts()
-    return RecordPass(chain.from_iterable(read(source) for source, _ in counting_into(counts, split)), counts)
+    sources = (replace(source, reader=read) for source, _ in counting_into(counts, split))
+    return RecordPass(chain.from_iterable(map(read, sources)), counts)
 
 
 def with_options(task: Task[Record], chosen: Mapping[str, Any]) -> Task[Record]:

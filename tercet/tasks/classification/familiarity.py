@@ -102,7 +102,7 @@ class UsualTexts:
         return found > np.quantile(usual, 1 - FLAGGED_SHARE, method="higher")
 
     def _strangeness(self, novelty: np.ndarray, distances: np.ndarray) -> np.ndarray:
-        """Add the standard scores. A near vector does not outweigh new wording: a tuned encoder maps noise to labels."""
+        """Add the standard scores. A near vector does not outweigh new wording: tuning maps noise to labels."""
         assert self.distances is not None
         new = _NOVELTY_WEIGHT * (novelty - self.novelty.mean()) / max(self.novelty.std(), 0.05)
         far = (distances - self.distances.mean()) / max(self.distances.std(), 1e-5)

@@ -24,7 +24,8 @@ from ...tokenization.boundaries import bounded_pieces
 from ...tokenization.long_texts import LONG_TEXT, without_unread_middle
 from ...tokenization.templates import AS_TEXT, overlapping_windows
 from ...utils.iteration import chunks
-from ..base import NEW_LABEL, Processor, Result, one_line
+from ...utils.logging import logger
+from ..base import Processor, Result, one_line
 from ..spec import FROZEN
 from .labels import label_key, labels_of, value_of
 from .reader import Labelled
@@ -163,8 +164,7 @@ class ClassificationProcessor(Processor[Labelled]):
         if validation and self.options.long_texts == "windows" and not pairs:
             counts.cut.clear()  # the evaluator reads such texts whole
         if validation:
-            for name, count in self.new_labels(records).items():
-                counts.repaired[f"{NEW_LABEL} {one_line(name)!r}, which count as misses"] += count
+            self._point_out(self.new_labels(records))
         elif self.options.method != FROZEN:  # a stream may bring a label that its first rows lack
             for record in records:
                 self.ids_of(list(self.new_labels([record])), record.where)
@@ -197,6 +197,16 @@ class ClassificationProcessor(Processor[Labelled]):
         """Count the labels of the records that the model lacks."""
         labelled = [one for one in records if self.problem_type != REGRESSION and not isinstance(one.label, np.ndarray)]
         return Counter(name for one in labelled for name in self.true_labels(one) if name not in self._label_ids[0])
+
+    @cached_property
+    def _pointed_out(self) -> set[str]:
+        return set()
+
+    def _point_out(self, new_labels: Counter[str]) -> None:
+        """Name each new label once, although a run encodes its validation records several times."""
+        if found := [f"{name!r} ({count:,})" for name, count in new_labels.items() if name not in self._pointed_out]:
+            logger.warning(f"Rows with a label that the model lacks count as misses: {one_line(', '.join(found), 200)}")
+        self._pointed_out.update(new_labels)
 
     def targets(self, records: Sequence[Labelled]) -> np.ndarray:
         """Return what the model should give for each record: a number, a label's id, or a value for each label.

@@ -11,9 +11,10 @@ from transformers import PreTrainedTokenizerBase
 from ...configuration.heads import MULTI_LABEL, REGRESSION
 from ...data.batching.ragged import Ragged
 from ...hub.trust_file import attach_trust
-from ..needs import HeldOut, Metrics
+from ..needs import Metrics
 from .familiarity import MIN_ROWS, UsualTexts, Wording, distances, find_centroids, held_out_distances
 
+HeldOut = Any
 DEFAULT_ACCURACY = 0.95
 _REPORTED_ACCURACIES = (0.8, 0.9, DEFAULT_ACCURACY, 0.98, 0.99)
 _TOLERATED_ERRORS = 1.2  # times the wanted share of errors: at 0.95, the interval must not reach below 0.94
@@ -59,7 +60,7 @@ def chosen_labels(logits: np.ndarray, problem_type: str) -> np.ndarray:
 
 
 def confidence(logits: np.ndarray, problem_type: str, chosen: np.ndarray | None = None) -> np.ndarray:
-    """Return the probability that each row's `chosen` labels are all right. By default, those are the predicted ones."""
+    """Return the probability that each row's `chosen` labels are all right. Default: the predicted labels."""
     chosen = chosen_labels(logits, problem_type) if chosen is None else chosen
     logits = logits.astype(np.float64)
     if problem_type == MULTI_LABEL:
@@ -82,7 +83,9 @@ def review_at(outcomes: np.ndarray, accuracy: float) -> Metrics:
     if not len(ends):
         return {"target_accuracy": accuracy, "threshold": None, "share": 0.0, "accuracy": None}
     values = scores[ends[-1]], rows[ends[-1]] / len(rows), reached[ends[-1]]
-    return {"target_accuracy": accuracy} | dict(zip(("threshold", "share", "accuracy"), map(float, values), strict=True))
+    return {"target_accuracy": accuracy} | dict(
+        zip(("threshold", "share", "accuracy"), map(float, values), strict=True)
+    )
 
 
 def describe_review(outcomes: np.ndarray, accuracy: float) -> str:
@@ -125,7 +128,6 @@ def finish_review(held_out: HeldOut) -> Metrics:
     is_unfamiliar = usual.are_unfamiliar(novelty, arrays.get("distances"))
     arrays["outcomes"] = outcomes(logits, is_unfamiliar)
     metrics: Metrics = {"review": [review_at(arrays["outcomes"], accuracy) for accuracy in _REPORTED_ACCURACIES]}
-    sentences = [describe_review(arrays["outcomes"], DEFAULT_ACCURACY)]
     has_both = getattr(held_out.model, "ngrams", None) is not None and held_out.model.config.num_hidden_layers
     if has_both and quick is not None and is_held_out.all():
         sure = confidence(quick, problem_type) * ~usual.are_unfamiliar(novelty)
@@ -135,8 +137,7 @@ def finish_review(held_out: HeldOut) -> Metrics:
         arrays["fast"] = np.array([threshold, is_quick.mean()])
         arrays["fast_outcomes"] = outcomes(np.where(is_quick[:, None], quick, logits), is_unfamiliar & ~is_quick)
         metrics["fast"] = Trust.of(arrays).fast_cost()
-        sentences.append(describe_fast(metrics["fast"]))
-    return metrics | {"review_verdict": " ".join(sentences)}
+    return metrics
 
 
 def _fast_threshold(sure: np.ndarray, losses: np.ndarray) -> float:

@@ -34,7 +34,8 @@ from .labels import (
     stratum_of,
     value_of,
 )
-from .processor import ClassificationPredictor, ClassificationProcessor, ClassificationStudent
+from .predictor import ClassificationPredictor
+from .processor import ClassificationProcessor, ClassificationStudent
 from .reader import Labelled, read_labelled
 
 _ENOUGH_REPEATS = 100  # of one label, to tell what kind of labels they are
