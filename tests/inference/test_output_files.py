@@ -123,7 +123,7 @@ def test_translations_stand_beside_their_rows(translator, tmp_path):
 @pytest.mark.parametrize(
     ("task", "rows", "new_columns"),
     [
-        ("tag", [{"text": row[2], "label": [[0, 3, "X"]]} for row in ROWS], ["entities"]),
+        ("tag", [{"text": row[2], "label": [[0, 3, "X"]]} for row in ROWS], ["X"]),
         (
             "qa",
             [{"question": "Who?", "context": row[2], "answer": row[3]} for row in ROWS],
