@@ -8,7 +8,7 @@ from typing import IO, Any
 from lxml import etree
 from openpyxl.utils import get_column_letter, range_boundaries
 
-from ..formats.excel import Element, SheetRows, cells_of
+from ..formats.workbook_xml import Element, SheetRows, cells_of
 from .writers import cell_text, escape_for_workbook
 
 NumberedValues = tuple[int, Sequence[Any]]  # the number of a row, and its new cells

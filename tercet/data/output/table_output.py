@@ -137,8 +137,8 @@ def write_table(
 
     The rows first go to a temporary file. So all columns are known before the header is written, and a broken row or
     one too many for the format is refused before the model has done any work. From a workbook to a workbook, the
-    output is a copy of the input with new columns. With `repeats_rows`, `new_cells` gives several rows of cells for each
-    row, and the row is written beside each of them. The output is then a new table.
+    output is a copy of the input with new columns. With `repeats_rows`, `new_cells` gives several rows of cells for
+    each row, and the row is written beside each of them. The output is then a new table.
     """
     extension = Path(output).suffix.lower()
     writer = WRITERS[extension]
@@ -153,7 +153,7 @@ def write_table(
             if not sheet:  # a copy keeps the cells of the input as they are
                 _checked(row, stored.total, writer)
         names = stored.names
-        added_names = [_unused_name(name, names) for name in new_names]
+        added_names = unused_names(new_names, names)
         for_writer, for_model = tee(stored.load())
 
         def joined() -> Iterator[tuple[StoredRow, Cells]]:
@@ -213,7 +213,12 @@ def _longest(cells: Cells) -> int:
     return max((len(escape_for_workbook(cell_text(value))) for value in cells.values()), default=0)
 
 
-def _unused_name(name: str, taken: Sequence[str]) -> str:
-    """Number the name if the input has it already, as the output of an earlier run does."""
+def unused_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    """Number each name that is there already, as in the output of an earlier run."""
     known = {one.strip().lower() for one in taken}
-    return next(one for one in chain([name], (f"{name}_{number}" for number in count(2))) if one.lower() not in known)
+    unused = []
+    for name in names:
+        numbered = (f"{name}_{number}" for number in count(2))
+        unused.append(next(one for one in chain([name], numbered) if one.lower() not in known))
+        known.add(unused[-1].lower())
+    return unused

@@ -20,7 +20,15 @@ from openpyxl.utils import absolute_coordinate, get_column_letter, range_boundar
 
 from ...errors import TercetError
 from ...utils.logging import logger
-from ..formats.excel import WORKBOOK, Element, linked_part, parse_part, referred_part, relationships_of, sheet_part
+from ..formats.workbook_xml import (
+    WORKBOOK,
+    Element,
+    linked_part,
+    parse_part,
+    referred_part,
+    relationships_of,
+    sheet_part,
+)
 from ..sources.source import Source
 from .sheet_columns import NumberedValues, Sheet, show_columns, to_xml, widened
 from .writers import WORKBOOK_TYPES, WRITERS, escape_for_workbook
@@ -88,7 +96,7 @@ class UsersSheet:
                 yield archive
         except (BadZipFile, zlib.error, etree.XMLSyntaxError) as error:
             raise TercetError(
-                f"Cannot copy {self.path}, which is damaged: {str(error).rstrip('.')}. "
+                f"Cannot copy {self.path}, which is damaged or too large: {str(error).rstrip('.')}. "
                 "Open it and save it again, or give --output a .csv or .jsonl file."
             ) from error
 

@@ -60,7 +60,11 @@ def parts_of(path):
 
 
 def values(path, sheet=0):
-    return CalamineWorkbook.from_path(path).get_sheet_by_index(sheet).to_python(skip_empty_area=False)
+    return (
+        CalamineWorkbook.from_path(path)
+        .get_sheet_by_index(sheet, load_merged_cells=False)
+        .to_python(skip_empty_area=False)
+    )
 
 
 def test_everything_in_the_workbook_stays(tmp_path):
