@@ -49,7 +49,7 @@ def fit_to_model(tokenizer: PreTrainedTokenizerBase, config: TercetConfig, head:
 
 def _divided_at(tokenizer: PreTrainedTokenizerBase, edges: Collection[str]) -> PreTrainedTokenizerBase:
     """Return a tokenizer that reads a text as if it had a space at each edge between unlike characters."""
-    sides = [edge.split("|") for edge in edges if edge not in LIKE_EDGES]
+    sides = [edge.split("|") for edge in edges if "|" in edge and edge not in LIKE_EDGES]
     if not sides:
         return tokenizer
     places = "|".join(f"(?<={_CHARACTERS[left]})(?={_CHARACTERS[right]})" for left, right in sides)

@@ -16,13 +16,13 @@ from transformers import PreTrainedTokenizerBase, TokenizersBackend
 from ..errors import TercetError
 from .boundaries import has_han
 from .readability import unknown_pieces
-from .tokenizer_classes import TercetWordPieceTokenizer, settings_of
+from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer, settings_of
 
-_FULL_WIDTH_OFFSET = 0xFEE0
+FULL_WIDTH_OFFSET = 0xFEE0
 # Each character has one character in its place, so that every token keeps a place of its own in the text.
 _PLAIN_FORMS = {
     **dict(zip("“”‘’…—–―", "\"\"''.---", strict=True)),
-    **{chr(code + _FULL_WIDTH_OFFSET): chr(code) for code in range(ord("!"), ord("~") + 1)},
+    **{chr(code + FULL_WIDTH_OFFSET): chr(code) for code in range(ord("!"), ord("~") + 1)},
 }
 
 
@@ -93,7 +93,7 @@ def with_backend(tokenizer: PreTrainedTokenizerBase, backend: Tokenizer, **setti
     """Copy the tokenizer with other rules, into a class that keeps them. `BertTokenizer` drops them on loading."""
     if dictionary := getattr(tokenizer, "dictionary", None):
         settings["user_dictionary"] = dictionary
-    kind = type(tokenizer) if isinstance(tokenizer, TercetWordPieceTokenizer) else TokenizersBackend
+    kind = type(tokenizer) if isinstance(tokenizer, TercetTokenizer | TercetWordPieceTokenizer) else TokenizersBackend
     return kind(
         tokenizer_object=backend,
         model_input_names=tokenizer.model_input_names,

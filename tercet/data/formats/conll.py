@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import groupby
+from statistics import multimode
 
 from ...errors import TercetError
-from ..cells import split_tag
+from ...utils.iteration import peek
+from ..cells import OUTSIDE, UNTYPED, split_tag
 from ..sources.lines import read_lines
 from ..sources.source import Source
 from .base import Format, Layout
@@ -13,6 +16,7 @@ from .csv import read_tab_separated
 
 TokenRow = tuple[list[str], str]  # the cells, and the file and line for messages
 CONLLU_FIELDS = ("id", "form", "lemma", "upos", "xpos", "feats", "head", "deprel", "deps", "misc")
+_JUDGED_LINES = 1000
 
 
 def read_blocks(source: Source, file_format: Format) -> Iterator[list[TokenRow]]:
@@ -21,16 +25,35 @@ def read_blocks(source: Source, file_format: Format) -> Iterator[list[TokenRow]]
         lines = read_lines(source)
     else:
         lines = ((number, "\t".join(cells)) for number, cells in file_format.read(source))
+    top, lines = peek(lines, _JUDGED_LINES)
     groups = groupby(lines, key=lambda line: not line[1].strip() or line[1].startswith("-DOCSTART-"))
     blocks = (list(block) for is_gap, block in groups if not is_gap)
-    split = _split_conllu if file_format is CONLLU else _split_columns
+    split = _split_conllu if file_format is CONLLU else partial(_split_columns, _usual_width(top))
     return filter(None, source.map_rows(lambda block: split(source, block), blocks))
 
 
-def _split_columns(source: Source, lines: Iterable[tuple[int, str]]) -> list[TokenRow]:
+def _usual_width(lines: Iterable[tuple[int, str]]) -> int | None:
+    """Return the number of columns that spaces divide. Rows with the tag O show it, since O has no type."""
+    rows = [line.split() for _, line in lines if "\t" not in line and not line.startswith("-DOCSTART-")]
+    return min(multimode(len(cells) for cells in rows if OUTSIDE in cells[1:]), default=None)
+
+
+def _split_at_spaces(line: str, width: int | None) -> list[str]:
+    """Split a row. If it has more than `width` cells, the spare ones are words of a type, as in `B-Product name`."""
+    cells = re.findall("[^ ]+", line)
+    spare = len(cells) - width if width else 0
+    for index in reversed(range(1, len(cells) - spare) if spare > 0 else ()):
+        _, entity_type = split_tag(cells[index]) or ("", "")
+        words = cells[index + 1 : index + 1 + spare]
+        if entity_type not in ("", UNTYPED) and not words[0].startswith("#") and words[-1] != OUTSIDE:
+            return [*cells[:index], " ".join([cells[index], *words]), *cells[index + 1 + spare :]]
+    return cells
+
+
+def _split_columns(width: int | None, source: Source, lines: Iterable[tuple[int, str]]) -> list[TokenRow]:
     rows = []
     for number, line in lines:
-        cells = [cell.strip(" ") for cell in line.split("\t")] if "\t" in line else re.findall("[^ ]+", line)
+        cells = [cell.strip(" ") for cell in line.split("\t")] if "\t" in line else _split_at_spaces(line, width)
         # A line that begins with # is a comment, unless it has a tag and no " = ": a token can begin with # too.
         if line[0] == "#" and (" = " in line or not (any(map(split_tag, cells[1:])) or line.startswith("#\t"))):
             continue

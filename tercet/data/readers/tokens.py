@@ -7,11 +7,12 @@ from itertools import chain, groupby, islice
 from ...errors import TercetError
 from ...tokenization.boundaries import has_han, space_between
 from ...utils.iteration import peek
-from ..cells import could_be_a_name, mentions, split_tag
+from ..cells import OUTSIDE, UNTYPED, could_be_a_name, follow_a_scheme, mentions, split_tag
 from ..formats.base import Format
-from ..formats.conll import CONLLU, CONLLU_FIELDS, TokenRow, read_blocks
+from ..formats.conll import CONLL, CONLLU, CONLLU_FIELDS, TokenRow, read_blocks
 from ..sources.source import Source
 from ..tables.columns import Column
+from ..tables.fields import name_unused
 from ..tables.roles import earlier_columns, remember_roles
 from ..tables.table import Row, Table, unique_names
 
@@ -24,6 +25,13 @@ _SENTENCE_NAMES = ("sentence", "sent", "句")
 _CHARACTER_AND_POSITION = re.compile(r".\d\d?")
 _WORD_AND_TAG = re.compile(r"\[?(.+)/([A-Za-z][\w$-]*|[^\w/]{1,2})(?:\]\w+)?")
 _LINE_NUMBER_OF_PEOPLES_DAILY = re.compile(r"\d{8}-\d\d-\d{3}-\d{3}/m")
+_PLAIN_WORD = re.compile(r"[^\s\d_:=(){}<>/\\]+")
+_MIN_OUTSIDE_SHARE = 0.2
+_SECOND_FILE = "If a second file holds the tags, give it as --train_target_file."
+_EXPECTED = (
+    "expected a token and its tag, such as O or B-PER, on each line. "
+    f"If two columns hold those, name them with --columns. {_SECOND_FILE}"
+)
 
 Sentence = list[tuple[str, str, str]]  # for each token: the token, its tag, and the file and line for messages
 Spans = list[tuple[int, int]]  # for each token: its start and end in the text
@@ -77,9 +85,18 @@ def read_token_rows(source: Source, file_format: Format) -> Iterator[Sentence]:
         return iter(())
     table = _as_table(source, header, rows)
     token, tag = _choose_columns(table, file_format)
+    has_blank_lines = len(list(filter(None, sample))) > 1
+    ids = _sentence_ids(table, token, tag, has_blank_lines)
+    is_declared = source.columns or file_format in (CONLL, CONLLU) or earlier_columns(source, ["token"])
+    is_named = header and _names_token_and_tag([token.name, tag.name])
+    has_equal_rows = sum(len(cells) == len(table.columns) for cells, _ in rows) >= 0.9 * len(rows)
+    if not (is_declared or is_named or _look_tagged(token, tag, has_equal_rows and bool(ids or has_blank_lines))):
+        raise TercetError(f"{table.sample[0].where}: {_EXPECTED}")
     source.say(f"the token is in column {token.number}, and the tag in column {tag.number}")
     remember_roles(table, {token.name: "token", tag.name: "tags"})
-    if ids := _sentence_ids(table, token, tag, has_blank_lines=len(list(filter(None, sample))) > 1):
+    if header:
+        name_unused(source, [one.name for one in table.columns if one.values and one not in (token, tag, *ids)])
+    if ids:
         source.say(f"column {' and '.join(str(column.number) for column in ids)} tells the sentences apart")
         blocks = _split_at_ids(chain.from_iterable(blocks), ids)
     has_positions = all(map(_CHARACTER_AND_POSITION.fullmatch, token.values)) and has_han("".join(token.values))
@@ -173,10 +190,29 @@ def _choose_columns(table: Table, file_format: Format) -> Sequence[Column]:
         return token, table.column(earlier["tags"])
     if file_format is CONLLU:
         return token, table.column("upos")
-    example = table.flag_value([token.name, others[-1].name])
     if not table.header and len(others) > len(CONLLU_FIELDS):  # these are the words of a sentence, and not columns
-        raise TercetError(f"{table.sample[0].where}: expected a token and its tag, such as O or B-PER. See --columns.")
-    raise table.refusal("which of the columns is the tag?", f"Name the token and the tag, such as: --columns {example}")
+        raise TercetError(f"{table.sample[0].where}: {_EXPECTED}")
+    choices = [one for one in reversed(others) if _look_tagged(token, one, has_sentences=True)]
+    lines = table.suggest([token.name, column.name] for column in choices)
+    if not lines:
+        raise table.refusal("expected a column of tokens, and one of tags such as O or B-PER", _SECOND_FILE)
+    advice = f"{_SECOND_FILE} Otherwise name the token and the tag, such as: {lines[0]}"
+    raise table.refusal("which of the columns is the tag? None has tags such as B-PER", advice)
+
+
+def _look_tagged(token: Column, tag: Column, has_sentences: bool) -> bool:
+    """Return whether two columns show that they hold running text and its tags.
+
+    Tags such as B-PER show that by themselves. Any other tags must stand beside words that form sentences.
+    """
+    parts = set(filter(None, map(split_tag, tag.values))) if follow_a_scheme(tag.values) else set()
+    if any(position in "BIS" and entity_type != UNTYPED for position, entity_type in parts):
+        return True
+    words = [value for value in token.values if _PLAIN_WORD.fullmatch(value) and any(map(str.isalpha, value))]
+    has_outside = tag.values.count(OUTSIDE) >= _MIN_OUTSIDE_SHARE * len(tag.values)
+    has_full_stops = not {".", "。"}.isdisjoint(token.values)
+    is_running_text = has_sentences or has_full_stops or has_outside or ("B", UNTYPED) in parts
+    return is_running_text and len(words) >= len(token.values) / 2
 
 
 def _count_tags(column: Column) -> int:
@@ -217,7 +253,8 @@ def _split_at_ids(rows: Iterable[TokenRow], ids: Sequence[Column]) -> Iterator[l
 
 def _are_words_with_tags(rows: Sequence[TokenRow]) -> bool:
     cells = [cell for cells, _ in rows for cell in cells]
-    return sum(1 for cell in cells if _WORD_AND_TAG.fullmatch(cell)) > 0.9 * len(cells)
+    has_sentences = len(cells) > len(rows)  # a list of paths has one cell on each line
+    return has_sentences and sum(1 for cell in cells if _WORD_AND_TAG.fullmatch(cell)) > 0.9 * len(cells)
 
 
 def _split_words_and_tags(row: TokenRow) -> Sentence:

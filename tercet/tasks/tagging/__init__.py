@@ -16,6 +16,9 @@ SPEC = TaskSpec(
     task_class=f"{__name__}.task:TaggingTask",
     heads=(TAGGER, TOKEN_CLASSIFICATION),
     options=HoldOutOptions,
-    extra_options=("label_names", "teacher", "teacher_examples", "unlabelled_file"),
+    extra_options=(
+        *("label_names", "train_target_file", "validation_target_file"),
+        *("teacher", "teacher_examples", "unlabelled_file"),
+    ),
     tunes_encoder=True,
 )

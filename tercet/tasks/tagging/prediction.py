@@ -16,6 +16,7 @@ from ...pipelines.chunked import batches_by_length
 from ...tokenization.templates import overlapping_windows
 from ..base import Predictions, Predictor, Processor, Result
 from .edges import Tokens, tokenize
+from .plain_forms import EMOJI
 from .tags import BEGINNING, ENDING, TagSet
 
 Entities = list[dict[str, Any]]
@@ -92,11 +93,15 @@ def find_entities(
 
 
 def _group(text: str, tokens: Tokens, guesses: list[_Guess]) -> Entities:
-    """Join tagged tokens into entities."""
+    """Join tagged tokens into entities. An emoji between two tokens ends an entity."""
     entities: Entities = []
     in_entity = False
     open_type = None  # of the entity that the next token may continue
+    previous_end = 0
     for (start, end), decides, guess in zip(tokens.offsets, tokens.decides, guesses, strict=True):
+        if EMOJI.search(text, previous_end, start):
+            in_entity, open_type = False, None
+        previous_end = end
         if decides:
             in_entity = guess.position != OUTSIDE
             if in_entity and (guess.position in BEGINNING or guess.entity_type != open_type):
@@ -109,4 +114,4 @@ def _group(text: str, tokens: Tokens, guesses: list[_Guess]) -> Entities:
     for entity in entities:
         found = text[entity["start"] : entity["end"]].lstrip()  # some tokenizers count the space before a word
         entity.update(score=fmean(entity["score"]), start=entity["end"] - len(found), word=found)
-    return entities
+    return [entity for entity in entities if entity["word"]]

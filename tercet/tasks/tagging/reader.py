@@ -1,7 +1,7 @@
 """Reads tagged sentences: from a row for each token, or from a row for each sentence with its tags or spans."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from typing import Any, TypeVar
@@ -11,8 +11,9 @@ from ...data.formats.conll import CONLL, CONLLU, read_blocks
 from ...data.formats.registry import find_format
 from ...data.readers.layouts import without_label_studio
 from ...data.readers.tokens import SAMPLE_SENTENCES, Sentence, Spans, join_sentences, read_token_rows
-from ...data.sources.source import DataCounts, Source
+from ...data.sources.source import DataCounts, Source, file_extension
 from ...data.tables.columns import Column, Kind
+from ...data.tables.fields import name_unused, rows_to_learn
 from ...data.tables.roles import (
     GOOD_FIT,
     NO_FIT,
@@ -24,10 +25,12 @@ from ...data.tables.roles import (
     Role,
     assign_roles,
 )
-from ...data.tables.table import Row, Table, holds_objects, open_table
+from ...data.tables.table import Row, Table, as_table, holds_objects, open_table
 from ...errors import TercetError
 from ...utils.iteration import peek
-from .tags import Tagged, choose_converter, parse_spans, tag_spans
+from .paired_files import BRAT, aligned_lines, read_brat
+from .spans import parse_spans, tag_spans
+from .tags import Tagged, choose_converter
 
 _SPAN_COLUMNS = ("label", "labels", "entities", "spans", "annotations")
 _JUDGED_ROWS = 50
@@ -36,19 +39,31 @@ _TOKEN_SEPARATOR = "\x02"  # as PaddleNLP's corpora have it
 Item = TypeVar("Item")
 
 
-def read_tagged(source: Source) -> Iterator[Tagged]:
-    """Yield the tagged sentences. `source.columns` names the tokens and the tags, or the text and the spans."""
+def read_tagged(source: Source, annotations: Source | None = None) -> Iterator[Tagged]:
+    """Yield the tagged sentences. `source.columns` names the tokens and the tags, or the text and the spans.
+
+    `annotations` is a second file with the tags or the entities, if `source` holds only the text.
+    """
+    if annotations and file_extension(annotations.name) == BRAT:
+        return read_brat(source, annotations)
+    if annotations:
+        sentences = source.map_rows(lambda row: _to_sentence(row, "tokens", "tags"), aligned_lines(source, annotations))
+        return _to_records(source, sentences, is_deliberate=True)
     file_format = find_format(source)
     if not holds_objects(source) and not _has_a_sentence_on_each_row(source):
         return _to_records(source, read_token_rows(source, file_format), file_format is CONLLU)
     table = without_label_studio(open_table(source, (*TOKEN_COLUMNS, *TAG_COLUMNS, *TEXT_COLUMNS)), "labels")
     if not table.columns:
         return iter(())
+    if not source.columns and any(_chunked_utterances(table.sample[0].cells)):
+        source.say("each utterance is joined from its pieces, and its intent is not used")
+        table = as_table(source, None, chain.from_iterable(map(_join_chunks, table.rows)))
     if any(map(_holds_spans, table.columns)) and not _names_other_tags(table):
         return _read_spans(table)
     roles = [_Tokens("tokens", (*TOKEN_COLUMNS, *TEXT_COLUMNS), ranked=True), _Tags("tags", TAG_COLUMNS, ranked=True)]
     tokens, tags = assign_roles(table, roles).values()
-    rows = _without_errors(source, table.rows, lambda row: (row.cells.get(tokens), row.cells.get(tags)))
+    rows = rows_to_learn(table, [tokens, tags])
+    rows = _without_errors(source, rows, lambda row: (row.cells.get(tokens), row.cells.get(tags)))
     return _to_records(source, source.map_rows(lambda row: _to_sentence(row, tokens, tags), rows), False)
 
 
@@ -61,10 +76,10 @@ def _without_errors(source: Source, items: Iterable[Item], cells: Callable[[Item
             yield item
 
 
-def _to_records(source: Source, sentences: Iterator[Sentence], is_treebank: bool) -> Iterator[Tagged]:
+def _to_records(source: Source, sentences: Iterator[Sentence], is_deliberate: bool) -> Iterator[Tagged]:
     sentences = _without_errors(source, sentences, lambda sentence: (tag for _, tag, _ in sentence))
     sample, sentences = peek(sentences, SAMPLE_SENTENCES)
-    to_iob2 = choose_converter(source, sample, is_deliberate=is_treebank or bool(source.columns))
+    to_iob2 = choose_converter(source, sample, is_deliberate or bool(source.columns))
 
     def to_record(joined: tuple[str, Spans, Sentence]) -> Tagged:
         text, spans, sentence = joined
@@ -127,6 +142,35 @@ def _to_sentence(row: Row, token_column: str, tag_column: str) -> Sentence:
     return [(str(token), str(tag), row.where) for token, tag in zip(tokens, tags, strict=True)]
 
 
+def _chunked_utterances(value: Any) -> Iterator[Mapping[str, Any]]:
+    """Yield the objects, at any depth, whose `data` lists the pieces of a text, as Snips writes them."""
+    if isinstance(value, Mapping):
+        chunks = value.get("data")
+        if chunks and isinstance(chunks, list) and all(map(_is_chunk, chunks)):
+            yield value
+            return
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _chunked_utterances(item)
+
+
+def _is_chunk(item: Any) -> bool:
+    is_text = isinstance(item, Mapping) and isinstance(item.get("text"), str)
+    return is_text and item.keys() <= {"text", "entity", "slot_name"}
+
+
+def _join_chunks(row: Row) -> Iterator[Row]:
+    """Yield a row with a text and its spans for each utterance. The name of a slot counts before its entity's."""
+    for number, utterance in enumerate(_chunked_utterances(row.cells), start=1):
+        text, spans = "", []
+        for chunk in utterance["data"]:
+            if name := chunk.get("slot_name") or chunk.get("entity"):
+                spans.append([len(text), len(text) + len(chunk["text"]), name])
+            text += chunk["text"]
+        others = {name: cell for name, cell in utterance.items() if name != "data"}
+        yield Row(f"{row.where}, utterance {number}", others | {"text": text, "entities": spans})
+
+
 def _holds_spans(column: Column) -> bool:
     return any(map(parse_spans, column.cells))
 
@@ -153,10 +197,16 @@ def _read_spans(table: Table) -> Iterator[Tagged]:
     def to_record(row: Row) -> Tagged:
         if (spans := parse_spans(row.cells.get(span_column))) is None:
             raise TercetError(f"{row.where}: each entity in {span_column!r} needs a start, an end and a label.")
+        if isinstance(row.get(text_column), list):
+            raise TercetError(
+                f"{row.where}: {text_column!r} is a list, but the offsets of entities must count the characters of one "
+                "text. For a list of tokens, give a list with a tag for each token."
+            )
+        name_unused(source, (name for span in spans for name in span.unused_fields), within="an entity")
         return tag_spans(row.text(text_column), spans, row.where, source.counts)
 
-    rows = _without_errors(source, table.rows, lambda row: [row.cells.get(span_column)])
-    for record in source.map_rows(to_record, rows):
+    rows = rows_to_learn(table, [text_column, span_column])
+    for record in source.map_rows(to_record, _without_errors(source, rows, lambda row: [row.cells.get(span_column)])):
         if record.tags:
             yield record
         else:

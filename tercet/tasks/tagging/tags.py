@@ -1,34 +1,26 @@
 """Defines a tagged sentence in IOB2, and converts between that and the other notations of files and models.
 
-Those are BIO, BIOES, BILOU, BMES, plain tags, and the character offsets of doccano, Label Studio, spaCy and CLUENER.
+Those are BIO, BIOES, BILOU, BMES and plain tags.
 """
 
-import re
-from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from itertools import pairwise, zip_longest
-from typing import Any, NamedTuple
+from itertools import zip_longest
+from typing import NamedTuple
 
-from ...data.cells import OUTSIDE, follow_a_scheme, parse_container, split_tag
+from ...data.cells import OUTSIDE, follow_a_scheme, split_tag
 from ...data.readers.tokens import Sentence
-from ...data.sources.source import DataCounts, Source
+from ...data.sources.source import Source
 from ...data.tables.roles import names_of_numbered_labels
 from ...errors import TercetError
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ...tokenization.boundaries import HAN
 
 _MIN_OUTSIDE_SHARE = 0.2  # of the tokens. With fewer, `o` is a part of speech like any other.
 BEGINNING = ("B", "S", "U")  # the positions that always begin an entity
 ENDING = ("E", "L", "S", "U")  # the positions that always end one
 # By whether a token begins and whether it ends its entity: the positions that can say so, the most exact first.
 _POSITIONS = {(True, True): "SUBI", (True, False): "BI", (False, True): "ELIM", (False, False): "IM"}
-_START_FIELDS = ("start", "start_offset", "start_idx", "start_pos", "begin")
-_END_FIELDS = ("end", "end_offset", "end_idx", "end_pos")
-_TYPE_FIELDS = ("label", "labels", "type", "entity_type", "entity_group", "label_type", "tag", "category")
-_TEXT_FIELDS = ("text", "entity", "word", "mention")
-_WORD = re.compile(rf"[^\W{HAN}]+|\S")
 
 Converter = Callable[[Sentence], list[str]]
 
@@ -143,87 +135,3 @@ def _split(tag: str, has_scheme: bool) -> tuple[str, str]:
     if not has_scheme and len(tag) == 1 and tag != OUTSIDE:
         return "I", tag
     return split_tag(tag) or ("I", tag)
-
-
-class _Span(NamedTuple):
-    start: int
-    end: int
-    type: str
-    text: Any = None  # the entity's own text, if the file repeats it
-
-
-def parse_spans(cell: Any) -> list[_Span] | None:
-    """Return the spans in a cell, or None if it holds something else. An empty cell has no spans."""
-    value = parse_container(cell) or []
-    try:
-        if isinstance(value, Mapping) and "entities" in value:
-            value = value["entities"]
-        if isinstance(value, Mapping):  # CLUENER: by type, then by text
-            return [
-                _Span(int(start), int(end), str(name), text)
-                for name, found in value.items()
-                for text, offsets in found.items()
-                for start, end in offsets
-            ]
-        return list(map(_parse_span, value)) if isinstance(value, list) else None
-    except (AttributeError, LookupError, OverflowError, TypeError, ValueError):
-        return None
-
-
-def _parse_span(item: Any) -> _Span:
-    if isinstance(item, Mapping):
-        fields = (_START_FIELDS, _END_FIELDS, _TYPE_FIELDS, _TEXT_FIELDS)
-        start, end, name, text = (next((item[one] for one in names if one in item), None) for names in fields)
-    elif isinstance(item, list | tuple):
-        (start, end, name), text = item, None
-    else:
-        raise TypeError
-    if start is None or end is None or name is None:
-        raise KeyError
-    return _Span(int(start), int(end), str(name[0] if isinstance(name, list) else name).strip(), text)
-
-
-def tag_spans(text: str, spans: Sequence[_Span], where: str, counts: DataCounts) -> Tagged:
-    """Divide a text into words, and further at the ends of its entities, and tag each piece."""
-    entities = _without_overlaps([_locate(text, span, where, counts) for span in spans], counts)
-    edges = sorted({0, len(text), *(edge for entity in entities for edge in entity[:2])})
-    words = [match.span() for start, end in pairwise(edges) for match in _WORD.finditer(text, start, end)]
-    starts = [entity.start for entity in entities]
-    tags = []
-    for start, _ in words:
-        index = bisect_right(starts, start) - 1
-        if index < 0 or start >= entities[index].end:
-            tags.append("O")
-        else:
-            tags.append(f"{'B' if start == starts[index] else 'I'}-{entities[index].type}")
-    return Tagged(text, words, tags)
-
-
-def _locate(text: str, span: _Span, where: str, counts: DataCounts) -> Entity:
-    """Return the entity without white space at its ends. If the file repeats the entity's text, that decides."""
-    start, end = span.start, span.end
-    if isinstance(span.text, str) and span.text and text[start:end].strip() != span.text.strip():
-        found = [match.start() for match in re.finditer(re.escape(span.text), text)]
-        if not found:
-            raise TercetError(f"{where}: the entity {span.text[:40]!r} is not in the text.")
-        start = min(found, key=lambda position: abs(position - span.start))
-        end = start + len(span.text)
-        if start != span.start:  # some formats count the last character in, and some count UTF-16 units
-            counts.repaired["entities whose offsets were wrong"] += 1
-    inside = text[start:end]
-    if not (0 <= start < end <= len(text) and inside.strip()):
-        raise TercetError(f"{where}: there is no entity from {start} to {end} in a text of {len(text)} characters.")
-    return Entity(end - len(inside.lstrip()), start + len(inside.rstrip()), span.type)
-
-
-def _without_overlaps(entities: Sequence[Entity], counts: DataCounts) -> list[Entity]:
-    """Keep the longer of two entities that overlap, since a token has one tag. Returns them in the text's order."""
-    kept = []
-    covered: set[int] = set()
-    for entity in sorted(dict.fromkeys(entities), key=lambda entity: entity.start - entity.end):
-        if covered.isdisjoint(range(entity.start, entity.end)):
-            covered.update(range(entity.start, entity.end))
-            kept.append(entity)
-        else:
-            counts.skipped["entities that overlap a longer one"] += 1
-    return sorted(kept)

@@ -2,7 +2,8 @@
 
 from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -14,7 +15,7 @@ from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import Split
 from ...data.corpus.scan import CorpusScan
-from ...data.sources.source import DataCounts
+from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
 from ...metrics.label_metrics import Judgement, entity_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
@@ -22,10 +23,13 @@ from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_ea
 from ..known_labels import knows_most, label_fields, label_names_of
 from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
 from . import SPEC
-from .edges import count_inexact, find_edges, tokenize
+from .edges import TAGS_EMOJI, count_inexact, find_edges, tokenize
+from .paired_files import pair_files
+from .plain_forms import with_plain_forms
 from .prediction import Entities, TaggingPredictor, find_entities, tagger_windows
 from .reader import read_tagged
-from .tags import Tagged, TagSet, parse_spans, tag_spans
+from .spans import parse_spans, tag_spans
+from .tags import Tagged, TagSet
 
 _MAX_WORDS = 20  # of an entity that is looked up
 _INEXACT = "entities that begin or end inside a token, and so cannot be found exactly"
@@ -136,7 +140,7 @@ class TaggingStudent:
 
     def record(self, texts: Sequence[str], own: Tagged | None, result: Mapping[str, Any] | None) -> Tagged:
         assert result
-        spans = parse_spans([entity for entity in result["entities"] if entity["word"].strip()])
+        spans = parse_spans(result["entities"])
         return tag_spans(texts[0], spans or (), "--unlabelled_file", DataCounts())
 
 
@@ -149,7 +153,14 @@ class TaggingTask(Task[Tagged]):
     student = TaggingStudent
 
     def read(self, split: Split) -> RecordPass:
-        return read_each(split, read_tagged)
+        pairs = pair_files(split)
+        second_files = {source.name: second for source, second in pairs}
+
+        def read(source: Source) -> Iterator[Tagged]:
+            second = second_files[source.name]
+            return read_tagged(source, second and replace(second, counts=source.counts))
+
+        return read_each(pairs, read)
 
     def texts(self, record: Tagged) -> Sequence[str]:
         return [record.text]
@@ -178,7 +189,8 @@ class TaggingTask(Task[Tagged]):
             raise TercetError(
                 f"tercet tags with a bert model. Run this {config.family} model in transformers' pipeline."
             )
-        return super().bind(tokenizer, config, max_length)
+        keeps_emoji = TAGS_EMOJI in TaggerFacts.read(config).tercet_entity_edges
+        return super().bind(with_plain_forms(tokenizer, keeps_emoji), config, max_length)
 
 
 def _show(record: Tagged) -> dict[str, Any]:
