@@ -15,7 +15,7 @@ from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tokenization.word_segmentation import WordFinder
 from .trace import Trace, token_labels
 
-_MAX_DRAWS = 50
+_MAX_DRAWS = 500  # in a short text, few draws mask anything
 _TOKEN_ROLES = ("pad", "unk", "bos", "sep", "eos", "cls", "mask")  # a token with several roles is known by the last
 
 
@@ -51,9 +51,13 @@ def masking(tokenizer: PreTrainedTokenizerBase, trace: Trace) -> dict[str, Any] 
     masker = Masker(tokenizer)
     draws = {}
     for name, words in word_starts.items():
-        for seed in range(_MAX_DRAWS):  # draw again until a token is masked, which is rare in a short text
+        shown = np.ones(ids.shape, bool)  # the tokens of which one should be masked
+        if words is not None and not words.all():
+            shown = ~words.astype(bool)  # only a word of several tokens shows the difference
+        for seed in range(_MAX_DRAWS):
             inputs, labels = masker(ids, masking_draws(seed, 0, np.array([0]), ids.shape[1]), None, words)
-            if (inputs == tokenizer.mask_token_id).sum() > (ids == tokenizer.mask_token_id).sum():
+            masked = (inputs == tokenizer.mask_token_id) & (inputs != ids)
+            if (masked & shown).any() and (masked == (labels != IGNORE_INDEX)).all():
                 break
         draws[name] = {
             "tokens": token_labels(tokenizer, inputs[0].tolist()),

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import math
+from collections.abc import Sequence
 from importlib import resources
 from string import Template
 from typing import Any
@@ -11,8 +12,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-_DRAWING = ("language", "elements", "tips", "tokens", "chart", "heatmap")
-_VIEWS = ("replay", "alignment", "heads", "contexts", "model_inputs")
+_SHARED = ("language", "elements", "tips", "chart", "frame")
+_VIEWS = ("tokens", "heatmap", "replay", "alignment", "heads", "contexts", "model_inputs", "main")
 _LEVELS = 2**16 - 1
 _MAX_POINTS = 1000  # on the loss curve
 
@@ -26,8 +27,17 @@ def render(report: dict[str, Any]) -> str:
         kind: np.maximum(weights, report["attention_before"][kind]).any(axis=1).astype(float)
         for kind, weights in report["attention"].items()
     }
-    script = '"use strict";\n' + "\n".join(_read_page_file(f"{name}.js") for name in (*_DRAWING, *_VIEWS, "main"))
-    texts = yaml.safe_load(_read_page_file("texts.yaml"))
+    return _page(values, _VIEWS, ["texts"])
+
+
+def render_verdict(values: dict[str, Any]) -> str:
+    """Return the page that says how good a classifier or a tagger is."""
+    return _page(values, ["verdict"], ["texts", "verdict_texts"])
+
+
+def _page(values: dict[str, Any], scripts: Sequence[str], text_files: Sequence[str]) -> str:
+    script = '"use strict";\n' + "\n".join(_read_page_file(f"{name}.js") for name in (*_SHARED, *scripts))
+    texts = yaml.safe_load("\n".join(_read_page_file(f"{name}.yaml") for name in text_files))
     digest = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     return Template(_read_page_file("page.html")).substitute(
         style=_read_page_file("page.css"), script=script, digest=digest, data=_embedded(values), texts=_embedded(texts)

@@ -9,6 +9,7 @@ import numpy as np
 
 NOTHING = "(none)"  # in the confusion matrix: where a label was missed, or given without cause
 _RESAMPLINGS = 400
+_CURVE_POINTS = 50
 _MAX_CONFUSION_LABELS = 200
 
 Marks = Mapping[Hashable, str]  # labels, by what they are attached to: the text itself, or a span of it
@@ -51,13 +52,21 @@ def entity_scores(predicted: Sequence[Sequence[str]], true: Sequence[Sequence[st
     return {name: float(score(references, predictions, zero_division=0)) for name, score in functions.items()}
 
 
+def label_pairs(judgement: Judgement) -> list[tuple[str, str]]:
+    """Return the true and the predicted label of each place that has either."""
+    true, predicted = judgement.true, judgement.predicted
+    return [(true.get(place, NOTHING), predicted.get(place, NOTHING)) for place in {**true, **predicted}]
+
+
+def accuracy_by_share(scores: np.ndarray, is_right: np.ndarray) -> list[tuple[float, float, float]]:
+    """For falling thresholds, return the share of rows that reach the threshold, their accuracy, and the threshold."""
+    thresholds = np.unique(np.quantile(scores, np.linspace(0, 0.98, _CURVE_POINTS), method="lower"))[::-1]
+    return [(float(np.mean(scores >= low)), float(is_right[scores >= low].mean()), float(low)) for low in thresholds]
+
+
 def break_down(judgements: Sequence[Judgement], average: str) -> dict[str, Any]:
     """Return `per_label`, `confusion` and `interval`. `average` is how F1 is averaged: "macro" or "micro"."""
-    pairs = [
-        (row, one.true.get(place, NOTHING), one.predicted.get(place, NOTHING))
-        for row, one in enumerate(judgements)
-        for place in {**one.true, **one.predicted}
-    ]
+    pairs = [(row, *pair) for row, one in enumerate(judgements) for pair in label_pairs(one)]
     labels = sorted({label for _, *both in pairs for label in both} - {NOTHING})
     hits = [(row, true) for row, true, predicted in pairs if true == predicted]
     marks = hits, [(row, true) for row, true, _ in pairs], [(row, predicted) for row, _, predicted in pairs]

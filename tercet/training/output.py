@@ -25,7 +25,8 @@ from .callbacks.logging import find_trackers
 from .checkpoints.manager import Checkpoint, find_checkpoint
 from .checkpoints.records import copy_records, end_records
 from .method import TrainedModel
-from .report.final_report import final_report, print_summary, write_verdict_files
+from .report.final_report import final_report, print_summary
+from .report.verdict_files import write_verdict_files
 from .report.verdict_tables import as_markdown
 from .setup.model import ModelSpec
 
@@ -98,8 +99,7 @@ def _save_result(trained: TrainedModel, model: PreTrainedModel, callbacks: Seque
     metrics = report.metrics
     with replacing_model(Path(output_dir)) as folder:
         save_model(folder)
-        if report.judgements:
-            write_verdict_files(folder, metrics, report.judgements)
+        write_verdict_files(folder, trained, report)
         for callback in callbacks:
             if isinstance(callback, AddsToResult):
                 metrics |= callback.add_to_result(folder)

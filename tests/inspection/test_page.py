@@ -18,7 +18,8 @@ from tercet.configuration.heads import HEADS
 
 HOSTILE = '</script><img src="x" onerror="alert(1)"><!-- $script {step}'
 PHONE = {"width": 390, "height": 700}
-TEXTS = yaml.safe_load((ROOT / "tercet/inspection/page/texts.yaml").read_bytes())
+TEXT_FILES = [yaml.safe_load(path.read_bytes()) for path in ROOT.glob("tercet/inspection/page/*.yaml")]
+TEXTS = {name: text for texts in TEXT_FILES for name, text in texts.items()}
 
 
 def each_view(page):
@@ -90,6 +91,51 @@ def test_a_token_shows_only_its_own_lines(opened, translation):
     weights = translation.attention["cross"].mean((0, 1))
     page.locator(".links .token").first.hover()
     assert page.locator(".links").first.locator("path:not([style*=none])").count() == (weights[:, 0] >= 0.02).sum()
+
+
+def test_a_click_on_a_token_holds_until_the_next_click(opened, translation):
+    page = opened(translation.html(), "#alignment")
+    drawn = translation.attention["cross"].mean((0, 1)) >= 0.02
+    tokens, lines = page.locator(".links .token"), page.locator(".links").first.locator("path:not([style*=none])")
+    for expected in (drawn[:, 0].sum(), drawn.sum()):
+        tokens.first.click()
+        tokens.nth(1).hover()
+        page.locator("h1").click()
+        assert lines.count() == expected
+    assert drawn[:, 0].sum() < drawn.sum()
+
+
+def test_a_tapped_head_comes_into_view(opened, translation):
+    page = opened(translation.html(), "#heads", viewport=PHONE, has_touch=True, is_mobile=True)
+    page.get_by_label("Layer 1, head 2").tap()
+    expect(page.locator("#detail h2")).to_have_text("Layer 1, head 2")
+    for part in ("#detail h2", "#detail .picture"):
+        expect(page.locator(part).first).to_be_in_viewport(ratio=0.99)
+
+
+def test_the_list_of_snapshots_stays_still_under_the_pointer_and_follows_the_slider(opened, translation):
+    replay = [{"step": step, "output": "a"} for step in range(40)]
+    page = opened(with_details(translation, replay=replay).html())
+    settle(page)
+    entry = page.locator(".timeline button").nth(32)
+    entry.hover()
+    before = entry.bounding_box()
+    entry.click()
+    settle(page)
+    assert entry.bounding_box() == before
+    page.get_by_role("slider").press("Home")
+    expect(page.locator(".timeline button").first).to_be_in_viewport(ratio=0.9)
+
+
+@pytest.mark.parametrize(
+    "text", ["我爱吃苹果。", "他在家里看了一本书，也吃了饭。", "苹果发布了新手机。", "I am so unhappily wed."]
+)
+def test_the_example_of_whole_word_masking_masks_a_word_of_several_tokens(text, opened, chinese_tokenizer):
+    model = small_model("bert", vocab_size=len(chinese_tokenizer), max_position_embeddings=64)
+    page = opened(tercet.inspect(model, text, tokenizer=chinese_tokenizer).html(), "#inputs")
+    words = page.locator("h3:text('whole word') + .tokens > span:has(mark)").all_text_contents()
+    assert max(word.count("[MASK]") for word in words) > 1
+    assert {word.replace("[MASK]", "") for word in words} == {""}
 
 
 @pytest.mark.slow
@@ -263,6 +309,7 @@ def test_the_page_is_in_chinese_where_the_browser_asks(opened, translation, long
 
 
 def test_each_text_has_both_languages_with_the_same_placeholders():
+    assert len(TEXTS) == sum(map(len, TEXT_FILES))  # no name is in two files
     for name, (english, chinese) in TEXTS.items():
         assert set(re.findall(r"{\w+}", english)) == set(re.findall(r"{\w+}", chinese)), name
         assert re.search("[一-鿿]", chinese), name

@@ -20,7 +20,7 @@ from tercet.configuration.heads import SINGLE_LABEL
 from tercet.metrics.label_metrics import Judgement, break_down, wilson_interval
 from tercet.tasks.classification import fitted_head
 from tercet.tasks.classification.processor import encode_for_classifier
-from tercet.training.report.verdict_tables import as_markdown, as_page
+from tercet.training.report.verdict_tables import as_markdown
 from tercet.training.setup import auto
 
 ROWS = [{"text": f"{' '.join(words)} {n}.", "label": words[1]} for n, words in enumerate(sentences(300))]
@@ -260,11 +260,10 @@ def test_a_taggers_verdict_counts_entities(tmp_path):
     assert "does not beat looking up" in metrics["verdict"]
 
 
-def test_a_label_stays_text_in_the_card_and_the_page():
+def test_a_label_stays_text_in_the_card():
     label = "<script>x</script> | [a](b)"
     metrics = break_down([Judgement("", {0: label}, {0: label}, 1.0)], "macro")
     metrics |= {"f1": 1.0, "baselines": {}, "verdict": "", "validation_examples": 1}
-    assert "<script>" not in as_page(metrics) and "&lt;script&gt;" in as_page(metrics)
     assert not set("<[") & set(as_markdown(metrics))
 
 

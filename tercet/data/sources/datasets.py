@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -52,9 +52,10 @@ def dataset_sources(data: Any, settings: Source, split: str = "train") -> list[S
     if pandas and isinstance(data, pandas.DataFrame | pandas.Series):
         return [replace(settings, name=name, objects=partial(_pandas_rows, data))]
     if callable(data):
-        return [replace(settings, name=f"{getattr(data, '__name__', name)}()", objects=data)]
+        name = f"{getattr(data, '__name__', name)}()"
+        return [replace(settings, name=name, objects=lambda: map(_plain_row, data()))]
     if isinstance(data, Iterator):
-        return [replace(settings, name=name, objects=OneShotRows(data))]
+        return [replace(settings, name=name, objects=OneShotRows(map(_plain_row, data)))]
     if hasattr(data, "features"):
         return [_hugging_face_source(data, replace(settings, name=name))]
     if not isinstance(data, Iterable) or hasattr(data, "columns"):  # other libraries' frames iterate over columns
@@ -62,7 +63,41 @@ def dataset_sources(data: Any, settings: Source, split: str = "train") -> list[S
             f"Cannot read {name}. Give a path, a datasets.Dataset, a pandas DataFrame, "
             "or rows in a list or a generator."
         )
-    return [replace(settings, name=name, objects=lambda: data)]
+    return [replace(settings, name=name, objects=lambda: map(_plain_row, data))]
+
+
+def is_missing(value: Any) -> bool:
+    """Return whether a value is None, NaN, or the NA or NaT of pandas."""
+    if isinstance(value, float | np.floating):
+        return bool(value != value)
+    pandas = sys.modules.get("pandas")
+    return value is None or bool(pandas and (value is pandas.NA or value is pandas.NaT))
+
+
+def _plain_row(row: Any) -> Any:
+    """Read a row of a list or an array as one of a Series or a DataFrame is read.
+
+    Any other row stays as it is, since checkpoints store a hash of the rows.
+    """
+    if isinstance(row, str):
+        return row
+    if isinstance(row, np.ndarray):
+        return tuple(map(_plain_cell, row))
+    if isinstance(row, Mapping) and any(map(_needs_converting, row.values())):
+        return {name: _plain_cell(cell) for name, cell in row.items()}
+    if isinstance(row, list | tuple) and any(map(_needs_converting, row)):
+        return tuple(map(_plain_cell, row))
+    return "" if is_missing(row) else row
+
+
+def _needs_converting(cell: Any) -> bool:
+    if cell is None or isinstance(cell, str | int):
+        return False
+    return is_missing(cell) or (isinstance(cell, np.ndarray | np.number | np.bool_) and not isinstance(cell, float))
+
+
+def _plain_cell(cell: Any) -> Any:
+    return "" if is_missing(cell) else _to_plain(cell) if _needs_converting(cell) else cell
 
 
 def _hugging_face_source(dataset: Any, settings: Source) -> Source:

@@ -20,13 +20,25 @@ function links(sources, outputs, weight) {
     const shape = { class: "line", d: `M${from} .14C${from} .5 ${to} .5 ${to} .86`, opacity: Math.min(1, 1.5 * share) };
     return { r, c, path: svg("path", { ...shape, style: `stroke-width: ${1 + 4 * share}`, ...withTooltip(describe(r, c)) }) };
   });
-  const showOnly = (keep) => drawn.forEach((link) => (link.path.style.display = keep(link) ? "" : "none"));
+  let held = null; // the token that was clicked. Its lines stay when the pointer leaves.
+  const showOnly = (one) => drawn.forEach((link) => (link.path.style.display = !one || link[one.axis] === one.index ? "" : "none"));
+  function hold(one) {
+    held?.label.setAttribute("aria-pressed", false);
+    held = held === one ? null : one;
+    held?.label.setAttribute("aria-pressed", true);
+    showOnly(held);
+  }
+
   const labels = (tokens, { centres }, y, axis) =>
     tokens.map((token, index) => {
-      const [enter, leave] = [() => showOnly((link) => link[axis] === index), () => showOnly(() => true)];
+      const one = { axis, index };
+      const [enter, leave] = [() => showOnly(one), () => showOnly(held)];
       const place = { x: percent(centres[index]), y, "text-anchor": "middle" };
-      const handlers = { ...pointing(enter, leave), onfocus: enter, onblur: leave };
-      return svg("text", { class: "token", tabindex: 0, "aria-label": tokenAt(tokens, index), ...place, ...handlers }, tokenLabel(token));
+      const onkeydown = ({ key }) => key === "Enter" && hold(one);
+      const handlers = { ...pointing(enter, leave), onclick: () => hold(one), onkeydown, onfocus: enter, onblur: leave };
+      const button = { class: "token", role: "button", tabindex: 0, "aria-pressed": false, "aria-label": tokenAt(tokens, index) };
+      one.label = svg("text", { ...button, ...place, ...handlers }, tokenLabel(token));
+      return one.label;
     });
   const size = { class: "links", style: `min-width: ${Math.max(above.width, below.width)}px` };
   const paths = stretched(drawn.map((link) => link.path));

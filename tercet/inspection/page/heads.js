@@ -47,6 +47,14 @@ function headsView(report, state) {
   Object.assign(state, { kind: kinds[0], when: 0, score: "entropy", layer: 0, head: 0, ...state });
   const panels = row();
 
+  /** Scrolls to the chosen head, unless its title and its first map are in view. */
+  function revealDetail() {
+    const detail = panels.lastChild;
+    const [{ top }, map] = [detail, detail.querySelector(".picture")].map((one) => one.getBoundingClientRect());
+    const isBeside = detail.offsetTop === panels.firstChild.offsetTop; // then a part of the map is enough
+    if (top < 0 || (isBeside ? map.top : map.bottom) > innerHeight) detail.scrollIntoView();
+  }
+
   function draw() {
     const version = versions[state.when];
     const [weights, scores] = [version.attention[state.kind], version.scores[state.kind]];
@@ -64,7 +72,7 @@ function headsView(report, state) {
       const flag = ["stuck", "uniform"].find((name) => scores[name].at(layer, head) > 0.5) ?? "";
       const [name, score] = [say("headName", { layer: layer + 1, head: head + 1 }), scores[state.score]?.at(layer, head)];
       const text = `${name}${flag && ` (${say(flag)})`}\n${say(`score.${state.score}`)}: ${formatNumber(score)}`;
-      const onclick = () => open(layer, head) && panels.querySelector("table").scrollIntoView({ block: "nearest" });
+      const onclick = () => open(layer, head) && revealDetail();
       const attributes = { ...withTooltip(text), type: "button", class: flag, "aria-label": name, onclick };
       const picture = pixels(queries, keys, weights.matrix(layer, head), WEIGHTS);
       return el("button", attributes, picture, formatNumber(score, 2), flag && el("div", {}, say(flag)));

@@ -1,6 +1,5 @@
-// Sets up the header and the tabs. A view is drawn when it is opened, and keeps the user's choices in `states`.
+// Sets up the tabs. A view is drawn when it is opened, and keeps the user's choices in `states`.
 
-const report = JSON.parse(document.getElementById("data").textContent, (_, value) => (value?.levels ? new Numbers(value) : value));
 const views = [
   report.log.length && ["replay", replayView],
   report.attention.cross && ["alignment", alignmentView],
@@ -27,22 +26,12 @@ function chooseView(index) {
   if (!isInNotebook) history.replaceState(null, "", new URL(`#${views[current][0]}`, location.href));
 }
 
-function setTheme(dark) {
-  document.documentElement.dataset.theme = dark ? "dark" : "light";
-  openView(current); // a canvas keeps its old colours until it is drawn again
-}
-
 const tabs = views.map(([name], index) => el("button", { type: "button", role: "tab", onclick: () => chooseView(index) }, say(`view.${name}`)));
 const onTabKey = ({ key }) => ARROWS[key]?.[1] && chooseView(current + ARROWS[key][1]);
-fill(document.querySelector("nav"), { onkeydown: onTabKey, "aria-label": say("views") }, tabs);
+fill(document.querySelector("nav"), { role: "tablist", onkeydown: onTabKey, "aria-label": say("views") }, tabs);
+fill(document.querySelector("main"), { role: "tabpanel" });
 addEventListener("hashchange", () => openView(viewInAddress()));
 
-document.documentElement.lang = LANGUAGE;
-document.title = `${report.name} · tercet`;
-setChildren(document.querySelector("h1"), report.name);
-setChildren(document.getElementById("about"), say("about", { model: say(`model.${report.head}`), count: formatCount(report.parameters) }));
 setChildren(document.querySelector("footer"), tokenGlossary(report), note(say("howToRead")));
-fill(document.getElementById("theme"), { onclick: () => setTheme(document.documentElement.dataset.theme !== "dark") }, [say("theme")]);
-const darkness = matchMedia("(prefers-color-scheme: dark)");
-darkness.addEventListener("change", () => setTheme(darkness.matches));
-setTheme(darkness.matches);
+const about = say("about", { model: say(`model.${report.head}`), count: formatCount(report.parameters) });
+setUpFrame(about, () => openView(current)); // a canvas keeps its old colours until it is drawn again

@@ -66,18 +66,23 @@ function replayView(report, state) {
 
   const slider = el("input", { type: "range", max: replay.length - 1, oninput: () => go(+slider.value) });
   const entries = replay.map((snapshot, index) =>
-    el("button", { type: "button", tabindex: -1, onclick: () => go(index) }, el("span", {}, snapshot.step), outputOf(snapshot), verdictOf(snapshot)),
+    el("button", { type: "button", tabindex: -1, onclick: () => show(index) }, el("span", {}, snapshot.step), outputOf(snapshot), verdictOf(snapshot)),
   );
   const timeline = el("div", { class: "timeline", tabindex: -1 }, entries);
   const panels = row(fill(curveCard, {}, [timeline]), el("section"));
 
-  function go(index) {
+  function show(index) {
     state.snapshot = slider.value = index;
     slider.setAttribute("aria-valuetext", say("step", { step: replay[index].step }));
     chart.highlight(index);
     entries.forEach((entry, other) => entry.setAttribute("aria-current", other === index));
-    requestAnimationFrame(() => (timeline.scrollTop = entries[index].offsetTop - timeline.clientHeight / 2));
     panels.lastChild.replaceWith(snapshotCard(report, replay[index]));
+  }
+
+  /** Shows a snapshot that was chosen outside the list, and scrolls the list to it. */
+  function go(index) {
+    show(index);
+    requestAnimationFrame(() => (timeline.scrollTop = entries[index].offsetTop - timeline.clientHeight / 2));
   }
 
   go(state.snapshot ?? replay.length - 1);

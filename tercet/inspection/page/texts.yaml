@@ -99,8 +99,8 @@ alignmentBeforeNote:
     output, so that the rows are the same.
   - 未经这次训练的模型的同一张图，色标相同。为了逐行对比，这里让它读入训练后模型的输出。
 linksNote:
-  - "The same weights as lines, without those under {faintest}. The input is above. Choose a token to see only its lines."
-  - "把同样的权重画成连线（略去小于 {faintest} 的），上方是输入。指向或点按一个词元，只看它的连线。"
+  - "The same weights as lines, without those under {faintest}. The input is above. Click a token to see only its lines, and again to see all."
+  - "把同样的权重画成连线（略去小于 {faintest} 的），上方是输入。点按一个词元只看它的连线，再点一次恢复全部。"
 
 # Heads
 attention: [Attention, 注意力]

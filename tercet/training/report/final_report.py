@@ -2,36 +2,31 @@
 
 import math
 from collections.abc import Sequence
-from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from transformers import PreTrainedModel
 
 from ...configuration.base_config import TercetConfig
 from ...data.batching.ragged import token_lengths
-from ...data.output.writers import WRITERS
-from ...data.sources.source import DataCounts
-from ...metrics.label_metrics import Judgement, Marks, break_down
-from ...storage.files import write_texts
+from ...metrics.label_metrics import Judgement, break_down
 from ...tasks.needs import Metrics
 from ...utils.logging import logger
 from ..method import TrainedModel
 from ..scoring import Scorer
-from .verdict_tables import BASELINE_NAMES, as_page, as_terminal_text
+from .verdict import KEPT_START, LEARNT_NOTHING, Words, is_short, verdict_of
+from .verdict_tables import as_terminal_text
 
-_MIN_STEPS = 50
 _MIN_GAIN = 0.02  # of the validation loss; a fine-tune that changes it by less has not mattered
 _ROUNDING_LOSS = 0.1  # the share of an adapter's gain that merging may lose without a warning
 _BLIND_SHARE = 0.8  # of the vocabulary's size, which is the perplexity of a blind guess
-_KEPT_START = (
-    "Training did not beat the starting model in validation, so the result has the starting model's weights. "
-    "To gain more, add examples, or lower --learning_rate."
-)
 
 
 class Report(NamedTuple):
     metrics: Metrics
-    judgements: Sequence[Judgement]
+    records: Sequence[Any]  # that were scored
+    judgements: Sequence[Judgement]  # one for each record, if the task has labels
+    verdict: Words | None
+    warning: Words | None
     beats_baselines: bool
 
 
@@ -67,25 +62,25 @@ def final_report(trained: TrainedModel, model: PreTrainedModel) -> Report:
     if judgements := evaluator.judge(records, outputs):
         metrics |= break_down(judgements, evaluator.f1_average)
     keeps_start = bool(before) and best.get("adapter_loss", best["loss"]) == before["loss"]
-    beats_baselines = True
+    verdict, beats_baselines = None, True
     if any(metrics.get("baselines", {}).values()):
         if scores := before.get("scores"):
             metrics["baselines"]["start"] = scores
-        metrics["verdict"], beats_baselines = _verdict(metrics, trained, keeps_start)
+        score = next(name for name in evaluator.primary_metrics if name in metrics)
+        verdict, beats_baselines = verdict_of(metrics, score, prepared.run.spec.start.is_pretrained, keeps_start)
+        metrics["verdict"] = verdict.english
     if before:
         metrics["loss_before"] = before["loss"]
-    if keeps_start:
-        metrics["warning"] = _KEPT_START
-    elif before:
+    warning = KEPT_START if keeps_start else None
+    if before and not keeps_start:
         _show_before_and_after(scorer, model, metrics)
-        if "verdict" not in metrics and (warning := _fine_tuning_warning(metrics)):
-            metrics["warning"] = warning
+        if not verdict and (advice := _fine_tuning_warning(metrics)):
+            metrics["warning"] = advice
     if _learnt_nothing(metrics, judgements, model.config):
-        metrics["warning"] = (
-            "The model has learnt nothing yet. Train for longer, check with `tercet data` what is read, or start from "
-            "a pretrained model."
-        )
-    return Report(metrics, judgements, beats_baselines)
+        warning = LEARNT_NOTHING
+    if warning:
+        metrics["warning"] = warning.english
+    return Report(metrics, records, judgements, verdict, warning, beats_baselines)
 
 
 def _show_before_and_after(scorer: Scorer, model: PreTrainedModel, metrics: Metrics) -> None:
@@ -108,13 +103,9 @@ def _fine_tuning_warning(metrics: Metrics) -> str | None:
             f"Rounding the merged weights to 16 bits lost part of what was learnt: {figures}, and with the adapter to "
             f"{adapter_loss:.4f}. Train for longer, or load the adapter with PEFT."
         )
-    if _is_short(metrics):
+    if is_short(metrics):
         return f"The run was too short to matter: {figures}. Raise --max_minutes, --max_steps or --num_train_epochs."
     return f"Fine-tuning changed little: {figures}. Add examples, or raise --learning_rate."
-
-
-def _is_short(metrics: Metrics) -> bool:
-    return metrics["epochs"] < 1 or metrics["steps"] < _MIN_STEPS
 
 
 def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: TercetConfig) -> bool:
@@ -123,47 +114,6 @@ def _learnt_nothing(metrics: Metrics, judgements: Sequence[Judgement], config: T
         return any(one.true for one in judgements) and not any(one.predicted for one in judgements)
     perplexity = metrics.get("perplexity") or (math.exp(min(100, metrics["loss"])) if config.is_encoder_decoder else 0)
     return perplexity >= _BLIND_SHARE * config.vocab_size
-
-
-def _verdict(metrics: Metrics, trained: TrainedModel, keeps_start: bool) -> tuple[str, bool]:
-    """Return a sentence that compares the model with its best baseline, and whether the model is the better one."""
-    score = next(name for name in trained.prepared.evaluator.primary_metrics if name in metrics)
-    rivals = {name: scores for name, scores in metrics["baselines"].items() if name != "start" or not keeps_start}
-    baseline, scores = max(rivals.items(), key=lambda item: item[1][score])
-    figures = f"{BASELINE_NAMES[baseline]} ({score} {metrics[score]:.3f} against {scores[score]:.3f})"
-    if metrics[score] > scores[score]:
-        is_close = metrics.get("interval", {}).get(score, [1])[0] <= scores[score]
-        return f"The model beats {figures}{', but by no more than chance could explain' if is_close else ''}.", True
-    took_steps = metrics["steps"] > 0
-    is_short = took_steps and _is_short(metrics)
-    if not trained.prepared.run.spec.start.is_pretrained:
-        cure = "start from a pretrained model, with --model_name_or_path auto"
-        cure += ", or train longer: this run was too short to learn" if is_short else ""
-    elif is_short:
-        cure = "the run was too short to learn, so raise --max_minutes or --max_steps"
-    elif not took_steps:
-        cure = "add examples, or try --method fine_tune"
-    else:
-        cure = "add examples, and check the labels of the wrong ones"
-    return f"The model does not beat {figures}: {cure}.", False
-
-
-def write_verdict_files(folder: Path, metrics: Metrics, judgements: Sequence[Judgement]) -> None:
-    """Write report.html, and the wrong examples to errors.csv."""
-
-    def spell(marks: Marks, text: str) -> str:
-        return ", ".join(
-            f"{text[slice(*at)]}/{label}" if isinstance(at, tuple) else label for at, label in marks.items()
-        )
-
-    wrong = sorted((one for one in judgements if one.true != one.predicted), key=lambda one: -one.confidence)
-    rows = (
-        dict(enumerate([one.text, spell(one.true, one.text), spell(one.predicted, one.text), round(one.confidence, 4)]))
-        for one in wrong
-    )
-    names = ["text", "label", "predicted_label", "predicted_score"]
-    WRITERS[".csv"].write(folder / "errors.csv", names, rows, DataCounts())
-    write_texts(folder, {"report.html": as_page(metrics)})
 
 
 def print_summary(report: Report) -> None:

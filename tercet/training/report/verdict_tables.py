@@ -1,27 +1,15 @@
-"""Lays out the verdict in metrics.json as tables, and renders those for a terminal, a model card and a web page."""
+"""Lays out the verdict in metrics.json as tables, and renders those for a terminal and a model card."""
 
-import html
 import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-BASELINE_NAMES = {
-    "majority": "the most common label",
-    "mean": "the mean",
-    "tfidf": "TF-IDF",
-    "lookup": "looking up the training entities",
-    "best_sentence": "the sentence most like the question",
-    "start": "the starting model",
-}
+from .verdict import BASELINE_NAMES, PART_NAMES
+
 _SCORES = ("accuracy", "exact_match", "f1", "pearson", "spearman", "recall_at_1", "mrr")
 _MAX_LABELS = {"terminal": 20, "card": 100}
 _MAX_MATRIX_LABELS = 12  # more would not fit on a line
-_STYLE = (
-    "body{font:16px/1.5 system-ui,sans-serif;margin:2rem auto;max-width:60rem;padding:0 1rem}div{overflow:auto}"
-    "table{border-collapse:collapse}td,th{padding:.2rem .7rem;text-align:right;border-bottom:1px solid #8884}"
-    "td:first-child,th:first-child{text-align:left}"
-)
 
 
 class TextTable(NamedTuple):
@@ -29,21 +17,22 @@ class TextTable(NamedTuple):
     rows: list[list[str]]  # the first is the header
 
 
-def verdict_tables(metrics: dict[str, Any], max_labels: int, max_matrix_labels: int) -> list[TextTable]:
+def verdict_tables(metrics: dict[str, Any], max_labels: int) -> list[TextTable]:
     """Return the comparison with the baselines and, if there are labels, their scores and the confusion matrix."""
     names = [name for name in _SCORES if name in metrics]
     rows = [["", *names], ["this model", *(f"{metrics[name]:.3f}" for name in names)]]
     if interval := metrics.get("interval"):
         rows.append(["its 95% interval", *("{:.3f} to {:.3f}".format(*interval[name]) for name in names)])
-    for baseline, scores in metrics["baselines"].items():
-        rows.append([BASELINE_NAMES[baseline], *(f"{scores[name]:.3f}" if name in scores else "" for name in names)])
+    for other, scores in (metrics.get("parts", {}) | metrics["baselines"]).items():
+        figures = [f"{scores[name]:.3f}" if name in scores else "" for name in names]
+        rows.append([(PART_NAMES | BASELINE_NAMES)[other].english, *figures])
     tables = [TextTable("Against the baselines", rows)]
     if per_label := metrics.get("per_label"):
         weakest = sorted(per_label.items(), key=lambda item: item[1]["f1"])[:max_labels]
         rows = [["label", "precision", "recall", "f1", "examples"]]
         rows += [[label, *(f"{one[name]:.3f}" for name in rows[0][1:4]), str(one["support"])] for label, one in weakest]
         tables.append(TextTable("By label, the weakest first", rows))
-    if (confusion := metrics.get("confusion")) and len(confusion["labels"]) <= max_matrix_labels:
+    if (confusion := metrics.get("confusion")) and len(confusion["labels"]) <= _MAX_MATRIX_LABELS:
         counts = [[label, *map(str, row)] for label, row in zip(confusion["labels"], confusion["matrix"], strict=True)]
         tables.append(TextTable("True labels (rows) and predictions (columns)", [["", *confusion["labels"]], *counts]))
     return tables
@@ -54,7 +43,7 @@ def as_terminal_text(metrics: dict[str, Any]) -> str:
         return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in cell)
 
     lines = []
-    for title, rows in verdict_tables(metrics, _MAX_LABELS["terminal"], _MAX_MATRIX_LABELS):
+    for title, rows in verdict_tables(metrics, _MAX_LABELS["terminal"]):
         cells = [["".join(filter(str.isprintable, cell[:40])) for cell in row] for row in rows]
         widths = [max(map(width, column)) for column in zip(*cells, strict=True)]
         padded = ([cell + " " * (size - width(cell)) for cell, size in zip(row, widths, strict=True)] for row in cells)
@@ -70,25 +59,5 @@ def as_markdown(metrics: dict[str, Any]) -> str:
 
     return "\n\n".join(
         "\n".join([f"### {title}\n", line(rows[0]), "|---" * len(rows[0]) + "|", *map(line, rows[1:])])
-        for title, rows in verdict_tables(metrics, _MAX_LABELS["card"], _MAX_MATRIX_LABELS)
-    )
-
-
-def as_page(metrics: dict[str, Any]) -> str:
-    def line(row: Sequence[str], tag: str) -> str:
-        return "<tr>" + "".join(f"<{tag}>{html.escape(cell)}</{tag}>" for cell in row) + "</tr>"
-
-    sections = [
-        f"<h2>{title}</h2><div><table>{line(rows[0], 'th')}{''.join(line(row, 'td') for row in rows[1:])}</table></div>"
-        for title, rows in verdict_tables(metrics, 10_000, 10_000)
-    ]
-    return "\n".join(
-        [
-            '<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">',
-            f"<title>How good the model is</title><style>{_STYLE}</style><h1>How good the model is</h1>",
-            f"<p>{html.escape(metrics['verdict'])}</p>",
-            f"<p>The figures are from {metrics['validation_examples']:,} examples. See errors.csv for mistakes.</p>",
-            *sections,
-            "</html>\n",
-        ]
+        for title, rows in verdict_tables(metrics, _MAX_LABELS["card"])
     )

@@ -28,6 +28,17 @@ def test_a_missing_value_is_an_empty_cell(missing):
     assert source.counts.skipped == {"pairs with one side empty": 1}
 
 
+@pytest.mark.parametrize("missing", [None, np.nan, np.float32("nan"), pd.NA, pd.NaT])
+@pytest.mark.parametrize("container", [list, tuple, iter, lambda rows: np.array(rows, dtype=object)])
+def test_a_missing_value_in_a_list_or_an_array_is_read_as_in_a_series(missing, container):
+    (source,) = sources_from_rows(container([missing, "a"]), Source(""))
+    assert list(read_unlabelled(source, pairs=False)) == [[""], ["a"]]
+    rows = [("a", np.int64(1)), (missing, np.int64(0)), ("b", missing), ("c", 0)]
+    for data in (rows, [{"text": text, "label": label} for text, label in rows]):
+        records = classification.read_labelled(source_of(container(data), ("1", "2")))
+        assert [(*record.texts, record.label) for record in records] == [("a", "1"), ("c", "0")]
+
+
 @pytest.mark.parametrize(
     ("labels", "expected"),
     [
