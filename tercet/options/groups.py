@@ -77,8 +77,9 @@ class ModelOptions:
         "Branch, tag or commit of a model on the Hub.", otherwise="the main branch", on_resume=_FREE
     )
     keep_layers: int | None = option(
-        "Use only this many of the lowest layers of a pretrained model.",
+        "Use only this many of the lowest layers of a pretrained model. With 0, a classifier is its n-gram part alone.",
         otherwise="all, unless --max_minutes is too short for an encoder",
+        at_least=0,
     )
     lora_r: int | None = option(
         "Rank of LoRA adapters, such as 16. Only the adapters learn, which takes far less memory.",

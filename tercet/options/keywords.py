@@ -141,6 +141,7 @@ class TrainKeywords(StockKeywords, total=False):
     teach_placeholders: bool | None
     source_prefix: str | None
     max_target_length: int | None
+    ngrams: bool | None
     num_beams: int | None
     line_by_line: bool | None
     whole_word_mask: bool | None

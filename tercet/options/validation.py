@@ -82,7 +82,15 @@ def check_combinations(values: Mapping[str, Any], satisfied: Collection[str] = (
         for name, needed in _NEEDS.items():
             if name in active and needed not in active and name not in satisfied:
                 raise TercetError(f"--{name} needs --{needed}.")
-    if "keep_layers" in active and not active & {"model_name_or_path", "teacher", "resume_from_checkpoint"}:
+    if values.get("keep_layers") == 0 and (values.get("ngrams") is False or "lora_r" in active):
+        raise TercetError(
+            "--keep_layers 0 leaves only the n-gram part, so it takes neither --ngrams false nor --lora_r."
+        )
+    if values.get("keep_layers") is not None and not active & {
+        "model_name_or_path",
+        "teacher",
+        "resume_from_checkpoint",
+    }:
         raise TercetError("--keep_layers needs --model_name_or_path.")
     if "lora_r" in active and values.get("method") == "frozen":
         raise TercetError("--lora_r cannot be combined with --method frozen, which trains only the head.")

@@ -21,6 +21,7 @@ MAX_QUICKLY_CROSS_VALIDATED = 4000  # examples. Five heads and baselines for mor
 class Validation(NamedTuple):
     metrics: Metrics
     outputs: Any = None  # as `Evaluator.outputs` gives them, or None if they were not computed
+    vectors: Tensor | None = None  # what the head was given for each record, if the task keeps that
 
 
 class Fitted(NamedTuple):
@@ -35,6 +36,7 @@ class EarlierModel(NamedTuple):
 
     config: TercetConfig
     metrics: Metrics  # as its metrics.json holds them; empty if there is no such file
+    ngrams: Mapping[str, Tensor] | None = None  # the weights of its n-gram part, which a run trains without
 
     @property
     def has_linear_head(self) -> bool:
@@ -90,6 +92,43 @@ class Finisher(Protocol):
         """Adjust the model once it holds the best weights, which scored `best`. Returns how it scores then."""
 
 
+class Finishing(NamedTuple):
+    """What a `Calibrator` is given when training has ended."""
+
+    evaluator: Any
+    model: PreTrainedModel  # with the best weights
+    corpus: Corpus  # with the validation records that were scored
+    best: Validation
+    keeps_start: bool  # whether training has left the model as it was
+    prepared: Any  # what `Calibrator.prepare` returned
+    training: tuple[Sequence[Any], Tensor] | None  # the records that a head was fitted to, and their vectors
+    seconds: float  # that are left
+
+
+class HeldOut(NamedTuple):
+    """What is known of a finished classifier from rows that it was not fitted to. It may have learnt them since."""
+
+    evaluator: Any
+    model: PreTrainedModel
+    corpus: Corpus
+    records: Sequence[Any]
+    logits: Any  # (records, labels)
+    ngram_logits: Any  # the same of the n-gram part alone, or None
+    vectors: Tensor | None
+    training: tuple[Sequence[Any], Tensor] | None
+    seconds: float
+
+
+class Calibrator(Protocol):
+    """Fits a simple model before the encoder trains, and joins the two afterwards by weights from held-out rows."""
+
+    def prepare(self, evaluator: Any, corpus: Corpus, seconds: float) -> Any:
+        """Fit the simple model in about `seconds`."""
+
+    def finish(self, run: Finishing) -> Validation:
+        """Complete the model. Returns how it scores then."""
+
+
 class Student(Protocol):
     """Turns a teacher's predictions into the task's records."""
 
@@ -112,5 +151,6 @@ class ModelNeeds:
     options: dict[str, Any] = field(default_factory=dict)  # the task's options that an earlier model decides
     head_fitter: HeadFitter | None = None
     finisher: Finisher | None = None
+    calibrator: Calibrator | None = None
     # Gives the tokens that the data uses, but whose embeddings a pretrained model may never have learnt.
     untrained_tokens: Callable[[PreTrainedTokenizerBase, TercetConfig], list[int]] | None = None

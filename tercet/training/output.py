@@ -18,7 +18,7 @@ from ..options.groups import OutputOptions
 from ..storage.files import write_texts
 from ..storage.output_folder import check_output, claim_folder
 from ..storage.own_files import holds_model
-from ..tasks.needs import Validation
+from ..tasks.needs import Finishing, Validation
 from ..utils.logging import is_rank_zero, logger
 from .callback import Callback
 from .callbacks.logging import find_trackers
@@ -28,6 +28,7 @@ from .method import TrainedModel
 from .report.final_report import final_report, print_summary
 from .report.verdict_files import write_verdict_files
 from .report.verdict_tables import as_markdown
+from .scoring import eval_mode
 from .setup.model import ModelSpec
 
 
@@ -125,6 +126,13 @@ def _finish_model(trained: TrainedModel, model: PreTrainedModel) -> ModelSpec:
     scorer.load_best(model.eval())
     if finisher := prepared.needs.finisher:
         finished = finisher.finish(prepared.evaluator, model, scorer.corpus, Validation(best.metrics, best.outputs))
+        best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
+    if calibrator := prepared.needs.calibrator:
+        validation = Validation(best.metrics, best.outputs, best.vectors)
+        keeps_start = scorer.before.get("loss") == best.metrics["loss"]
+        known = scorer.corpus, validation, keeps_start, scorer.simple_model, trained.training_vectors
+        with eval_mode(model):
+            finished = calibrator.finish(Finishing(prepared.evaluator, model, *known, scorer.seconds_left))
         best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
     spec = prepared.run.spec.finish(model)
     if spec.rounds_weights:

@@ -25,6 +25,7 @@ from .method import Method
 from .methods.distillation import Distillation
 from .methods.fitted_head import FittedHead, HeadFirst
 from .methods.gradient_steps import GradientSteps
+from .methods.without_encoder import WithoutEncoder
 from .output import check_destinations, claim_output_dir, save_and_report
 from .resolved_run import PreparedRun, plan_start, plan_training
 from .setup.auto import choose_checkpoint, choose_student
@@ -38,6 +39,7 @@ from .setup.starting_point import (
     check_pipeline_stages,
     find_earlier_model,
     find_starting_point,
+    ngram_defaults,
 )
 from .setup.tokenizer import build_tokenizer
 from .setup.workload import estimate_workload
@@ -141,6 +143,7 @@ def prepare(
     request, budget = choose_checkpoint(request, task, scan, machine, budget)
     start = find_starting_point(request.model, task.spec, checkpoint, objects)
     earlier = find_earlier_model(start, request)
+    request = request.with_defaults(ngram_defaults(request, start, earlier))
     budget = budget.measured(machine, start.config.hidden_size if start.config else _WIDTH_OF_A_NEW_MODEL)
     request = request.with_defaults(plan_start(request, task, scan, start, earlier, budget))
     task = with_options(task, request.values)
@@ -169,7 +172,9 @@ def prepare(
 def choose_method(prepared: PreparedRun, callbacks: Sequence[Callback]) -> Method:
     """Return the method of the run. A teacher, and a head that is fitted first, each come before another method."""
     method: Method = GradientSteps(callbacks)
-    if fitter := prepared.needs.head_fitter:
+    if prepared.run.spec.options.keep_layers == 0:
+        method = WithoutEncoder()
+    elif fitter := prepared.needs.head_fitter:
         method = HeadFirst(fitter, then=method) if fitter.takes_steps else FittedHead(fitter)
     teacher = prepared.run.request.model.teacher
     return Distillation(teacher, then=method) if teacher else method

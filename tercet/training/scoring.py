@@ -34,6 +34,7 @@ _PROBE_SECONDS = 0.5
 _CAUTION = 0.8  # of the examples that a timing says there is time for
 _SECONDS_TO_FINISH = 2.0  # the verdict, the card and the exit
 _SECONDS_PER_WEIGHT = 3e-8  # to write the last checkpoint and the model
+_SIMPLE_MODEL_SHARE = 0.2  # at most. No other use of the time gains as much.
 _BASELINE_GROWTH = 4
 _MIN_BASELINE_EXAMPLES = 500
 
@@ -67,6 +68,7 @@ class BestModel:
     metrics: Metrics = field(default_factory=dict)  # with `best_step`; empty until a validation loss has been finite
     weights: Tensors = field(default_factory=dict)
     outputs: Any = None  # for the validation records. A checkpoint does not hold them.
+    vectors: torch.Tensor | None = None  # the same
     evaluations_without_gain: int = 0
 
 
@@ -81,6 +83,7 @@ class Scorer:
         self.before: dict[str, Any] = {}  # the starting model's `loss`, `scores` and `samples`, if it can do the task
         self.baselines: dict[str, Sequence[Any]] = {}  # their outputs, by name
         self.baseline_examples: int | None = None  # that they learnt from, if there was no time for all
+        self.simple_model: Any = None  # what the task's calibrator has prepared
         self.corpus = prepared.corpus  # with the validation examples that are scored
         self.order = shuffled(len(self.records))  # of their indices in the whole validation data
         max_examples = prepared.run.request.output.max_eval_samples
@@ -160,6 +163,13 @@ class Scorer:
             count = min(total, 2 * count)
         return max(1e-6, seconds * _padded_tokens(self.corpus.validation_table) / tokens), count
 
+    def keep_only(self, indices: Sequence[int]) -> None:
+        """Go on with the validation examples at these indices, because only they have been cross-validated."""
+        self.baselines = {name: [outputs[index] for index in indices] for name, outputs in self.baselines.items()}
+        self.corpus = copy.copy(self.corpus)
+        self.corpus.scan = replace(self.corpus.scan, validation=self._records_at(indices))
+        self.order = list(indices)
+
     def keep(self, count: int, model: PreTrainedModel | None = None) -> None:
         """Go on with only `count` of the validation examples. The best weights are scored on those, in `model`."""
         if count >= len(self.order) or not self.can_drop:
@@ -192,7 +202,7 @@ class Scorer:
         to_beat = rank(self.evaluator, self.best.metrics) if self.best.metrics else -math.inf
         if rank(self.evaluator, validation.metrics) > to_beat:
             weights = self.prepared.strategy.copy_off_device(self.prepared.run.spec.changing_weights(model))
-            self.best = BestModel({"best_step": step, **validation.metrics}, weights, validation.outputs)
+            self.best = BestModel({"best_step": step, **validation.metrics}, weights, *validation[1:])
 
     def load_best(self, model: PreTrainedModel) -> None:
         for name, weight in self.prepared.run.spec.changing_weights(model).items():
@@ -209,7 +219,7 @@ class Scorer:
         for weight, value in current.items():
             weight.data = value
         self.best.metrics |= validation.metrics
-        self.best.outputs = validation.outputs
+        self.best.outputs, self.best.vectors = validation.outputs, validation.vectors
         if before and self.best.metrics["best_step"] == 0:
             self.record_start(validation, before["samples"])
 
@@ -235,7 +245,10 @@ class Scorer:
     # The baselines, and the final outputs
 
     def fit_baselines(self) -> None:
-        """Fit the baselines. Under a time limit they learn from ever more examples, for as long as there is time."""
+        """Fit the task's simple model, and the baselines. Under a time limit, they learn from ever more examples."""
+        if calibrator := self.prepared.needs.calibrator:
+            seconds = self.budget.allowance(_SIMPLE_MODEL_SHARE, self.saving_seconds)
+            self.simple_model = calibrator.prepare(self.evaluator, self.corpus, seconds)
         scan = self.corpus.scan
         deadline = time.monotonic() + self.budget.allowance(SHARES.baselines)
         may_thin = self.budget.is_limited and not scan.is_cross_validated

@@ -30,6 +30,10 @@ class ClassificationOptions(HoldOutOptions):
         otherwise="--max_seq_length, or what `auto` chooses",
         at_least=MIN_SEQ_LENGTH,
     )
+    ngrams: bool | None = option(
+        "Join a linear model of token n-grams to the encoder. The classes of transformers cannot hold it.",
+        otherwise="unless the encoder alone is better, or --lora_r is given",
+    )
     balance: bool = option("If some labels are rare, set the thresholds for the best macro F1.", True)
 
 

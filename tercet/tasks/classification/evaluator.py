@@ -1,33 +1,32 @@
-"""Scores a classifier's logits and those of simple methods, and sets the thresholds that score best."""
+"""Scores a classifier's logits, and those of simple methods."""
 
-import warnings
 import zlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from scipy import sparse
+from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL
+from ...configuration.heads import REGRESSION, SINGLE_LABEL
 from ...data.batching.ragged import TokenTable
-from ...data.corpus.corpus import Corpus
 from ...data.corpus.scan import CorpusScan
-from ...metrics.label_metrics import Judgement, class_scores, regression_scores, tfidf_vectorizer
+from ...metrics.label_metrics import Judgement, class_scores, regression_scores
 from ...modeling.losses.loss_terms import classification_loss
-from ...utils.logging import logger
+from ...utils.iteration import chunks
 from ..base import Evaluator, Sample, one_line
 from ..batches import validation_batches
 from ..needs import Metrics, Validation
+from .linear_models import baseline_logits
 from .processor import ClassificationProcessor, logits_of_texts, result_of
 from .reader import Labelled
 
 FOLDS = 5
-_MAX_CHARACTERS = 1_500_000  # of training text, which take TF-IDF about five seconds
-_MIN_RATIO = 3  # of the most common label to the rarest, or of a label's absence to its presence
-_STRENGTHS = (0.5, 0.75, 0.25, 1.0, 0.0)  # a tie takes the first
+_MAX_CHARACTERS = 6_000_000  # of training text for a model of n-grams, which needs about 200 bytes for each
+_ROWS_AT_ONCE = 1024
 
 _Split = tuple[np.ndarray, np.ndarray]  # the rows to fit on, and the rows to predict
 
@@ -48,10 +47,16 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
             logits, _ = logits_of_texts(self.processor, model, [record.texts for record in records])
             return self.validate_logits(records, logits)
         logits = torch.empty(len(records), model.config.num_labels)
+        vectors = torch.empty(len(records), model.config.hidden_size)
         for rows, batch in validation_batches(self.processor, model, table):
             del batch["labels"]
-            logits[rows] = model(**batch).logits.float().cpu()
-        return self.validate_logits(records, logits)
+            with recorded_vectors(model) as found:
+                logits[rows] = model(**batch).logits.float().cpu()
+            if len(found) == 1 and found[0].shape == vectors[rows].shape:  # a user's subclass may have another head
+                vectors[rows] = found[0]
+            else:
+                vectors[rows] = torch.nan
+        return self.validate_logits(records, logits)._replace(vectors=None if vectors.isnan().any() else vectors)
 
     def validate_logits(self, records: Sequence[Labelled], logits: Tensor) -> Validation:
         targets = torch.from_numpy(self.processor.targets(records))
@@ -71,16 +76,12 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
 
     def baselines(self, scan: CorpusScan) -> dict[str, Any]:
         if scan.is_cross_validated:
-            records = scan.validation
-            folds = assign_folds(records)
-            splits = [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+            records, splits = scan.validation, fold_splits(scan.validation)
         else:
-            characters = sum(len(text) for record in scan.sample for text in record.texts)
-            records = [*scan.validation, *scan.sample[:: 1 + characters // _MAX_CHARACTERS]]
+            records = [*scan.validation, *within_characters(scan.sample)]
             splits = [(np.arange(len(scan.validation), len(records)), np.arange(len(scan.validation)))]
         texts = [" ".join(record.texts) for record in records]
-        logits = _baseline_logits(texts, self.processor.target_vectors(records), splits, self.problem_type)
-        return {name: values[: len(scan.validation)] for name, values in logits.items()}
+        return baseline_logits(texts, sparse_targets(self.processor, records), splits, self.problem_type)
 
     def judge(self, records: Sequence[Labelled], outputs: Any) -> list[Judgement]:
         if self.problem_type == REGRESSION:  # a number is neither right nor wrong
@@ -120,64 +121,34 @@ def assign_folds(records: Sequence[Labelled]) -> np.ndarray:
     return np.array([folds[record.texts[0]] for record in records])
 
 
-def _baseline_logits(
-    texts: Sequence[str], targets: np.ndarray, splits: Sequence[_Split], problem_type: str
-) -> dict[str, np.ndarray]:
-    """Predict the rows of each split from its other rows. `targets` is (rows, labels), with 0 and 1 for classes."""
-    from sklearn.linear_model import Ridge
-    from sklearn.svm import LinearSVC
-
-    constant = np.zeros(targets.shape)
-    linear = np.full(targets.shape, -1.0)
-    for seen, unseen in splits:
-        means = targets[seen].mean(0)
-        constant[unseen] = means if problem_type == REGRESSION else means - 0.5
-        vectorizer = tfidf_vectorizer()
-        features = vectorizer.fit_transform([texts[row] for row in seen])
-        new_features = vectorizer.transform([texts[row] for row in unseen])
-        if problem_type == REGRESSION:
-            linear[unseen, 0] = Ridge().fit(features, targets[seen, 0]).predict(new_features)
-            continue
-        for label, share in enumerate(means):
-            if 0 < share < 1:
-                weights = "balanced" if len(means) == 2 or problem_type != SINGLE_LABEL else None
-                with warnings.catch_warnings(action="ignore"):  # of slow convergence
-                    machine = LinearSVC(class_weight=weights, random_state=0).fit(features, targets[seen, label])
-                linear[unseen, label] = machine.decision_function(new_features)
-            else:
-                linear[unseen, label] = 1e3 if share else -1e3
-    return {"mean" if problem_type == REGRESSION else "majority": constant, "tfidf": linear}
+def fold_splits(records: Sequence[Labelled]) -> list[_Split]:
+    """Return a split for each fold. If all records have the same text, they are fitted and predicted together."""
+    folds = assign_folds(records)
+    if not folds.any():
+        return [(np.arange(len(records)), np.arange(len(records)))]
+    return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
 
 
-@dataclass(frozen=True)
-class Balancer:
-    """Moves the thresholds, so that rare labels are predicted too (logit adjustment, Menon et al. 2021)."""
+def within_characters(records: Sequence[Labelled]) -> Sequence[Labelled]:
+    """Return all records, or evenly spaced ones if a model of n-grams cannot hold all."""
+    characters = sum(len(text) for record in records for text in record.texts)
+    return records[:: 1 + characters // _MAX_CHARACTERS]
 
-    earlier_examples: int | None  # that the model was trained on before this run. None if its head is new.
 
-    def finish(
-        self, evaluator: ClassificationEvaluator, model: PreTrainedModel, corpus: Corpus, best: Validation
-    ) -> Validation:
-        """If some labels are rare, shift the logits by as much as gives the best macro F1."""
-        if self.earlier_examples:  # the next run that continues the model reads this from metrics.json
-            best = best._replace(metrics=best.metrics | {"earlier_examples": self.earlier_examples})
-        bias = getattr(getattr(model, "classifier", None), "bias", None)  # a GPT's head has none
-        if not evaluator.processor.options.balance or evaluator.problem_type == REGRESSION or bias is None:
-            return best
-        labels = np.asarray(corpus.first_table["labels"])
-        counts = labels.sum(0) if labels.ndim == 2 else np.bincount(labels, minlength=len(bias))
-        if self.earlier_examples is not None:  # a label that the data lacks is not known to be rare
-            counts = np.where(counts, counts, counts.max())
-        others = len(labels) - counts if evaluator.problem_type == MULTI_LABEL else counts.max()
-        odds = (counts + 1) / (others + 1)
-        if odds.min() * _MIN_RATIO > 1:
-            return best
-        records = corpus.scan.validation
-        logits = evaluator.outputs(model, records, corpus.validation_table) if best.outputs is None else best.outputs
-        shifts = (-strength * np.log(odds) for strength in _STRENGTHS)
-        shift = max(shifts, key=lambda shift: evaluator.score(records, logits + shift)["f1"])
-        logger.info(
-            "Some labels are rare, so the thresholds are set for the best macro F1. To keep them: --balance false"
-        )
-        bias.data = bias.data + torch.from_numpy(shift).to(bias)
-        return best._replace(outputs=logits + shift)
+def sparse_targets(processor: ClassificationProcessor, records: Sequence[Labelled]) -> sparse.csr_array:
+    """Return `target_vectors` in a form that many rows with many labels fit into."""
+    parts = [sparse.csr_array(processor.target_vectors(some)) for some in chunks(records, _ROWS_AT_ONCE)]
+    return sparse.vstack(parts, "csr", float)
+
+
+def label_layer(model: PreTrainedModel) -> nn.Linear:
+    """Return the last layer of a classifier's head."""
+    return model.classifier if hasattr(model, "classifier") else model.score
+
+
+@contextmanager
+def recorded_vectors(model: PreTrainedModel) -> Iterator[list[Tensor]]:
+    """Give a list that gets the input of the head's last layer, (batch, width), each time that the model is called."""
+    found: list[Tensor] = []
+    with label_layer(model).register_forward_pre_hook(lambda _, inputs: found.append(inputs[0].detach().float().cpu())):
+        yield found

@@ -18,7 +18,7 @@ from ..needs import MAX_QUICKLY_CROSS_VALIDATED, Fitted
 from .evaluator import ClassificationEvaluator, assign_folds
 from .reader import Labelled
 
-_GROWN_FILE_SHARE = 0.75  # data with this share of an earlier model's rows may be those rows again
+GROWN_FILE_SHARE = 0.75  # data with this share of an earlier model's rows may be those rows again
 _PENALTIES = (1000.0, 200.0, 40.0, 8.0, 1.5)  # of the squared weights, against the loss summed over all examples
 _STRONG_PENALTIES = _PENALTIES[:2]  # the folds cannot show how much a weaker one forgets of a label that they lack
 _BIAS_PENALTY = 100.0  # of a correction, so that a few rows do not decide how common each label is
@@ -71,7 +71,7 @@ class LinearHeadFitter:
         earlier = None
         if self.earlier_examples is not None:
             old_head = LinearHead(model.classifier.weight.detach().cpu(), model.classifier.bias.detach().cpu())
-            earlier = EarlierHead(old_head, may_know_rows=examples >= _GROWN_FILE_SHARE * self.earlier_examples)
+            earlier = EarlierHead(old_head, may_know_rows=examples >= GROWN_FILE_SHARE * self.earlier_examples)
         targets = torch.from_numpy(evaluator.processor.targets(records))
         folds = assign_folds(records)
         if validation and len(records) > MAX_QUICKLY_CROSS_VALIDATED:  # one fold is enough to choose the penalty
@@ -81,10 +81,10 @@ class LinearHeadFitter:
         if validation:
             records, vectors = validation
             logits = head.logits(vectors)
-        fitted = evaluator.validate_logits(records, logits)
+        fitted = evaluator.validate_logits(records, logits)._replace(vectors=vectors)
         start = None
         if earlier and not self.takes_steps and (validation or not earlier.may_know_rows):
-            start = evaluator.validate_logits(records, earlier.head.logits(vectors))
+            start = evaluator.validate_logits(records, earlier.head.logits(vectors))._replace(vectors=vectors)
             if rank(evaluator, start.metrics) >= rank(evaluator, fitted.metrics):
                 return Fitted(start, start)
         model.classifier.load_state_dict(head._asdict())

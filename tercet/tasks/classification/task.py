@@ -22,8 +22,9 @@ from ..known_labels import knows_most, label_fields, label_names_of
 from ..needs import LINEAR_HEAD, EarlierModel, ModelNeeds, Tuning
 from ..spec import FINE_TUNE, FROZEN
 from . import SPEC, ClassificationOptions
-from .evaluator import Balancer, ClassificationEvaluator
-from .fitted_head import LinearHeadFitter
+from .evaluator import ClassificationEvaluator
+from .finisher import ClassifierFinisher
+from .fitted_head import GROWN_FILE_SHARE, LinearHeadFitter
 from .labels import (
     guess_problem_type,
     label_key,
@@ -35,6 +36,7 @@ from .labels import (
     value_of,
 )
 from .predictor import ClassificationPredictor
+from .ngram_fitting import EarlierPart
 from .processor import ClassificationProcessor, ClassificationStudent
 from .reader import Labelled, read_labelled
 
@@ -134,7 +136,7 @@ class ClassificationTask(Task[Labelled]):
             config_fields=fields | LINEAR_HEAD if fitter else fields,
             options=continued,
             head_fitter=fitter,
-            finisher=Balancer(earlier_examples),
+            calibrator=_finisher_after(earlier, records, problem_type) if earlier else ClassifierFinisher(None),
         )
 
     def _options_after(self, earlier: EarlierModel, records: Sequence[Labelled]) -> dict[str, Any]:
@@ -154,6 +156,15 @@ class ClassificationTask(Task[Labelled]):
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Labelled]:
         options = with_defaults(self.options, {"long_texts": ClassifierFacts.read(config).tercet_long_texts or "head"})
         return self.processor(options, tokenizer, config, max_length)
+
+
+def _finisher_after(earlier: EarlierModel, records: Sequence[Labelled], problem_type: str) -> ClassifierFinisher:
+    examples = _largest_training_data(earlier)
+    present = set(map(label_key, _label_names(records, problem_type)))
+    lacks_labels = problem_type != REGRESSION and not present.issuperset(map(label_key, label_names_of(earlier.config)))
+    may_know_rows = len(records) >= GROWN_FILE_SHARE * examples and not lacks_labels
+    part = EarlierPart(earlier.ngrams, examples or len(records), may_know_rows) if earlier.ngrams else None
+    return ClassifierFinisher(examples, part, lacks_labels)
 
 
 def _largest_training_data(earlier: EarlierModel) -> int:

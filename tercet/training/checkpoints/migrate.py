@@ -16,6 +16,7 @@ _BEFORE_THE_OPTION = {
     "lora_r": None,
     "lora_target_modules": None,
     "mlm_probability": 0.15,
+    "ngrams": False,
     "sampled_softmax": 1.0,
     "skip_dropout": False,
     "teach_placeholders": False,

@@ -33,28 +33,31 @@ class FittedHead:
         prepared = with_repository(prepared)
         scan, budget = prepared.corpus.scan, prepared.budget
         scorer = Scorer(prepared)
+        if is_rank_zero():  # first, so that the encoder gets the time that is really left
+            scorer.fit_baselines()
         validation = None
         if not scan.is_cross_validated:
             seconds = budget.allowance(SHARES.scoring) if scorer.can_drop else math.inf
             validation = _read(self.fitter, prepared, scan.validation, scorer.order, seconds)
             scorer.keep(len(validation[0]))
-        seconds = budget.allowance(kept_seconds=(SHARES.baselines + SHARES.scoring) * budget.seconds)
-        records, vectors = _read(self.fitter, prepared, scan.sample, shuffled(len(scan.sample)), seconds)
+        seconds = budget.allowance(kept_seconds=SHARES.scoring * budget.seconds)
+        order = shuffled(len(scan.sample))
+        records, vectors = _read(self.fitter, prepared, scan.sample, order, seconds)
         if len(records) < len(scan.sample):
             logger.warning(f"There was time for {len(records):,} of {scan.examples:,} examples. Raise --max_minutes.")
+            if scan.is_cross_validated:
+                scorer.keep_only(sorted(order[: len(records)]))
             scorer.corpus = copy.copy(scorer.corpus)
-            scored = validation[0] if validation else records
-            scorer.corpus.scan = replace(scan, examples=len(records), sample=records, validation=scored)
+            scorer.corpus.scan = replace(scorer.corpus.scan, examples=len(records), sample=records)
         with scoring_mode(prepared.model, prepared):
             fitted = self.fitter.fit(prepared.evaluator, prepared.model, records, vectors, validation, scan.examples)
         record_start(prepared)
         with prepared.strategy.whole_model() as model:
             if model is not None and is_rank_zero():
-                scorer.fit_baselines()
                 scorer.consider(model, 0, fitted.validation)
         if fitted.start:
             scorer.record_start(fitted.start)
-        return TrainedModel(prepared, scorer, budget.elapsed())
+        return TrainedModel(prepared, scorer, budget.elapsed(), training_vectors=(records, vectors))
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from huggingface_hub.errors import StrictDataclassError
 from transformers import PreTrainedTokenizerBase
 
 from ...architectures.auto_classes import model_class
-from ...configuration.base_config import TercetConfig
+from ...configuration.base_config import TercetConfig, one_stack
 from ...configuration.family_configs import CONFIGS, SIZES, preset_fields
 from ...errors import TercetError
 from ...modeling.backbone.part_files import is_users
@@ -26,6 +26,7 @@ from .workload import Workload
 
 _SIZE_FIELDS = ("hidden_size", "intermediate_size", "_layers", "_heads")  # as the ends of their names
 _MIN_CORPUS_TOKENS = {"tiny": 0, "small": 5e6, "base": 1e8, "large": 5e9}
+_LENGTH_WITHOUT_ENCODER = 512
 _TOKENS_PER_WEIGHT = 20  # that a model should see to repay its size (Hoffmann et al. 2022)
 _TOKENS_PER_TINY_WEIGHT = 3  # fewer, since the output layer and the overheads do not shrink with the blocks
 
@@ -88,6 +89,8 @@ def choose_model(
     if needs.head_fitter and not (start.is_pretrained and start.family == "bert"):
         method = HEAD_FIRST if needs.head_fitter.takes_steps else FROZEN
         raise TercetError(f"--method {method} needs a pretrained encoder, such as --model_name_or_path auto.")
+    if options.keep_layers == 0:
+        return _without_encoder(options, start, needs, token_fields, vocabulary)
     if start.config is None:
         needs = replace(needs, config_fields=token_fields | needs.config_fields)
         config, options = design_config(options, optimization, start.family, needs, workload)
@@ -102,6 +105,20 @@ def choose_model(
         raise TercetError(f"--method {FROZEN} does not train the loss of a {kind.__name__}. Pass --method {FINE_TUNE}.")
     scores_start = start.is_pretrained and (task.scores_start or _keeps_head(start, needs, config, options))
     return ModelSpec(kind, config, options, start, vocabulary, token_fields, scores_start)
+
+
+def _without_encoder(
+    options: ModelOptions, start: StartingPoint, needs: ModelNeeds, token_fields: Shape, vocabulary: int
+) -> ModelSpec:
+    """Specify a model that takes only its tokenizer from the start. What stands for its encoder has next to no width."""
+    if needs.calibrator is None or start.config is None:
+        raise TercetError("--keep_layers 0 leaves only a classifier's n-gram part. This task needs at least 1 layer.")
+    shape = one_stack(1, 2, 1, vocab_size=vocabulary, position_encoding="none")
+    options = with_defaults(options, {"max_seq_length": _LENGTH_WITHOUT_ENCODER})
+    values = shape | {"max_position_embeddings": options.max_seq_length} | token_fields | needs.config_fields
+    config = _config_for_length(start.family, values, options)
+    start = StartingPoint(start.family, location=start.location, is_pretrained=True)
+    return ModelSpec(model_class(start.family, needs.head), config, options, start, vocabulary, token_fields, False)
 
 
 def _keeps_head(start: StartingPoint, needs: ModelNeeds, config: TercetConfig, options: ModelOptions) -> bool:
@@ -141,7 +158,7 @@ def adapt_config(
     options: ModelOptions, pretrained: TercetConfig, changes: Shape, needs: ModelNeeds
 ) -> tuple[TercetConfig, ModelOptions]:
     """Make the config of a pretrained model with `changes`. Also returns `options` with the length that was chosen."""
-    values = pretrained.to_dict() | changes
+    values = pretrained.to_dict() | changes | {"ngram_shape": None}  # the encoder learns without an n-gram part
     config = _make_config(pretrained.family, values)
     positions = config.max_position_embeddings
     if positions > pretrained.max_position_embeddings:  # a user who stretches the table means to use all of it

@@ -81,6 +81,8 @@ class ModelSpec:
         start = self.start
         model = start.objects.model
         if isinstance(model, self.model_class) and model.config.num_labels == self.config.num_labels:
+            if model.config.ngram_shape:
+                model.ngrams = None
             model.load_state_dict(label_rows(model.state_dict(), model.config, self.config), strict=False)
             model.config.update({name: value for name, value in vars(self.config).items() if name[0] != "_"})
             if model.can_generate():

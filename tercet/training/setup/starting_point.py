@@ -3,7 +3,9 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...architectures.stored_model import read_config, read_settings
@@ -13,7 +15,7 @@ from ...configuration.heads import Head, head_of, saved_head
 from ...configuration.stock_names import own_names
 from ...distributed.stages import STAGED_FAMILIES, check_depth
 from ...errors import TercetError
-from ...hub.download import read_json_file
+from ...hub.download import read_json_file, read_weights
 from ...hub.files import pin_revision, split_revision
 from ...modeling.backbone.part_files import saved_class
 from ...modeling.backbone.pretrained import TercetPreTrainedModel
@@ -83,14 +85,33 @@ def find_starting_point(
 
 def find_earlier_model(start: StartingPoint, request: RunRequest) -> EarlierModel | None:
     """Return the model that the run starts from, if tercet trained it for the same task and the run keeps it whole."""
-    if start.config is None or start.is_checkpoint or request.model.keep_layers:
+    if start.is_checkpoint:  # which lacks the n-gram part of the model that its run continues
+        with suppress(TercetError):
+            first = find_starting_point(request.model, request.task_spec, None, start.objects)
+            return find_earlier_model(first, request) if first.config and first.config.ngram_shape else None
+    if start.config is None or start.is_checkpoint or (request.model.teacher and request.model.keep_layers == 0):
         return None
     task = request.task_spec
-    if Origin.read(start.config).tercet_task != task.name or start.head not in task.heads:
+    if request.model.keep_layers or Origin.read(start.config).tercet_task != task.name or start.head not in task.heads:
         return None
     is_in_folder = start.location and Path(start.location).is_dir()
     metrics = read_json_file(str(start.location), "metrics.json") if is_in_folder or start.commit else None
-    return EarlierModel(start.config, metrics or {})
+    return EarlierModel(start.config, metrics or {}, _ngram_weights(start) if start.config.ngram_shape else None)
+
+
+def _ngram_weights(start: StartingPoint) -> dict[str, Tensor]:
+    model = start.objects.model
+    weights = read_weights(str(start.location)) if model is None else model.state_dict()
+    own = {name.removeprefix("ngrams."): one.cpu() for name, one in weights.items() if name.startswith("ngrams.")}
+    return {name: one.float().clone() if one.is_floating_point() else one.clone() for name, one in own.items()}
+
+
+def ngram_defaults(request: RunRequest, start: StartingPoint, earlier: EarlierModel | None) -> dict[str, Any]:
+    """Keep a model without layers so, and give a LoRA run no new n-gram part, since an adapter cannot hold one."""
+    if start.config and not start.config.num_hidden_layers:
+        return {"keep_layers": 0}
+    is_adapter = request.model.lora_r and not (earlier and earlier.ngrams)
+    return {"ngrams": False} if is_adapter and hasattr(request.task, "ngrams") else {}
 
 
 def check_pipeline_stages(request: RunRequest) -> None:
