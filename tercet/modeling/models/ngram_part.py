@@ -58,7 +58,7 @@ class NgramPart(nn.Module):
 
     def blend(self, head_logits: Tensor, input_ids: Tensor | None, attention_mask: Tensor | None) -> Tensor:
         """Join the logits of the head with this part's. In training, and without token ids, the head is alone."""
-        if self.training or input_ids is None:  # a part that knows the examples would leave the encoder nothing to learn
+        if self.training or input_ids is None:  # a part that knows the examples would leave nothing to learn
             return head_logits
         logits = self.mix[0] * head_logits + self.mix[1] * self(input_ids, attention_mask) + self.offset
         return logits.to(head_logits.dtype)

@@ -1,4 +1,4 @@
-"""Fits the few weights that calibrate a model's logits, or blend those of two models, by the log loss of held-out rows."""
+"""Fits the few weights that calibrate one model or blend two, by the log loss of held-out rows."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ class Blend(NamedTuple):
 
 
 def row_losses(logits: np.ndarray, targets: np.ndarray, problem_type: str) -> tuple[np.ndarray, np.ndarray]:
-    """Return each row's log loss, and its gradient. A number has the loss of a Gaussian with the residuals' variance."""
+    """Return each row's log loss, and its gradient. For numbers, it is a Gaussian's with the errors' variance."""
     if problem_type == REGRESSION:
         errors = logits.astype(float) - targets
         variance = np.square(errors).mean() + 1e-6 * targets.var() + 1e-12

@@ -1,5 +1,6 @@
 """Scores a classifier's logits, and those of simple methods."""
 
+import math
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from ...data.batching.ragged import TokenTable
 from ...data.corpus.scan import CorpusScan
 from ...metrics.label_metrics import Judgement, class_scores, regression_scores
 from ...modeling.losses.loss_terms import classification_loss
+from ...tokenization.long_texts import both_ends
 from ...utils.iteration import chunks
 from ..base import Evaluator, Sample, one_line
 from ..batches import validation_batches
@@ -64,15 +66,15 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
         return Validation({"loss": loss} | self.score(records, logits.numpy()), logits.numpy())
 
     def score(self, records: Sequence[Labelled], outputs: Any) -> Metrics:
-        targets = self.processor.target_vectors(records)
         if self.problem_type == REGRESSION:
-            return regression_scores([logits[0] for logits in outputs], targets[:, 0].tolist())
-        return class_scores([self._chosen(one, 0) for one in outputs], [self._chosen(one, 0.5) for one in targets])
+            return regression_scores([logits[0] for logits in outputs], self.processor.targets(records).tolist())
+        return class_scores([self._names(one) for one in outputs], list(map(self.processor.true_labels, records)))
 
-    def _chosen(self, values: np.ndarray, threshold: float) -> list[int]:
-        if self.problem_type == SINGLE_LABEL:
-            return [int(values.argmax())]
-        return np.flatnonzero(values > threshold).tolist()
+    def _chosen(self, logits: np.ndarray) -> list[int]:
+        return [int(logits.argmax())] if self.problem_type == SINGLE_LABEL else np.flatnonzero(logits > 0).tolist()
+
+    def _names(self, logits: np.ndarray) -> list[str]:
+        return [self.processor.config.id2label[index] for index in self._chosen(logits)]
 
     def baselines(self, scan: CorpusScan) -> dict[str, Any]:
         if scan.is_cross_validated:
@@ -80,7 +82,7 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
         else:
             records = [*scan.validation, *within_characters(scan.sample)]
             splits = [(np.arange(len(scan.validation), len(records)), np.arange(len(scan.validation)))]
-        texts = [" ".join(record.texts) for record in records]
+        texts = [" ".join(map(both_ends, record.texts)) for record in records]
         return baseline_logits(texts, sparse_targets(self.processor, records), splits, self.problem_type)
 
     def judge(self, records: Sequence[Labelled], outputs: Any) -> list[Judgement]:
@@ -88,16 +90,17 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
             return []
         is_single = self.problem_type == SINGLE_LABEL
 
-        def marks(ids: list[int]) -> dict[Any, str]:
-            return {0 if is_single else index: self.processor.config.id2label[index] for index in ids}
+        def marks(names: list[str]) -> dict[Any, str]:
+            places = {name: (self.processor.config.label2id or {}).get(name, math.inf) for name in names}
+            return {0 if is_single else name: name for name in sorted(places, key=places.__getitem__)}
 
         judgements = []
         for record, target, logits in zip(records, self.processor.target_vectors(records), outputs, strict=True):
-            true, predicted = self._chosen(target, 0.5), self._chosen(logits, 0)
+            true, predicted = marks(self.processor.true_labels(record)), marks(self._names(logits))
             values = torch.tensor(logits)
-            wrong = list({*true} ^ {*predicted} or range(len(logits)))
+            wrong = list({*np.flatnonzero(target)} ^ {*self._chosen(logits)} or range(len(logits)))
             sure = values.softmax(0) if is_single else values[wrong].abs().sigmoid()
-            judgements.append(Judgement("\n".join(record.texts), marks(true), marks(predicted), sure.max().item()))
+            judgements.append(Judgement("\n".join(record.texts), true, predicted, sure.max().item()))
         return judgements
 
     def samples(self, model: PreTrainedModel, records: Sequence[Labelled], traced: bool = False) -> list[Sample]:
@@ -131,7 +134,7 @@ def fold_splits(records: Sequence[Labelled]) -> list[_Split]:
 
 def within_characters(records: Sequence[Labelled]) -> Sequence[Labelled]:
     """Return all records, or evenly spaced ones if a model of n-grams cannot hold all."""
-    characters = sum(len(text) for record in records for text in record.texts)
+    characters = sum(len(both_ends(text)) for record in records for text in record.texts)
     return records[:: 1 + characters // _MAX_CHARACTERS]
 
 

@@ -18,6 +18,7 @@ from .calibration import Blend, Prior, fit_blend, row_losses
 from .evaluator import ClassificationEvaluator, fold_splits, label_layer
 from .ngram_fitting import EarlierPart, FittedNgrams, fit_ngrams
 from .reader import Labelled
+from .review import finish_review
 
 _HEAD_PRIOR = Prior(1.0, 1.0, least=0.02)
 _MARGIN_PRIOR = Prior(2.5, 2.0, least=0.2)
@@ -102,7 +103,7 @@ class ClassifierFinisher:
         ngram_logits = held_out["ngrams"] + shift if choice != "encoder" else None
         vectors = best.vectors if model.config.num_hidden_layers else None
         known = HeldOut(evaluator, model, run.corpus, records, logits, ngram_logits, vectors, run.training, run.seconds)
-        del known  # T: metrics |= finish_review(known)
+        metrics |= finish_review(known)
         return reported._replace(metrics=reported.metrics | metrics)
 
     def _earlier_weights(self, labels: int, has_ngrams: bool) -> _Weights:
@@ -137,7 +138,7 @@ class ClassifierFinisher:
         return "both" if has_a_say else "ngrams"
 
     def _balancing_shift(self, run: Finishing, logits: np.ndarray) -> np.ndarray:
-        """If some labels are rare, return the shift that gives the best macro F1 (logit adjustment, Menon et al. 2021)."""
+        """If some labels are rare, return the shift with the best macro F1 (logit adjustment, Menon et al. 2021)."""
         evaluator = run.evaluator
         nothing = np.zeros(logits.shape[1], np.float32)
         has_bias = label_layer(run.model).bias is not None  # a GPT's head has none

@@ -156,10 +156,10 @@ class _Machines:
 def baseline_logits(
     texts: Sequence[str], targets: sparse.csr_array, splits: Sequence[tuple[np.ndarray, np.ndarray]], problem_type: str
 ) -> dict[str, np.ndarray]:
-    """Predict the second rows of each split from its first rows, by a constant and by models of character 1- to 3-grams.
+    """Predict the second rows of each split from its first rows, by a constant and by character 1- to 3-grams.
 
-    `tfidf` counts the n-grams within words, as scikit-learn's `char_wb` does. `nbsvm` notes which n-grams the whole text
-    has, and weights them by naive-Bayes ratios. The results have a row for each text up to the last that is predicted.
+    `tfidf` counts the n-grams within words, as scikit-learn's `char_wb` does. `nbsvm` notes which n-grams the whole
+    text has, and weights them by naive-Bayes ratios. The results have a row for each text up to the last predicted one.
     """
     words = [text.lower().split() for text in texts]
     counts = count_ngrams([code_points("\n".join(f" {word} " for word in own)) for own in words]).matrix

@@ -35,8 +35,8 @@ from .labels import (
     stratum_of,
     value_of,
 )
-from .predictor import ClassificationPredictor
 from .ngram_fitting import EarlierPart
+from .predictor import ClassificationPredictor
 from .processor import ClassificationProcessor, ClassificationStudent
 from .reader import Labelled, read_labelled
 

@@ -1,4 +1,4 @@
-"""Makes a model that has no layers: it is only what the task fits without an encoder, such as a classifier's n-grams."""
+"""Makes a model without layers. It is only what the task fits without an encoder, such as a classifier's n-grams."""
 
 from dataclasses import dataclass
 

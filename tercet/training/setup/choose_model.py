@@ -110,7 +110,7 @@ def choose_model(
 def _without_encoder(
     options: ModelOptions, start: StartingPoint, needs: ModelNeeds, token_fields: Shape, vocabulary: int
 ) -> ModelSpec:
-    """Specify a model that takes only its tokenizer from the start. What stands for its encoder has next to no width."""
+    """Specify a model that takes only its tokenizer from the start. Its encoder is an empty shell."""
     if needs.calibrator is None or start.config is None:
         raise TercetError("--keep_layers 0 leaves only a classifier's n-gram part. This task needs at least 1 layer.")
     shape = one_stack(1, 2, 1, vocab_size=vocabulary, position_encoding="none")
