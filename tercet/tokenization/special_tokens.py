@@ -1,5 +1,7 @@
 """Gives a tokenizer the special tokens that a model family puts around a text."""
 
+import re
+
 from tokenizers import AddedToken, processors
 from transformers import PreTrainedTokenizerBase, TokenizersBackend
 
@@ -7,16 +9,26 @@ from ..errors import TercetError
 from .tokenizer_classes import TercetWordPieceTokenizer, wordpiece_decoder
 
 # A turn is its role, a colon, a line break and its text. The end token follows, so that a model learns to stop.
+# The definitions of tools are a first turn. A reply may begin with its reasoning, and end with calls.
 # The `generation` tags write nothing. They mark the replies, for TRL's `assistant_only_loss`.
 CHAT_TEMPLATE = (
+    "{% if tools %}{{ 'tools:\\n' }}{{ tools | tojson }}{{ eos_token }}{% endif %}"
+    "{% for message in messages %}{{ message['role'] + ':\\n' }}{% if message['role'] == 'assistant' %}{% generation %}"
+    "{% if message['reasoning_content'] %}{{ '<think>' + message['reasoning_content'] + '</think>' }}{% endif %}"
+    "{{ message['content'] or '' }}{% for call in message['tool_calls'] or [] %}"
+    "{{ '<tool_call>' }}{{ call['function'] | tojson }}{{ '</tool_call>' }}{% endfor %}{{ eos_token }}"
+    "{% endgeneration %}{% else %}{{ message['content'] + eos_token }}{% endif %}{% endfor %}"
+    "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
+)
+# A new tokenizer must be able to write what the template puts around tools, calls and reasoning.
+CHAT_MARKS = 'tools:\n[{"type": "function", "function": {}}, {}]<think></think><tool_call></tool_call>'
+# Stored models may have the other two, which write the same text for a dialogue without tools and reasoning.
+OWN_CHAT_TEMPLATES = (
+    CHAT_TEMPLATE,
     "{% for message in messages %}{{ message['role'] + ':\\n' }}{% if message['role'] == 'assistant' %}"
     "{% generation %}{{ message['content'] + eos_token }}{% endgeneration %}"
     "{% else %}{{ message['content'] + eos_token }}{% endif %}{% endfor %}"
-    "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
-)
-# Stored models may have the second template, which writes the same text and marks no replies.
-OWN_CHAT_TEMPLATES = (
-    CHAT_TEMPLATE,
+    "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}",
     "{% for message in messages %}{{ message['role'] + ':\\n' + message['content'] + eos_token }}{% endfor %}"
     "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}",
 )
@@ -40,6 +52,11 @@ _TEMPLATES = {
     ),
     "gpt": (("pad_token", "eos_token"), "$A", "$A {eos_token} $B"),
 }
+
+
+def without_reply_marks(template: str) -> str:
+    """Return one of tercet's own templates without its `generation` tags. Any other template stays as it is."""
+    return re.sub("{% (end)?generation %}", "", template) if template in OWN_CHAT_TEMPLATES else template
 
 
 def set_special_tokens(tokenizer: TokenizersBackend, family: str) -> None:

@@ -3,8 +3,8 @@
 from helpers import ROOT, prepared_run
 from transformers import AutoTokenizer
 
-from tercet.tasks.causal_lm.chat import encode_dialogue
 from tercet.tasks.causal_lm.reader import Dialogue
+from tercet.tasks.causal_lm.template import encode_dialogue
 from tercet.tokenization.special_tokens import CHAT_TEMPLATE, OWN_CHAT_TEMPLATES
 
 STORED = ROOT / "tests/format_1/chat"

@@ -1,14 +1,15 @@
-"""Dialogues under a template that, like Qwen3's, keeps the `<think>` part of the last reply only."""
+"""Dialogues under templates for tools, and under one that, like Qwen3's, keeps only the last `<think>` part."""
 
 import pytest
 from helpers import write_lines
 from stock_models import stock_model
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import TokenizersBackend
+from transformers import AutoTokenizer, TokenizersBackend
 
 import tercet
-from tercet.tasks.causal_lm.chat import encode_dialogue
 from tercet.tasks.causal_lm.reader import Dialogue
+from tercet.tasks.causal_lm.template import check_nothing_is_dropped, encode_dialogue
+from tercet.tokenization.special_tokens import CHAT_TEMPLATE
 
 THINKING_TEMPLATE = (
     "{% for message in messages %}"
@@ -88,3 +89,73 @@ def test_a_dialogue_whose_late_turns_do_not_fit_is_counted_once_as_cut(tmp_path)
     )
     assert list(metrics["cut"].values()) == [6]
     assert not metrics["skipped"]
+
+
+WITH_TOOLS = (
+    "{% for tool in tools or [] %}<|im_start|>tool {{ tool.function | tojson }}<|im_end|>{% endfor %}"
+    "{% for message in messages %}<|im_start|>{{ message.role }} {{ message.content }}"
+    "{% for call in message.tool_calls %}[{{ call.function.name }} {{ call.function.arguments | tojson }}]{% endfor %}"
+    "<|im_end|>{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant {% endif %}"
+)
+TOOLS = [{"type": "function", "function": {"name": "stock", "description": "Counts"}}]
+CALL = {"type": "function", "function": {"name": "stock", "arguments": {"item": "壶"}}}
+MESSAGES = [
+    {"role": "system", "content": "Sell."},
+    {"role": "user", "content": "Kettles?"},
+    {"role": "assistant", "content": "Go away.", "weight": 0},
+    {"role": "user", "content": "Please."},
+    {"role": "assistant", "content": "Wait.", "tool_calls": [CALL, CALL]},
+    {"role": "tool", "content": "3"},
+    {"role": "assistant", "content": "Yes."},
+]
+THOUGHTFUL = [*MESSAGES[:-1], MESSAGES[-1] | {"reasoning_content": "Three."}]
+
+
+def test_the_loss_is_on_the_replies_and_their_calls_only():
+    tokenizer, dialogue = base_tokenizer(WITH_TOOLS), Dialogue(MESSAGES, TOOLS)
+    check_nothing_is_dropped(tokenizer, [dialogue])
+    ((ids, labels),) = encode_dialogue(tokenizer, dialogue)
+    assert ids == tokenizer.apply_chat_template(MESSAGES, tools=TOOLS, return_dict=False)
+    learnt = tokenizer.decode([label for label in labels if label >= 0])
+    assert learnt == 'Wait.[stock {"item": "壶"}][stock {"item": "壶"}]<|im_end|>Yes.<|im_end|>'
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("tools or []", "[]", "leave out the definitions of tools"),
+        ("in message.tool_calls", "in (message.tool_calls or [])[:1]", "leave out a tool call"),
+        ("in messages", "in messages if message.role != 'tool'", "leave out a message of the role tool"),
+        ("in messages", "in messages if message.role != 'system'", "leave out a message of the role system"),
+        ("message.content", "'' if message.tool_calls else message.content", "leave out the text beside a tool call"),
+        ("message.content", "raise_exception('No system role')", r"refuses a dialogue \(system, .*No system role"),
+        ("", "", "leave out the reasoning"),
+    ],
+)
+def test_a_template_that_would_drop_a_part_is_refused(old, new, cause):
+    with pytest.raises(tercet.TercetError, match=cause):
+        check_nothing_is_dropped(base_tokenizer(WITH_TOOLS.replace(old, new)), [Dialogue(THOUGHTFUL, TOOLS)])
+
+
+def test_a_pretrained_model_trains_on_tools_once_its_tokenizer_has_a_template_for_them(tmp_path):
+    file = write_lines(tmp_path / "a.jsonl", [{"messages": MESSAGES, "tools": TOOLS}])
+    options = {"train_file": file, "validation_file": file, "max_steps": 1, "output_dir": tmp_path / "a"}
+    base = checkpoint(tmp_path / "base")
+    with pytest.raises(tercet.TercetError, match=r"definitions of tools and a tool call\..*--tokenizer_name"):
+        tercet.train("gpt", model_name_or_path=base, **options)
+    base_tokenizer(WITH_TOOLS).save_pretrained(tmp_path / "tokenizer")
+    tercet.train("gpt", model_name_or_path=base, tokenizer_name=tmp_path / "tokenizer", **options)
+    assert AutoTokenizer.from_pretrained(tmp_path / "a").chat_template == WITH_TOOLS
+
+
+def test_a_new_models_template_and_tokenizer_hold_every_part(tmp_path):
+    file = write_lines(tmp_path / "a.jsonl", [{"messages": THOUGHTFUL, "tools": TOOLS}] * 4)
+    options = {"train_file": file, "validation_file": file, "max_steps": 1, "tokenizer_type": "char"}
+    tercet.train("gpt", output_dir=tmp_path / "a", **options)
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "a")
+    assert tokenizer.chat_template == CHAT_TEMPLATE
+    ((ids, labels),) = encode_dialogue(tokenizer, Dialogue(THOUGHTFUL, TOOLS))
+    assert tokenizer.decode(ids) == tokenizer.apply_chat_template(THOUGHTFUL, tools=TOOLS, tokenize=False)
+    call = '<tool_call>{"name": "stock", "arguments": {"item": "壶"}}</tool_call>'
+    learnt = tokenizer.decode([label for label in labels if label >= 0], skip_special_tokens=True)
+    assert learnt == f"Wait.{call}{call}<think>Three.</think>Yes."

@@ -13,6 +13,7 @@ from ..cells import as_labels, parse_container
 from ..sources.source import DataCounts
 from ..tables.table import Row, Table, as_table, object_row
 
+CHOSEN_COLUMNS = ("chosen", "chosen_response", "response_chosen", "chosen_answer", "preferred_output")
 _INPUT_FIELDS = ("input", "context")  # the second names are those of Dolly
 _OUTPUT_FIELDS = ("output", "response")
 # Label Studio's short JSON export and its CSV export put these beside the user's own columns.

@@ -1,6 +1,7 @@
 """Reads running text, from plain files or from the text column of a table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
@@ -8,14 +9,16 @@ from ...tokenization.boundaries import bounded_pieces
 from ..sources.lines import read_lines
 from ..sources.source import Source
 from ..tables.columns import Column, Kind
-from ..tables.roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles, choose_roles
-from ..tables.table import Row, has_columns, open_table, read_rows
+from ..tables.fields import rows_to_learn
+from ..tables.roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles, ask, choose_roles, earlier_columns
+from ..tables.table import Row, Table, has_columns, open_table, read_rows, with_named_columns
 
 DOCUMENT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
 _DIALOGUE_ADVICE = "For a chat model, pass --dialogues, and name the questions and the answers with --columns."
 _MAX_PARAGRAPH_CHARACTERS = 10_000
 _MIN_PASSAGE_CHARACTERS = 80
 _MAX_PASSAGE_CHARACTERS = 2000
+_MAX_PATHS = 30  # that are searched for text
 _MIN_PASSAGES = 50  # a short file gets short passages, so that a validation split can be taken from it
 
 
@@ -114,23 +117,39 @@ def _read_text_column(source: Source) -> Iterator[str]:
     table = open_table(source, (*DOCUMENT_COLUMNS, "id", "label", "title"))
     if not table.columns:
         return
-    if source.columns:
-        columns = table.resolve(source.columns)
-    elif len(table.columns) == 1:
-        columns = [table.columns[0].name]
-    else:
-        columns = [choose_roles(table, [_RUNNING_TEXT], advice=_DIALOGUE_ADVICE)["text"]]
+    columns = table.resolve(source.columns) if source.columns else [_choose_text_column(table)]
     announce_roles(table, dict.fromkeys(columns, "text"))
     lists = {name for name in columns if _holds_paragraphs(table.column(name))}
 
     def text_of(row: Row, name: str) -> str:
         return "\n".join(row.cells[name]) if name in lists and _is_strings(row.get(name)) else row.text(name)
 
-    for text in source.map_rows(lambda row: "\n".join(text_of(row, name) for name in columns), table.rows):
+    rows = rows_to_learn(table, columns)
+    for text in source.map_rows(lambda row: "\n".join(text_of(row, name) for name in columns), rows):
         if text.strip():
             yield text
         else:
             source.counts.skipped["rows without text"] += 1
+
+
+def _choose_text_column(table: Table) -> str:
+    """Return the column of the text. One without a usual name is no safe choice if more text lies inside another."""
+    if len(table.columns) == 1 and table.columns[0].kind is not Kind.NESTED:
+        return table.columns[0].name
+    chosen = table.column(choose_roles(table, [_RUNNING_TEXT], advice=_DIALOGUE_ADVICE)["text"])
+    if _RUNNING_TEXT.is_named(chosen) or earlier_columns(table.source, ("text",)):
+        return chosen.name
+    whole = with_named_columns(replace(table, rows=iter(table.sample)), table.inner_paths()[:_MAX_PATHS])
+    inner = [whole.column(name) for name in whole.made_from]
+    longer = [one for one in inner if _size(one) > _size(chosen) and _RUNNING_TEXT.fit(one) == GOOD_FIT]
+    if longer:
+        choices = ([column.name] for column in (*sorted(longer, key=_size, reverse=True)[:3], chosen))
+        raise ask(table, [_RUNNING_TEXT], f"there is more text in {longer[0].name} than in {chosen.name}", choices)
+    return chosen.name
+
+
+def _size(column: Column) -> int:
+    return sum(map(len, column.values))
 
 
 def _holds_paragraphs(column: Column) -> bool:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -17,52 +17,16 @@ from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...metrics.text_metrics import likelihood_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ...tokenization.special_tokens import CHAT_TEMPLATE, OWN_CHAT_TEMPLATES
+from ...tokenization.special_tokens import CHAT_MARKS, CHAT_TEMPLATE, OWN_CHAT_TEMPLATES
 from ..base import Evaluator, Processor, Record, Sample, Survey, Task, one_line, read_each
 from ..needs import EarlierModel, Metrics, ModelNeeds, Validation
 from . import SPEC
 from .generation import reply
+from .messages import KNOWN_FIELDS
 from .reader import Dialogue, read_dialogues
+from .template import check_nothing_is_dropped, encode_dialogue
 
 _TWO_EXCHANGES = Dialogue([{"role": role, "content": "a"} for role in ("user", "assistant") * 2])
-
-
-class EncodedTurns(NamedTuple):
-    ids: list[int]
-    labels: list[int]  # the ids of the replies and their end tokens, and `IGNORE_INDEX` elsewhere
-
-
-def encode_dialogue(tokenizer: PreTrainedTokenizerBase, dialogue: Dialogue) -> list[EncodedTurns]:
-    """Encode a dialogue with the chat template, so that each reply follows the prompt that it would have in use.
-
-    Under most templates that gives one sequence. Qwen3's drops the `<think>` part of earlier replies, so there each
-    reply starts a new sequence, in which the earlier replies are not scored again.
-
-    A reply is found by its position and not by its tokens. So its end token is learnt even if that token also pads.
-    """
-    sequences: list[EncodedTurns] = []
-    encoded_text = ""
-    for turn, message in enumerate(dialogue.messages):
-        if message["role"] != "assistant" or turn == 0:
-            continue
-        prompt = tokenizer.apply_chat_template(
-            list(dialogue.messages[:turn]), tokenize=False, add_generation_prompt=True
-        )
-        with_reply = tokenizer.apply_chat_template(list(dialogue.messages[: turn + 1]), tokenize=False)
-        if not with_reply.startswith(prompt):
-            raise TercetError(
-                "This chat template does not write a reply after the prompt that asks for it, so the replies cannot "
-                "be found in its output. Pass a tokenizer with another template as --tokenizer_name."
-            )
-        if not sequences or not prompt.startswith(encoded_text):
-            sequences.append(EncodedTurns([], []))
-            encoded_text = ""
-        prompt_ids = tokenizer.encode(prompt[len(encoded_text) :], add_special_tokens=False, verbose=False)
-        reply_ids = tokenizer.encode(with_reply[len(prompt) :], add_special_tokens=False, verbose=False)
-        sequences[-1].ids.extend(prompt_ids + reply_ids)
-        sequences[-1].labels.extend([IGNORE_INDEX] * len(prompt_ids) + reply_ids)
-        encoded_text = with_reply
-    return sequences
 
 
 def end_of_turn_id(tokenizer: PreTrainedTokenizerBase) -> int:
@@ -106,9 +70,10 @@ class ChatProcessor(NextTokenProcessor[Dialogue]):
         counts = DataCounts()
         too_long = f"dialogues longer than {self.max_length} tokens (--max_seq_length)"
         control_tokens = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
+        check_nothing_is_dropped(self.tokenizer, records)
         inputs, targets = [], []
         for record in records:
-            if any(token in message["content"] for message in record.messages for token in control_tokens):
+            if any(token in text for text in _all_texts(record) for token in control_tokens):
                 counts.skipped["dialogues whose text holds a control token of the chat template"] += 1
                 continue
             sequences = encode_dialogue(self.tokenizer, record)
@@ -135,9 +100,9 @@ class ChatEvaluator(Evaluator[ChatProcessor]):
         return likelihood_scores(*outputs)
 
     def samples(self, model: PreTrainedModel, records: Sequence[Dialogue], traced: bool = False) -> list[Sample]:
-        messages = records[0].messages
-        first_reply = next(turn for turn in range(1, len(messages)) if messages[turn]["role"] == "assistant")
-        answer = reply(model, self.processor.tokenizer, messages[:first_reply], 48)
+        messages, tools = records[0]
+        first_reply = records[0].learnt_turns[0]
+        answer = reply(model, self.processor.tokenizer, messages[:first_reply], 48, tools)
         return [Sample.of_line(f"{one_line(messages[first_reply - 1]['content'])} → {one_line(answer)}")]
 
 
@@ -151,16 +116,18 @@ class ChatTask(Task[Dialogue]):
         return read_each(split, read_dialogues)
 
     def texts(self, record: Dialogue) -> Sequence[str]:
-        return [f"{message['role']}:\n{message['content']}" for message in record.messages] + ["assistant:\n"]
+        texts = [f"{message['role']}:\n{message['content']}" for message in record.messages] + ["assistant:\n"]
+        return [*texts, *others, CHAT_MARKS] if (others := record.other_texts) else texts
 
     def view(self, record: Dialogue) -> RecordView:
-        texts = [message["content"] for message in record.messages]
+        texts = _all_texts(record)
         first_prompt = next((message["content"] for message in record.messages if message["role"] == "user"), "")
         return RecordView(texts, first_prompt, tuple(texts))
 
     def preview(self, survey: Survey) -> dict[str, Any]:
         def show(record: Dialogue) -> dict[str, Any]:
-            return {"messages": [{"role": one["role"], "content": one["content"]} for one in record.messages]}
+            messages = [{name: one[name] for name in KNOWN_FIELDS if name in one} for one in record.messages]
+            return {"messages": messages, "tools": record.tools} if record.tools else {"messages": messages}
 
         return survey.summary(show)
 
@@ -169,6 +136,10 @@ class ChatTask(Task[Dialogue]):
 
     def bind(self, tokenizer: PreTrainedTokenizerBase, config: TercetConfig, max_length: int) -> Processor[Dialogue]:
         return super().bind(_with_template(tokenizer), config, max_length)
+
+
+def _all_texts(dialogue: Dialogue) -> list[str]:
+    return [message["content"] for message in dialogue.messages] + dialogue.other_texts
 
 
 def _untrained_tokens(tokenizer: PreTrainedTokenizerBase, config: TercetConfig) -> list[int]:

@@ -49,14 +49,17 @@ def continue_text(
 def reply(
     model: PreTrainedModel,
     tokenizer: PreTrainedTokenizerBase,
-    messages: Sequence[dict[str, str]],
+    messages: Sequence[dict[str, Any]],
     max_new_tokens: int,
+    tools: Sequence[dict[str, Any]] = (),
     **options: Any,
 ) -> str:
     """Return the assistant's next message in a conversation."""
     if tokenizer.chat_template is None:
         raise TercetError("This model has no chat template. Train it on dialogues: JSON Lines with `messages`.")
-    prompt = tokenizer.apply_chat_template(list(messages), tokenize=False, add_generation_prompt=True)
+    prompt = tokenizer.apply_chat_template(
+        list(messages), list(tools) or None, tokenize=False, add_generation_prompt=True
+    )
     ids = tokenizer.encode(prompt, add_special_tokens=False, verbose=False)
     new = continue_ids(model, ids, max_new_tokens, pad_token_id=tokenizer.eos_token_id, **options)
     return tokenizer.decode(new, skip_special_tokens=True)

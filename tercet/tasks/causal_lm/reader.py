@@ -1,53 +1,52 @@
 """Reads dialogues: lists of messages, as in ShareGPT, or a prompt and its reply on each row, as in Alpaca."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+from ...data.cells import parse_container
+from ...data.formats.dataset import DATASET
+from ...data.formats.parquet import PARQUET
+from ...data.formats.registry import find_format
 from ...data.readers.inputs import texts_in
-from ...data.readers.layouts import alpaca_fields, join_prompt
-from ...data.readers.running_text import DOCUMENT_COLUMNS
+from ...data.readers.layouts import join_prompt
+from ...data.readers.verdicts import good_rows
 from ...data.sources.source import Source
-from ...data.tables.columns import Column
-from ...data.tables.roles import Role, announce_roles, assign_roles, earlier_columns, find_roles, usual_names
+from ...data.tables.fields import name_unused
+from ...data.tables.roles import announce_roles, earlier_columns
 from ...data.tables.table import Row, Table, has_columns, open_table
 from ...errors import TercetError
-
-_SPEAKERS = {
-    **dict.fromkeys(("user", "human"), "user"),
-    **dict.fromkeys(("assistant", "gpt", "chatgpt", "bot", "model", "function_call"), "assistant"),
-    **dict.fromkeys(("tool", "observation"), "tool"),
-    "system": "system",
-}
-_MESSAGE_COLUMNS = ("messages", "conversations", "conversation")
-_PROMPT = Role("prompt", ("question", "query", "input", "user", "human", "q", "问题", "提问", "问"), hints=("ask",))
-_REPLY = Role("reply", ("completion", "answer", "response", "output", "assistant", "a", "回答", "答案", "回复", "答"))
-
-Message = dict[str, str]
+from .columns import HEADER_NAMES, Columns, dialogue_columns, shows_dialogues
+from .messages import KNOWN_FIELDS, MEDIA_FIELDS, Message, holds_messages, is_learnt, is_transcript, to_messages
+from .threads import holds_threads, with_joined_threads
+from .tools import to_tools
 
 
 class Dialogue(NamedTuple):
     messages: Sequence[Message]
+    tools: Sequence[dict[str, Any]] = ()
+
+    @property
+    def learnt_turns(self) -> list[int]:
+        """The positions of the replies that are learnt. A greeting that opens the dialogue follows no prompt."""
+        return [turn for turn, message in enumerate(self.messages) if turn and is_learnt(message)]
+
+    @property
+    def other_texts(self) -> list[str]:
+        """What the model reads and writes beside the messages' content: reasoning, and calls and tools as JSON."""
+        calls = [call for message in self.messages for call in message.get("tool_calls", ())]
+        functions = [json.dumps(one["function"], ensure_ascii=False, default=str) for one in (*calls, *self.tools)]
+        return [message["reasoning_content"] for message in self.messages if "reasoning_content" in message] + functions
 
 
 def holds_dialogues(source: Source) -> bool:
-    """Return whether a source has messages, or prompts and replies. A column that is named as a text comes first."""
+    """Return whether a source is better read as dialogues than as running text."""
     if not has_columns(source):
         return False
     table = _open(source)
-    names = [column.name for column in table.columns]
-    if _message_column(table):
-        return True
-    if earlier := earlier_columns(source, ("text", "reply")):
-        return any(column["role"] == "reply" for column in earlier)
-    if source.columns or not set(DOCUMENT_COLUMNS).isdisjoint(names):
-        return False
-    if alpaca_fields(dict.fromkeys(names)):
-        return True
-    if not (chosen := find_roles(table, [_PROMPT, _REPLY], _asks_most)):
-        return False
-    prompt, reply = map(table.column, chosen.values())
-    are_named = all(role.is_named(one) or role.is_hinted(one) for role, one in ((_PROMPT, prompt), (_REPLY, reply)))
-    return are_named or _share_of_questions(prompt) > 0.5 > _share_of_questions(reply)
+    is_open = not source.columns and not earlier_columns(source, ("text",))
+    return (is_open and holds_threads(table)) or shows_dialogues(table)
 
 
 def read_dialogues(source: Source) -> Iterator[Dialogue]:
@@ -55,86 +54,103 @@ def read_dialogues(source: Source) -> Iterator[Dialogue]:
     table = _open(source)
     if not table.columns:
         return
-    read_turns = _turn_reader(table)
-    for messages in source.map_rows(lambda row: [*_earlier_turns(row), *read_turns(row)], table.rows):
-        if any(message["role"] == "assistant" for message in messages[1:]):
-            yield Dialogue(messages)
+    table = with_joined_threads(table)
+    columns = dialogue_columns(table)
+    announce_roles(table, {name: role for role, name in columns.items()})
+    named_fields = set(KNOWN_FIELDS)
+    for dialogue in source.map_rows(lambda row: _read_row(row, columns), good_rows(table, list(columns.values()))):
+        if fields := [name for message in dialogue.messages for name in message if name not in named_fields]:
+            name_unused(source, fields, within="a message, unless the chat template reads it")
+            named_fields.update(fields)
+        if any(message.get("weight") == 0 for message in dialogue.messages):
+            source.say("replies with a weight of 0, or marked as bad, stay as context and are not learnt")
+        if dialogue.learnt_turns:
+            yield dialogue
         else:
-            source.counts.skipped["dialogues without a reply"] += 1
+            has_reply = any(message["role"] == "assistant" for message in dialogue.messages[1:])
+            source.counts.skipped[f"dialogues without a reply{' to learn' if has_reply else ''}"] += 1
 
 
 def _open(source: Source) -> Table:
-    return open_table(source, (*usual_names([_PROMPT, _REPLY]), *DOCUMENT_COLUMNS, "instruction", "label", "title"))
+    has_schema = find_format(source) in (PARQUET, DATASET)
+
+    def reshape(row: Row) -> Row:
+        cells = {name: _without_nulls(cell) for name, cell in row.cells.items()} if has_schema else row.cells
+        for name, cell in list(cells.items()):
+            if isinstance(cell, Mapping) and holds_messages(cell.get("messages")):  # as in OpenAI's preference files
+                cells = {other: one for other, one in cells.items() if other != name or source.columns} | dict(cell)
+        return replace(row, cells=cells)
+
+    return open_table(source, HEADER_NAMES, reshape)
 
 
-def _message_column(table: Table) -> str | None:
-    """Return the column of lists of messages: the one that --columns names, or else by its name or its content."""
-    names = table.resolve(table.source.columns) if table.columns else []
-    if names and names != ["messages"]:
-        return names[0] if len(names) == 1 and _holds_messages(table.column(names[0])) else None
-    found = [column.name for column in table.columns if column.name == "messages" or _holds_messages(column)]
-    return next((name for name in _MESSAGE_COLUMNS if name in found), found[0] if len(found) == 1 else None)
+def _without_nulls(value: Any) -> Any:
+    """Remove the fields that Arrow fills in where only other rows have them, such as the arguments of another tool."""
+    if isinstance(value, Mapping):
+        return {name: _without_nulls(item) for name, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
-def _holds_messages(column: Column) -> bool:
-    first = next((cell[0] for cell in column.cells if isinstance(cell, list) and cell), None)
-    return isinstance(first, Mapping) and not {"role", "from"}.isdisjoint(first)
+def _read_row(row: Row, columns: Columns) -> Dialogue:
+    try:
+        dialogue = _to_dialogue(row, columns)
+    except TercetError as error:
+        raise error if str(error).startswith(row.where) else TercetError(f"{row.where}: {error}.") from None
+    media = row.find_column([name for name in MEDIA_FIELDS if row.cells.get(name)])
+    if media and ("messages" in columns or any(f"<{media[:5]}" in one["content"] for one in dialogue.messages)):
+        raise TercetError(f"{row.where}: only text can be learnt, but this dialogue has `{media}`. Remove that field.")
+    return dialogue
 
 
-def _turn_reader(table: Table) -> Callable[[Row], list[Message]]:
-    if name := _message_column(table):
-        announce_roles(table, {name: "messages"})
-        return lambda row: _to_messages(row.get(name), row)
-    if not table.source.columns and (fields := alpaca_fields(dict.fromkeys(column.name for column in table.columns))):
-        prompt, reply = fields
-        announce_roles(table, dict(zip(prompt, ("instruction", "input"), strict=False)) | {reply: "reply"})
+def _to_dialogue(row: Row, columns: Columns) -> Dialogue:
+    cells = {role: row.cells.get(name) for role, name in columns.items()}
+    tools = to_tools(cells.get("tools"))
+    if "messages" in columns:
+        turns = to_messages(row.get(columns["messages"]), as_calls=bool(tools))
     else:
-        *prompt, reply = assign_roles(table, [_PROMPT, _REPLY], _asks_most).values()
-
-    def read(row: Row) -> list[Message]:
-        if isinstance(row.get(reply), list):  # TRL gives both as lists of messages
-            return [*_to_messages(row.get(prompt[0]), row), *_to_messages(row.cells[reply], row)]
-        return _exchange(join_prompt(texts_in(row, prompt)), row.text(reply).strip())
-
-    return read
-
-
-def _earlier_turns(row: Row) -> list[Message]:
-    """Return the system message and the history, which ShareGPT and Alpaca may give in fields of their own."""
-    if "messages" in row.cells:
-        return []
-    system = row.cells.get("system")
-    turns = [{"role": "system", "content": system}] if isinstance(system, str) and system.strip() else []
-    for pair in row.cells["history"] if isinstance(row.cells.get("history"), list) else ():
-        if not isinstance(pair, list) or list(map(type, pair)) != [str, str]:
-            raise TercetError(f"{row.where}: each item of `history` must be a prompt and its reply.")
-        turns += _exchange(*pair)
-    return turns
+        turns = _prompt_and_reply(row, columns, as_calls=bool(tools))
+    if not turns:
+        return Dialogue([])
+    opening = int(turns[0]["role"] == "system")
+    messages = [*turns[:opening], *to_messages(cells.get("history") or [], bool(tools)), *turns[opening:]]
+    if system := cells.get("system"):
+        content = system.get("parts", system.get("content", system)) if isinstance(system, Mapping) else system
+        (message,) = to_messages([{"role": "system", "content": content}])
+        if message["content"].strip() and message["content"].strip() != messages[0]["content"].strip():
+            messages.insert(0, message)
+    return Dialogue(messages, () if _spells_out(messages, tools) else tools)
 
 
-def _exchange(prompt: str, reply: str) -> list[Message]:
-    return [{"role": "user", "content": prompt}, {"role": "assistant", "content": reply}] if prompt and reply else []
+def _prompt_and_reply(row: Row, columns: Columns, as_calls: bool) -> list[Message]:
+    """Join a prompt and its reply. Each may be a text or messages, and a preferred reply may repeat the prompt."""
+    reply = _as_messages(row.get(columns["reply"]), as_calls)
+    if reply and reply[0]["role"] in ("system", "user"):
+        return reply
+    if (prompt := _as_messages(row.cells.get(columns.get("prompt", "")), as_calls)) is None:
+        names = [columns[role] for role in ("instruction", "prompt", "input") if role in columns]
+        prompt = _one_message("user", join_prompt(texts_in(row, names)))
+    elif prompt and prompt[-1]["role"] == "assistant":  # the reply takes its place
+        prompt.pop()
+    if reply is None:
+        reply = _one_message("assistant", row.text(columns["reply"]).strip())
+    return [*prompt, *reply] if prompt and reply else []
 
 
-def _to_messages(cell: Any, row: Row) -> list[Message]:
-    messages = []
-    for item in cell if isinstance(cell, list) else [None]:
-        fields = item if isinstance(item, dict) else {}
-        role = _SPEAKERS.get(str(fields.get("role", fields.get("from"))).lower())
-        content = fields.get("content", fields.get("value"))
-        if role is None or not isinstance(content, str):
-            raise TercetError(
-                f"{row.where}: each message needs a `content` string and a `role`: system, user, assistant, tool."
-            )
-        others = {name: value for name, value in fields.items() if name not in ("from", "value")}
-        messages.append(others | {"role": role, "content": content})
-    return messages
+def _as_messages(cell: Any, as_calls: bool) -> list[Message] | None:
+    """Return the messages in a cell, or None if it holds a text. A text may be JSON that a model should write."""
+    is_printed_list = isinstance(cell, str) and isinstance(parse_container(cell), list) and "role" in cell
+    if is_transcript(cell) or ((is_printed_list or not isinstance(cell, str)) and holds_messages(cell)):
+        return to_messages(cell, as_calls)
+    return [] if cell == [] else None
 
 
-def _asks_most(columns: Mapping[str, Column]) -> float:
-    return _share_of_questions(columns["prompt"])
+def _one_message(role: str, text: str) -> list[Message]:
+    return [{"role": role, "content": text}] if text else []
 
 
-def _share_of_questions(column: Column) -> float:
-    texts: Sequence[str] = column.values or [" "]
-    return sum(text[-1] in "?？吗呢" for text in texts) / len(texts)
+def _spells_out(messages: Sequence[Message], tools: Sequence[dict[str, Any]]) -> bool:
+    """Return whether the system message holds the tools as JSON, and the calls are plain text, as in Hermes' data."""
+    if messages[0]["role"] != "system" or any("tool_calls" in message for message in messages):
+        return False
+    system = messages[0]["content"].replace("'", '"')
+    return all(f'"name": "{tool["function"]["name"]}"' in system for tool in tools)

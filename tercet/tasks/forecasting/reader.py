@@ -14,6 +14,7 @@ from ...data.formats.base import NumberedCells
 from ...data.formats.registry import find_format
 from ...data.sources.source import Source
 from ...data.tables.columns import Column, Kind
+from ...data.tables.fields import name_unused
 from ...data.tables.header import count_filled
 from ...data.tables.roles import remember_roles
 from ...data.tables.table import Row, Table, as_table, holds_objects, read_rows
@@ -58,13 +59,21 @@ def read_series(source: Source, known_channels: Sequence[str] = ()) -> Series:
     if source.one_of_several:
         raise TercetError("A series is one file. Join the files, with a column for each channel.")
     table = as_table(source, None, read_rows(source) if holds_objects(source) else _read_table(source))
-    given = table.sample[0].resolve_columns(source.columns)
+    given = table.resolve(source.columns)
     time_columns = _time_columns(table, given)
     channels = given[len(time_columns) :] if given else _default_channels(table, time_columns, known_channels)
     if not channels:
         raise TercetError(f"{source} needs a column of times and one of numbers. Name them with --columns TIME,VALUE.")
+    time = table.column(time_columns[0])
+    is_a_count = time.kind is not Kind.DATE and len(time_columns) == 1 and time.name not in _TIME_COLUMNS
+    if is_a_count and not given and any(column.kind is Kind.TEXT and column.has_sentences for column in table.columns):
+        raise table.refusal(
+            "expected a series, but this is a table of texts without times",
+            "Name its columns with --columns TIME,VALUE.",
+        )
     source.say(f"column {' and '.join(time_columns)} is the time, and the values are in {', '.join(channels)}")
     remember_roles(table, dict.fromkeys(time_columns, "time") | dict.fromkeys(channels, "channel"))
+    name_unused(source, [one.name for one in table.columns if one.name not in (*time_columns, *channels) and one.name])
     grouped = [name for name in channels if _has_thousands_dots(table.column(name))]
     if grouped:
         source.say(f"in column {' and '.join(grouped)}, a dot divides thousands")

@@ -30,7 +30,7 @@ from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
 from ..base import Evaluator, Processor, Sample, Task, one_line, read_each, with_options
 from ..batches import validation_batches
-from ..needs import EarlierModel, Metrics, ModelNeeds
+from ..needs import EarlierModel, Metrics, ModelNeeds, Validation
 from . import PUBLISHED_MASKING_RATE, SPEC, MaskedLMOptions
 from .sentence_pairs import Span, Spans, draw_pairs, reason_for_no_pairs, sentences_of
 
@@ -60,6 +60,7 @@ def given_word_starts(tokenizer: PreTrainedTokenizerBase, text: str) -> list[boo
 class MaskedLMProcessor(Processor[Paragraph]):
     masker: Masker
     word_finder: WordFinder | None  # for whole-word masking
+    masks_every_row: bool = False  # whether a row has a masked word, however short it is
 
     def encode(self, records: Sequence[Paragraph], validation: bool = False) -> Encoded:
         """Tokenize, and find the words. A paragraph that is too long is divided, so nothing is cut.
@@ -121,6 +122,8 @@ class MaskedLMProcessor(Processor[Paragraph]):
     def collate(self, table: TokenTable, rows: np.ndarray, seed: int, epoch: int) -> dict[str, np.ndarray]:
         batch = super().collate(table, rows, seed, epoch)
         draws = masking_draws(seed, epoch, rows, batch["input_ids"].shape[1])
+        if self.masks_every_row:
+            draws[-1] = 0  # without an offset, the word that is ranked first is always chosen
         masked = self.masker(batch["input_ids"], draws, batch.get("attention_mask"), batch.pop("word_starts", None))
         batch["input_ids"], batch["labels"] = masked
         return batch
@@ -135,10 +138,22 @@ class MaskedLMEvaluator(Evaluator[MaskedLMProcessor]):
         """Mask at the published rate, so that the losses of all runs can be compared."""
         super().__init__(replace(processor, masker=Masker(processor.tokenizer, PUBLISHED_MASKING_RATE)))
 
+    def _processor_for(self, table: TokenTable) -> MaskedLMProcessor:
+        """Return a processor that masks something in the table. In a few short texts, chance may choose no token."""
+        for processor in (self.processor, replace(self.processor, masks_every_row=True)):
+            rows = range(len(table["input_ids"]))
+            batches = (processor.collate(table, np.array([row]), seed=0, epoch=0) for row in rows)
+            if any((batch["labels"] != IGNORE_INDEX).any() for batch in batches):
+                return processor
+        raise TercetError("The validation data has no token that the tokenizer knows, so nothing can be masked.")
+
+    def validate(self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable) -> Validation:
+        return Evaluator(self._processor_for(table)).validate(model, records, table)
+
     def outputs(self, model: PreTrainedModel, records: Sequence[Paragraph], table: TokenTable) -> Any:
         total_loss = 0.0
         tokens_right, pairs_right = [], []
-        for _, batch in validation_batches(self.processor, model, table):
+        for _, batch in validation_batches(self._processor_for(table), model, table):
             labels = batch.pop("labels")
             pair_labels = batch.pop("next_sentence_label", None)
             output = model(**batch)

@@ -4,11 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ...data.cells import plain_name
+from ...data.formats.csv import CSV
 from ...data.formats.parallel_text import TRANSLATION_FORMATS, normalize_language
 from ...data.formats.registry import find_format
-from ...data.readers.layouts import alpaca_fields
+from ...data.readers.layouts import CHOSEN_COLUMNS, alpaca_fields
 from ...data.tables.columns import Column, Kind
-from ...data.tables.roles import NO_FIT, POOR_FIT, Role, announce_roles, assign_roles, earlier_columns, find_roles
+from ...data.tables.roles import (
+    NO_FIT,
+    POOR_FIT,
+    Role,
+    announce_roles,
+    ask,
+    assign_roles,
+    choose_roles,
+    earlier_columns,
+    find_roles,
+)
 from ...data.tables.table import Table
 
 SUMMARY_COLUMNS = ("summary", "highlights", "摘要")
@@ -43,8 +54,13 @@ def pair_columns(table: Table) -> tuple[list[str], str]:
         prompt, target = fields
         announce_roles(table, dict(zip(prompt, ("instruction", "input"), strict=False)) | {target: "target"})
         return fields
-    chosen = assign_roles(_with_languages_resolved(table), _roles(table))
-    return [chosen["source"]], chosen["target"]
+    table, roles = _with_languages_resolved(table), _roles(table)
+    source, target = map(table.column, choose_roles(table, roles).values())
+    is_named = all(role.is_named(one) or role.is_hinted(one) for role, one in zip(roles, (source, target), strict=True))
+    if not (is_named or table.source.columns or _earlier_names(table)) and (doubt := _doubt(table, source, target)):
+        raise ask(table, roles, f"expected a source and a target, but {doubt}", [[source.name, target.name]])
+    announce_roles(table, {source.name: "source", target.name: "target"})
+    return [source.name], target.name
 
 
 def source_columns(table: Table) -> list[str]:
@@ -86,8 +102,41 @@ def _roles(table: Table) -> list[_Side]:
     numbers = _maps_numbers(table.columns)
     return [
         _Side("source", (*_SOURCE_COLUMNS, *languages), fallback=fallback, hints=("source",), takes_numbers=numbers),
-        _Side("target", (*_TARGET_COLUMNS, *languages), fallback=fallback, hints=("target",), takes_numbers=numbers),
+        _Side(
+            "target",
+            (*_TARGET_COLUMNS, *CHOSEN_COLUMNS, *languages),
+            fallback=fallback,
+            hints=("target",),
+            takes_numbers=numbers,
+        ),
     ]
+
+
+def _doubt(table: Table, source: Column, target: Column) -> str | None:
+    """Say why two columns do not look like pairs, as those of a log, of indented code or of measurements do not."""
+    cells = [
+        (str(one or "").strip(), str(other or "").strip())
+        for one, other in zip(source.cells, target.cells, strict=True)
+    ]
+    pairs = set(filter(all, cells))
+    if sum(map(all, cells)) < sum(not one and bool(other) for one, other in cells):
+        return "most rows have nothing in the source's column"
+    if source.kind is not Kind.TEXT and len(pairs) > 1.5 * len(dict(pairs)):
+        return "the same few sources have many different targets"
+    if source.kind in _NOT_TEXT and target.kind in _NOT_TEXT:
+        are_whole = all(text.isdecimal() for pair in pairs for text in pair) and find_format(table.source) is not CSV
+        are_alike = source.kind is target.kind and (are_whole or source.kind is not Kind.NUMBER)
+        return None if are_alike and source.name == "1" else "no column holds text"
+    if source.has_sentences and target.has_sentences:
+        return None
+    if len(table.columns) > 2 and any(column.kind is Kind.DATE for column in table.columns):
+        return None if source.script != target.script else "this looks like a log"
+    if source.kind is Kind.DATE and all(":" in one for one, _ in pairs):
+        return "this looks like a log"
+    is_plain_pair = len(table.columns) == 2 and source.name == "1"
+    if Kind.CATEGORY in (source.kind, target.kind) and not (is_plain_pair or source.has_sentences):
+        return None if source.script != target.script else "these look like names and categories"
+    return None
 
 
 def _maps_numbers(columns: Sequence[Column]) -> bool:

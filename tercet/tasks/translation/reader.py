@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
@@ -12,8 +13,10 @@ from ...data.formats.registry import find_format
 from ...data.formats.subtitles import SUBTITLES, Cue, read_cues
 from ...data.readers.inputs import Inputs, line_inputs, open_input, table_inputs, texts_in
 from ...data.readers.layouts import join_prompt
+from ...data.readers.verdicts import as_verdict, good_rows
 from ...data.sources.lines import read_lines
 from ...data.sources.source import Source
+from ...data.tables.fields import name_unused
 from ...data.tables.table import Row, Table, holds_objects, object_row, open_table
 from ...errors import TercetError
 from .columns import HEADER_NAMES, SUMMARY_COLUMNS, pair_columns, source_columns
@@ -118,7 +121,7 @@ def read_sources(source: Source) -> Iterator[str]:
 
 def holds_summaries(source: Source) -> bool:
     """Return whether the name of the target column says that it holds summaries."""
-    table = _open_pairs(source)
+    table = _open_pairs(replace(source, reader=read_pairs))
     return bool(table.columns) and pair_columns(table)[1] in SUMMARY_COLUMNS
 
 
@@ -127,10 +130,11 @@ def _read_columns(source: Source) -> Iterator[tuple[str, str]]:
     if not table.columns:
         return iter(())
     prompt, target = pair_columns(table)
+    rows = good_rows(table, [*prompt, target])
     if len(prompt) > 1:
-        return source.map_rows(lambda row: (join_prompt(texts_in(row, prompt)), row.text(target)), table.rows)
+        return source.map_rows(lambda row: (join_prompt(texts_in(row, prompt)), row.text(target)), rows)
     (column,) = prompt
-    return source.map_rows(lambda row: (row.text(column), row.text(target)), table.rows)
+    return source.map_rows(lambda row: (row.text(column), row.text(target)), rows)
 
 
 def _open_pairs(source: Source) -> Table:
@@ -139,7 +143,7 @@ def _open_pairs(source: Source) -> Table:
         raise TercetError(f"{source} holds subtitles in one language. {_ALIGNED_ADVICE}")
     if file_format in TRANSLATION_FORMATS:
         return open_table(source, reshape=partial(_without_unfinished, source))
-    table = open_table(source, HEADER_NAMES, _lift_translation if holds_objects(source) else None)
+    table = open_table(source, HEADER_NAMES, partial(_lift_with_marks, source) if holds_objects(source) else None)
     if len(table.columns) == 1 and not holds_objects(source):
         raise TercetError(
             f"{table.sample[0].where}: expected a source and a target, but there is one column. Write each pair on a "
@@ -152,6 +156,16 @@ def _lift_translation(row: Row) -> Row:
     """Turn the Hub's layout, {"translation": {"en": …, "zh": …}}, into a column for each language."""
     nested = row.cells.get("translation")
     return Row(row.where, object_row(row.where, nested).cells, row.original) if isinstance(nested, dict) else row
+
+
+def _lift_with_marks(source: Source, row: Row) -> Row:
+    """Lift the languages, and keep what may mark the row, such as a weight. Another text could pass for a language."""
+    if (lifted := _lift_translation(row)) is not row:
+        others = {name: cell for name, cell in row.cells.items() if name not in ("translation", *lifted.cells)}
+        marks = [name for name, cell in others.items() if as_verdict(cell) is not None or name in ("weight", "split")]
+        name_unused(source, (name for name in others if name not in marks))
+        lifted.cells |= {name: others[name] for name in marks if name not in HEADER_NAMES}
+    return lifted
 
 
 def _without_unfinished(source: Source, row: Row) -> Row:

@@ -187,7 +187,7 @@ class TranslationTask(Task[Pair]):
         return RecordPass((pair for files in counting_into(counts, split) for pair in self._cleaned(*files)), counts)
 
     def _cleaned(self, source: Source, targets: Source | None) -> Iterator[Pair]:
-        for pair in read_pairs(source, targets):
+        for pair in read_pairs(replace(source, reader=read_pairs), targets):
             if self.usual and self.options.clean and (fault := self.usual.fault_of(pair)):
                 source.counts.skipped[FAULTS[fault]] += 1
             elif self.usual and (script := self.options.chinese_script):
