@@ -15,8 +15,9 @@ CHAT_TEMPLATE = (
     "{% if tools %}{{ 'tools:\\n' }}{{ tools | tojson }}{{ eos_token }}{% endif %}"
     "{% for message in messages %}{{ message['role'] + ':\\n' }}{% if message['role'] == 'assistant' %}{% generation %}"
     "{% if message['reasoning_content'] %}{{ '<think>' + message['reasoning_content'] + '</think>' }}{% endif %}"
-    "{{ message['content'] or '' }}{% for call in message['tool_calls'] or [] %}"
-    "{{ '<tool_call>' }}{{ call['function'] | tojson }}{{ '</tool_call>' }}{% endfor %}{{ eos_token }}"
+    "{% if message['content'] %}{{ message['content'] }}{% endif %}"
+    "{% if message['tool_calls'] %}{% for call in message['tool_calls'] %}"
+    "{{ '<tool_call>' }}{{ call['function'] | tojson }}{{ '</tool_call>' }}{% endfor %}{% endif %}{{ eos_token }}"
     "{% endgeneration %}{% else %}{{ message['content'] + eos_token }}{% endif %}{% endfor %}"
     "{% if add_generation_prompt %}{{ 'assistant:\\n' }}{% endif %}"
 )

@@ -180,6 +180,12 @@ def test_a_row_that_is_marked_as_bad_is_counted_and_not_learnt(task, name, good,
     assert list(found["skipped"].values()) == [1]
 
 
+def test_a_label_that_may_be_a_class_is_not_obeyed_if_the_columns_are_named(tmp_path):
+    rows = [{"prompt": ASK, "completion": text, "label": label} for label, text in enumerate((BAD, GOOD))]
+    assert read(tmp_path, *rows)["examples"] == 1
+    assert read(tmp_path, *rows, columns="prompt,completion", dialogues=True)["examples"] == 2
+
+
 def test_what_is_not_read_is_named(tmp_path, capsys):
     rows = [{"messages": [USER, REPLY | {"latency": 2}], "label": label, "score": 4} for label in ("pans", "pots")]
     assert read(tmp_path, *rows)["examples"] == 2

@@ -28,7 +28,7 @@ def as_verdict(cell: Any) -> bool | None:
 def verdict_columns(table: Table, used: Collection[str] = ()) -> list[str]:
     """Return the other columns whose name and values say whether a row is good.
 
-    A `label` of 0 and 1 may also be a class. So it is no verdict where the user has chosen the columns.
+    A `label` may also be a class. So where the user has chosen the columns, only true and false are verdicts there.
     """
     found = []
     for column in table.columns:
@@ -36,7 +36,7 @@ def verdict_columns(table: Table, used: Collection[str] = ()) -> list[str]:
         if column.name in used or name not in (*_SAY_GOOD, *_SAY_BAD):
             continue
         values = [value for value in column.values if value.lower() not in MISSING_VALUES]
-        may_be_a_class = name in _NAMES_OF_ANYTHING and all(as_number(value) is not None for value in values)
+        may_be_a_class = name in _NAMES_OF_ANYTHING and any(value.lower() not in ("true", "false") for value in values)
         if values and None not in map(as_verdict, values) and not (may_be_a_class and table.source.columns):
             found.append(column.name)
     return found
@@ -45,6 +45,8 @@ def verdict_columns(table: Table, used: Collection[str] = ()) -> list[str]:
 def good_rows(table: Table, used: Sequence[str]) -> Iterator[Row]:
     """Yield the rows to learn from. A row without a verdict is one of them. `used` are the columns that are read."""
     names = verdict_columns(table, used)
+    for name in names:
+        table.source.say(f"column {name} says which rows are good. If it means something else, rename it")
 
     def keep(row: Row) -> Row | None:
         for name in names:

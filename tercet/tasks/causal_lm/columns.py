@@ -138,10 +138,12 @@ def _has_a_reply(column: Column) -> bool:
 
 
 def _chosen_column(table: Table) -> str | None:
-    """Return the column of the preferred replies. A `chosen` of true and false is a verdict instead."""
-    verdicts = verdict_columns(table)
-    replies = (one for one in table.columns if one.name not in verdicts and one.kind not in (Kind.EMPTY, Kind.ID))
-    return next((column.name for column in replies if plain_name(column.name) in CHOSEN_COLUMNS), None)
+    """Return the column of the preferred replies. A `chosen` without a partner may only name the better reply."""
+    has_partner = any("rejected" in column.name for column in table.columns)
+    for column in table.columns:
+        if plain_name(column.name) in CHOSEN_COLUMNS and column.values and column.name not in verdict_columns(table):
+            return column.name if has_partner or column.kind is Kind.NESTED or column.has_sentences else None
+    return None
 
 
 def _named(table: Table, role: Role, more_names: Sequence[str] = ()) -> str | None:

@@ -1,7 +1,7 @@
 """Gives each dialogue a row with its `messages`, where an export has a row for each message, or a tree of replies."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ...data.cells import as_number, plain_name
@@ -119,8 +119,8 @@ def _best_paths(where: str, root: Any, counts: DataCounts) -> Iterator[Row]:
         pending += reversed([(context if number else path, reply) for number, reply in enumerate(replies)])
 
 
-def _best(where: str, nodes: Sequence[Any], counts: DataCounts) -> list[Node]:
-    if not all(isinstance(node, dict) for node in nodes):
+def _best(where: str, nodes: Any, counts: DataCounts) -> list[Node]:
+    if not isinstance(nodes, list) or not all(isinstance(node, dict) for node in nodes):
         raise TercetError(f"{where}: a `prompt` and its `replies` must be messages.")
     kept = [
         node

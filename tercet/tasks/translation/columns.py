@@ -33,6 +33,7 @@ _LANGUAGES = (
 _LANGUAGE_CODES = {name: names.split()[0] for names in _LANGUAGES for name in names.split()}
 HEADER_NAMES = ("id", "source", "target", *_SOURCE_COLUMNS, *_TARGET_COLUMNS, *_LANGUAGE_CODES)
 _SIDES = ("source", "target")
+_MIN_MEASUREMENTS = 4  # fewer rows of numbers do not show what they are
 _NOT_TEXT = (Kind.ID, Kind.NUMBER, Kind.DATE)
 
 
@@ -125,7 +126,8 @@ def _doubt(table: Table, source: Column, target: Column) -> str | None:
         return "the same few sources have many different targets"
     if source.kind in _NOT_TEXT and target.kind in _NOT_TEXT:
         are_whole = all(text.isdecimal() for pair in pairs for text in pair) and find_format(table.source) is not CSV
-        are_alike = source.kind is target.kind and (are_whole or source.kind is not Kind.NUMBER)
+        are_measurements = source.kind is Kind.NUMBER and not are_whole and len(cells) >= _MIN_MEASUREMENTS
+        are_alike = source.kind is target.kind and not are_measurements
         return None if are_alike and source.name == "1" else "no column holds text"
     if source.has_sentences and target.has_sentences:
         return None
