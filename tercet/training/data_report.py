@@ -135,7 +135,7 @@ def describe_data(
         encoding: The encoding of the files. Default: detected.
         skip_bad_rows: Skip and count broken rows.
         label_columns: For classify: columns of 0 and 1, one for each label.
-        label_names: For classify and tag: the names of the labels that the data gives as numbers.
+        label_names: For classify, tag and embed: the names of the labels that the data gives as numbers.
         problem_type: For classify: what the model predicts. Default: chosen from the labels.
         source_lang: For seq2seq: the column or language to translate from.
         target_lang: For seq2seq: the column or language to translate into.

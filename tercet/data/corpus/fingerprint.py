@@ -54,7 +54,8 @@ def _data_key(sources: RunSources, options: DataOptions, digests: list[str]) -> 
     """Return what decides the rows that are read: the code, the data's content, and every option but the paths."""
     settings = {name: vars(options)[name] for name, one in fields_of(options).items() if not rules_of(one).is_data}
     aligned = [targets is not None for _, targets in sources.training]
-    return hash_code(Path(__file__).parents[2]), tokenizers.__version__, digests, aligned, settings
+    folders = [source.folder for source in sources_of((*sources.training, *sources.validation))]  # which may be labels
+    return hash_code(Path(__file__).parents[2]), tokenizers.__version__, digests, aligned, folders, settings
 
 
 @cache

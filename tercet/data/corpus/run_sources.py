@@ -9,6 +9,7 @@ from ...options.groups import DataOptions
 from ..sources.datasets import is_path, is_saved_dataset, open_dataset
 from ..sources.resolve import find_sources
 from ..sources.source import ColumnRole, DataCounts, Notices, Source
+from .splits import has_validation_split, of_split
 
 Split = Sequence[tuple[Source, Source | None]]  # each source, with its file of aligned targets if it has one
 
@@ -40,7 +41,9 @@ def resolve_sources(options: DataOptions, model_columns: Sequence[ColumnRole] = 
         validation = _find_split(options.validation_file, options.validation_target_file, template, "validation")
         if not validation:
             raise TercetError("The dataset in --validation_file has no split 'validation'. Name one of its splits.")
-    elif isinstance(data, dict):
+    elif isinstance(data, dict) or (
+        options.train_target_file is None and has_validation_split(data, sources_of(training))
+    ):
         validation = _find_split(data, None, template, "validation")
     return RunSources(training, validation, template.notices)
 
@@ -64,7 +67,7 @@ def reading_settings(options: DataOptions, model_columns: Sequence[ColumnRole] =
 def _find_split(data: Any, targets: Any, template: Source, name: str) -> Split:
     sources = [] if data is None else find_sources(data, template, name)
     if targets is None:
-        return [(source, None) for source in sources]
+        return [(source, None) for source in of_split(sources, data, name)]
     target_sources = find_sources(targets, template, name)
     if len(target_sources) != len(sources):
         raise TercetError(f"There are {len(sources)} files of sources, but {len(target_sources)} of targets.")

@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from ...errors import TercetError
 from ...utils.iteration import peek
 from ..cells import JsonNumber
-from ..sources.lines import read_lines
-from ..sources.source import Source
+from ..sources.lines import first_bytes, read_lines
+from ..sources.source import SPLIT_NAMES, DataCounts, Source, choose_split
 from .base import Format, Layout, LocatedObject
 from .dataset import name_fields
 
 _MAX_DEPTH = 100  # levels of nesting; SQuAD has eight
 _MAX_DOCUMENT_CHARACTERS = 300 * 2**20
+_SPLITS = re.compile(rf'\s*\{{\s*"(\w+_)?({"|".join(SPLIT_NAMES)})"\s*:\s*\[', re.IGNORECASE)
 JSON_DECODER = json.JSONDecoder(parse_float=JsonNumber, parse_constant=JsonNumber)
 
 
@@ -34,13 +36,47 @@ def _read_json(source: Source, expect_lines: bool) -> Iterator[LocatedObject]:
         number, text = line
         return f"{source}, line {number}", parse_json(text, source, number)
 
-    if is_whole[0] or (expect_lines and is_whole[-1] and not texts[0].startswith("[")):
+    if len(texts) == 1 and _SPLITS.match(texts[0]):
+        yield from _read_document(source, lines)
+    elif is_whole[0] or (expect_lines and is_whole[-1] and not texts[0].startswith("[")):
         yield from source.map_rows(parse_line, lines)
     else:
         yield from _read_document(source, lines)
 
 
 def _read_document(source: Source, lines: Iterator[tuple[int, str]]) -> Iterator[LocatedObject]:
+    """Yield the items of a document. Of an object of splits, a run gets its own split, and any other caller all."""
+    document = _parse_document(source, lines)
+    parts = {"item": document if isinstance(document, list) else [document]}
+    if names := _split_names(document):
+        chosen = source.split and choose_split(names, source.split)
+        if chosen and len(names) > 1:
+            others = ", ".join(name for name in names if name != chosen)
+            source.say(f"{chosen!r} is read as the {source.split} split, without {others}")
+        parts = {f"{name} item": document[name] for name in ([chosen] if chosen else names)}
+    for name, items in parts.items():
+        for number, value in enumerate(items, start=1):
+            yield f"{source}, {name} {number}", name_fields(value)
+
+
+def splits_in(source: Source) -> list[str]:
+    """Return the names of the splits in a file that is one JSON object of splits. Any other file has none."""
+    if not _SPLITS.match(first_bytes(source).decode("utf-8-sig", errors="replace")):
+        return []
+    try:
+        return _split_names(_parse_document(source, read_lines(replace(source, counts=DataCounts()))))
+    except TercetError:  # JSON Lines, or a fault that the reader reports
+        return []
+
+
+def _split_names(document: Any) -> list[str]:
+    if not isinstance(document, dict) or not choose_split(document, "train"):
+        return []
+    names = [name for name, value in document.items() if isinstance(value, list)]
+    return names if all(name in names for name in document if name.lower() in SPLIT_NAMES) else []
+
+
+def _parse_document(source: Source, lines: Iterator[tuple[int, str]]) -> Any:
     texts = []
     size = 0
     previous_number = 1
@@ -50,9 +86,7 @@ def _read_document(source: Source, lines: Iterator[tuple[int, str]]) -> Iterator
         previous_number = number
         if size > _MAX_DOCUMENT_CHARACTERS:
             raise TercetError(f"{source} is one JSON document of more than the limit, 300 MB. Save it as JSON Lines.")
-    document = parse_json("".join(texts), source, 1)
-    for number, value in enumerate(document if isinstance(document, list) else [document], start=1):
-        yield f"{source}, item {number}", name_fields(value)
+    return parse_json("".join(texts), source, 1)
 
 
 def parse_json(text: str, source: Source, first_line: int) -> Any:

@@ -63,6 +63,7 @@ class ColumnRole(TypedDict):
     role: str | None  # None for a column that is not read
     script: NotRequired[str]  # only for a column of text
     label_names: NotRequired[list[str]]  # only for a column whose labels or tags are numbers
+    separator: NotRequired[str]  # only for a column whose labels are joined by an unusual sign
 
 
 @dataclass
@@ -83,6 +84,12 @@ class SilentNotices(Notices):
 
     def say(self, subject: str, choice: str) -> None:
         self.subjects.setdefault(choice, subject)
+
+
+def choose_split(names: Iterable[str], wanted: str) -> str | None:
+    """Return the name that stands for a split, among names of which one is `train`. A test split may validate."""
+    by_split = {SPLIT_NAMES.get(name.lower()): name for name in reversed(list(names))}
+    return by_split.get(wanted, by_split.get("test")) if "train" in by_split else None
 
 
 def file_extension(name: str) -> str:

@@ -51,13 +51,18 @@ def name_unused(source: Source, names: Iterable[str], within: str = "") -> None:
         source.say(f"not used{f' in {within}' if within else ''}: {', '.join(unused[:_SHOWN_NAMES])}{more}")
 
 
+def names_splits(column: Column) -> bool:
+    """Return whether a column says for each row whether it is for training, validation or testing."""
+    return plain_name(column.name) in _SPLIT_COLUMNS and all(value.lower() in SPLIT_NAMES for value in column.values)
+
+
 def find_veto(column: Column, source: Source) -> Veto | None:
     """Return the rule by which a column keeps rows from being learnt, if both its name and its values show one."""
     name = plain_name(column.name)
     values = {value.lower() for value in column.values}
     if not values:
         return None
-    if name in ("answer", "verdict") and values <= {"accept", "accepted", *_REJECTED}:  # Prodigy
+    if name == "answer" and values <= {"accept", "accepted", *_REJECTED}:  # Prodigy
         return Veto(_REJECTED.__contains__, f"rows whose {name} is reject or ignore")
     if name.endswith("status") and values <= {"submitted", "validated", "completed", "pending", "draft", "discarded"}:
         return Veto("discarded".__eq__, f"rows whose {name} is discarded")  # Argilla
@@ -70,7 +75,7 @@ def find_veto(column: Column, source: Source) -> Veto | None:
         if weights - {0, 1}:
             source.say(f"rows count alike whatever their {name}, unless it is 0")
         return Veto(lambda cell: as_number(cell) == 0, f"rows whose {name} is 0")
-    if name in _SPLIT_COLUMNS and values <= SPLIT_NAMES.keys():
+    if names_splits(column):
         splits = {SPLIT_NAMES[value] for value in values}
         if source.split in splits and (source.split == "train" or len(splits) > 1):
             wanted = source.split

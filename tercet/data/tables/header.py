@@ -19,6 +19,11 @@ _DOUBTFUL_ODDS = 4
 _USUAL_NAME_ODDS = 10
 _MENTION_ODDS = 3
 _LIKE_DATA_ODDS = 0.01
+_HEADING = re.compile(  # ends with a word for what a column holds
+    r"([a-z]+_){0,2}(text|question|query|answer|comment|feedback|description|title|subject|message|remark|note)s?"
+    r"|\w{0,4}(问题|问法|提问|答案|内容|文本|描述|标题|评论|反馈|留言|备注|原文|摘要|名称|意见|详情|单号|编号)"
+)
+_SHORT_CODE = re.compile(r"[A-Za-z]{0,3}[-#]\d+|[A-Za-z]?\d+[a-z]?")
 
 
 def find_header(source: Source, top: Sequence[NumberedCells], usual_names: Collection[str]) -> int | None:
@@ -72,7 +77,10 @@ def _is_header(source: Source, line: int, first: list[str], below: list[list[str
     if _counts_columns(first) and any(column.kind is Kind.TEXT for column in (columns if first[0] else columns[1:])):
         return True
     by_content = [_content_odds(cell, column) for cell, column in zip(first, columns, strict=True)]
-    odds = math.prod(by_content) * math.prod(_name_odds(cell, usual) for cell in first)
+    by_name = [_name_odds(cell, column, usual) for cell, column in zip(first, columns, strict=True)]
+    odds = math.prod(by_content) * math.prod(by_name)
+    if (len(first) == 1 or not below) and max(by_name) == _USUAL_NAME_ODDS and all(map(_is_plain_name, first)):
+        return bool(below) or len(first) > 1  # the content of one column, or of no row, cannot show a header
     has_new_label = any(
         column.kind is Kind.CATEGORY and one >= _HEADER_ODDS for column, one in zip(columns, by_content, strict=True)
     )
@@ -84,14 +92,22 @@ def _is_header(source: Source, line: int, first: list[str], below: list[list[str
     return odds >= _HEADER_ODDS
 
 
+def _is_plain_name(cell: str) -> bool:
+    return could_be_a_name(cell) and not (NUMBER.fullmatch(cell) or LANGUAGE_CODE.fullmatch(cell))
+
+
 def _counts_columns(cells: list[str]) -> bool:
     """Return whether the row is 0, 1, 2 …, which pandas writes for columns without names."""
     names = [cell for cell in cells if cell]
     return len(cells) > 1 and names == [str(number) for number in range(len(names))]
 
 
-def _name_odds(cell: str, usual: Collection[str]) -> float:
+def _name_odds(cell: str, column: Column, usual: Collection[str]) -> float:
     if plain_name(cell) in usual or LANGUAGE_CODE.fullmatch(cell):
+        return _USUAL_NAME_ODDS
+    if _HEADING.fullmatch(plain_name(cell)) and not any(
+        _HEADING.fullmatch(plain_name(value)) for value in column.values
+    ):
         return _USUAL_NAME_ODDS
     return _MENTION_ODDS if could_be_a_name(cell) and any(mentions(cell, name) for name in usual) else 1
 
@@ -104,7 +120,8 @@ def _content_odds(cell: str, column: Column) -> float:
         return _LIKE_DATA_ODDS
     if column.kind in (Kind.NUMBER, Kind.DATE, Kind.ID):
         has_digits = all(any(map(str.isdigit, value)) for value in values[:_NEAR_ROWS])
-        if column.kind is Kind.ID and (not has_digits or sum(map(str.isdigit, cell)) > 1 or _is_like(cell, values[0])):
+        is_an_id = sum(map(str.isdigit, cell)) > 1 or _is_like(cell, values[0]) or _SHORT_CODE.fullmatch(cell)
+        if column.kind is Kind.ID and (not has_digits or is_an_id):
             return 1
         return 4 ** min(5, sum(value.lower() not in MISSING_VALUES for value in values))
     if not any(map(str.isdigit, cell)) and _are_codes(values):  # too few to be known as ids

@@ -158,7 +158,7 @@ def remember_roles(table: Table, role_by_column: Mapping[str, str]) -> None:
             described = ColumnRole(name=column.name, kind=column.kind.value, role=role_by_column.get(column.name))
             if column.script:
                 described["script"] = column.script
-            if table.source.label_names and described["role"] in ("label", "tags"):
+            if table.source.label_names and described["role"] in ("label", "tags", "score"):
                 described["label_names"] = list(table.source.label_names)
             table.source.notices.columns.append(described)
 

@@ -2,23 +2,28 @@
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import dropwhile, islice
+from itertools import chain, dropwhile, islice
 from typing import Any
 
 from ...errors import TercetError
 from ...utils.iteration import peek
-from ..cells import LIST_SEPARATOR, is_error_value
+from ..cells import LIST_SEPARATOR, NUMBER, could_be_a_name, is_error_value
 from ..formats.base import BLANK_LINE, Layout, NumberedCells
 from ..formats.registry import find_format
 from ..sources.lines import first_bytes
+from ..sources.resumable_stream import ResumableRows
 from ..sources.source import DataCounts, SilentNotices, Source
 from .columns import Column
 from .header import find_header
 from .paths import Path, Texts, inner_paths, parse_name, resolve_names
 
 SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
+_LATE_ROWS = 100_000  # an empty column's first values are looked for this far down,
+_LATE_CHARACTERS = 30_000_000  # and in this much text
+_ENOUGH_VALUES = 20
 _SHOWN_COLUMNS = 30
 _EXAMPLE_CHARACTERS = 40
 _SHOWN_CHOICES = 4
@@ -151,11 +156,21 @@ def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_
     sample, rows = peek(rows, SAMPLE_ROWS)
     if not sample and not source.one_of_several and not may_be_empty:
         raise TercetError(f"{source} holds no examples.")
+    if len(sample) == 1 and source.split == "train" and header is None and _may_be_only_a_header(source, sample[0]):
+        raise TercetError(
+            f"{source} holds no examples, if its only row names the columns. If it is data, pass --header false."
+        )
     table = Table(source, header, columns_of(sample), sample, rows)
     if source.columns:
         return with_named_columns(table, source.columns)
     earlier = source.model_columns or source.notices.columns
     return with_named_columns(table, [column["name"] for column in earlier if column["role"]], is_remembered=True)
+
+
+def _may_be_only_a_header(source: Source, row: Row) -> bool:
+    if source.header is not None or source.one_of_several or find_format(source).layout is not Layout.TABLE:
+        return False
+    return all(could_be_a_name(cell) and not NUMBER.fullmatch(cell) for cell in map(str, row.cells.values()))
 
 
 def columns_of(sample: Sequence[Row]) -> list[Column]:
@@ -164,6 +179,36 @@ def columns_of(sample: Sequence[Row]) -> list[Column]:
         Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
         for number, name in enumerate(names, start=1)
     ]
+
+
+def with_late_values(table: Table, wanted: Collection[str]) -> Table:
+    """Put later rows into the sample, if they fill columns that are nearly empty in it: labels may start late.
+
+    Nothing more is read if one of the `wanted` columns is filled.
+    """
+    counts = Counter({column.name: len(column.values) for column in table.columns})
+    may_gain_columns = holds_objects(table.source)
+
+    def is_enough() -> bool:
+        is_full = not may_gain_columns and min(counts.values()) >= _ENOUGH_VALUES
+        return is_full or any(counts[name] >= _ENOUGH_VALUES for name in wanted)
+
+    if len(table.sample) < SAMPLE_ROWS or is_enough() or isinstance(table.source.objects, ResumableRows):
+        return table
+    seen = list(islice(table.rows, SAMPLE_ROWS))
+    late = []
+    size = 0
+    for row in islice(table.rows, _LATE_ROWS):
+        seen.append(row)
+        size += sum(len(str(cell)) for cell in row.cells.values())
+        rare = (name for name in row.cells if counts[name] < _ENOUGH_VALUES)
+        if filled := [name for name in rare if row.cells[name] not in (None, "") and not row.has_error(name)]:
+            counts.update(filled)
+            late.append(row)
+        if size > _LATE_CHARACTERS or len(late) == SAMPLE_ROWS // 2 or (filled and is_enough()):
+            break
+    sample = table.sample[: SAMPLE_ROWS - len(late)] + late
+    return replace(table, columns=columns_of(sample), sample=sample, rows=chain(seen, table.rows))
 
 
 def with_named_columns(table: Table, given: Sequence[str], is_remembered: bool = False) -> Table:

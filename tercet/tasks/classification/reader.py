@@ -1,119 +1,34 @@
 """Reads texts with their labels, from one column of labels or from a column of 0 and 1 for each label."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...data.cells import MISSING_VALUES, as_labels, as_number, mentions, parse_container
-from ...data.formats.fasttext import LABEL_PREFIX
 from ...data.readers.layouts import without_label_studio
 from ...data.sources.source import Source
 from ...data.tables.columns import Column, Kind
+from ...data.tables.fields import rows_to_learn
 from ...data.tables.roles import (
-    GOOD_FIT,
     LABEL_COLUMNS,
-    LABEL_HINTS,
     LABELLED_TEXT_HEADER,
-    NO_FIT,
-    POOR_FIT,
     SCORE_NAMES,
-    Role,
-    announce_roles,
-    assign_roles,
-    choose_roles,
     earlier_columns,
     names_of_numbered_labels,
-    text_roles,
 )
-from ...data.tables.table import SAMPLE_ROWS, Row, Table, as_table, has_columns, open_table
+from ...data.tables.table import Row, Table, has_columns, holds_objects, open_table, with_late_values
 from ...errors import TercetError
+from .columns import FLAGS, choose_columns, holds_named_flags, named_flags
+from .plain_files import read_outside_labels, split_at_a_space
 
-FLAGS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}  # in lower case
-_FAIR_FIT = (POOR_FIT + GOOD_FIT) / 2
 DECIMAL_COMMA = re.compile(r"[-+]?\d+(,(?!\d{3}$)\d+)?")  # 1,000 may be a thousand
 _NO_CATEGORY = frozenset(("-", "?", "null"))  # `None` and `NA` may be classes
 _NEVER_A_LABEL = frozenset(("nan", "\\n"))  # as pandas and databases write an empty cell
+_RARE_SEPARATORS = "#|;"
 _MAX_KNOWN_LABELS = 10_000
 _MAX_MISSING_SHARE = 0.2  # a more common value is a class
 
 Label = str | tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class _Label(Role):
-    may_be_constant: bool = False  # in the sample, which may be one class of a sorted file or of several files
-
-    def fit(self, column: Column) -> float:
-        if column.kind in (Kind.EMPTY, Kind.DATE, Kind.ID, Kind.NESTED):
-            return NO_FIT
-        if self.is_named(column) and not (column.kind is Kind.TEXT and column.has_sentences):
-            return GOOD_FIT
-        if column.kind is Kind.TEXT:  # in a few rows, no label need occur twice
-            return POOR_FIT / 2 if column.has_sentences else POOR_FIT
-        if column.distinct == 1 and not self.may_be_constant:
-            return POOR_FIT
-        if column.kind is Kind.NUMBER and not column.repeats:
-            has_fractions = any((as_number(value.replace(",", ".")) or 0) % 1 for value in column.values)
-            return GOOD_FIT if has_fractions else _FAIR_FIT
-        return _FAIR_FIT if column.kind is Kind.LANGUAGE else GOOD_FIT
-
-
-def choose_columns(table: Table) -> tuple[list[str], list[str]]:
-    """Return the one or two columns of text, and the one or more columns of labels."""
-    label = _label_role(table)
-    flags = _flag_columns(table, label)
-    if len(flags) < 2 and not table.source.label_columns:
-        advice = ""
-        if len(binary := [column.name for column in table.columns if _holds_flags(column)]) > 1:
-            advice = f"If each column of 0 and 1 is a label, pass: --label_columns {table.flag_value(binary)}"
-        *texts, chosen = assign_roles(table, [*text_roles(table), label], _fewer_labels, advice).values()
-        return texts, [chosen]
-    others = replace(table, columns=[column for column in table.columns if column.name not in flags])
-    if table.source.columns:  # their numbers count all columns
-        others = replace(others, source=replace(table.source, columns=table.resolve(table.source.columns)))
-    roles = choose_roles(others, text_roles(others))
-    announce_roles(table, {name: role for role, name in roles.items()} | dict.fromkeys(flags, "label"))
-    return list(roles.values()), flags
-
-
-def _label_role(table: Table) -> _Label:
-    """Beside a column of categories, one named `score` may be the stars that those were made from."""
-    has_categories = any(column.kind is Kind.CATEGORY and column.distinct > 1 for column in table.columns)
-    names = [name for name in LABEL_COLUMNS if name != "score" or not has_categories]
-    may_be_constant = table.source.one_of_several or len(table.sample) == SAMPLE_ROWS
-    return _Label("label", names, kinds=(), hints=LABEL_HINTS, ranked=True, may_be_constant=may_be_constant)
-
-
-def _fewer_labels(columns: Mapping[str, Column]) -> Any:
-    label = columns["label"]
-    return -label.distinct, label.kind is Kind.CATEGORY, -label.mean_length
-
-
-def _flag_columns(table: Table, label: _Label) -> list[str]:
-    """Return the columns of 0 and 1 that each stand for a label, if there is no doubt about that."""
-    source = table.source
-    if source.label_columns:
-        return table.resolve(source.label_columns)
-    if source.columns:
-        return []
-    if earlier := [column["name"] for column in earlier_columns(source, ["label"]) if column["role"] == "label"]:
-        return earlier if {column.name for column in table.columns} >= set(earlier) else []
-    flags = [column for column in table.columns if _holds_flags(column)]
-    rivals = [column for column in table.columns if column not in flags and label.score(column) >= GOOD_FIT]
-    singled_out = [column for column in flags if label.is_named(column) or label.is_hinted(column)]
-    if rivals or len(singled_out) == 1 or any(map(label.is_named, flags)):
-        return []
-    are_exclusive = all(
-        sum(FLAGS.get(str(cell).strip().lower(), False) for cell in cells) == 1
-        for cells in zip(*(column.cells for column in flags), strict=True)
-    )
-    return [column.name for column in flags] if len(flags) > 2 or are_exclusive else []
-
-
-def _holds_flags(column: Column) -> bool:
-    known = {value.lower() for value in column.values} - MISSING_VALUES
-    return bool(known) and known <= FLAGS.keys()
 
 
 class Labelled(NamedTuple):
@@ -124,11 +39,22 @@ class Labelled(NamedTuple):
 
 def read_labelled(source: Source) -> Iterator[Labelled]:
     """Yield the labelled texts. `source.columns` names one or two texts, and then the label."""
+    outside = read_outside_labels(source)
+    records = _read_table(source) if outside is None else (Labelled((text,), *rest) for text, *rest in outside)
+    for record in records:
+        if record.label == "" or not any(record.texts):
+            source.counts.skipped["rows without text or without a label"] += 1
+        else:
+            yield record
+
+
+def _read_table(source: Source) -> Iterator[Labelled]:
     table = without_label_studio(open_table(source, LABELLED_TEXT_HEADER), "choices")
     if not table.columns:
-        return
+        return iter(())
     if not has_columns(source) and len(table.sample[0].cells) == 1:
-        table = _split_at_a_space(table)
+        table = split_at_a_space(table)
+    table = with_late_values(table, LABEL_COLUMNS[:2])
     text_columns, label_columns = choose_columns(table)
     if len(label_columns) > 1 or (source.label_columns and _are_flags(table.column(label_columns[0]).values)):
         read_label = _flag_reader(table, label_columns)
@@ -141,26 +67,7 @@ def read_labelled(source: Source) -> Iterator[Labelled]:
             raise TercetError(f"{row.where}: {len(row.cells)} columns, but the first row has {width}.")
         return Labelled(tuple([row.text(name).strip() for name in text_columns]), read_label(row), row.where)
 
-    for record in source.map_rows(to_record, table.rows):
-        if record.label == "" or not any(record.texts):
-            source.counts.skipped["rows without text or without a label"] += 1
-        else:
-            yield record
-
-
-def _split_at_a_space(table: Table) -> Table:
-    """Split the lines of a plain file into the text and the label, which is the first word or else the last."""
-    words = [text.split() for text in table.columns[0].values]
-    is_label_last = len({line[-1] for line in words}) < len({line[0] for line in words}) / 4 and all(
-        len(line) > 1 and line[-1][-1].isalnum() for line in words
-    )
-
-    def split(row: Row) -> Row:
-        line = "\t".join(row.cells.values()).strip()
-        label, _, text = line.rpartition(" ")[::-1] if is_label_last else line.partition(" ")
-        return Row(row.where, {"label": label.removeprefix(LABEL_PREFIX), "text": text})
-
-    return as_table(table.source, None, map(split, table.rows))
+    return source.map_rows(to_record, rows_to_learn(table, [*text_columns, *label_columns]))
 
 
 def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
@@ -176,13 +83,20 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
             f"each label is a list of 0 and 1, for {width} labels{'' if names else ' that --label_names can name'}"
         )
     missing = _missing_values(column)
+    has_named_flags = holds_named_flags(column)
+    separator = _separator(source, column)
+    is_partly_labelled = holds_objects(source) and len(column.values) < (1 - _MAX_MISSING_SHARE) * len(column.cells)
     has_decimal_commas = any(mentions(name, word) for word in SCORE_NAMES) and all(
         DECIMAL_COMMA.fullmatch(value) for value in column.values if value.lower() not in missing
     )
 
     def read(row: Row) -> Label:
-        if row.has_error(name):
+        if row.has_error(name) or (is_partly_labelled and name not in row.cells):
             return ""
+        if has_named_flags and row.get(name) not in (None, "", {}):
+            if (flags := named_flags(row.get(name))) is None:
+                raise TercetError(f"{row.where}: each label in {name!r} must be 0 or 1, as in the first rows.")
+            return as_labels([label for label, is_on in flags.items() if is_on])
         value = parse_container(row.get(name)) if has_lists else row.get(name)
         if are_vectors and value not in (None, ""):
             if not isinstance(value, list | tuple) or len(value) != width or not _are_flags(value):
@@ -191,9 +105,13 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
             return as_labels([_named(label, names, row) for label in on])
         if isinstance(value, list | tuple):
             return tuple(_named(str(label), names, row) for label in value)
+        if value == {}:
+            return ""
         text = str(value).lower() if isinstance(value, bool) else row.text(name).strip()
         if text.lower() in missing:
             return ""
+        if separator and separator in text:
+            return as_labels([_named(label, names, row) for label in _parts(text, separator)])
         if names:
             return _named(text, names, row)
         return text.replace(",", ".") if has_decimal_commas and DECIMAL_COMMA.fullmatch(text) else text
@@ -206,6 +124,26 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
         return known.get(cell) or known.setdefault(cell, read(row))
 
     return read_or_recall
+
+
+def _separator(source: Source, column: Column) -> str | None:
+    """Return the sign that joins several labels, as doccano's `#` does. Most joined labels must also occur alone."""
+    earlier = [own for own in earlier_columns(source, ["label"]) if own["role"] == "label"]
+    values = set(column.values)
+    for sign in _RARE_SEPARATORS:
+        joined = {part for value in values if len(parts := _parts(value, sign)) > 1 for part in parts}
+        if len(joined & values) > len(joined) / 2 or any(own.get("separator") == sign for own in earlier):
+            source.say(f"{sign!r} divides the labels of a text")
+            for own in source.notices.columns:
+                if own["role"] == "label":
+                    own["separator"] = sign
+            return sign
+    return None
+
+
+def _parts(text: str, separator: str) -> list[str]:
+    """Divide a cell's labels. A sign at the end of a label, as in `C#`, is a part of it."""
+    return [part.strip() for part in re.split(rf"(?<=.){re.escape(separator)}(?=[^{separator}])", text)]
 
 
 def _missing_values(column: Column) -> frozenset[str]:

@@ -1,15 +1,26 @@
 """Reads scored pairs, matching pairs, triplets, labelled texts or plain text. The columns show which it is."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from statistics import fmean
 from typing import NamedTuple
 
-from ...data.cells import MISSING_VALUES, as_number, mentions, plain_name
+from ...data.cells import MISSING_VALUES, as_number, count_words, mentions, plain_name
 from ...data.readers.running_text import read_paragraphs
 from ...data.sources.source import Source
 from ...data.tables.columns import Column, Kind
-from ...data.tables.roles import LABEL_COLUMNS, LABELLED_TEXT_HEADER, announce_roles, find_text_columns
-from ...data.tables.table import Row, Table, has_columns, is_delimited, open_table
+from ...data.tables.fields import names_splits, rows_to_learn
+from ...data.tables.roles import (
+    LABEL_COLUMNS,
+    LABELLED_TEXT_HEADER,
+    SCORE_NAMES,
+    announce_roles,
+    earlier_columns,
+    find_text_columns,
+    names_of_numbered_labels,
+)
+from ...data.tables.table import Row, Table, has_columns, is_delimited, open_table, with_late_values
 from ...errors import TercetError
 
 _ANCHOR_NAMES = ("anchor", "query", "question", "问题")
@@ -26,6 +37,7 @@ _WORD_SCORES = {
 _ADVICE = (
     "Name the columns with --columns, as one of: TEXT,TEXT,SCORE  TEXT,MATCH  TEXT,MATCH,NEGATIVE  TEXT,LABEL  TEXT"
 )
+_GRADE_NAMES = (*SCORE_NAMES, "relatedness", "relevance", "相似度")
 _SMALL_GROUP = 5  # with fewer texts to a label, a random validation split would hold hardly any two that match
 
 
@@ -53,7 +65,7 @@ def find_columns(table: Table) -> EmbeddingColumns:
     if table.source.columns:
         *texts, last = map(table.column, table.resolve(table.source.columns))
         found = EmbeddingColumns([*texts, last], None)
-        if texts and (_is_named_target(last) or not _holds_text(last)):
+        if texts and (_is_named_target(last) or not (_holds_text(last) or _holds_matches(last))):
             found = EmbeddingColumns(texts, last)
     else:
         texts = _text_columns(table)
@@ -62,7 +74,39 @@ def find_columns(table: Table) -> EmbeddingColumns:
         raise table.refusal(f"a score belongs to two texts, not to {len(found.texts)}", _ADVICE)
     if found.target and len(found.texts) == 2 and not _holds_scores(found.target):
         raise table.refusal(f"column {found.target.name} does not say how similar the two texts are", _ADVICE)
+    if len(found.texts) == 2 and not names_of_numbered_labels(table.source) and _may_be_classes(table, found):
+        raise _ask_for_names(table, found)
     return found
+
+
+def _may_be_classes(table: Table, found: EmbeddingColumns) -> bool:
+    """Return whether a pair's number may name a class. In inference data, 0 is entailment and 2 contradiction."""
+    if not found.target or any(mentions(found.target.name, name) for name in _GRADE_NAMES):
+        return False
+    if any(column["name"] == found.target.name for column in earlier_columns(table.source, ["score"])):
+        return False
+    numbers = {as_number(value) for value in found.target.values if value.lower() not in MISSING_VALUES}
+    if numbers <= {-1, 0, 1}:
+        return bool(numbers) and found.texts[0].name == "premise"
+    return numbers <= {-1, 0, 1, 2} or numbers == {1, 2, 3}
+
+
+def _ask_for_names(table: Table, found: EmbeddingColumns) -> TercetError:
+    assert found.target
+    numbers = [int(number) for value in set(found.target.values) if (number := as_number(value)) is not None]
+    classes = ["entailment", "neutral", "contradiction"] if max(numbers) > 1 else ["entailment", "not_entailment"]
+    unused = ["neutral"] * (max(numbers) + 1 - len(classes))
+    return table.refusal(
+        f"are the numbers in column {found.target.name} classes, or scores of similarity?",
+        "Say what each number means, in order from 0.\n"
+        f"  For classes, in the order that your data has them: --label_names {','.join(unused + classes)}\n"
+        f"  If a higher number means more similar: --label_names {','.join(map(str, range(max(numbers) + 1)))}",
+    )
+
+
+def _ask(table: Table, problem: str, choices: Sequence[Sequence[Column]]) -> TercetError:
+    lines = table.suggest([column.name for column in columns] for columns in choices)
+    return table.refusal(problem, "\n  ".join([_ADVICE, *lines]))
 
 
 def _text_columns(table: Table) -> list[Column]:
@@ -79,15 +123,18 @@ def _text_columns(table: Table) -> list[Column]:
     texts = [column for column in texts if not column.is_formula] or texts or [by_name[name] for name in named]
     if not texts:
         raise table.refusal("expected a column of texts", _ADVICE)
+    if len(texts) == 1:  # many questions may have the same standard question or answer
+        texts = [column for column in table.columns if column in texts or _holds_matches(column)]
+        texts.sort(key=_holds_matches)
     others = [column for column in texts if column not in negatives]
     if len(others) > (3 if _is_unnamed(texts[0]) else 2):
-        raise table.refusal("which of the texts belong together?", _ADVICE)
+        raise _ask(table, "which of the texts belong together?", list(combinations(others[:4], 2)))
     return [*others, *negatives]
 
 
 def _target_column(table: Table, texts: list[Column]) -> Column | None:
     """Return the column of labels or scores, or None if the table has none."""
-    others = [column for column in table.columns if column not in texts and column.values]
+    others = [column for column in table.columns if column not in texts and column.values and not names_splits(column)]
     if len(texts) == 1:
         fitting = [column for column in others if column.kind in (Kind.CATEGORY, Kind.NUMBER) and column.repeats]
         named = [column for column in others if _is_named_target(column)]
@@ -96,12 +143,15 @@ def _target_column(table: Table, texts: list[Column]) -> Column | None:
         fitting = fitting or [column for column in others if column.kind is Kind.CATEGORY and _is_unnamed(column)]
         named = [column for column in others if _is_named_target(column)]
         named = [column for column in named if column in fitting] or named
+    if len(texts) == 1 and all(any(mentions(column.name, name) for name in SCORE_NAMES) for column in named):
+        named = named and list({column.name: column for column in named + fitting}.values())  # a rating has rivals
     candidates = named or fitting
     # A number with a name of its own, such as `votes` or `year`, may have nothing to do with the meaning.
     is_doubtful = not named and any(column.kind is Kind.NUMBER and not _is_unnamed(column) for column in fitting)
     if len(candidates) > 1 or is_doubtful:
         target = "label" if len(texts) == 1 else "score"
-        raise table.refusal(f"is column {' or '.join(column.name for column in candidates)} the {target}?", _ADVICE)
+        problem = f"is column {' or '.join(column.name for column in candidates)} the {target}?"
+        raise _ask(table, problem, [*([*texts, column] for column in candidates[:3]), texts])
     return candidates[0] if candidates else None
 
 
@@ -116,6 +166,12 @@ def _is_named_target(column: Column) -> bool:
 
 def _holds_text(column: Column) -> bool:
     return column.kind in (Kind.TEXT, Kind.LIST) and not _holds_scores(column)
+
+
+def _holds_matches(column: Column) -> bool:
+    """Return whether a column's values repeat as labels do, but its name and their length show questions or answers."""
+    is_named = column.name.endswith((*_ANCHOR_NAMES, *_POSITIVE_NAMES, "问法", "回答")) and not _is_named_target(column)
+    return is_named and column.kind is Kind.CATEGORY and fmean(map(count_words, column.values)) >= 2.5
 
 
 def _holds_scores(column: Column) -> bool:
@@ -147,18 +203,23 @@ def read_examples(source: Source) -> Iterator[Example]:
     table = open_table(source, HEADER_NAMES)
     if not table.columns:
         return
+    table = with_late_values(table, (*LABEL_COLUMNS[:2], *_POSITIVE_NAMES))
     columns = find_columns(table)
     announce_roles(table, columns.roles())
+    names = names_of_numbered_labels(source)
+    if len(columns.texts) == 2 and (unknown := [name for name in names if as_score(name) is None]):
+        raise TercetError(f"--label_names must be numbers or words such as entailment, yes or no, not {unknown[0]!r}.")
+    rows = rows_to_learn(table, columns.roles())
     labels = columns.target if len(columns.texts) == 1 else None
     has_small_groups = labels is not None and len(labels.values) < _SMALL_GROUP * labels.distinct
-    for examples in source.map_rows(lambda row: _examples_of(row, columns, len(table.columns)), table.rows):
+    for examples in source.map_rows(lambda row: _examples_of(row, columns, len(table.columns), names), rows):
         if not examples:
             source.counts.skipped["rows without a text, a score or a label"] += 1
         for example in examples:
             yield example._replace(group=example.label) if has_small_groups else example
 
 
-def _examples_of(row: Row, columns: EmbeddingColumns, width: int) -> list[Example]:
+def _examples_of(row: Row, columns: EmbeddingColumns, width: int, names: Sequence[str]) -> list[Example]:
     """Return a row's example, or none if it lacks something. A cell with a list gives an example for each text."""
     if len(row.cells) > width:  # without a header, a TAB in a text would shift the columns
         raise TercetError(f"{row.where}: {len(row.cells)} columns, but the first rows have {width}.")
@@ -171,6 +232,12 @@ def _examples_of(row: Row, columns: EmbeddingColumns, width: int) -> list[Exampl
         cell = "" if value is None else str(value).strip()
         if not cell or row.has_error(columns.target.name) or (len(texts) == 2 and cell.lower() in MISSING_VALUES):
             return []
+        if names and (number := as_number(cell)) is not None:
+            if number == -1:  # the Hub's datasets give this to a row without a label
+                return []
+            if number not in range(len(names)):
+                raise TercetError(f"{row.where}: {cell} has no name. --label_names names 0 to {len(names) - 1}.")
+            cell = names[int(number)]
         if len(texts) == 1:
             label = cell
         elif (score := as_score(cell)) is None:
