@@ -190,7 +190,7 @@ LINES = {  # the extension, and a function that gives some lines
     "log table": ("log", lambda draw: f"{clock(draw)} | {level(draw)} | {prose(draw)}"),
     "numbers": ("csv", lambda draw: f"{draw.random():.3f},{draw.randrange(500)},{draw.randrange(2)}"),
     "accounts": ("csv", lambda draw: f"2024-01-{draw.randint(10, 28)},{draw.random():.2f},{draw.choice(THINGS)}"),
-    "orders": ("tsv", lambda draw: f"A{draw.randrange(10**7)}\t{draw.choice(THINGS)}\t{draw.choice(MOODS)}"),
+    "orders": ("tsv", lambda draw: f"A{draw.randrange(10**7)}\t{draw.choice(THINGS[:3])}\t{draw.choice(MOODS)}"),
     "readings": ("jsonl", lambda draw: json.dumps({"id": draw.randrange(999), "value": draw.random(), "label": "ok"})),
 }
 

@@ -294,7 +294,9 @@ def _refusal(table: Table, roles: Sequence[Role], ties: Sequence[Assignment]) ->
         problem = f"which of the columns is the {_spoken(unsure[0].name)}? More than one choice fits"
         return ask(table, roles, problem, ([column.name for column in tie.values()] for tie in ties))
     required = [role for role in roles if not role.optional]
-    problem = "expected " + " and ".join(f"a {_spoken(role.name)}" for role in required)
+    problem = "expected " + " and ".join(
+        f"{'' if role.name.endswith('s') else 'a '}{_spoken(role.name)}" for role in required
+    )
     if len(table.columns) >= len(required) or table.inner_paths():
         return ask(table, roles, problem, _likely_choices(table, required))
     if table.source.read_sheet is not None:

@@ -97,7 +97,7 @@ class Table:
         names = [column.name for column in self.columns]
         chosen = [_spell(parse_name(name, names)) or name for name in resolve_names(names, given)]
         if missing := [name for name in chosen if name not in names]:
-            known = ", ".join([*names, *self.inner_paths()][:_SHOWN_COLUMNS])
+            known = ", ".join(islice(dict.fromkeys([*names, *self.inner_paths()]), _SHOWN_COLUMNS))
             raise self.refusal(f"there is no column {missing[0]!r}, only {known}")
         return chosen
 
@@ -107,19 +107,21 @@ class Table:
 
     def suggest(self, choices: Iterable[Sequence[str]], flag: str = "columns") -> list[str]:
         """Return a line such as `--columns a,b` for each of the first choices with which the task finds examples."""
-        tried = islice(dict.fromkeys(map(tuple, choices)), _TRIED_CHOICES)
-        working = (names for names in tried if _gives_examples(self.source, {flag: names}))
-        return [f"--{flag} {self.flag_value(names)}" for names in islice(working, _SHOWN_CHOICES)]
+        tried = islice(dict.fromkeys(",".join(map(self._typed, names)) for names in choices), _TRIED_CHOICES)
+        working = (value for value in tried if _gives_examples(self.source, {flag: LIST_SEPARATOR.split(value)}))
+        return [f"--{flag} {shlex.quote(value)}" for value in islice(working, _SHOWN_CHOICES)]
 
     def flag_value(self, names: Sequence[str]) -> str:
-        """Spell these columns for a command line. A column whose name cannot be typed there gets its number."""
+        """Spell these columns for a command line."""
+        return shlex.quote(",".join(map(self._typed, names)))
 
-        def spell(name: str) -> str:
-            can_be_typed = name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name)
-            numbers = (str(column.number) for column in self.columns if column.name == name)
-            return name if can_be_typed else next(numbers, name)
-
-        return shlex.quote(",".join(map(spell, names)))
+    def _typed(self, name: str) -> str:
+        """Return a column's name, or its number if the name cannot be typed. The same holds for a path's start."""
+        if name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name) and "+" not in name:
+            return name
+        heads = [column for column in self.columns if f"{name}.".startswith(f"{column.name}.")]
+        head = max(heads, key=lambda column: len(column.name), default=None)
+        return f"{head.number}{name[len(head.name) :]}" if head and head.name not in self.made_from else name
 
     def refusal(self, problem: str, advice: str = "") -> TercetError:
         """Return an error that states the problem, shows each column with its kind and an example, and advises."""
