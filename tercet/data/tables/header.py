@@ -13,6 +13,7 @@ from .columns import LANGUAGE_CODE, Column, Kind, main_script
 
 _SEARCH_ROWS = 10  # a title may take the rows above the header
 _NEAR_ROWS = 20
+_MAX_NAME = 1000  # characters
 # Evidence is counted as odds: how many times as likely a cell is in a header as in a row of data.
 _HEADER_ODDS = 50  # a row with these odds is a header. One short cell above sentences is not enough.
 _DOUBTFUL_ODDS = 4
@@ -33,13 +34,13 @@ def find_header(source: Source, top: Sequence[NumberedCells], usual_names: Colle
     rows = [[cell.strip() for cell in cells] for _, cells in top]
     filled = [count_filled(cells) for cells in rows[:_SEARCH_ROWS]]
     candidates = [index for index, count in enumerate(filled) if count > max(filled[:index], default=0)]
-    written = {plain_name(cell) for cells in rows[:_SEARCH_ROWS] for cell in cells}
+    names_by_row = [{plain_name(cell[:_MAX_NAME]) for cell in cells} for cells in rows[:_SEARCH_ROWS]]
+    written = set().union(*names_by_row)
     given = {name for name in _column_names((*source.columns, *source.label_columns), written) if not name.isdecimal()}
     remembered = _column_names((column["name"] for column in (*source.model_columns, *source.notices.columns)), written)
     usual = {plain_name(name) for name in (*usual_names, *given, *remembered) if name and not name.isdecimal()}
 
-    for index, cells in enumerate(rows[:_SEARCH_ROWS]):
-        names = set(map(plain_name, cells))
+    for index, (cells, names) in enumerate(zip(rows, names_by_row, strict=False)):
         is_alone = index == 0 and len(cells) == 1 == max(filled)
         if len(names & usual) < (1 if is_alone else 2) and not (given and given <= names and index in candidates):
             continue
@@ -103,11 +104,10 @@ def _counts_columns(cells: list[str]) -> bool:
 
 
 def _name_odds(cell: str, column: Column, usual: Collection[str]) -> float:
-    if plain_name(cell) in usual or LANGUAGE_CODE.fullmatch(cell):
+    name = plain_name(cell[:_MAX_NAME])
+    if name in usual or LANGUAGE_CODE.fullmatch(cell):
         return _USUAL_NAME_ODDS
-    if _HEADING.fullmatch(plain_name(cell)) and not any(
-        _HEADING.fullmatch(plain_name(value)) for value in column.values
-    ):
+    if _HEADING.fullmatch(name) and not any(_HEADING.fullmatch(plain_name(value[:40])) for value in column.values):
         return _USUAL_NAME_ODDS
     return _MENTION_ODDS if could_be_a_name(cell) and any(mentions(cell, name) for name in usual) else 1
 

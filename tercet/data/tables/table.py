@@ -16,7 +16,7 @@ from ..formats.registry import find_format
 from ..sources.lines import first_bytes
 from ..sources.resumable_stream import ResumableRows
 from ..sources.source import DataCounts, SilentNotices, Source
-from .columns import Column
+from .columns import Column, main_script
 from .header import find_header
 from .paths import Path, Texts, inner_paths, parse_name, resolve_names
 
@@ -172,7 +172,9 @@ def as_table(source: Source, header: list[str] | None, rows: Iterator[Row], may_
 def _may_be_only_a_header(source: Source, row: Row) -> bool:
     if source.header is not None or source.one_of_several or find_format(source).layout is not Layout.TABLE:
         return False
-    return all(could_be_a_name(cell) and not NUMBER.fullmatch(cell) for cell in map(str, row.cells.values()))
+    cells = list(map(str, row.cells.values()))
+    are_names = all(could_be_a_name(cell) and not NUMBER.fullmatch(cell) for cell in cells)
+    return are_names and len(set(map(main_script, cells))) == 1
 
 
 def columns_of(sample: Sequence[Row]) -> list[Column]:
@@ -256,9 +258,11 @@ def _spell(parts: Sequence[Path | None]) -> str | None:
 
 def _gives_examples(source: Source, options: Mapping[str, Any]) -> bool:
     """Read the top of a source with other options, unseen by the user. A pipe cannot be tried, and passes."""
+    if isinstance(source.notices, SilentNotices):  # a trial's own advice is never shown
+        return False
     if source.reader is None or not (source.objects or os.path.isfile(source.name)):
         return True
-    trial = replace(source, reader=None, counts=DataCounts(), notices=SilentNotices(), **options)
+    trial = replace(source, counts=DataCounts(), notices=SilentNotices(), **options)
     try:
         return bool(list(islice(source.reader(trial), SAMPLE_ROWS)))
     except TercetError:

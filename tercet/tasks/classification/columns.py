@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from ...data.cells import MISSING_VALUES, as_number, mentions, parse_container
+from ...data.cells import MISSING_VALUES, as_number, ends_a_sentence, mentions, parse_container
 from ...data.tables.columns import Column, Kind
 from ...data.tables.fields import names_splits
 from ...data.tables.roles import (
@@ -89,7 +89,8 @@ def choose_columns(table: Table) -> tuple[list[str], list[str]]:
 def _require_text(table: Table, roles: Sequence[Role], chosen: Mapping[str, str]) -> None:
     """Refuse a column that is the text only because no column holds one."""
     text = table.column(chosen["text"])
-    if roles[0].is_named(text) or roles[0].is_hinted(text) or text.has_sentences:
+    has_some_sentences = sum(map(ends_a_sentence, text.values)) > len(text.values) / 10
+    if roles[0].is_named(text) or roles[0].is_hinted(text) or text.has_sentences or has_some_sentences:
         return
     if text.kind is not Kind.TEXT:
         raise ask(table, roles, "no column holds text", [])
@@ -138,7 +139,7 @@ def _settle_label(table: Table, roles: Sequence[Role], chosen: Mapping[str, str]
         if not rivals[0].values:
             problem = f"column {rivals[0].name} has no labels yet. Label some rows there, or name another column"
         raise ask(table, roles, problem, ([*texts, column.name] for column in [*rivals, label]))
-    if "O" in label.values and any(value.startswith("B-") for value in label.values):
+    if len(label.values) >= _FEW_ROWS and "O" in label.values and any(value.startswith("B-") for value in label.values):
         raise ask(table, roles, f"column {name} holds the tags of entities, which the task `tag` learns", [])
     if _is_no_label(label, role):
         raise ask(table, roles, "no column looks like labels", [list(chosen.values())])

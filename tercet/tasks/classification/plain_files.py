@@ -23,7 +23,7 @@ _UNLABELLED_FOLDERS = ("", "unsup", "unlabeled", "unlabelled")
 _MIN_OWN_LINES = 5  # a file in a folder of several needs this many labelled lines, to be no document
 _ALIGNED_TEXTS, _ALIGNED_LABELS, _ALIGNED_TAGS = "seq.in", "label", "seq.out"  # as ATIS and Snips are published
 _LABEL = re.compile(r"[-+]?\d{1,4}(\.\d+)?|[^\W\d](\S*[\w+#])?")
-_SCORE = re.compile(r"-?\d\.\d+|[01]")  # need not repeat
+_USUAL_LABEL = re.compile(r"-?\d\.\d+|[01]|pos(itive)?|neg(ative)?|neutral|spam|ham")  # need not repeat
 _CODE_OR_LOG = re.compile(r"\s[-+:]?=\s|[{;(]$|\w\([^)]*\):?$|\d\d:\d\d:\d\d")
 _OPENING_WORD = re.compile(  # sentences and statements begin with these words
     "a|an|the|this|that|these|those|my|our|your|his|her|its|their|i|we|you|he|she|it|they|there|in|on|at|if|when|what|"
@@ -122,7 +122,7 @@ def _have_labels(lines: Sequence[str], is_last: bool, is_part: bool) -> bool:
     With `is_part`, the lines are only a part of the data, and may all have one label.
     """
     counts = Counter(_split(line, is_last)[0].lower() for line in lines)
-    lone = sum(count == 1 for label, count in counts.items() if not _SCORE.fullmatch(label))
+    lone = sum(count == 1 for label, count in counts.items() if not _USUAL_LABEL.fullmatch(label))
     may_all_differ = is_part and len(lines) < _MIN_OWN_LINES
     repeat = lone <= 0.4 * len(lines) and lone <= max(5, len(counts) / 3)
     return (len(counts) > 1 or is_part) and (repeat or may_all_differ) and _share_of_labelled(lines, is_last) >= _MOST

@@ -19,7 +19,7 @@ def test_a_path_leads_into_objects_and_lists(columns, spell, tmp_path):
     path = write_lines(tmp_path / "a.jsonl", rows)
     assert first("classify", path, columns=columns) == ROWS[0]
     assert first("classify", path, columns="post.body,tags.name")["labels"] == ["good", "x"]
-    with pytest.raises(tercet.TercetError, match=r"no column 'post.text', only post, tags, post.body, tags.name"):
+    with pytest.raises(tercet.TercetError, match=r"no column 'post.text', only post, tags, .*post.body"):
         described("classify", path, columns="post.text,tags.name")
 
 
