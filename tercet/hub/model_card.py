@@ -22,7 +22,7 @@ from ..tokenization.handover import LIKE_EDGES
 from ..utils.logging import logger
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log
-from .file_names import CARD, CURVE
+from .file_names import CARD, CURVE, TRUST_FILE
 from .files import find_in_origin, split_revision
 
 # An ISO 639 code, and then any subtags of BCP 47, such as a script or a region.
@@ -146,6 +146,11 @@ def write_card(folder: str, name: str, origin: CardInfo) -> None:
     ]
     if Path(folder, "adapter/adapter_config.json").is_file():
         sections.append("The model was fine-tuned with LoRA. `adapter/` holds the adapter alone, for PEFT.")
+    if Path(folder, TRUST_FILE).is_file():
+        sections.append(
+            "`tercet predict` also marks the rows that need review, and texts unlike the training data. It reads "
+            f"`{TRUST_FILE}` for that, which holds no training text and no vector of a single text."
+        )
     if "steps" in metrics:
         sections.append(_results_section(metrics, origin.held_out))
     sections += filter(None, (metrics.get("verdict"), origin.tables))

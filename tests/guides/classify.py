@@ -30,5 +30,5 @@ def check(run):
 GUIDE = Guide(
     check,
     downloads={f"{ORIGIN}/train.tsv": Download("chnsenticorp/train.tsv.gz", short_lines=21)},
-    learnt=(r"(?<=[,'])[好差]评", "beats TF-IDF.*"),
+    learnt=(r"(?<=[,'])[好差]评", "beats TF-IDF.*", "(?<=,)(true|false)"),
 )

@@ -56,7 +56,7 @@ def test_every_row_comes_back_as_it_was_with_one_result(extension, model, cli, t
     output = tmp_path / f"out.{extension}"
     run = cli("predict", model, "--input", write_csv(tmp_path / "new.csv", [HEADER, *NEW]), "--output", output)
     header, *rows = read_back(output)
-    assert (run.out, header) == ("", [*HEADER, "predicted_label", "predicted_score"])
+    assert (run.out, header) == ("", [*HEADER, "predicted_label", "predicted_score", "needs_review", "unfamiliar"])
     quote = "'" if extension in ("csv", "tsv") else ""  # or a spreadsheet would run the cell
     assert [row[:4] for row in rows] == [
         [quote + cell if cell[:1] in ("=", "@") else cell for cell in row] for row in NEW

@@ -19,7 +19,7 @@ from ...tokenization.long_texts import both_ends
 from ...tokenization.templates import AS_TEXT
 from ...utils.logging import logger
 from ..base import Predictions, Predictor, Processor, Result, ReviewOptions
-from . import evaluator
+from .evaluator import recorded_vectors
 from .evidence import find_evidence
 from .familiarity import distances
 from .processor import Features, encode_for_classifier, mean_of_windows, result_of, window_logits
@@ -120,7 +120,7 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
             batch_size = max(batch_size, _NGRAM_BATCH_VALUES // model.config.num_labels // model.config.input_length)
         if self.trust is None or self.trust.centroids is None:
             return mean_of_windows(window_logits(model, features, batch_size, pad_id)[0], features).numpy(), None
-        with evaluator.recorded_vectors(model) as found:
+        with recorded_vectors(model) as found:
             logits, order = window_logits(model, features, batch_size, pad_id)
         vectors = torch.cat(found)[np.argsort(order)]
         return mean_of_windows(logits, features).numpy(), mean_of_windows(vectors, features).numpy()

@@ -11,10 +11,9 @@ from transformers import PreTrainedTokenizerBase
 from ...configuration.heads import MULTI_LABEL, REGRESSION
 from ...data.batching.ragged import Ragged
 from ...hub.trust_file import attach_trust
-from ..needs import Metrics
+from ..needs import HeldOut, Metrics
 from .familiarity import MIN_ROWS, UsualTexts, Wording, distances, find_centroids, held_out_distances
 
-HeldOut = Any
 DEFAULT_ACCURACY = 0.95
 _REPORTED_ACCURACIES = (0.8, 0.9, DEFAULT_ACCURACY, 0.98, 0.99)
 _TOLERATED_ERRORS = 1.2  # times the wanted share of errors: at 0.95, the interval must not reach below 0.94
