@@ -38,5 +38,5 @@ def final_metrics(
     evaluator: Evaluator[Any], model: PreTrainedModel, records: Sequence[Any], table: TokenTable
 ) -> Metrics:
     """Compute all metrics of a model: those of each evaluation, and those that a run takes only at its end."""
-    metrics, outputs = evaluator.validate(model, records, table)
+    metrics, outputs, *_ = evaluator.validate(model, records, table)
     return metrics | evaluator.score(records, evaluator.outputs(model, records, table) if outputs is None else outputs)

@@ -206,7 +206,7 @@ def test_removing_the_evidence_moves_the_score_more_than_removing_other_words(mo
 @pytest.mark.parametrize(
     ("texts", "expected"),
     [
-        (["房间很干净，可是服务态度恶劣。"], "恶劣"),
+        (["房间很干净，可是被子潮湿。"], "潮湿"),
         (["Sorry, it doesn't work!"], "doesn't"),
         (["a question", "an answer"], "answer"),
         (["word " * 30 + "naïve " + "word " * 33], "naïve"),
