@@ -93,7 +93,7 @@ class ChatEvaluator(Evaluator[ChatProcessor]):
     """The outputs are only the mean loss."""
 
     def validate(self, model: PreTrainedModel, records: Sequence[Dialogue], table: TokenTable) -> Validation:
-        metrics, _ = super().validate(model, records, table)
+        metrics = super().validate(model, records, table).metrics
         return Validation(metrics, (metrics["loss"],))
 
     def score(self, records: Sequence[Dialogue], outputs: tuple[float]) -> Metrics:

@@ -49,7 +49,7 @@ class TextEvaluator(Evaluator[TextProcessor]):
     """The outputs are the mean loss and the number of tokens."""
 
     def validate(self, model: PreTrainedModel, records: Sequence[Passage], table: TokenTable) -> Validation:
-        metrics, _ = super().validate(model, records, table)
+        metrics = super().validate(model, records, table).metrics
         return Validation(metrics, (metrics["loss"], int(token_lengths(table).sum())))
 
     def score(self, records: Sequence[Passage], outputs: tuple[float, int]) -> Metrics:
