@@ -53,6 +53,7 @@ setup(
         "tokenizers>=0.23,<0.24",  # 1.0 breaks transformers
         "accelerate>=1.15,<2",
         "backports.zstd>=1,<2; python_version < '3.14'",
+        "bm25s>=0.3,<0.4",
         "chardet>=7.8,<8",
         "conllu>=6,<7",
         "datasets>=5,<6",

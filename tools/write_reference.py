@@ -21,6 +21,8 @@ _LINE_LENGTH = 88
 # The public methods beside a model's `forward`. Any other method is that of transformers, or is internal.
 _METHODS = {
     "Callback": [name for name in vars(tercet.Callback) if name.startswith("on_")],
+    "Classifier": ["fit", "predict", "predict_proba", "save"],
+    "Embedder": ["fit", "transform"],
     "Report": ["html", "save"],
     "TercetGPTConfig": ["from_preset"],  # which the other configs share
     "TercetWholeWordTokenizer": ["from_tokenizer", "add_words", "whole_word_ids"],
@@ -145,7 +147,7 @@ def _methods(name: str) -> Iterator[str]:
 
 def _describe(name: str, thing: Any) -> Iterator[str]:
     """Yield the signature and the parts of the docstring. A docstring that is only inherited is left out."""
-    if not inspect.isclass(thing) or thing is tercet.MaskingCollator:
+    if not inspect.isclass(thing) or thing in (tercet.MaskingCollator, tercet.Classifier, tercet.Embedder):
         yield _code(_signature(name, thing), "py")
     parsed = docstring_parser.parse(thing.__doc__ or "", docstring_parser.DocstringStyle.GOOGLE)
     if description := "\n\n".join(filter(None, (parsed.short_description, parsed.long_description))):
