@@ -10,6 +10,8 @@ from helpers import write_lines
 from tables import CHINESE, ENGLISH, described, first, write_csv
 
 import tercet
+from tercet.data.readers.running_text import read_all_texts
+from tercet.data.sources.source import Source
 
 SYSTEM, ASK, GOOD, BAD = "You work in a shop.", "Do you sell a kettle?", "Yes, it is upstairs.", "Look for it yourself."
 
@@ -263,6 +265,11 @@ def test_a_log_with_a_message_on_each_row_is_joined_into_dialogues(tmp_path):
     rows = [[7, 2, "agent", GOOD], [8, 1, "customer", ENGLISH[0]], [7, 1, "customer", ASK], [8, 2, "agent", CHINESE[0]]]
     path = write_csv(tmp_path / "a.csv", [["Session ID", "turn", "role", "text"], *rows])
     assert described("gpt", path)["first"] == [[ASK, GOOD], [ENGLISH[0], CHINESE[0]]]
+
+
+def test_a_tokenizer_learns_from_a_path_into_the_messages(tmp_path):
+    path = write_lines(tmp_path / "a.jsonl", [{"messages": [USER, REPLY]}])
+    assert list(read_all_texts(Source(str(path), columns=["messages.content"]))) == [ASK, GOOD]
 
 
 TIMES = [f"2024-03-01 10:{minute:02}:00" for minute in range(24)]

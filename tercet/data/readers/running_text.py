@@ -11,7 +11,7 @@ from ..sources.source import Source
 from ..tables.columns import Column, Kind
 from ..tables.fields import rows_to_learn
 from ..tables.roles import GOOD_FIT, POOR_FIT, TEXT_HINTS, Role, announce_roles, ask, choose_roles, earlier_columns
-from ..tables.table import Row, Table, has_columns, open_table, read_rows, with_named_columns
+from ..tables.table import Row, Table, has_columns, open_table, with_named_columns
 
 DOCUMENT_COLUMNS = ("text", "content", "sentence", "document", "body", "text_a", "review", "文本", "内容", "paragraphs")
 _DIALOGUE_ADVICE = "For a chat model, pass --dialogues, and name the questions and the answers with --columns."
@@ -97,7 +97,9 @@ def read_all_texts(source: Source) -> Iterator[str]:
     """Yield the strings of every column, or of `source.columns`. A tokenizer can learn from all of them."""
     if not _is_table(source):
         return (passage.text for passage in read_passages(source))
-    cells = (row.cells[name] for row in read_rows(source) for name in row.resolve_columns(source.columns) or row.cells)
+    table = open_table(source)
+    names = table.resolve(source.columns) if table.columns else []
+    cells = (row.get(name) for row in table.rows for name in names or row.cells)
     return (text for cell in cells for text in _nested_strings(cell))
 
 

@@ -46,7 +46,7 @@ def holds_dialogues(source: Source) -> bool:
         return False
     table = _open(source)
     is_open = not source.columns and not earlier_columns(source, ("text",))
-    return (is_open and holds_threads(table)) or shows_dialogues(table)
+    return bool(table.columns) and ((is_open and holds_threads(table)) or shows_dialogues(table))
 
 
 def read_dialogues(source: Source) -> Iterator[Dialogue]:

@@ -25,7 +25,9 @@ def to_call(call: Any) -> dict[str, Any]:
     function = (call.get("function") or call) if isinstance(call, Mapping) else None
     if not isinstance(function, Mapping) or not isinstance(function.get("name"), str):
         raise TercetError(f"each tool call needs a `name`, which {call!r:.60} lacks")
-    given = next((function[name] for name in ("arguments", "input", "args", "parameters") if function.get(name)), {})
+    given: Any = next(
+        (function[name] for name in ("arguments", "input", "args", "parameters") if function.get(name)), {}
+    )
     arguments = parse_container(given.strip()) if isinstance(given, str) else given
     if not isinstance(arguments, Mapping):
         raise TercetError(f"the arguments of a tool call must be a JSON object, not {given!r:.60}")

@@ -52,8 +52,8 @@ class _Side(Role):
 def pair_columns(table: Table) -> tuple[list[str], str]:
     """Return the columns whose texts make up the source, and the column of the target."""
     if fields := _alpaca_columns(table, [column.name for column in table.columns]):
-        prompt, target = fields
-        announce_roles(table, dict(zip(prompt, ("instruction", "input"), strict=False)) | {target: "target"})
+        prompt, output = fields
+        announce_roles(table, dict(zip(prompt, ("instruction", "input"), strict=False)) | {output: "target"})
         return fields
     table, roles = _with_languages_resolved(table), _roles(table)
     source, target = map(table.column, choose_roles(table, roles).values())
