@@ -64,6 +64,7 @@ READINGS = [
     ("classify topic_columns.csv --label_columns price,service", 3, TOPICS | {"labels": ["price", "service"]}),
     ("classify scores.csv", 3, {"text": SCORED[0], "text_pair": SCORED[1], "label": 3.8}),
     ("classify fasttext.txt", 2, PLAIN_REVIEW),
+    ("classify cats.jsonl", 2, {"text": "The room was clean.", "label": "good"}),
     ("classify studio_labels.json", 2, {"text": "The room was clean.", "label": "good"}),
     ("tag names.conll", 2, entities("Ada Lovelace left London", (0, 12, "PER"), (18, 24, "LOC"))),
     ("tag words.conllu", 1, entities("Dogs bark", (0, 4, "NOUN"), (5, 9, "VERB"))),
