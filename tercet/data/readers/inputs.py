@@ -21,6 +21,7 @@ from ..sources.source import STANDARD_INPUT, Source
 from ..tables.header import find_header
 from ..tables.roles import (
     LABELLED_TEXT_HEADER,
+    ask,
     assign_roles,
     find_text_columns,
     text_roles,
@@ -159,10 +160,8 @@ def _text_columns(table: Table, pairs: bool | None) -> list[str]:
         return [column.name for column in table.columns]  # whatever it holds: "42" is a text too
     columns = list(assign_roles(table, text_roles(table, pair=pairs or None)).values())
     if pairs is False and len(columns) == 2:
-        raise table.refusal(
-            "this is a pair of texts, but the model reads one text",
-            f"Name the column of that text, for example: --columns {table.flag_value(columns[:1])}",
-        )
+        problem = "this is a pair of texts, but the model reads one text"
+        raise ask(table, text_roles(table, pair=False), problem, [columns[:1], columns[1:]])
     return columns
 
 

@@ -24,6 +24,7 @@ from ..cells import (
 
 _JUDGED_CELLS = 100  # the shape of a column's cells is judged from about this many, spread over the sample
 _MIN_IDS = 4  # fewer different values may be labels
+_FIRST_LABELS = 10
 _FORMULA_CHARACTERS = 16
 _SCRIPTS = {"CJK": "Han", "HIRAGANA": "Kana", "KATAKANA": "Kana"}
 
@@ -137,8 +138,9 @@ class Column:
         return self._is_mostly(_CODE) and not self._is_mostly(NUMBER)
 
     def _holds_categories(self) -> bool:
-        if not self.has_sentences:
-            return self.repeats
+        if not self.has_sentences:  # among the first labels of a sheet, few have come again
+            is_begun = len(self.values) < len(self.cells) / 3 and self.distinct < max(len(self.values), _FIRST_LABELS)
+            return self.repeats or is_begun
         is_phrase = self._share(lambda text: not ends_a_sentence(text) and count_words(text) <= 8) >= 0.9
         return is_phrase and self.distinct <= len(self.values) / 10
 

@@ -326,7 +326,8 @@ def _likely_choices(table: Table, roles: Sequence[Role]) -> list[list[str]]:
         return sum(map(bool, own)), sum(own)
 
     ways = permutations([column.name for column in columns[: len(roles) + 5]], len(roles))
-    return sorted(map(list, ways), key=rank, reverse=True)
+    ranked = sorted(map(list, ways), key=rank, reverse=True)
+    return [names for names in ranked if rank(names)[1] >= rank(ranked[0])[1] / 2]
 
 
 def _order(roles: Sequence[Role]) -> str:

@@ -2,10 +2,9 @@
 
 import os
 import shlex
-from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain, dropwhile, islice
+from itertools import dropwhile, islice
 from typing import Any
 
 from ...errors import TercetError
@@ -14,16 +13,12 @@ from ..cells import LIST_SEPARATOR, NUMBER, could_be_a_name, is_error_value
 from ..formats.base import BLANK_LINE, Layout, NumberedCells
 from ..formats.registry import find_format
 from ..sources.lines import first_bytes
-from ..sources.resumable_stream import ResumableRows
 from ..sources.source import DataCounts, SilentNotices, Source
 from .columns import Column, main_script
 from .header import find_header
 from .paths import Path, Texts, inner_paths, parse_name, resolve_names
 
 SAMPLE_ROWS = 1000  # the header and the columns are judged from this many rows
-_LATE_ROWS = 100_000  # an empty column's first values are looked for this far down,
-_LATE_CHARACTERS = 30_000_000  # and in this much text
-_ENOUGH_VALUES = 20
 _SHOWN_COLUMNS = 30
 _EXAMPLE_CHARACTERS = 40
 _SHOWN_CHOICES = 4
@@ -111,10 +106,6 @@ class Table:
         working = (value for value in tried if _gives_examples(self.source, {flag: LIST_SEPARATOR.split(value)}))
         return [f"--{flag} {shlex.quote(value)}" for value in islice(working, _SHOWN_CHOICES)]
 
-    def flag_value(self, names: Sequence[str]) -> str:
-        """Spell these columns for a command line."""
-        return shlex.quote(",".join(map(self._typed, names)))
-
     def _typed(self, name: str) -> str:
         """Return a column's name, or its number if the name cannot be typed. The same holds for a path's start."""
         if name.isprintable() and name[:1] not in "-" and not LIST_SEPARATOR.search(name) and "+" not in name:
@@ -125,7 +116,8 @@ class Table:
 
     def refusal(self, problem: str, advice: str = "") -> TercetError:
         """Return an error that states the problem, shows each column with its kind and an example, and advises."""
-        lines = [f"{self.sample[0].where if self.sample else self.source}: {problem}. The columns are:"]
+        sentence = problem if problem.endswith("?") else f"{problem}."
+        lines = [f"{self.sample[0].where if self.sample else self.source}: {sentence} The columns are:"]
         for column in self.columns[:_SHOWN_COLUMNS]:
             name = "" if column.name == str(column.number) else f" {column.name!r:.{_EXAMPLE_CHARACTERS}}"
             example = f", such as {column.values[0][:_EXAMPLE_CHARACTERS]!r}" if column.values else ""
@@ -183,36 +175,6 @@ def columns_of(sample: Sequence[Row]) -> list[Column]:
         Column(name, number, [None if row.has_error(name) else row.cells.get(name) for row in sample])
         for number, name in enumerate(names, start=1)
     ]
-
-
-def with_late_values(table: Table, wanted: Collection[str]) -> Table:
-    """Put later rows into the sample, if they fill columns that are nearly empty in it: labels may start late.
-
-    Nothing more is read if one of the `wanted` columns is filled.
-    """
-    counts = Counter({column.name: len(column.values) for column in table.columns})
-    may_gain_columns = holds_objects(table.source)
-
-    def is_enough() -> bool:
-        is_full = not may_gain_columns and min(counts.values()) >= _ENOUGH_VALUES
-        return is_full or any(counts[name] >= _ENOUGH_VALUES for name in wanted)
-
-    if len(table.sample) < SAMPLE_ROWS or is_enough() or isinstance(table.source.objects, ResumableRows):
-        return table
-    seen = list(islice(table.rows, SAMPLE_ROWS))
-    late = []
-    size = 0
-    for row in islice(table.rows, _LATE_ROWS):
-        seen.append(row)
-        size += sum(len(str(cell)) for cell in row.cells.values())
-        rare = (name for name in row.cells if counts[name] < _ENOUGH_VALUES)
-        if filled := [name for name in rare if row.cells[name] not in (None, "") and not row.has_error(name)]:
-            counts.update(filled)
-            late.append(row)
-        if size > _LATE_CHARACTERS or len(late) == SAMPLE_ROWS // 2 or (filled and is_enough()):
-            break
-    sample = table.sample[: SAMPLE_ROWS - len(late)] + late
-    return replace(table, columns=columns_of(sample), sample=sample, rows=chain(seen, table.rows))
 
 
 def with_named_columns(table: Table, given: Sequence[str], is_remembered: bool = False) -> Table:

@@ -122,9 +122,8 @@ def _settle_label(table: Table, roles: Sequence[Role], chosen: Mapping[str, str]
             return False
         is_sparse = len(column.values) < _SPARSE * len(label.values)
         if is_named:  # a `category` may be the product's
-            return (
-                is_sparse and name not in ("label", "labels", "标签") and role.is_hinted(column) and bool(column.values)
-            )
+            is_called = role.is_named(column) or (role.is_hinted(column) and bool(column.values))
+            return is_sparse and is_called and is_called_a_class(column) and name not in ("label", "labels", "标签")
         if is_called_a_class(column):
             return is_sparse or (is_rating and column.distinct > 1)
         is_class = column.distinct > 1 and (column.repeats or len(column.values) < _FEW_ROWS)

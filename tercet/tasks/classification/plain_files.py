@@ -8,6 +8,7 @@ from dataclasses import replace
 from itertools import islice, zip_longest
 from statistics import fmean
 
+from ...data.cells import ends_a_sentence
 from ...data.formats.csv import SAMPLE_LINES, TEXT, choose_delimiter
 from ...data.formats.fasttext import LABEL_PREFIX
 from ...data.formats.registry import find_format
@@ -111,8 +112,8 @@ def _is_label_last(lines: Sequence[str]) -> bool:
     if not all(len(line) > 1 and line[-1][-1].isalnum() for line in words):
         return False
     firsts, lasts = {line[0] for line in words}, {line[-1] for line in words}
-    has_last_digits = all(len(word) == 1 and word.isdecimal() for word in lasts)
-    return len(lasts) < len(firsts) / 4 or (has_last_digits and not _have_labels(lines, False, is_part=False))
+    stand_apart = fmean(line[-1].isdecimal() or ends_a_sentence(line[-2]) for line in words) >= _MOST
+    return len(lasts) < len(firsts) / 4 or (stand_apart and not _have_labels(lines, False, is_part=False))
 
 
 def _have_labels(lines: Sequence[str], is_last: bool, is_part: bool) -> bool:

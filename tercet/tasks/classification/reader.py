@@ -9,6 +9,7 @@ from ...data.readers.layouts import without_label_studio
 from ...data.sources.source import Source
 from ...data.tables.columns import Column, Kind
 from ...data.tables.fields import rows_to_learn
+from ...data.tables.late_values import with_late_values
 from ...data.tables.roles import (
     LABEL_COLUMNS,
     LABELLED_TEXT_HEADER,
@@ -16,7 +17,7 @@ from ...data.tables.roles import (
     earlier_columns,
     names_of_numbered_labels,
 )
-from ...data.tables.table import Row, Table, has_columns, holds_objects, open_table, with_late_values
+from ...data.tables.table import Row, Table, has_columns, holds_objects, open_table
 from ...errors import TercetError
 from .columns import FLAGS, choose_columns, holds_named_flags, named_flags
 from .plain_files import read_outside_labels, split_at_a_space
@@ -104,7 +105,8 @@ def _label_reader(source: Source, column: Column) -> Callable[[Row], Label]:
             on = [str(index) for index, flag in enumerate(value) if FLAGS[str(flag).lower()]]
             return as_labels([_named(label, names, row) for label in on])
         if isinstance(value, list | tuple):
-            return tuple(_named(str(label), names, row) for label in value)
+            labels = tuple(_named(str(label), names, row) for label in value)
+            return as_labels(labels) if name == "accept" else labels  # Prodigy lists even a single choice
         if value == {}:
             return ""
         text = str(value).lower() if isinstance(value, bool) else row.text(name).strip()

@@ -11,6 +11,7 @@ from ...data.readers.running_text import read_paragraphs
 from ...data.sources.source import Source
 from ...data.tables.columns import Column, Kind
 from ...data.tables.fields import names_splits, rows_to_learn
+from ...data.tables.late_values import with_late_values
 from ...data.tables.roles import (
     LABEL_COLUMNS,
     LABELLED_TEXT_HEADER,
@@ -20,7 +21,7 @@ from ...data.tables.roles import (
     find_text_columns,
     names_of_numbered_labels,
 )
-from ...data.tables.table import Row, Table, has_columns, is_delimited, open_table, with_late_values
+from ...data.tables.table import Row, Table, has_columns, is_delimited, open_table
 from ...errors import TercetError
 
 _ANCHOR_NAMES = ("anchor", "query", "question", "问题")
@@ -38,6 +39,7 @@ _ADVICE = (
     "Name the columns with --columns, as one of: TEXT,TEXT,SCORE  TEXT,MATCH  TEXT,MATCH,NEGATIVE  TEXT,LABEL  TEXT"
 )
 _GRADE_NAMES = (*SCORE_NAMES, "relatedness", "relevance", "相似度")
+_SHOWN_PATHS = 30
 _SMALL_GROUP = 5  # with fewer texts to a label, a random validation split would hold hardly any two that match
 
 
@@ -88,7 +90,8 @@ def _may_be_classes(table: Table, found: EmbeddingColumns) -> bool:
     numbers = {as_number(value) for value in found.target.values if value.lower() not in MISSING_VALUES}
     if numbers <= {-1, 0, 1}:
         return bool(numbers) and found.texts[0].name == "premise"
-    return numbers <= {-1, 0, 1, 2} or numbers == {1, 2, 3}
+    is_called_a_class = any(mentions(found.target.name, name) for name in ("class", "category", "类别"))
+    return numbers <= set(range(-1, 10 if is_called_a_class else 4))
 
 
 def _ask_for_names(table: Table, found: EmbeddingColumns) -> TercetError:
@@ -106,6 +109,8 @@ def _ask_for_names(table: Table, found: EmbeddingColumns) -> TercetError:
 
 def _ask(table: Table, problem: str, choices: Sequence[Sequence[Column]]) -> TercetError:
     lines = table.suggest([column.name for column in columns] for columns in choices)
+    if paths := table.inner_paths()[:_SHOWN_PATHS]:
+        lines.append(f"These values inside the columns can be named too: {', '.join(paths)}")
     return table.refusal(problem, "\n  ".join([_ADVICE, *lines]))
 
 
@@ -122,7 +127,7 @@ def _text_columns(table: Table) -> list[Column]:
     texts = [column for column in table.columns if column.kind is Kind.TEXT and not _is_named_target(column)]
     texts = [column for column in texts if not column.is_formula] or texts or [by_name[name] for name in named]
     if not texts:
-        raise table.refusal("expected a column of texts", _ADVICE)
+        raise _ask(table, "expected a column of texts", [])
     if len(texts) == 1:  # many questions may have the same standard question or answer
         texts = [column for column in table.columns if column in texts or _holds_matches(column)]
         texts.sort(key=_holds_matches)
