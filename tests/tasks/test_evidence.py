@@ -44,13 +44,12 @@ def test_a_rating_with_a_rival_is_asked_about(name, labels, tmp_path):
 
 
 def test_the_first_labels_of_many_classes_are_no_second_text(tmp_path):
-    labels = [f"topic_{THINGS[row % 6]}_{row % 70}" if row % 9 == 0 else "" for row in range(260)] + [
-        "topic_umbrella_0"
-    ]
+    topics = [f"{thing}_{other}" for thing in THINGS for other in THINGS][:29]
+    labels = [label for topic in [*topics, topics[0]] for label in (topic, *[""] * 8)]
     rows = [[ENGLISH[row % 24] + f" It is number {row}.", 1 + row % 5, label] for row, label in enumerate(labels)]
-    path = write_csv(tmp_path / "a.csv", [["Message", "Score", "Intent"], *rows])
-    assert first("classify", path, 30)["label"] == "topic_umbrella_0"
-    assert {"columns": "message,intent"} in suggestions(refusal("embed", path))
+    path = write_csv(tmp_path / "a.csv", [["Message", "Score", "Team"], *rows])
+    for task in ("classify", "embed"):
+        assert {"columns": "message,team"} in suggestions(refusal(task, path))
 
 
 def test_an_empty_label_column_is_not_passed_over(tmp_path):

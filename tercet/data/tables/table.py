@@ -67,13 +67,6 @@ class Row:
         """Return the first of `names` that is a column of this row."""
         return next((name for name in names if name in self.cells), None)
 
-    def resolve_columns(self, columns: Sequence[str]) -> list[str]:
-        """Return the names of the columns that the user gave by name or by number."""
-        chosen = resolve_names(list(self.cells), columns)
-        for column in chosen:
-            self.get(column)  # raises if the column is missing
-        return chosen
-
 
 @dataclass(frozen=True)
 class Table:

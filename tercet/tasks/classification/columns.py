@@ -126,7 +126,7 @@ def _settle_label(table: Table, roles: Sequence[Role], chosen: Mapping[str, str]
             return is_sparse and is_called and is_called_a_class(column) and name not in ("label", "labels", "标签")
         if is_called_a_class(column):
             return is_sparse or (is_rating and column.distinct > 1)
-        is_class = column.distinct > 1 and (column.repeats or len(column.values) < _FEW_ROWS)
+        is_class = column.distinct > 1 and (column.kind is not Kind.TEXT or len(column.values) < _FEW_ROWS)
         return is_sparse and is_class and (is_rating or not role.is_hinted(label))
 
     rivals = [column for column in table.columns if is_rival(column)]

@@ -141,7 +141,7 @@ def _target_column(table: Table, texts: list[Column]) -> Column | None:
     """Return the column of labels or scores, or None if the table has none."""
     others = [column for column in table.columns if column not in texts and column.values and not names_splits(column)]
     if len(texts) == 1:
-        fitting = [column for column in others if column.kind in (Kind.CATEGORY, Kind.NUMBER) and column.repeats]
+        fitting = [one for one in others if one.kind is Kind.CATEGORY or (one.kind is Kind.NUMBER and one.repeats)]
         named = [column for column in others if _is_named_target(column)]
     else:
         fitting = [column for column in others if column.kind is not Kind.ID and _holds_scores(column)]
