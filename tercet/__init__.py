@@ -11,12 +11,18 @@ if "TERCET_DEFER_MODELS" not in os.environ:  # the `tercet` command reads its op
 
 if TYPE_CHECKING:
     from .api import *  # noqa: F403
+    from .estimators import Classifier as Classifier
+    from .estimators import Embedder as Embedder
 else:
+    _ESTIMATORS = ("Classifier", "Embedder")  # only these wait for scikit-learn to load
 
     def __getattr__(name: str) -> Any:
         """Import the commands when one is first used, so that loading a model does not wait for the trainer."""
         if name == "__all__":
-            return sorted(name for name in vars(import_module("tercet.api")) if not name.startswith("_"))
+            names = [*vars(import_module("tercet.api")), *_ESTIMATORS]
+            return sorted(name for name in names if not name.startswith("_"))
+        if name in _ESTIMATORS:
+            return getattr(import_module("tercet.estimators"), name)
         if not name.startswith("_") and hasattr(api := import_module("tercet.api"), name):
             return getattr(api, name)
         raise AttributeError(f"module 'tercet' has no attribute {name!r}")

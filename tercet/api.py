@@ -1,7 +1,5 @@
-"""Names all that is public: the models, and a function for each command."""
+"""Names all that is public but the estimators: the models, and a function for each command."""
 
-from .estimators import Classifier as Classifier
-from .estimators import Embedder as Embedder
 from .experiments.demo import demo as demo
 from .experiments.runner import compare as compare
 from .export.convert import convert as convert

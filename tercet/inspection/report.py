@@ -122,6 +122,8 @@ def inspect(
     folder = None
     if not texts:
         raise TercetError("There is no text to inspect.")
+    if wrong := [one for one in texts if not isinstance(one, str)]:
+        raise TercetError(f"Only a text can be inspected, not {wrong[0]!r:.40}.")
     if isinstance(model, str | os.PathLike):
         folder = Path(model)
         model, saved_tokenizer = load(os.fspath(model))

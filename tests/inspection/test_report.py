@@ -124,3 +124,8 @@ def test_bare_and_pretraining_models_too(kind, chinese_tokenizer):
 )
 def test_mistakes(cli, bert, flags, message):
     assert message in cli("inspect", bert.folder, *flags, status=2).err
+
+
+def test_a_missing_value_among_the_texts_is_named(bert):
+    with pytest.raises(tercet.TercetError, match="not None"):
+        tercet.inspect(bert.folder, ["red cat", None])

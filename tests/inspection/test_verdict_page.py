@@ -17,6 +17,7 @@ LABELS = [HOSTILE, *(f"why_is_my_card_payment_or_transfer_still_pending_{number}
 
 
 def train(task, folder, **options):
+    options |= {"ngrams": False} if task == "classify" else {}  # so that there are many mistakes
     metrics = tercet.train(task, output_dir=folder, config_overrides=SMALL, max_steps=2, **options)
     with (folder / "errors.csv").open(encoding="utf-8-sig", newline="") as file:
         errors = list(csv.DictReader(file))
@@ -62,6 +63,12 @@ def test_the_curve_ends_with_the_accuracy_on_all_rows(opened, run):
     expect(page.locator("#tip")).to_have_text(re.compile(rf"100% of the rows .* {run.metrics['accuracy']:.3f}"))
 
 
+def test_the_thresholds_for_review_are_listed(opened, run):
+    rows = opened(run.html).locator("#trust tbody tr")
+    assert [level["share"] for level in run.metrics["review"]] == [0] * 5  # two steps can promise nothing
+    expect(rows).to_have_text([f"{target}%–0%" for target in (80, 90, 95, 98, 99)])
+
+
 @pytest.mark.parametrize("locale", ["en-US", "zh-CN"])
 def test_77_long_labels_fit_a_phone(locale, opened, run):
     page = opened(run.html, viewport={"width": 390, "height": 700}, locale=locale)
@@ -72,6 +79,7 @@ def test_77_long_labels_fit_a_phone(locale, opened, run):
     assert not re.search("undefined|NaN|null|false", page.locator("body").inner_text())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", ["tag", "classify"])
 def test_entities_and_several_labels_have_a_page_too(task, opened, tmp_path):
     generator = random.Random(0)

@@ -87,7 +87,7 @@ def test_a_file_that_changed_during_the_run_gives_no_other_rows_cells(is_deleted
 def test_a_run_finds_its_rows_also_in_a_renamed_file_that_the_cache_knows(tmp_path):
     shutil.copy(save(tmp_path / "a.csv", [HEADER, *TICKETS]), tmp_path / "b.csv")
     for name in "ab":
-        options = {"output_dir": tmp_path / name, "config_overrides": SMALL, "max_steps": 1}
+        options = {"output_dir": tmp_path / name, "config_overrides": SMALL, "max_steps": 1, "ngrams": False}
         tercet.train("classify", train_file=tmp_path / f"{name}.csv", **options)
         errors = read_csv(tmp_path / name / "errors.csv")
         assert errors and all(TICKETS[int(row["row"]) - 2] == [row[name] for name in HEADER] for row in errors)

@@ -117,7 +117,7 @@ function labelsCard(filter) {
     .sort(([, a], [, b]) => a.f1 - b.f1)
     .map(([label, one]) => [filter(label, (pair) => pair.includes(label)), ...names.map((name) => formatNumber(one[name], 2)), one.support]);
   const header = ["label", ...names, unit].map((name) => say(name));
-  return fill(card(say("labelsTitle"), say("labelsNote"), figures(header, rows)), { id: "labels" });
+  return fill(card(say("labelsTitle"), say("labelsNote", { count: formatCount(rows.length) }), figures(header, rows)), { id: "labels" });
 }
 
 function matrixCard({ labels, matrix }) {

@@ -45,8 +45,8 @@ nothingNote: ["(none) means that a label was missed, or given without cause.", �
 pair: [your label → the model's, 你的标签 → 模型的标签]
 labelsTitle: ["By label, the weakest first", 各标签的表现（最弱的在前）]
 labelsNote:
-  - The figures of a label with few examples are rough. Choose a label to see its wrong rows.
-  - 样本少的标签，数字只是粗略的估计。点选一个标签，可以看到它判错的行。
+  - "The table has all {count} labels, and scrolls if they are many. Few examples give rough figures. Choose a label to see its wrong rows."
+  - "表中列出了全部 {count} 个标签，较多时可以滚动。样本少的标签，数字只是粗略的估计。点选一个标签，可以看到它判错的行。"
 matrixTitle: [Your labels and the model's, 混淆矩阵]
 matrixNote:
   - Each row is a label in your data, and each column a label that the model gave.
