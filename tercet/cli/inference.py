@@ -202,7 +202,8 @@ def embed(output: str | None, **options: Any) -> None:
         raise TercetError(f"--output must end in .npy, but is {output}. Without --output, the vectors are printed.")
     with replacing_output(output) as path, path.open("wb") as file:  # first, so that a bad path fails before the work
         vectors = embed(**options)
-        np.save(file, vectors, allow_pickle=False)
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(vectors))
+        file.write(vectors.data)  # np.save would not say why a write failed
     logger.info(f"{len(vectors):,} vectors of width {vectors.shape[1]} are in {output}")
 
 
@@ -217,8 +218,24 @@ def embed(output: str | None, **options: Any) -> None:
         type=Path,
         metavar="FILE",
     ),
-    number("--top_k", 5, "Number of texts to print for each query."),
-    switch("--duplicates", "Print the groups of near-duplicates in the corpus. Default: answer the queries."),
+    argument(
+        "--input",
+        "The queries, one on each line or row: a file, several files, a folder, a pattern, or - for standard input. "
+        "Default: the QUERY arguments.",
+        nargs="+",
+        action="extend",
+        type=Path,
+        dest="query_files",
+        metavar="FILE",
+    ),
+    argument(
+        "--output",
+        "File that gets each query's row with its match or, with --duplicates, the corpus's rows with their groups: "
+        ".csv, .tsv, .xlsx, .xlsm or .jsonl. Default: lines of JSON, on standard output.",
+        metavar="FILE",
+    ),
+    number("--top_k", None, "Number of matches for each query. Default: 5, or 1 with --output."),
+    switch("--duplicates", "Find the groups of near-duplicates in the corpus. Default: answer the queries."),
     argument(
         "--threshold",
         "Lowest cosine that counts as a match. Default: 0.9 for --duplicates, and no limit for a query.",
@@ -226,12 +243,19 @@ def embed(output: str | None, **options: Any) -> None:
         metavar="X",
     ),
     _reading("Column of the corpus that holds the text."),
+    {
+        f"--input_{flag[2:]}": settings
+        | {"help": f"As {flag}, for the queries of --input. Default: found in the file."}
+        for flag, settings in flags(*TABLE_OPTIONS).items()
+    },
 )
-def search(queries: list[str], **options: Any) -> None:
-    """Print the texts of a corpus that are nearest to a query, or its groups of near-duplicates, as lines of JSON."""
+def search(queries: list[str], query_files: list[Path] | None, **options: Any) -> None:
+    """Find the rows of a corpus that match each query best, or the groups of near-duplicates in the corpus."""
     from ..inference.search import search
 
-    print_json(search(inputs=queries, **options))
+    if queries and query_files:
+        raise TercetError("Give the queries as arguments or with --input, not both.")
+    print_json(search(inputs=query_files or queries, **options) or ())
 
 
 @command(

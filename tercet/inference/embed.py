@@ -2,8 +2,9 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.model_command import model_command
 from ..architectures.stored_model import StoredModel
+from ..data.batching.ragged import Ragged
+from ..data.readers.inputs import Inputs, line_inputs, table_inputs, texts_in
 from ..data.sources.lines import read_lines
 from ..data.sources.source import DataCounts, Source
 from ..data.tables.roles import assign_roles, text_roles
@@ -69,7 +72,10 @@ def embed(
     """
     keywords = dict(locals())
     embedder = SentenceEncoder.load(model, tokenizer)
-    texts = embedder.read(inputs, keywords)
+    sources = embedder.sources(inputs, keywords)
+    texts = [row.texts[0] for source in sources for row in read_inputs(source).rows]
+    if sources:
+        sources[0].counts.report()  # the sources share one count
     rows = embedder.readable_rows(texts)
     vectors = np.full((len(texts), embedder.encoder.config.hidden_size), np.nan, np.float32)
     vectors[rows] = embedder.embed([texts[row] for row in rows])
@@ -96,21 +102,22 @@ class SentenceEncoder:
         encoder = stored.build(TercetBertModel, config).to(chosen_device())
         return cls(encoder, normalized_if_published(model, encoder, resolve_tokenizer(model, tokenizer)))
 
-    def read(self, inputs: Any, keywords: Mapping[str, Any]) -> list[str]:
-        """Return the text of each line or row."""
-        sources = input_sources(inputs, columns_of_model(self.encoder), keywords)
-        texts = [text for source in sources for text in _read_texts(source)]
-        if sources:
-            sources[0].counts.report()  # the sources share one count
-        return texts
+    def sources(self, inputs: Any, keywords: Mapping[str, Any]) -> list[Source]:
+        return input_sources(inputs, columns_of_model(self.encoder), keywords)
 
     def readable_rows(self, texts: Sequence[str]) -> list[int]:
         """Return the positions of the texts that the vocabulary can read. If it cannot read most of them, stop."""
-        readability = Readability(self.tokenizer, "embedder", self.encoder.config.sentence_lowercase)
+        readability = self._readability
+        readability.rows, readability.unreadable, readability.example = 0, 0, ""
         verdicts = readability.judge([[text] for text in texts])
         readability.require_most()
         DataCounts(skipped=Counter({UNREADABLE: readability.unreadable})).report()
         return [row for row, is_readable in enumerate(verdicts) if is_readable]
+
+    @cached_property
+    def _readability(self) -> Readability:
+        """One judge serves all inputs, since it takes a second to look through a large vocabulary."""
+        return Readability(self.tokenizer, "embedder", self.encoder.config.sentence_lowercase)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Return the vectors that `encode` of sentence-transformers gives. A text that is too long loses its end."""
@@ -120,17 +127,20 @@ class SentenceEncoder:
         counts.report()
         return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy()
 
-    def embed_windows(self, texts: Sequence[str], use: Use) -> tuple[np.ndarray, np.ndarray]:
-        """Return a vector for each window of each text, and the row of each text's first window."""
+    def windows(self, texts: Sequence[str], use: Use) -> tuple[Ragged, np.ndarray, int]:
+        """Return the ids of all windows, the row of each text's first one, and how many tokens pooling leaves out."""
         config = self.encoder.config
         prompt = Prompt.of(self.tokenizer, config, use, config.input_length)
-        ids, firsts = tokenize_in_windows(self.tokenizer, config, texts, prompt)
-        return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy(), firsts
+        return *tokenize_in_windows(self.tokenizer, config, texts, prompt), prompt.unpooled
 
 
-def _read_texts(source: Source) -> Iterator[str]:
+def read_inputs(source: Source) -> Inputs:
+    """Return every line or row with its one text."""
     if not (source.columns or has_columns(source) or is_delimited(source)):
-        return (line for _, line in read_lines(source))
+        return line_inputs((line for _, line in read_lines(source)), lambda line: [line])
     table = open_table(source, HEADER_NAMES, every_row=True)
-    column = assign_roles(table, text_roles(table, pair=False)).get("text", "")
-    return (row.text(column) if column in row.cells else "" for row in table.rows)
+    if len(table.columns) == 1 and not source.columns:
+        column = table.columns[0].name  # whatever it holds: a model number is a text too
+    else:
+        column = assign_roles(table, text_roles(table, pair=False)).get("text", "")
+    return table_inputs(table, lambda row: texts_in(row, [column]))

@@ -131,7 +131,7 @@ def speeds_file() -> Path:
 
 
 def list_cache() -> list[dict[str, Any]]:
-    """List the cached corpora, tokenizers, converted models and kernels. Other files in the folder are left out.
+    """List the cached corpora, tokenizers, search indexes, converted models and kernels. Other files are left out.
 
     Returns:
         For each entry: its `path`, its size in `bytes`, and `about`, which says what it was made from.

@@ -16,8 +16,10 @@ COLUMNS = ("sentence1", "sentence2", "score")
 
 def check(run):
     sentences = (run.folder / "sentences.txt").read_text("utf-8").splitlines()
-    found = [json.loads(line) for line in run.output_of("tercet search").splitlines() if line.startswith("{")]
+    found = [json.loads(line) for line in run.output_of("--top_k 2").splitlines() if line.startswith("{")]
     assert len(found) == 4 and all(sentences[one["index"]] == one["text"] for one in found)
+    answered = csv.DictReader((run.folder / "answered.csv").read_text("utf-8-sig").splitlines())
+    assert [(row["ticket"], row["match_id"]) for row in answered] == [("7", "F2"), ("8", "F1")]
     metrics = json.loads((run.folder / "embedder/metrics.json").read_text("utf-8"))
     start, tfidf = (metrics["baselines"][name]["spearman"] for name in ("start", "tfidf"))
     train, dev = (list(csv.reader((run.folder / name).read_text("utf-8").splitlines())) for name in FILES)

@@ -96,6 +96,7 @@ def test_search_ranks_by_cosine_and_reads_the_column_that_the_model_was_trained_
     hits = list(map(json.loads, cli("search", embedder, "--corpus", corpus, TEXTS[1], "--top_k", 9).out.splitlines()))
     vectors = tercet.embed(embedder, TEXTS)
     assert [hit["index"] for hit in hits] == sorted((0, 1, 3), key=lambda row: -vectors[row] @ vectors[1])
+    assert hits[0].pop("row") == {"answer": "Yes.", "question": TEXTS[1]}
     assert hits[0] == {"text": TEXTS[1], "score": pytest.approx(1, abs=1e-5), "index": 1, "query": TEXTS[1]}
 
 

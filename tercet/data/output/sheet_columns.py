@@ -1,6 +1,5 @@
 """Adds columns to the XML of one sheet, row by row. All else in the sheet stays as it is."""
 
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from typing import IO, Any
@@ -8,8 +7,9 @@ from typing import IO, Any
 from lxml import etree
 from openpyxl.utils import get_column_letter, range_boundaries
 
+from ..cells import JsonNumber
 from ..formats.workbook_xml import Element, SheetRows, cells_of
-from .writers import cell_text, escape_for_workbook
+from .writers import cell_text, escape_for_workbook, survives_as_float
 
 NumberedValues = tuple[int, Sequence[Any]]  # the number of a row, and its new cells
 
@@ -152,7 +152,7 @@ def _as_cell(row: Element, address: str, value: Any) -> Element:
     if isinstance(value, bool):
         cell.set("t", "b")
         etree.SubElement(cell, _tag(row, "v")).text = str(int(value))
-    elif isinstance(value, int | float) and math.isfinite(value):
+    elif isinstance(value, int | float | JsonNumber) and survives_as_float(str(value)):
         etree.SubElement(cell, _tag(row, "v")).text = str(value)
     else:
         cell.set("t", "inlineStr")

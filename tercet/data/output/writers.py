@@ -5,11 +5,13 @@ In a spreadsheet, a text is never taken for a formula, and a number never loses 
 
 import csv
 import datetime
+import errno
 import json
 import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -40,7 +42,7 @@ _EXCEL_DIGITS = 15
 _ENCODER = json.JSONEncoder(ensure_ascii=False, default=str)
 
 
-def _survives_as_float(number: str) -> bool:
+def survives_as_float(number: str) -> bool:
     """Return whether a cell of a workbook, which holds a float, keeps every digit of this number."""
     value = float(number)
     return math.isfinite(value) and Decimal(number) in (Decimal(repr(value)), Decimal(f"{value:.17g}"))
@@ -58,7 +60,7 @@ class NumberColumns:
         if column in self._with_text or not _DIGIT.search(text):
             return False
         plain = _PLAIN_NUMBER.fullmatch(text)
-        if not (plain or _WITH_EXPONENT.fullmatch(text)) or not _survives_as_float(text):
+        if not (plain or _WITH_EXPONENT.fullmatch(text)) or not survives_as_float(text):
             self._with_text.add(column)
             return False
         if plain:
@@ -129,6 +131,7 @@ def _write_workbook(
     path: Path, names: Sequence[str], rows: Iterable[Cells], counts: DataCounts, content_type: str
 ) -> None:
     import openpyxl
+    from lxml.etree import SerialisationError
     from openpyxl.cell import WriteOnlyCell
 
     class Workbook(openpyxl.Workbook):
@@ -144,7 +147,7 @@ def _write_workbook(
         if not (text := cell_text(value)):
             return None
         cell = WriteOnlyCell(sheet, escape_for_workbook(text))
-        if isinstance(value, JsonNumber | float) and _survives_as_float(text):
+        if isinstance(value, JsonNumber | float) and survives_as_float(text):
             cell.data_type = "n"  # openpyxl would round a float to 16 digits
             if isinstance(value, JsonNumber) and (fraction := _FRACTION_WITH_LAST_ZERO.fullmatch(text)):
                 cell.number_format = "0." + "0" * len(fraction[1])
@@ -154,11 +157,12 @@ def _write_workbook(
         return cell
 
     try:
-        sheet.append(list(map(as_cell, names)))
-        for row in rows:
-            sheet.append([as_cell(row.get(column)) for column in range(len(names))])
-    finally:
-        sheet.close()
+        with closing(sheet):
+            sheet.append(list(map(as_cell, names)))
+            for row in rows:
+                sheet.append([as_cell(row.get(column)) for column in range(len(names))])
+    except SerialisationError as error:  # lxml names the system's error as in IO_ENOSPC
+        raise OSError(getattr(errno, str(error).removeprefix("IO_"), errno.EIO), str(error)) from error
     workbook.save(path)
 
 

@@ -13,6 +13,7 @@ SPEC = TaskSpec(
     example="--train_file pairs.csv --output_dir embedder --model_name_or_path auto --max_minutes 5",
     task_class=f"{__name__}.task:EmbeddingTask",
     heads=(ENCODER, BASE),
+    extra_options=("label_names",),
     excluded_options=("fsdp", "pipeline_stages", "label_smoothing_factor", "eval_batch_examples"),
     validation_share=0.1,
     scores_start=True,

@@ -13,6 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...data.batching.ragged import Ragged, encode_texts, plan_batches
 from ...data.sources.source import DataCounts
 from ...errors import TercetError
+from ...tokenization.long_texts import without_unread_middle
 from ...tokenization.templates import Template, overlapping_windows
 from ...utils.logging import progress_bar
 
@@ -78,6 +79,7 @@ def tokenize(
     tokenizer: PreTrainedTokenizerBase, config: Any, texts: Sequence[str], max_length: int
 ) -> tuple[Ragged, DataCounts]:
     """Tokenize each text on its own. A text that is too long loses its end, and is counted."""
+    texts = [without_unread_middle(tokenizer, text, max_length) for text in texts]
     texts = [text.lower() for text in texts] if config.sentence_lowercase else texts
     ids = encode_texts(tokenizer, texts, truncation=True, max_length=max_length)
     full = [texts[row] for row in np.flatnonzero(ids.lengths == max_length).tolist()]

@@ -207,7 +207,7 @@ FAR_CELLS = [(xlsx_up_to, 2**20, 95), (xlsb_up_to, 6000, 2**14), (xls_up_to, 2**
 @pytest.mark.parametrize(("write", "row", "column"), FAR_CELLS)
 def test_a_stray_cell_is_read_and_a_far_one_is_refused(write, row, column, tmp_path):
     assert last_row(write(tmp_path, 20_000, 3)) == [20_000, ["", "", "7"]]
-    with pytest.raises(tercet.TercetError, match="spans more than the limit.*Clear the cells"):
+    with pytest.raises(tercet.TercetError, match=r"spans more than the limit.*Clear the cells"):
         last_row(write(tmp_path, row, column))
 
 
