@@ -91,7 +91,7 @@ def _may_be_classes(table: Table, found: EmbeddingColumns) -> bool:
     if numbers <= {-1, 0, 1}:
         return bool(numbers) and found.texts[0].name == "premise"
     is_called_a_class = any(mentions(found.target.name, name) for name in ("class", "category", "类别"))
-    return numbers <= set(range(-1, 10 if is_called_a_class else 4))
+    return numbers <= set(range(-1, 10 if is_called_a_class else 3)) or numbers == {1, 2, 3}
 
 
 def _ask_for_names(table: Table, found: EmbeddingColumns) -> TercetError:
