@@ -13,6 +13,7 @@ class TercetExporter(Exporter):
         """Accept every model, since it is already one of tercet's."""
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
+        model.name_or_path = self.origin or ""  # where the files that go with its weights are
         model.save_pretrained(folder)
         if tokenizer is not None:
             tokenizer.save_pretrained(folder)
