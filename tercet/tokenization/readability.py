@@ -144,10 +144,10 @@ class Readability:
 
     @cached_property
     def _single_chinese(self) -> set[str]:
-        """The Chinese characters that are tokens, if the tokenizer keeps such a token even beside an unknown one."""
+        """The common Chinese characters that are tokens, if the tokenizer keeps them even beside an unknown letter."""
         if not self.tokenizer.is_fast or self._has_stray_chinese:
             return set()
-        known = {token for token in self.tokenizer.get_vocab() if len(token) == 1 and has_han(token)}
+        known = {token for token in self.tokenizer.get_vocab() if len(token) == 1 and "\u4e00" <= token <= "\u9fff"}
         sample = min(known, default="")
         return set() if sample in self._lost_parts([f"{_RARE_LETTER}{sample}{_RARE_LETTER}"])[0] else known
 

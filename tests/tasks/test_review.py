@@ -114,6 +114,7 @@ def test_validating_on_the_training_rows_promises_nothing(tmp_path):
     assert not any(one["share"] for one in train(tmp_path, rows, validation_file=rows, max_steps=20)["review"])
 
 
+@pytest.mark.slow
 def test_several_labels_must_all_be_right(tmp_path):
     def with_lists(rows):
         return [
@@ -195,9 +196,10 @@ def test_a_table_gets_a_column_for_each_remark(model, cli, tmp_path):
 @pytest.mark.parametrize("fast", [False, True])
 def test_removing_the_evidence_moves_the_score_more_than_removing_other_words(model, fast):
     texts = [text for text in TEXTS[:25] if len(text.split()) == 7]
+    model, tokenizer = load(model)
     for text, result in zip(texts, tercet.predict(model, texts, explain=True, fast=fast), strict=True):
         words = text.split()
-        rest = tercet.predict(model, [" ".join(words[:at] + words[at + 1 :]) for at in range(7)])
+        rest = tercet.predict(model, [" ".join(words[:at] + words[at + 1 :]) for at in range(7)], tokenizer=tokenizer)
         scores = {word: one["scores"][result["label"]] for word, one in zip(words, rest, strict=True)}
         assert result["evidence"][0] in TOPICS[result["label"]]
         assert scores.pop(result["evidence"][0]) < min(scores.values()) - 0.2

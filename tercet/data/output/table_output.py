@@ -1,6 +1,7 @@
 """Writes the rows of the inputs to a table or a workbook, with a model's results in new columns beside them."""
 
 import datetime
+import json
 import math
 import os
 import sys
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
 
 
 _TIME_TYPES: dict[str, Any] = {"datetime": datetime.datetime, "date": datetime.date, "time": datetime.time}
+_TEXTS_TO_JSON = json.JSONEncoder(ensure_ascii=False).encode  # ten times as fast as `to_json`
 _SPELLED_NUMBER = "spelled number"
 
 
@@ -72,8 +74,9 @@ class StoredRows:
                 self.last_line = row.cells.number if isinstance(row.cells, Line) else self.last_line + 1
                 is_spelled = self._finds_numbers and isinstance(row.cells, Line) and not has_types
                 typed = [(column, self._kind(column, value, is_spelled), value) for column, value in placed.items()]
+                encode = _TEXTS_TO_JSON if all(type(value) is str for value in placed.values()) else to_json
                 try:
-                    print(to_json([typed, row.texts, self.last_line]), file=self._file)
+                    print(encode([typed, row.texts, self.last_line]), file=self._file)
                 except UnicodeEncodeError as error:
                     raise TercetError(f"Row {self.total:,} has half of a surrogate pair, which is not text.") from error
                 yield placed

@@ -1,6 +1,7 @@
 """Gives a classifier's results for new texts: the labels, whether a person should check them, and the evidence."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ from transformers import PreTrainedModel
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION, problem_type_of
 from ...configuration.task_facts import ClassifierFacts
-from ...data.batching.ragged import Ragged, plan_batches
+from ...data.batching.ragged import Ragged
 from ...data.readers.inputs import Inputs, read_text_inputs
 from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
@@ -22,10 +23,14 @@ from ..base import Predictions, Predictor, Processor, Result, ReviewOptions
 from .evaluator import recorded_vectors
 from .evidence import find_evidence
 from .familiarity import distances
-from .processor import Features, encode_for_classifier, mean_of_windows, result_of, window_logits
+from .processor import Features, encode_for_classifier, mean_of_windows, result_of, results_of, window_logits
 from .review import DEFAULT_ACCURACY, Trust, confidence, describe_fast, describe_review, review_at, wording_of
 
-_NGRAM_BATCH_VALUES = 2**18  # tokens times labels
+
+class _Reading(NamedTuple):
+    logits: np.ndarray
+    is_unfamiliar: np.ndarray
+    is_quick: np.ndarray  # whether the n-gram part answered alone
 
 
 class ClassificationPredictor(Predictor[Processor[Any]]):
@@ -74,7 +79,7 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
     def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
         features, counts = self._encode(inputs)
         logits, is_unfamiliar, is_quick = self._read(model, features, batch_size)
-        results = [result_of(row, model.config) for row in torch.from_numpy(logits)]
+        results = results_of(torch.from_numpy(logits), model.config)
         if self.trust:
             needs_review = is_unfamiliar.copy()
             if self.problem_type != REGRESSION:
@@ -95,7 +100,7 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
         processor = self.processor
         return encode_for_classifier(processor.tokenizer, processor.config, inputs, processor.options.long_texts)
 
-    def _read(self, model: PreTrainedModel, features: list[list[Features]], batch_size: int) -> "_Reading":
+    def _read(self, model: PreTrainedModel, features: list[list[Features]], batch_size: int) -> _Reading:
         """Let the n-gram part answer the familiar rows that it is sure of, under --fast, and the model all others."""
         trust, rows = self.trust, len(features)
         logits = np.empty((rows, model.config.num_labels), np.float32)
@@ -105,25 +110,24 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
             novelty = wording_of(ids, self.processor.tokenizer).novelty(trust.known_wording)
             is_unfamiliar = trust.usual.are_unfamiliar(novelty)
         if self.fast_threshold is not None:
-            logits = _ngram_logits(model, features)
+            logits, _ = self._logits(model, features, batch_size, quick=True)
             is_quick = (confidence(logits, self.problem_type) >= self.fast_threshold) & ~is_unfamiliar
         if len(rest := np.flatnonzero(~is_quick)):
-            logits[rest], vectors = self._whole_model(model, [features[row] for row in rest], batch_size)
-            if trust and trust.centroids is not None:
-                is_unfamiliar[rest] = trust.usual.are_unfamiliar(novelty[rest], distances(vectors, trust.centroids))
+            features = [features[row] for row in rest]
+            centroids = trust.centroids if trust else None
+            with nullcontext([]) if centroids is None else recorded_vectors(model) as found:
+                logits[rest], order = self._logits(model, features, batch_size, quick=False)
+            if trust and centroids is not None:
+                vectors = mean_of_windows(torch.cat(found)[np.argsort(order)], features).numpy()
+                is_unfamiliar[rest] = trust.usual.are_unfamiliar(novelty[rest], distances(vectors, centroids))
         return _Reading(logits, is_unfamiliar, is_quick)
 
-    def _whole_model(self, model: PreTrainedModel, features: list[list[Features]], batch_size: int) -> tuple[Any, Any]:
-        """Return the logits of each input and, if the model has centroids to compare them with, its vectors."""
-        pad_id = self.processor.tokenizer.pad_token_id
-        if not model.config.num_hidden_layers:  # a batch costs more than its texts
-            batch_size = max(batch_size, _NGRAM_BATCH_VALUES // model.config.num_labels // model.config.input_length)
-        if self.trust is None or self.trust.centroids is None:
-            return mean_of_windows(window_logits(model, features, batch_size, pad_id)[0], features).numpy(), None
-        with recorded_vectors(model) as found:
-            logits, order = window_logits(model, features, batch_size, pad_id)
-        vectors = torch.cat(found)[np.argsort(order)]
-        return mean_of_windows(logits, features).numpy(), mean_of_windows(vectors, features).numpy()
+    def _logits(
+        self, model: PreTrainedModel, features: list[list[Features]], batch_size: int, quick: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the logits of each input, and the order in which their windows were read."""
+        logits, order = window_logits(model, features, batch_size, self.processor.tokenizer.pad_token_id, quick)
+        return mean_of_windows(logits, features).numpy(), order
 
     def _explain(
         self, model: PreTrainedModel, texts: Sequence[str], logits: np.ndarray, is_quick: bool, batch_size: int
@@ -133,7 +137,7 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
 
         def effects(shortened: list[list[str]]) -> np.ndarray:
             features, _ = self._encode([read, *shortened])
-            found = _ngram_logits(model, features) if is_quick else self._whole_model(model, features, batch_size)[0]
+            found, _ = self._logits(model, features, batch_size, is_quick)
             if self.problem_type == REGRESSION:
                 return np.abs(found[1:, 0] - found[0, 0])
             if self.problem_type == MULTI_LABEL:
@@ -155,19 +159,3 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
         if self.processor.options.long_texts == "head" or self.pairs:
             return text[: offsets[length - 2][1]]
         return f"{text[: offsets[length // 2 - 1][1]]} {text[offsets[length // 2 - length][0] :]}"
-
-
-class _Reading(NamedTuple):
-    logits: np.ndarray
-    is_unfamiliar: np.ndarray
-    is_quick: np.ndarray  # whether the n-gram part answered alone
-
-
-def _ngram_logits(model: PreTrainedModel, features: list[list[Features]]) -> np.ndarray:
-    """Return the logits of the n-gram part alone, (inputs, labels)."""
-    ids = Ragged.from_rows(window["input_ids"] for own in features for window in own)
-    logits = torch.empty(len(ids), model.config.num_labels)
-    for rows in plan_batches(ids.lengths[:, None], max(ids.lengths.max(), _NGRAM_BATCH_VALUES // logits.shape[1])):
-        padded = torch.from_numpy(ids.select(rows).padded(-1)).to(model.device)
-        logits[rows] = model.ngrams(padded.clamp(min=0), padded >= 0).float().cpu()
-    return mean_of_windows(logits, features).numpy()

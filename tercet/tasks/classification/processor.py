@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,11 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL, problem_type_of
 from ...configuration.task_facts import ClassifierFacts
-from ...data.batching.ragged import Ragged, TokenTable
+from ...data.batching.ragged import Ragged, TokenTable, gather, plan_batches, to_tensors, token_lengths
 from ...data.corpus.interfaces import Encoded
 from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...modeling.losses.loss_terms import IGNORE_INDEX
-from ...pipelines.chunked import batches_by_length
 from ...tokenization.boundaries import bounded_pieces
 from ...tokenization.long_texts import LONG_TEXT, without_unread_middle
 from ...tokenization.templates import AS_TEXT, overlapping_windows
@@ -33,6 +31,8 @@ from .reader import Labelled
 Features = dict[str, list[int]]
 
 _TEXTS_AT_ONCE = 256
+_NGRAM_BATCH_TOKENS = 4096
+_CPU_TOKENS_PER_TEXT = 64  # of a batch, on average
 _TEACHER_WEIGHT = 0.5  # beside the true label
 
 
@@ -78,10 +78,17 @@ def _tokenize(
     tokenizer: PreTrainedTokenizerBase, inputs: Sequence[Sequence[str]], options: Mapping[str, Any]
 ) -> Iterator[Features]:
     """Yield the whole encoding of each input. The tokenizer gets many at once, which is much faster."""
-    for _, alike in groupby(inputs, len):
-        for chunk in chunks(alike, _TEXTS_AT_ONCE):
-            encoded = dict(tokenizer(*map(list, zip(*chunk, strict=True)), **options))
-            yield from (dict(zip(encoded, own, strict=True)) for own in zip(*encoded.values(), strict=True))
+    if not tokenizer.is_fast:
+        yield from (dict(tokenizer(*texts, **options)) for texts in inputs)
+        return
+    for chunk in chunks(inputs, _TEXTS_AT_ONCE):
+        tokenizer("", **options)  # configures the backend, which then saves the work of finding offsets
+        for one in tokenizer.backend_tokenizer.encode_batch_fast(
+            [own[0] if len(own) == 1 else tuple(own) for own in chunk]
+        ):
+            yield {"input_ids": one.ids} | (
+                {"token_type_ids": one.type_ids} if options["return_token_type_ids"] else {}
+            )
 
 
 def _tokenize_in_pieces(tokenizer: PreTrainedTokenizerBase, text: str, options: Mapping[str, Any]) -> Features:
@@ -115,16 +122,31 @@ def logits_of_texts(
 
 
 def window_logits(
-    model: PreTrainedModel, features: Sequence[list[Features]], batch_size: int, pad_id: int | None
-) -> tuple[Tensor, list[int]]:
-    """Return the logits of all windows of the inputs, and the order in which the model read the windows."""
+    model: PreTrainedModel, features: Sequence[list[Features]], batch_size: int, pad_id: int | None, quick: bool = False
+) -> tuple[Tensor, np.ndarray]:
+    """Return the logits of all windows of the inputs, and the order in which the windows were read.
+
+    With `quick`, they are the logits of the n-gram part alone.
+    """
     windows = [window for own in features for window in own]
+    table: TokenTable = {name: Ragged.from_rows(window[name] for window in windows) for name in windows[0]}
+    lengths = token_lengths(table)
+    quick = quick or bool(model.config.ngram_shape and not model.config.num_hidden_layers)  # the part is all there is
+    if quick:
+        plan = plan_batches(lengths, _NGRAM_BATCH_TOKENS)
+    else:  # a CPU gains nothing from many long texts at once, and pays for their padding
+        tokens = batch_size * (_CPU_TOKENS_PER_TEXT if model.device.type == "cpu" else int(lengths.max()))
+        plan = [
+            part
+            for rows in plan_batches(lengths, tokens)
+            for part in np.split(rows, range(batch_size, len(rows), batch_size))
+        ]
     logits = torch.empty(len(windows), model.config.num_labels)
-    order = []
-    for rows, batch in batches_by_length(windows, batch_size, pad_id or 0, model.device):
-        logits[rows] = model(**batch).logits.float().cpu()
-        order += rows
-    return logits, order
+    for rows in plan:
+        batch = to_tensors(gather(table, rows, pad_id or 0), model.device)
+        found = model.ngrams(batch["input_ids"], batch.get("attention_mask")) if quick else model(**batch).logits
+        logits[rows] = found.float().cpu()
+    return logits, np.concatenate(plan)
 
 
 def mean_of_windows(values: Tensor, features: Sequence[list[Features]]) -> Tensor:
@@ -134,17 +156,22 @@ def mean_of_windows(values: Tensor, features: Sequence[list[Features]]) -> Tenso
     return torch.stack([own.mean(0) for own in values.split(list(map(len, features)))])
 
 
-def result_of(logits: Tensor, config: TercetConfig) -> Result:
-    """Return the result for one input. Its first field is the prediction itself."""
+def results_of(logits: Tensor, config: TercetConfig) -> list[Result]:
+    """Return the result for each row of the logits. Its first field is the prediction itself."""
     problem_type = problem_type_of(config)
     if problem_type == REGRESSION:
-        return {"score": logits.squeeze().tolist()}
-    probabilities = logits.sigmoid() if problem_type == MULTI_LABEL else logits.softmax(0)
-    scores = {config.id2label[index]: score for index, score in enumerate(probabilities.tolist())}
+        return [{"score": score} for score in logits.squeeze(1).tolist()]
+    names = [config.id2label[index] for index in range(logits.shape[1])]
+    probabilities = logits.sigmoid() if problem_type == MULTI_LABEL else logits.softmax(1)
+    rows = [dict(zip(names, row, strict=True)) for row in probabilities.tolist()]
     if problem_type == MULTI_LABEL:
-        return {"labels": [name for name, score in scores.items() if score > 0.5], "scores": scores}
-    best = max(scores, key=scores.__getitem__)
-    return {"label": best, "score": scores[best], "scores": scores}
+        return [{"labels": [name for name in scores if scores[name] > 0.5], "scores": scores} for scores in rows]
+    best = (max(scores, key=scores.__getitem__) for scores in rows)
+    return [{"label": name, "score": scores[name], "scores": scores} for name, scores in zip(best, rows, strict=True)]
+
+
+def result_of(logits: Tensor, config: TercetConfig) -> Result:
+    return results_of(logits[None], config)[0]
 
 
 class ClassificationProcessor(Processor[Labelled]):
