@@ -42,6 +42,7 @@ def convert(
     *,
     to: str,
     quantization: str | None = None,
+    drop_ngrams: bool = False,
     overwrite_output_dir: bool = False,
     tokenizer: TokenizerArgument = None,
     sample_texts: Sequence[str] | None = None,
@@ -56,6 +57,7 @@ def convert(
         output_dir: The folder to write. For `gguf`, the file, which gets a Modelfile for Ollama beside it.
         to: The target: `tercet`, `transformers`, `ctranslate2`, `onnx` or `gguf`.
         quantization: `int8` for `ctranslate2` or `onnx`, and `q8_0` for `gguf`. Default: f16 for `gguf`, else fp32.
+        drop_ngrams: Whether to leave out a classifier's n-gram part, which the classes of transformers cannot hold.
         overwrite_output_dir: Whether to write into a folder that is not empty, or to replace a GGUF file.
         tokenizer: A folder, a Hub name or a tokenizer. Default: the tokenizer where the model was loaded from.
         sample_texts: The texts on which rounded weights are compared with the model. A result whose predictions
@@ -80,6 +82,9 @@ def convert(
     exporter.check_destination()
 
     imported = _import_model(model)
+    drops = drop_ngrams and getattr(imported, "ngrams", None) is not None
+    if drops:
+        _drop_ngrams(imported)
     if tokenizer is not None or (origin and has_tokenizer(origin)):
         tokenizer = fit_to_model(resolve_tokenizer(model, tokenizer), imported.config, head_of(type(imported)))
     try:
@@ -93,7 +98,8 @@ def convert(
         logger.warning(f"{origin or 'The model'} has no tokenizer, so the result has none.")
     if to != "tercet":
         _warn_of_other_inputs(imported)
-    _verify_import(model, imported)
+    if not drops:
+        _verify_import(model, imported)
     with exporter.staging() as path, without_transformers_bars(), torch.no_grad():
         exporter.write(imported, tokenizer, path)
     return destination
@@ -102,6 +108,14 @@ def convert(
 def _exporter_class(target: str) -> type[Exporter]:
     module, _, class_name = TARGETS[target].exporter.partition(".")
     return getattr(import_module(f".{module}", __package__), class_name)
+
+
+def _drop_ngrams(model: PreTrainedModel) -> None:
+    if not model.config.num_hidden_layers:
+        raise TercetError("This classifier is its n-gram part alone, so --drop_ngrams would leave nothing.")
+    if not model.ngrams.mix[0]:
+        logger.warning("This classifier's n-gram part decides alone, since its encoder added nothing in validation.")
+    model.ngrams = model.config.ngram_shape = None
 
 
 def _check_class(model: PreTrainedModel, target: str) -> None:

@@ -65,7 +65,10 @@ def _write_by_channel(graph: Any, path: Path) -> None:
     """Give each column of weights a scale. When the graph runs, all activations of a layer share one scale."""
     from onnxruntime.quantization import quantize_dynamic
 
-    quantize_dynamic(graph, path, per_channel=True, reduce_range=True)  # 8 bits can overflow without VNNI
+    # A table gets only one scale, which would erase the many small weights of an n-gram part.
+    exact = [node.name for node in graph.graph.node if node.op_type == "Gather" and ".ngrams." in node.input[0]]
+    # All 8 bits can overflow without VNNI.
+    quantize_dynamic(graph, path, per_channel=True, reduce_range=True, nodes_to_exclude=exact)
 
 
 def _write_in_blocks(graph: Any, path: Path) -> None:

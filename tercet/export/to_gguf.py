@@ -15,7 +15,7 @@ from ..configuration.heads import CAUSAL_LM, head_of
 from ..errors import TercetError
 from ..storage.files import replacing_file, replacing_output
 from ..storage.output_folder import check_output
-from ..tokenization.special_tokens import OWN_CHAT_TEMPLATES
+from ..tokenization.special_tokens import without_reply_marks
 from ..utils.logging import logger
 from .checks import BUILT_IN_TEXTS, MAX_TOKEN_MOVEMENT, Movement, check_same, total_variation
 from .exporter import Exporter
@@ -143,7 +143,7 @@ def _tokenizer_metadata(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBa
     if tokenizer.chat_template is not None:
         template = tokenizer.get_chat_template()
         # Only transformers needs the marks around the replies, and not every runtime knows them.
-        metadata["tokenizer.chat_template"] = OWN_CHAT_TEMPLATES[-1] if template in OWN_CHAT_TEMPLATES else template
+        metadata["tokenizer.chat_template"] = without_reply_marks(template)
         try:
             opening = render_chat(tokenizer, ["user"])
         except TemplateError as error:

@@ -56,6 +56,10 @@ def as_stock(model: PreTrainedModel) -> PreTrainedModel:
 def _build_stock(model: PreTrainedModel, device: str) -> PreTrainedModel:
     """Build and fill the stock model. On the meta device, this only checks that every part has its place."""
     head = head_of(type(model))
+    if getattr(model, "ngrams", None) is not None:
+        cure = " For its encoder alone, add --drop_ngrams. The `parts` in its metrics.json say how well that scores."
+        cure = cure if model.config.num_hidden_layers else ""
+        raise TercetError(f"No model in transformers can hold this classifier's n-gram part.{cure}")
     config, weights = _config_and_weights(model)
     architecture = _find_architecture(config, head)
     with torch.device(device):

@@ -25,7 +25,7 @@ class Validation(NamedTuple):
 
 
 class Fitted(NamedTuple):
-    """How a model that takes no steps did in validation, and how it did before it was fitted, if that is known."""
+    """How a model did in validation, and how it did before it was fitted, if that is known."""
 
     validation: Validation
     start: Validation | None = None
@@ -99,6 +99,7 @@ class Finishing(NamedTuple):
     model: PreTrainedModel  # with the best weights
     corpus: Corpus  # with the validation records that were scored
     best: Validation
+    start: Validation | None  # of the starting model, if it could do the task
     keeps_start: bool  # whether training has left the model as it was
     prepared: Any  # what `Calibrator.prepare` returned
     training: tuple[Sequence[Any], Tensor] | None  # the records that a head was fitted to, and their vectors
@@ -125,8 +126,8 @@ class Calibrator(Protocol):
     def prepare(self, evaluator: Any, corpus: Corpus, seconds: float) -> Any:
         """Fit the simple model in about `seconds`."""
 
-    def finish(self, run: Finishing) -> Validation:
-        """Complete the model. Returns how it scores then."""
+    def finish(self, run: Finishing) -> Fitted:
+        """Complete the model. Returns how it scores then, and how the whole starting model scored, if that is known."""
 
 
 class Student(Protocol):

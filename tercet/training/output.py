@@ -18,7 +18,7 @@ from ..options.groups import OutputOptions
 from ..storage.files import write_texts
 from ..storage.output_folder import check_output, claim_folder
 from ..storage.own_files import holds_model
-from ..tasks.needs import Finishing, Validation
+from ..tasks.needs import Calibrator, Finishing, Validation
 from ..utils.logging import is_rank_zero, logger
 from .callback import Callback
 from .callbacks.logging import find_trackers
@@ -128,15 +128,33 @@ def _finish_model(trained: TrainedModel, model: PreTrainedModel) -> ModelSpec:
         finished = finisher.finish(prepared.evaluator, model, scorer.corpus, Validation(best.metrics, best.outputs))
         best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
     if calibrator := prepared.needs.calibrator:
-        validation = Validation(best.metrics, best.outputs, best.vectors)
-        keeps_start = scorer.before.get("loss") == best.metrics["loss"]
-        known = scorer.corpus, validation, keeps_start, scorer.simple_model, trained.training_vectors
-        with eval_mode(model):
-            finished = calibrator.finish(Finishing(prepared.evaluator, model, *known, scorer.seconds_left))
-        best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
+        _calibrate(calibrator, trained, model)
     spec = prepared.run.spec.finish(model)
     if spec.rounds_weights:
         rounded = scorer.validate(model)
         best.metrics = best.metrics | rounded.metrics | {"adapter_loss": best.metrics["loss"]}
         best.outputs = rounded.outputs
     return spec
+
+
+def _calibrate(calibrator: Calibrator, trained: TrainedModel, model: PreTrainedModel) -> None:
+    scorer = trained.scorer
+    best, before = scorer.best, scorer.before
+    start = Validation({"loss": before["loss"], **before["scores"]}, scorer.start_outputs) if before else None
+    run = Finishing(
+        trained.prepared.evaluator,
+        model,
+        scorer.corpus,
+        Validation(best.metrics, best.outputs, best.vectors),
+        start,
+        keeps_start=before.get("loss") == best.metrics["loss"],
+        prepared=scorer.simple_model,
+        training=trained.training_vectors,
+        seconds=scorer.seconds_left,
+    )
+    with eval_mode(model):
+        finished, start = calibrator.finish(run)
+    best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
+    scorer.before = {}
+    if start:
+        scorer.record_start(start, before["samples"])

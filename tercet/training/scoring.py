@@ -81,6 +81,7 @@ class Scorer:
         self.pass_seconds = 0.0  # over the validation examples, once that has been timed
         self.best = BestModel()
         self.before: dict[str, Any] = {}  # the starting model's `loss`, `scores` and `samples`, if it can do the task
+        self.start_outputs: Any = None  # for the validation records. A checkpoint does not hold them.
         self.baselines: dict[str, Sequence[Any]] = {}  # their outputs, by name
         self.baseline_examples: int | None = None  # that they learnt from, if there was no time for all
         self.simple_model: Any = None  # what the task's calibrator has prepared
@@ -225,7 +226,7 @@ class Scorer:
 
     def record_start(self, validation: Validation, samples: Sequence[str] = ()) -> None:
         """Keep what the model could do before the run, so that the end of the run can say what changed."""
-        scores = dict(validation.metrics)
+        scores, self.start_outputs = dict(validation.metrics), validation.outputs
         self.before = {"loss": scores.pop("loss"), "scores": scores, "samples": list(samples)}
 
     @property

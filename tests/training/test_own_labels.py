@@ -118,7 +118,7 @@ def test_a_head_is_fitted_for_every_problem_type(kind, bert, tmp_path):
 
 def test_a_rare_label_is_held_out_and_predicted(tmp_path):
     rows = [row | {"label": "rare" if row["text"].startswith("red cat") else "usual"} for row in ROWS]
-    options = {"train_file": rows, "config_overrides": SMALL, "max_steps": 3, "precision": "fp32"}
+    options = {"train_file": rows, "config_overrides": SMALL, "max_steps": 3, "precision": "fp32", "ngrams": False}
     plain = tercet.train("classify", output_dir=tmp_path / "plain", balance=False, **options)
     balanced = tercet.train("classify", output_dir=tmp_path / "balanced", **options)
     assert balanced["per_label"]["rare"]["support"] == round(sum(row["label"] == "rare" for row in rows) / 5)

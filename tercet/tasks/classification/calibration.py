@@ -1,13 +1,15 @@
 """Fits the few weights that calibrate one model or blend two, by the log loss of held-out rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from scipy.optimize import minimize
 
-from ...configuration.heads import REGRESSION, SINGLE_LABEL
+from ...configuration.heads import MULTI_LABEL, REGRESSION, SINGLE_LABEL
+from .evaluator import ClassificationEvaluator, fold_splits
+from .reader import Labelled
 
 
 class Prior(NamedTuple):
@@ -16,6 +18,14 @@ class Prior(NamedTuple):
     mean: float
     deviation: float
     least: float
+
+
+_HEAD_PRIOR = Prior(1.0, 1.0, least=0.02)
+_MARGIN_PRIOR = Prior(2.5, 2.0, least=0.2)
+_VALUE_PRIOR = Prior(1.0, 0.3, least=0.02)
+_SHARE_PRIOR = Prior(0.6, 0.4, least=0.0)  # of a calibrated part in the blend
+_BIAS_DEVIATION = 0.3
+_MULTI_LABEL_BIAS_DEVIATION = 1.0
 
 
 class Blend(NamedTuple):
@@ -74,3 +84,64 @@ def fit_blend(
     options = {"maxiter": 30, "ftol": 1e-6}
     blend = blend_at(minimize(objective, np.zeros(len(means)), jac=True, bounds=bounds, options=options).x)
     return blend._replace(bias=blend.bias - (blend.factors @ centres).astype("f4"))
+
+
+class Weights(NamedTuple):
+    """All that is fitted to held-out rows."""
+
+    head: Blend
+    ngrams: Blend
+    both: Blend  # of the two calibrated parts
+
+    def logits(self, head: np.ndarray, margins: np.ndarray) -> dict[str, np.ndarray]:
+        encoder, ngrams = self.head(head), self.ngrams(margins)
+        return {"encoder": encoder, "ngrams": ngrams, "both": self.both(encoder, ngrams)}
+
+
+class WeightFitter:
+    """Fits `Weights` to the head's logits for the validation records, and to the n-gram part's margins."""
+
+    def __init__(
+        self,
+        evaluator: ClassificationEvaluator,
+        records: Sequence[Labelled],
+        head: np.ndarray,
+        margins: Mapping[Labelled, np.ndarray],
+        head_has_bias: bool,
+    ) -> None:
+        self.problem_type = evaluator.problem_type
+        self.records = records
+        self.head = head
+        self.head_has_bias = head_has_bias
+        scored = set(records)
+        all_records = [*records, *(record for record in margins if record not in scored)]  # the head lacks the rest
+        self.margins = np.stack([margins[record] for record in all_records]) if margins else None
+        self.targets = evaluator.processor.target_vectors(all_records)
+        self.is_known = self.targets.any(1) | (self.problem_type != SINGLE_LABEL)  # a new label teaches nothing
+
+    def fit(self, rows: np.ndarray) -> Weights:
+        """Fit the weights to some of the validation rows."""
+        is_number = self.problem_type == REGRESSION
+        deviation = _MULTI_LABEL_BIAS_DEVIATION if self.problem_type == MULTI_LABEL else _BIAS_DEVIATION
+
+        def fit(logits: Sequence[np.ndarray], rows: np.ndarray, prior: Prior, deviation: float) -> Blend:
+            known = self.is_known[rows]
+            inputs, targets = [own[known] for own in logits], self.targets[rows[known]]
+            return fit_blend(inputs, targets, self.problem_type, [prior] * len(logits), deviation)
+
+        head_deviation = deviation if self.head_has_bias else 0.0
+        head = fit([self.head[rows]], rows, _VALUE_PRIOR if is_number else _HEAD_PRIOR, head_deviation)
+        if self.margins is None:
+            return Weights(head, head, Blend(np.array([1, 0], np.float32), np.zeros_like(head.bias)))
+        more_rows = np.append(rows, np.arange(len(self.records), len(self.margins)))
+        ngrams = fit([self.margins[more_rows]], more_rows, _VALUE_PRIOR if is_number else _MARGIN_PRIOR, deviation)
+        both = fit([head(self.head[rows]), ngrams(self.margins[rows])], rows, _SHARE_PRIOR, deviation / 2)
+        return Weights(head, ngrams, both)
+
+    def cross_fit(self, margins: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the logits that each row gets from weights that were fitted to the other rows."""
+        logits = {name: np.zeros_like(self.head) for name in ("encoder", "ngrams", "both")}
+        for seen, unseen in fold_splits(self.records):
+            for name, own in self.fit(seen).logits(self.head[unseen], margins[unseen]).items():
+                logits[name][unseen] = own
+        return logits

@@ -12,7 +12,7 @@ from ...configuration.heads import REGRESSION, SINGLE_LABEL
 from ...modeling.models.ngram_part import NO_KEY, ORDERS, ngram_keys
 
 BREAK = -1  # in a sequence of symbols: no n-gram reaches over it
-_MAX_EXACT_WORK = 200_000  # rows × labels. Beyond it, a rare label is set against a sample of the other rows.
+_MAX_EXACT_WORK = 1_500_000  # rows × labels. Beyond it, a rare label is set against a sample of the other rows.
 _NEAREST_ROWS = 400
 _RANDOM_ROWS = 400
 _TELLING_FEATURES = 100

@@ -47,6 +47,7 @@ class FittedNgrams:
         Labelled, np.ndarray
     ]  # of the validation rows and perhaps others, from parts that did not see them
     examples: int
+    start: tuple[NgramPart, Mapping[Labelled, np.ndarray]] | None  # the earlier part, and its validation logits
 
 
 def fit_ngrams(
@@ -59,9 +60,14 @@ def fit_ngrams(
     records = within_characters(scan.sample if given is None or scan.is_cross_validated else given)
     fitter = _Fitter(processor)
     unseen_by = None if earlier is None or earlier.may_know_rows else earlier
+    start = None
+    if earlier and not (earlier.may_know_rows and (scan.held_out_keys or scan.is_cross_validated)):
+        part = NgramPart(list(earlier.weights["weight"].shape), len(earlier.weights["bias"])).eval()
+        part.load_state_dict(earlier.weights)
+        start = part, fitter.margins(part, scan.validation)
     if scan.is_cross_validated:
         margins = fitter.cross_validate(scan.validation, unseen_by)
-        return FittedNgrams(fitter.fit(records, earlier), margins, len(records))
+        return FittedNgrams(fitter.fit(records, earlier), margins, len(records), start)
 
     strides = [_GROWTH**power for power in (2, 1) if seconds < np.inf and len(records) >= _FIRST_ROWS * _GROWTH**power]
     for stride in (*strides, 1):
@@ -79,7 +85,7 @@ def fit_ngrams(
     records = [*records, *scan.validation] if refits else records
     if refits or earlier is not unseen_by:
         part = fitter.fit(records, earlier)
-    return FittedNgrams(part, margins, len(records))
+    return FittedNgrams(part, margins, len(records), start)
 
 
 class _Fitter:
