@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, close
+from helpers import SMALL, close, sentences
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -32,7 +32,7 @@ def reviews(count, labels=("good", "bad"), seed=0):
     rows = []
     for index in range(count):
         label = labels[index % len(labels)]
-        before, after = (generator.choices(FILLER, k=generator.randint(1, 4)) for _ in range(2))
+        before, after = (generator.choices(FILLER, k=generator.randint(3, 4)) for _ in range(2))
         rows.append({"text": " ".join([*before, generator.choice(CUES[label]), *after]), "label": label})
     return rows
 
@@ -140,14 +140,15 @@ def test_going_on_keeps_the_old_labels_and_learns_a_new_one_also_after_a_resume(
 
 @pytest.mark.slow
 def test_stock_classes_take_a_classifier_only_without_its_part(bert, tmp_path):
-    options = {"train_file": reviews(100), "model_name_or_path": bert.folder, "method": "frozen"}
+    rows = [{"text": " ".join(words), "label": words[1]} for words in sentences(100)]
+    options = {"train_file": rows, "model_name_or_path": bert.folder, "method": "frozen"}
     tercet.train("classify", output_dir=tmp_path / "with", ngrams=True, **options)
     tercet.train("classify", output_dir=tmp_path / "without", ngrams=False, **options)
     assert not (tmp_path / "without/tercet_ngram_part.py").exists()
     with pytest.raises(tercet.TercetError, match=r"n-gram part.*--drop_ngrams.*--to onnx"):
         tercet.convert(tmp_path / "with", tmp_path / "stock", to="transformers")
     tercet.convert(tmp_path / "with", tmp_path / "stock", to="transformers", drop_ngrams=True)
-    texts = [row["text"] for row in reviews(4, seed=1)]
+    texts = [row["text"] for row in rows[:4]]
     found = [result["score"] for result in pipeline("text-classification", str(tmp_path / "stock"))(texts)]
     assert found == pytest.approx([result["score"] for result in tercet.predict(tmp_path / "without", texts)], abs=1e-3)
 

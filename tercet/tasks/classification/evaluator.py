@@ -140,7 +140,9 @@ def within_characters(records: Sequence[Labelled]) -> Sequence[Labelled]:
 
 def sparse_targets(processor: ClassificationProcessor, records: Sequence[Labelled]) -> sparse.csr_array:
     """Return `target_vectors` in a form that many rows with many labels fit into."""
-    parts = [sparse.csr_array(processor.target_vectors(some)) for some in chunks(records, _ROWS_AT_ONCE)]
+    has_vectors = processor.targets(records[:1]).ndim == 2  # as a teacher's labels are
+    vectors_of = processor.targets if has_vectors else processor.target_vectors
+    parts = [sparse.csr_array(vectors_of(some)) for some in chunks(records, _ROWS_AT_ONCE)]
     return sparse.vstack(parts, "csr", float)
 
 

@@ -82,7 +82,9 @@ def fit_ngrams(
     if is_small and given is None and fits_left > FOLDS + 1:
         margins |= fitter.cross_validate(records, unseen_by)
     refits = bool(scan.held_out_keys) and stride == 1 and fits_left > 1 and given is not scan.sample
-    records = [*records, *scan.validation] if refits else records
+    if refits:  # the held-out rows get their labels in the form that a teacher's have
+        own = zip(scan.validation, processor.target_vectors(scan.validation), strict=True)
+        records = [*records, *(record if given is None else record._replace(label=target) for record, target in own)]
     if refits or earlier is not unseen_by:
         part = fitter.fit(records, earlier)
     return FittedNgrams(part, margins, len(records), start)
