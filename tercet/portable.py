@@ -82,7 +82,7 @@ def modules_of(config: TercetConfig, head: Head) -> list[str]:
         *_BY_FAMILY[config.family],
         *_BY_HEAD.get((config.family, head), ()),
         *_BY_PATTERN.get(config.attention_pattern, ()),
-        *(("modeling/models/ngram_part",) if config.ngram_shape else ()),
+        *(("modeling/backbone/ngram_part",) if config.ngram_shape else ()),
         *(() if config.part_files is None else _FOR_OWN_CODE),
     ]
 

@@ -20,6 +20,10 @@ _QUANTIZATIONS = ", ".join(f"{name} (with --to {' or '.join(targets_with(name))}
         f"Store the weights in a smaller number format: {_QUANTIZATIONS}. Default: f16 for gguf, else fp32.",
         choices=QUANTIZATIONS,
     ),
+    switch(
+        "--drop_ngrams",
+        "Leave out a classifier's n-gram part, which the classes of transformers cannot hold. Default: keep it.",
+    ),
     argument(
         "--sample_file",
         "Texts on which the rounded weights are compared with the model: one to a line, or in a table's column "
@@ -46,7 +50,8 @@ def convert(source: str, destination: str, sample_file: str | None, **options: A
     folder = convert(source, destination, **options)
     is_rounded = options["quantization"] or options["to"] == "gguf"
     outputs = "nearly the same outputs" if is_rounded else "the same outputs"
-    logger.info(f"The model for {options['to']} is in {folder}. It gives {outputs} as {source} on a sample.")
+    compared = f"the encoder of {source}" if options["drop_ngrams"] else source
+    logger.info(f"The model for {options['to']} is in {folder}. It gives {outputs} as {compared} on a sample.")
 
 
 @command(

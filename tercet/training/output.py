@@ -148,6 +148,7 @@ def _calibrate(calibrator: Calibrator, trained: TrainedModel, model: PreTrainedM
         Validation(best.metrics, best.outputs, best.vectors),
         start,
         keeps_start=before.get("loss") == best.metrics["loss"],
+        is_as_published=trained.prepared.run.request.model.recipe == "paper",
         prepared=scorer.simple_model,
         training=trained.training_vectors,
         seconds=scorer.seconds_left,

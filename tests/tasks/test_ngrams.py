@@ -8,7 +8,7 @@ import shutil
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, close, sentences
+from helpers import SMALL, close
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.feature_extraction.text import TfidfVectorizer
@@ -17,7 +17,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer, pipe
 
 import tercet
 from tercet.configuration.heads import REGRESSION, SINGLE_LABEL
-from tercet.modeling.models.ngram_part import NgramPart, ngram_keys
+from tercet.modeling.backbone.ngram_part import NgramPart, ngram_keys
 from tercet.tasks.classification import linear_models, ngram_fitting
 from tercet.tasks.classification.calibration import Prior, fit_blend
 
@@ -107,6 +107,13 @@ def test_labels_that_the_texts_do_not_tell_get_no_sure_scores(tmp_path):
     assert np.mean([one["score"] for one in tercet.predict(tmp_path, [r["text"] for r in reviews(50, seed=1)])]) < 0.65
 
 
+def test_the_published_recipe_gets_neither_the_part_nor_calibration(tmp_path):
+    metrics = tercet.train("classify", train_file=reviews(100), recipe="paper", output_dir=tmp_path, **USELESS_ENCODER)
+    log = map(json.loads, (tmp_path / "log.jsonl").read_text().splitlines())
+    assert not metrics["uses_ngrams"]
+    assert [pytest.approx(metrics["loss"])] == [line["eval_loss"] for line in log if "eval_loss" in line]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["several labels", "regression", "gpt", "pairs"])
 def test_every_kind_of_classifier_gets_the_part(kind, tmp_path):
@@ -139,9 +146,9 @@ def test_going_on_keeps_the_old_labels_and_learns_a_new_one_also_after_a_resume(
 
 
 @pytest.mark.slow
-def test_stock_classes_take_a_classifier_only_without_its_part(bert, tmp_path):
-    rows = [{"text": " ".join(words), "label": words[1]} for words in sentences(100)]
-    options = {"train_file": rows, "model_name_or_path": bert.folder, "method": "frozen"}
+def test_stock_classes_take_a_classifier_only_without_its_part(tmp_path):
+    rows = reviews(200)
+    options = USELESS_ENCODER | {"train_file": rows, "max_steps": 20}
     tercet.train("classify", output_dir=tmp_path / "with", ngrams=True, **options)
     tercet.train("classify", output_dir=tmp_path / "without", ngrams=False, **options)
     assert not (tmp_path / "without/tercet_ngram_part.py").exists()

@@ -24,7 +24,7 @@ class TercetPreTrainedModel(ModelWithParts):
         """Build a classifier's n-gram part, if the config has one. Only then does a saved folder hold its code."""
         if not self.config.ngram_shape:
             return None
-        from ..models.ngram_part import NgramPart
+        from .ngram_part import NgramPart
 
         return NgramPart(self.config.ngram_shape, self.config.num_labels)
 

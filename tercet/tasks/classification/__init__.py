@@ -32,7 +32,7 @@ class ClassificationOptions(HoldOutOptions):
     )
     ngrams: bool | None = option(
         "Join a linear model of token n-grams to the encoder. The classes of transformers cannot hold it.",
-        otherwise="unless the encoder alone is better, or --lora_r is given",
+        otherwise="where it helps in validation, but not with --lora_r or --recipe paper",
     )
     balance: bool = option("If some labels are rare, set the thresholds for the best macro F1.", True)
 

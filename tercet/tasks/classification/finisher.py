@@ -10,7 +10,7 @@ from transformers import PreTrainedModel
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION
 from ...data.corpus.corpus import Corpus
-from ...modeling.models.ngram_part import NgramPart
+from ...modeling.backbone.ngram_part import NgramPart
 from ...utils.logging import logger
 from ..needs import Finishing, Fitted, HeldOut, Metrics, Validation
 from .calibration import Blend, WeightFitter, Weights, row_losses
@@ -97,7 +97,7 @@ class ClassifierFinisher:
     ) -> tuple[Weights, dict[str, np.ndarray]]:
         """Return the weights, and the logits that each validation row gets from weights fitted without it."""
         scan = run.corpus.scan
-        if self.lacks_labels or scan.seen_in_training:
+        if self.lacks_labels or scan.seen_in_training or (run.is_as_published and not run.prepared):
             weights = self._earlier_weights(head.shape[1], bool(run.prepared))
             return weights, weights.logits(head, margins)
         known = run.prepared.margins if run.prepared else {}

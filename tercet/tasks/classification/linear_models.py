@@ -9,7 +9,7 @@ import torch
 from scipy import sparse
 
 from ...configuration.heads import REGRESSION, SINGLE_LABEL
-from ...modeling.models.ngram_part import NO_KEY, ORDERS, ngram_keys
+from ...modeling.backbone.ngram_part import NO_KEY, ORDERS, ngram_keys
 
 BREAK = -1  # in a sequence of symbols: no n-gram reaches over it
 _MAX_EXACT_WORK = 1_500_000  # rows × labels. Beyond it, a rare label is set against a sample of the other rows.

@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ...configuration.heads import REGRESSION
 from ...data.corpus.corpus import Corpus
-from ...modeling.models.ngram_part import NO_KEY, NgramPart
+from ...modeling.backbone.ngram_part import NO_KEY, NgramPart
 from ...pipelines.chunked import batches_by_length
 from .evaluator import FOLDS, fold_splits, sparse_targets, within_characters
 from .linear_models import code_points, count_ngrams, fit_each_label, inverse_frequencies, rows_with_each, scaled

@@ -107,11 +107,12 @@ def _ngram_weights(start: StartingPoint) -> dict[str, Tensor]:
 
 
 def ngram_defaults(request: RunRequest, start: StartingPoint, earlier: EarlierModel | None) -> dict[str, Any]:
-    """Keep a model without layers so, and give a LoRA run no new n-gram part, since an adapter cannot hold one."""
-    if start.config and not start.config.num_hidden_layers:
+    """Keep a model without layers so. Add no n-gram part under `paper`, or under LoRA: an adapter cannot hold one."""
+    options = request.model
+    if options.keep_layers == 0 or (start.config and not start.config.num_hidden_layers):
         return {"keep_layers": 0}
-    is_adapter = request.model.lora_r and not (earlier and earlier.ngrams)
-    return {"ngrams": False} if is_adapter and hasattr(request.task, "ngrams") else {}
+    adds_none = (options.lora_r or options.recipe == "paper") and not (earlier and earlier.ngrams)
+    return {"ngrams": False} if adds_none and hasattr(request.task, "ngrams") else {}
 
 
 def check_pipeline_stages(request: RunRequest) -> None:
