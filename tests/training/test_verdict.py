@@ -108,6 +108,7 @@ def level(share):
         (0.8, {"baselines": {"majority": {"f1": 0.8}}}, "does not beat the most common label", False),
         (0.9, level(0.72), "For an accuracy of 95%, 72% of the rows need no review.", True),
         (0.9, level(0), "too few labelled rows", True),
+        (0.9, level(0), "needs review. For an accuracy of 90%, 100% of the rows need no review.", True),
         (0.9, {"teacher": {"f1": 0.91}}, "Its teacher has f1 0.910.", True),
         (0.9, {"fast": {"share": 0.8, "accuracy": 0.9, "full_accuracy": 0.902}}, "0.900 against 0.902", True),
     ],

@@ -31,8 +31,8 @@ trustTip: ["{share} of the rows score at least {score}. Their accuracy: {accurac
 reviewNote:
   - >-
     tercet predict --target_accuracy marks a row for review if its score is below the threshold, or its text is unfamiliar.
-    The dots are these thresholds. A dash means that the examples cannot promise that accuracy.
-  - tercet predict --target_accuracy 会把得分低于阈值或内容陌生的行标为需要复核。图中的圆点就是这些阈值。短横线表示现有样本无法保证该准确率。
+    The dots are these thresholds. A dash means that the examples cannot promise that accuracy. The line may reach it by luck.
+  - tercet predict --target_accuracy 会把得分低于阈值或内容陌生的行标为需要复核。图中的圆点就是这些阈值。短横线表示现有样本无法保证该准确率，即使曲线达到了，也可能只是运气。
 target: [wanted accuracy, 要求的准确率]
 threshold: [threshold, 阈值]
 passes: [need no review, 无需复核]

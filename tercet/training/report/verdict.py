@@ -112,13 +112,22 @@ def verdict_of(metrics: Metrics, score: str, is_pretrained: bool, keeps_start: b
     verdict = sentence.fill(figures=figures, cure=_cure(metrics, is_pretrained))
     if teacher := metrics.get("teacher"):
         verdict = verdict.then(_TEACHER.fill(score=score, value=teacher[score]))
-    for level in metrics.get("review", ()):
-        if level["target_accuracy"] == _USUAL_TARGET:
-            promise = _PASSES if level["share"] else _NO_PROMISE
-            verdict = verdict.then(promise.fill(target=_USUAL_TARGET, share=level["share"]))
+    if "review" in metrics:
+        verdict = verdict.then(_share_that_passes(metrics))
     if fast := metrics.get("fast"):
         verdict = verdict.then(_FAST.fill(**fast))
     return verdict, sentence is not _LOSES
+
+
+def _share_that_passes(metrics: Metrics) -> Words:
+    """Say what share of the rows needs no review: at the usual target or, if none does, at the next lower one."""
+    shares = {level["target_accuracy"]: level["share"] for level in metrics["review"] if level["share"]}
+    no_promise = _NO_PROMISE.fill(target=_USUAL_TARGET)
+    target = max((one for one in shares if one <= _USUAL_TARGET), default=None)
+    if target is None:
+        return no_promise
+    passes = _PASSES.fill(target=target, share=shares[target])
+    return passes if target == _USUAL_TARGET else no_promise.then(passes)
 
 
 def _cure(metrics: Metrics, is_pretrained: bool) -> Words:
