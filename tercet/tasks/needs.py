@@ -60,6 +60,7 @@ class Tuning:
     labels: int = 0  # the number of labels for a whole text. A task that has some takes --method and --crop_length.
     is_pair: bool = False  # whether those labels are for pairs of texts
     method: str | None = None  # the user's --method
+    skill: Literal["answers", "names"] | None = None  # what a published model may already do for this data
 
 
 class HeadFitter(Protocol):

@@ -17,8 +17,9 @@ from ..modeling.flops import TokenFlops
 from ..options.fields import OnResume, make_group, rules_of
 from ..options.groups import OptimizationOptions
 from ..tasks.base import Evaluator, Processor, Task
+from ..tasks.known_labels import knows_all
 from ..tasks.needs import EarlierModel, ModelNeeds, Tuning
-from ..tasks.registry import ALL_OPTIONS
+from ..tasks.registry import ALL_OPTIONS, Origin
 from ..utils.logging import logger
 from .budget import Budget
 from .checkpoints.manager import Checkpoint
@@ -150,6 +151,8 @@ def _model_facts(request: RunRequest, start: StartingPoint, config: TercetConfig
         return replace(facts, scores_every_token=task.scores_vocabulary and start.family != "bert")
     trains_vectors = tuning is not None and tuning.checkpoints != "tuning"
     is_trained = bool(vars(start.config).get("sentence_pooling")) if trains_vectors else start.head in task.heads
+    is_published_encoder = tuning is not None and not Origin.read(start.config).tercet_task
+    knows_labels = is_published_encoder and knows_all(start.config, config)
     uses_lora = bool(request.model.lora_r)
     has_one_stage = request.runtime.pipeline_stages == 1
     is_plain_encoder = start.family == "bert" and start.objects.model is None and not uses_lora and has_one_stage
@@ -160,7 +163,7 @@ def _model_facts(request: RunRequest, start: StartingPoint, config: TercetConfig
         may_freeze=task.tunes_encoder and has_one_stage,
         labels_whole_texts=bool(tuning and tuning.labels),
         uses_lora=uses_lora,
-        is_trained_embedder=trains_vectors and is_trained and not request.model.keep_layers,
+        knows_task=is_trained and not request.model.keep_layers and (trains_vectors or knows_labels),
         tuning=tuning,
         stays_whole=is_trained or not is_plain_encoder,
         stored_layers=len(TokenFlops.of_shape(start.config.to_dict()).blocks),

@@ -151,7 +151,8 @@ class QuestionAnsweringTask(Task[Question]):
     def tuning(self, scan: CorpusScan) -> Tuning:
         """Under a time limit, train on short windows that hold the answer, and read only the likeliest ones."""
         short = {"max_seq_length": 128, "max_windows": 3}
-        return Tuning(max_length=10_000, enough_layers=9, time_limited=short, rows_per_example=1 + 1 / _NEGATIVE_EVERY)
+        rows = 1 + 1 / _NEGATIVE_EVERY
+        return Tuning(max_length=10_000, enough_layers=9, time_limited=short, rows_per_example=rows, skill="answers")
 
     def describe(self, records: Sequence[Question], earlier: EarlierModel | None = None) -> ModelNeeds:
         has_unanswerable = any(record.span is None for record in records)

@@ -20,7 +20,7 @@ from ...errors import TercetError
 from ...metrics.label_metrics import Judgement, entity_scores
 from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_each
-from ..known_labels import knows_most, label_fields, label_names_of
+from ..known_labels import NAME_TYPES, knows_most, label_fields, label_names_of, usual_type
 from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
 from . import SPEC
 from .edges import TAGS_EMOJI, count_inexact, find_edges, tokenize
@@ -32,6 +32,7 @@ from .spans import parse_spans, tag_spans
 from .tags import Tagged, TagSet
 
 _MAX_WORDS = 20  # of an entity that is looked up
+_JUDGED_RECORDS = 2000
 _INEXACT = "entities that begin or end inside a token, and so cannot be found exactly"
 
 
@@ -173,13 +174,14 @@ class TaggingTask(Task[Tagged]):
         return survey.summary(_show)
 
     def tuning(self, scan: CorpusScan) -> Tuning:
-        return Tuning(enough_layers=9)
+        sample = scan.sample[:: 1 + len(scan.sample) // _JUDGED_RECORDS] + scan.label_examples
+        return Tuning(enough_layers=9, skill="names" if _has_usual_names(sample) else None)
 
     def describe(self, records: Sequence[Tagged], earlier: EarlierModel | None = None) -> ModelNeeds:
         """Ask for `B-` and `I-` tags, whatever the file's scheme, since the stock pipeline groups no others."""
-        entity_types = sorted({tag[2:] for record in records for tag in record.tags if tag != "O"})
-        tags = ["O", *(f"{prefix}-{entity_type}" for entity_type in entity_types for prefix in "BI")]
-        if earlier and knows_most(known := label_names_of(earlier.config), tags):
+        tags = _tags_for({tag[2:] for record in records for tag in record.tags if tag != "O"})
+        known = label_names_of(earlier.config) if earlier else []
+        if knows_most(set(known) & set(tags), tags) and known:  # under other names, the data's own names count
             tags = list(dict.fromkeys([*known, *tags]))  # also the types that the data lacks
         facts = TaggerFacts(find_edges(records))
         return ModelNeeds(TOKEN_CLASSIFICATION, config_fields=label_fields(tags) | facts.to_fields())
@@ -191,6 +193,18 @@ class TaggingTask(Task[Tagged]):
             )
         keeps_emoji = TAGS_EMOJI in TaggerFacts.read(config).tercet_entity_edges
         return super().bind(with_plain_forms(tokenizer, keeps_emoji), config, max_length)
+
+
+def _tags_for(entity_types: Iterable[str]) -> list[str]:
+    return ["O", *(f"{prefix}-{entity_type}" for entity_type in sorted(entity_types) for prefix in "BI")]
+
+
+def _has_usual_names(records: Sequence[Tagged]) -> bool:
+    """Return whether a published tagger knows half of the types, and many entities. It needs their capitals."""
+    entities = [(entity.type, record.text[entity.start]) for record in records for entity in record.entities()]
+    names = [first for entity_type, first in entities if usual_type(entity_type) in NAME_TYPES and first.isupper()]
+    knows_types = knows_most(_tags_for(NAME_TYPES), _tags_for({entity_type for entity_type, _ in entities}))
+    return knows_types and len(names) > len(entities) / 3
 
 
 def _show(record: Tagged) -> dict[str, Any]:

@@ -35,6 +35,10 @@ class PublicModel(NamedTuple):
     million_parameters: int
     licence: str
 
+    @property
+    def layer(self) -> TokenFlops:
+        return TokenFlops.of_shape({"hidden_size": self.width, "num_hidden_layers": 1})
+
 
 _MINILM_6 = PublicModel("sentence-transformers/all-MiniLM-L6-v2", 6, 384, 23, "Apache-2.0")
 _MINILM_12 = PublicModel("sentence-transformers/all-MiniLM-L12-v2", 12, 384, 33, "Apache-2.0")
@@ -45,6 +49,12 @@ _E5 = PublicModel("intfloat/e5-small-v2", 12, 384, 33, "MIT")
 _ROBERTA = PublicModel("FacebookAI/roberta-base", 12, 768, 125, "MIT")
 _CHINESE_BERT = PublicModel("google-bert/bert-base-chinese", 12, 768, 102, "Apache-2.0")
 _XLM_ROBERTA = PublicModel("FacebookAI/xlm-roberta-base", 12, 768, 278, "MIT")
+_ROBERTA_READER = PublicModel("deepset/roberta-base-squad2", 12, 768, 124, "CC-BY-4.0")
+_SMALL_READER = PublicModel("deepset/tinyroberta-squad2", 6, 768, 82, "CC-BY-4.0")
+_DISTILBERT_READER = PublicModel("distilbert/distilbert-base-cased-distilled-squad", 6, 768, 65, "Apache-2.0")
+_MULTILINGUAL_READER = PublicModel("deepset/xlm-roberta-base-squad2", 12, 768, 277, "CC-BY-4.0")
+_BERT_TAGGER = PublicModel("dslim/bert-base-NER", 12, 768, 108, "MIT")
+_SMALL_TAGGER = PublicModel("dslim/distilbert-NER", 6, 768, 65, "Apache-2.0")
 
 # By language, the best first. None stands for any other language, and for a mixture.
 ModelTable = dict[str | None, tuple[PublicModel, ...]]
@@ -62,6 +72,12 @@ _FOR_VECTORS: ModelTable = {
 _FOR_FEW_LABELS = _FOR_VECTORS | {"en": (_E5, _MINILM_12, _MINILM_6)}
 # BERT knows Chinese topics better, but MiniLM has already learnt which sentences mean the same.
 _FOR_SIMILARITY = _FOR_VECTORS | {"zh": (_MULTILINGUAL_MINILM, _CHINESE_BERT)}
+# These do the task before their first step, and so come before any bare encoder.
+_WITH_SKILL: dict[str | None, ModelTable] = {
+    "answers": {"en": (_ROBERTA_READER, _SMALL_READER, _DISTILBERT_READER), None: (_MULTILINGUAL_READER,)},
+    "names": {"en": (_BERT_TAGGER, _SMALL_TAGGER), None: ()},
+    None: {None: ()},
+}
 
 
 def choose_checkpoint(
@@ -87,6 +103,10 @@ def choose_checkpoint(
     if language != "zh":  # a Chinese checkpoint with fewer layers still beats a multilingual one
         measured = budget.measured(machine, models[0].width)
         models = by_fit(models, guess_workload(task, scan, tuning), measured, is_frozen)
+    table = _WITH_SKILL[None if request.model.keep_layers else tuning.skill]  # a head needs all of its layers
+    if trained := table.get(language, table[None]):
+        measured = budget.measured(machine, trained[0].width)
+        models = [*trained_by_fit(trained, guess_workload(task, scan, tuning), measured), *models]
     elapsed = budget.elapsed()
     name = run_on_rank_zero(_first_available, models)
     model = next(model for model in models if model.name == name)
@@ -111,11 +131,16 @@ def by_fit(models: Sequence[PublicModel], workload: Workload, budget: Budget, is
     """
 
     def affordable_share(model: PublicModel) -> float:
-        layer = TokenFlops.of_shape({"hidden_size": model.width, "num_hidden_layers": 1})
         own = replace(budget, seconds=budget.seconds / 2) if model.width >= LARGE_WIDTH else budget
-        return affordable_layers(layer, model.layers, workload, own, is_frozen) / model.layers
+        return affordable_layers(model.layer, model.layers, workload, own, is_frozen) / model.layers
 
     return sorted(models, key=affordable_share, reverse=True)
+
+
+def trained_by_fit(models: Sequence[PublicModel], workload: Workload, budget: Budget) -> list[PublicModel]:
+    """Order trained checkpoints. They need few steps, so only a very short limit favours small ones."""
+    has_time = affordable_layers(models[0].layer, models[0].layers, workload, budget, is_frozen=False) > 0
+    return list(models) if has_time else sorted(models, key=lambda model: model.layers)
 
 
 def _first_available(models: Sequence[PublicModel]) -> str:

@@ -79,7 +79,7 @@ class ModelFacts:
     labels_whole_texts: bool = False  # whether an example has one target, and not one for each token
     uses_lora: bool = False
     scores_every_token: bool = False  # whether each position goes through an output layer over the vocabulary
-    is_trained_embedder: bool = False
+    knows_task: bool = False  # whether it is a trained embedder, or a published model whose head has all the labels
     tuning: Tuning | None = None  # if a pretrained encoder is fine-tuned
     stays_whole: bool = False  # whether it keeps its layers and its lengths, however short the time is
     stored_layers: int | None = None  # of the pretrained model, which may have more than the run keeps
@@ -187,11 +187,11 @@ def _fine_tuning(
     wanted_steps = 400 if model.may_freeze else 200
     batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, tokens / wanted_steps)))
     rate = 5e-5 * max(1, 768 / config.hidden_size)
-    if model.is_trained_embedder:  # at the usual rate, it forgets more than a few thousand examples teach
+    if model.knows_task:  # at the usual rate, it forgets more than a few thousand examples teach
         rate = 2e-5 * max(1, 384 / config.hidden_size)
     if model.uses_lora:
         rate *= _LORA_RATE_FACTOR
-    elif model.may_freeze and budget < math.inf and not model.is_trained_embedder:
+    elif model.may_freeze and budget < math.inf and not model.knows_task:
         # An encoder that gets few steps, or has few layers, needs larger ones.
         steps = tokens / (options.batch_tokens or batch_tokens)
         factor = math.sqrt(3000 / steps * max(1, 12 / config.num_hidden_layers))
