@@ -7,12 +7,15 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 Figures = dict[str, Any]
+SEEDS = (1, 2, 3)
 RECORDS = Path(__file__).parent / "records"  # from which `tables.py` writes the figures in the manual
 
 
@@ -42,6 +45,19 @@ def evaluate(places: Places, path: Path, *more: object) -> Figures:
 def spread(values: list[float]) -> Figures:
     summary = {"median": statistics.median(values), "least": min(values), "most": max(values)}
     return {name: round(value, 3) for name, value in summary.items()}
+
+
+def over_seeds(runs: Sequence[Figures]) -> Figures:
+    """Return the spread of each number over the runs that have it, and the runs themselves."""
+    values = {name: [run[name] for run in runs if type(run[name]) in (int, float)] for name in runs[0]}
+    return {name: spread(own) for name, own in values.items() if own} | {"seeds": runs}
+
+
+def on_one_core_each(jobs: Sequence[Callable[[], Figures]]) -> list[Figures]:
+    """Do two jobs at a time, whose commands have one thread each. This is for scores, and never for timings."""
+    one_thread = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+    with patch.dict(os.environ, one_thread), ThreadPoolExecutor(2) as pool:
+        return list(pool.map(lambda job: job(), jobs))
 
 
 def describe_machine() -> Figures:
