@@ -68,10 +68,10 @@ def model2vec(job: Job) -> tuple[Predict, float]:
 
 
 def fasttext(job: Job) -> tuple[Predict, float]:
-    """Try settings on a tenth of the rows while there is time, and train the best on all. Chinese is read by character."""
+    """Try settings on a tenth of the rows while there is time, and train the best on all rows."""
     from fasttext import train_supervised
 
-    def words(text: str) -> str:
+    def words(text: str) -> str:  # each Chinese character is a word
         return " ".join(re.findall(r"[a-z0-9']+|\S", text.lower()))
 
     started = time.monotonic()

@@ -40,6 +40,17 @@ def test_less_time_keeps_and_trains_fewer_layers():
     assert [layers(planned(flops)) for flops in (1e17, 1e14, 1.1e13, 1e9)] == [(12, 0), (12, 6), (6, 3), (3, 1)]
 
 
+def test_a_classifier_with_time_for_few_texts_stays_deep_and_trains_its_top():
+    found = [layers(planned(flops, Tuning(labels=2))) for flops in (1e14, 3e13, 1e13, 4e12, 1e9)]
+    assert found == [(12, 6), (10, 8), (10, 8), (7, 5), (3, 1)]
+    assert layers(planned(3e13, Tuning(labels=2, is_pair=True))) == (12, 6)
+    assert layers(planned(1e13, Tuning(labels=2), width=384)) == (12, 6)
+
+
+def test_a_frozen_classifier_reads_long_texts_for_its_ngram_part():
+    assert "max_seq_length" not in planned(1e12, Tuning(labels=2, method="frozen"), method="frozen")
+
+
 def test_less_time_gives_a_narrower_checkpoint():
     models = suitable_models(Tuning(), "en", is_frozen=False)
     assert [by_fit(models, WORK, paying_for(flops), False)[0].width for flops in (1e14, 1e13)] == [768, 384]

@@ -181,11 +181,14 @@ def _fine_tuning(
     flops = TokenFlops.of_shape(config.to_dict())
     budget = workload.flops_budget or math.inf
     frozen_layers = options.frozen_layers or 0
-    # A batch has 16 examples. It shrinks to as few as 4 if the time limit would leave too few steps.
+    tunes_top = model.labels_whole_texts and frozen_layers > config.num_hidden_layers / 2
+    # A batch has 16 examples. It shrinks if the time limit would leave too few steps.
+    least_examples = 8 if tunes_top else 4
     example_tokens = workload.tokens / workload.examples
     tokens = budget / (flops.in_blocks(frozen_layers) * (LORA_FLOPS_SHARE if model.uses_lora else 1))
     wanted_steps = 400 if model.may_freeze else 200
-    batch_tokens = round(min(4096, 16 * example_tokens, max(256, 4 * example_tokens, tokens / wanted_steps)))
+    least_tokens = max(256, least_examples * example_tokens)
+    batch_tokens = round(min(4096, 16 * example_tokens, max(least_tokens, tokens / wanted_steps)))
     rate = 5e-5 * max(1, 768 / config.hidden_size)
     if model.knows_task:  # at the usual rate, it forgets more than a few thousand examples teach
         rate = 2e-5 * max(1, 384 / config.hidden_size)
@@ -196,7 +199,7 @@ def _fine_tuning(
         steps = tokens / (options.batch_tokens or batch_tokens)
         factor = math.sqrt(3000 / steps * max(1, 12 / config.num_hidden_layers))
         # A classifier's batch holds only a few labels, and with much larger steps it does not settle.
-        highest = 1.2 * rate if model.labels_whole_texts else 3e-4
+        highest = (2 if tunes_top else 1.2) * rate if model.labels_whole_texts else 3e-4
         rate = float(f"{max(rate, min(highest, rate * factor)):.2g}")
     return FINE_TUNING_OPTIMIZER | {"batch_tokens": batch_tokens, "learning_rate": rate}
 

@@ -22,7 +22,11 @@ _SHORT_LENGTH = 128
 _MIN_LAYERS = 3
 LARGE_WIDTH = 768
 _MIN_TUNING_TOKENS = 60_000  # that an encoder must see to learn a task
-_ENCODING_SHARE = 0.45  # of the time for training, for the tokens of a frozen encoder. Padding and the head take more.
+_LABELLING_DEPTH = 10  # of 12 layers. The last two add little to a text's label.
+_TOP_LAYERS = 2  # that a large encoder trains to label texts, if there is time for few texts
+_MIN_TOP_TOKENS = 25_000  # that those layers must see. Beyond this, more layers below them gain more than more texts.
+_MAX_TOP_TOKENS = 200_000  # with time for this many, the upper half is trained
+_ENCODING_SHARE = 0.8  # of the time for training, for the tokens of a frozen encoder. Padding and the head take more.
 _MIN_VALIDATION_EXAMPLES = 200
 
 
@@ -46,6 +50,19 @@ class Case(NamedTuple):
     def is_short(self) -> bool:
         """Whether the time limit pays for less than two epochs through all layers."""
         return 2 * self.workload.tokens * self.flops.in_blocks() > self.training_flops
+
+    @property
+    def labels_single_texts(self) -> bool:
+        tuning = self.model.tuning
+        return bool(tuning and tuning.labels and not tuning.is_pair)
+
+    @property
+    def trains_only_the_top(self) -> bool:
+        """Whether a large encoder labels texts, and tuning half of its stored layers would reach few of the texts."""
+        layers = (self.model.stored_layers or len(self.flops.blocks)) // 2
+        is_large = self.model.config.hidden_size >= LARGE_WIDTH
+        needed = min(self.workload.tokens, _MAX_TOP_TOKENS) * self.flops.blocks[0] * layers * (1 + FORWARD_SHARE)
+        return self.labels_single_texts and is_large and not self.model.uses_lora and needed > self.training_flops
 
 
 class Rule(NamedTuple):
@@ -111,7 +128,9 @@ def _lengths(case: Case) -> Options:
     tuning = _tuning_if_cuttable(case)
     if tuning is None or "max_seq_length" in case.options:
         return {}
-    if tuning.labels and not tuning.is_pair and case.options.get("method") != FROZEN:
+    if case.labels_single_texts:  # a crop shortens only the training steps, and leaves the n-gram part its texts
+        if case.options.get("method") == FROZEN:
+            return {}
         epoch_flops = case.workload.tokens * case.flops.in_blocks(len(case.flops.blocks) // 2)
         return {"crop_length": SHORTEST_CROP if epoch_flops > case.training_flops else _SHORT_LENGTH}
     lengths = {"max_seq_length": _SHORT_LENGTH} if tuning.labels else dict(tuning.time_limited)
@@ -128,7 +147,10 @@ def _kept_layers(case: Case) -> Options:
     is_frozen = case.options.get("method") == FROZEN
     kept = max(_MIN_LAYERS, affordable_layers(layer, depth, case.workload, case.budget, is_frozen))
     epoch_flops = (case.workload.shortened_tokens or 0) * kept * layer.in_blocks()
-    if case.model.config.hidden_size >= LARGE_WIDTH and not is_frozen and epoch_flops > case.training_flops:
+    if case.trains_only_the_top and not is_frozen:
+        frozen = (case.training_flops / (_MIN_TOP_TOKENS * layer.in_blocks()) - _TOP_LAYERS) / FORWARD_SHARE
+        kept = max(_MIN_LAYERS, min(_TOP_LAYERS + int(frozen), _LABELLING_DEPTH * depth // 12))
+    elif case.model.config.hidden_size >= LARGE_WIDTH and not is_frozen and epoch_flops > case.training_flops:
         kept = min(kept, tuning.enough_layers * depth // 12)
     return {"keep_layers": kept} if _MIN_LAYERS <= kept < depth else {}
 
@@ -139,14 +161,18 @@ def _tuning_if_cuttable(case: Case) -> Tuning | None:
 
 
 def _frozen_layers(case: Case) -> Options:
-    """Freeze the kept layers of the stored model's lower half, but leave three to train, or half of very few."""
+    """Freeze the kept layers of the stored model's lower half, but leave three to train, or half of very few.
+
+    A classifier that has time for few texts freezes more.
+    """
     config = case.model.config
     if not case.model.may_freeze or "frozen_layers" in case.options or case.options.get("method") == FROZEN:
         return {}
     kept = config.num_hidden_layers
     stored = case.model.stored_layers or kept
     if case.is_short:
-        frozen = {"frozen_layers": max(kept // 2, min(stored // 2, kept - _MIN_LAYERS))}
+        lower_half = max(kept // 2, min(stored // 2, kept - _MIN_LAYERS))
+        frozen = {"frozen_layers": max(lower_half, kept - _TOP_LAYERS) if case.trains_only_the_top else lower_half}
         has_own_dropout = any(name.endswith("dropout") for name in case.options.get("config_overrides", ()))
         return frozen if has_own_dropout else frozen | {"skip_dropout": True}
     block_weights = stored * case.flops.blocks[0] / FLOPS_PER_WEIGHT
