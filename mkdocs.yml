@@ -13,6 +13,7 @@ nav:
       - data.md
       - training.md
       - labels.md
+      - trust.md
       - embeddings.md
       - translating.md
       - documents.md
