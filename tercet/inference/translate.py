@@ -81,7 +81,8 @@ def translate(
         glossary: A file or a dict of terms and the translations that they must get.
         suspects: A table that gets all suspect translations. Default: the first 50 are logged.
         unit: How much text the model gets at once. Default: the unit that the model was trained on.
-        protect: Whether to copy placeholders, tags, code and addresses. Default: as the model was trained.
+        protect: Whether to copy placeholders, tags, code and addresses. Default: as the model was trained, and always
+            in a document with markup.
         num_beams: The width of the beam search. Default: the model's own, usually 4.
         max_new_tokens: The maximum number of tokens in one output. Default: the model's own limit.
         batch_size: The number of texts that the model reads at once.
@@ -124,7 +125,8 @@ def translate(
         if Path(output).suffix.lower() in WRITERS:
             _write_rows(translator, sources, output)
         else:
-            _write_document(translator, _only_document(sources, Path(output), keywords), Path(output))
+            document = _only_document(sources, Path(output), keywords)
+            _write_document(translator, document, Path(output), protect=overrides.get("protect") is not False)
     else:
         is_awaited = any(map(is_typed, sources))
         for text in _translate_lines(translator, sources, progress=not output.isatty()):
@@ -212,17 +214,22 @@ def _only_document(sources: list[Source], output: Path, keywords: Mapping[str, A
     return sources[0]
 
 
-def _write_document(translator: DocumentTranslator, source: Source, output: Path) -> None:
+def _write_document(translator: DocumentTranslator, source: Source, output: Path, protect: bool) -> None:
+    is_plain = format_of(output) == PLAIN_TEXT
+    profile = translator.profile
+
     def written(segment: Segment, translation: list[str] | None) -> list[str]:
-        if format_of(output) == PLAIN_TEXT:  # each line is what standard output would get
+        if is_plain:  # each line is what standard output would get
             return translation or [""]
-        if translation is None or translator.profile.summarizes:
+        if translation is None or profile.summarizes:
             return translation or segment.texts
         return without_added_stop(segment.texts, translation)
 
     def translate_segments(segments: Sequence[Segment]) -> list[list[str]]:
         with row_progress("Translating", None, len(segments)) as bar:
-            return list(map(written, segments, list(translator.translate(segments, bar))))
+            return list(map(written, segments, list(translator.translate(segments, bar, protect and not is_plain))))
 
-    translate_document(Path(source.name), output, translate_segments, source.encoding)
+    with_numbers = not profile.protects and not profile.summarizes
+    report_kept = translator.suspects.add_kept
+    translate_document(Path(source.name), output, translate_segments, source.encoding, report_kept, with_numbers)
     logger.info(f"Wrote {output}.")

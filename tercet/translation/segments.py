@@ -9,7 +9,15 @@ from .text.protected_text import PartKind, Parts, Protected, text_of
 
 _LINE_BREAK = re.compile(r"[\r\n]|<br\b|\\N", re.IGNORECASE)
 # Code, an image, an address or a placeholder takes the place of a word.
-_WORD = re.compile(r"`|!\[|\$|%[({\w]|\{[^\\]|<\w+://|<\S+@|<(code|kbd|samp|var|tt|img|input|math|ph|x)\b|^https?://")
+_WORD = re.compile(
+    r"`|!\[|\$|[%:@|][({<\w]|\w_|--\w|\+\+|\\[(\[]|\{[^\\]|<[?%]|<\w+://|<[^\s<>]+@|^https?://"
+    r"|<(code|kbd|samp|var|tt|img|input|math|ph|x)\b"
+)
+# What a link or a tag holds says nothing about the place that it takes in the sentence.
+_TARGET = re.compile(
+    r"""\]\((?:[^()]|\([^()]*\))*+\)|\]\[[^\[\]]*\]|\s[\w:@.-]++=(?:"[^"]*"|'[^']*'|[^\s<>]*)|<!--[^<>]*>|(?<=<)/?\w+:(?!/)"""
+    r"|\A(?::[\w:]+:)?`\Z|\s<[^<>]*>`_*|<\d[\d:.]*>"  # the two ends of a link in reStructuredText, and a time
+)
 _TAG_OR_CODE = re.compile(r"<[^<>]*>|`[^`]*`|\([^()]*\)|\{[^{}]*\}+")
 
 
@@ -43,7 +51,7 @@ def to_parts(segment: Segment) -> Parts:
     parts: Parts = [segment.texts[0]]
     for markup, (before, after) in zip(segment.markups, pairwise(segment.texts), strict=True):
         kind = _kind_of(markup)
-        holds_space = kind is not PartKind.BREAK and " " in _TAG_OR_CODE.sub("", markup)
+        holds_space = kind is not PartKind.BREAK and " " in _TAG_OR_CODE.sub("", _TARGET.sub("", markup))
         left = " " if holds_space and kind is PartKind.WORD and before[-1:].strip() else ""
         right = " " if holds_space and after[:1].strip() else ""
         parts += [left, _Markup(markup, kind, space_before=left, space_after=right), right, after]
@@ -67,4 +75,4 @@ def to_texts(parts: Parts) -> list[str]:
 def _kind_of(markup: str) -> PartKind:
     if _LINE_BREAK.search(_TAG_OR_CODE.sub(lambda tag: " ".join(tag[0].split()), markup)):
         return PartKind.BREAK
-    return PartKind.WORD if _WORD.search(re.sub(r"\]\([^()]*\)|\s[\w-]+=\"[^\"]*\"", "", markup)) else PartKind.TAG
+    return PartKind.WORD if _WORD.search(_TARGET.sub("", markup)) else PartKind.TAG

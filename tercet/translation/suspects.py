@@ -89,16 +89,24 @@ class SuspectList:
     file: str | os.PathLike[str] | None = None
     checked: int = 0
     suspects: int = 0
+    kept: int = 0  # texts of a document that stay in the source language
     unshown: list[str] = field(default_factory=list)  # the lines wait, or they would break into the progress bar
     rows: list[dict[int, str]] = field(default_factory=list)  # kept only for the file
 
     def add(self, segment: Segment, translation: list[str], doubts: list[str]) -> None:
         """Count a translation, and list it if there are doubts."""
         self.checked += 1
-        if not doubts:
-            return
-        self.suspects += 1
-        if self.suspects <= _MAX_SHOWN:
+        if doubts:
+            self.suspects += 1
+            self._list(segment, translation, doubts)
+
+    def add_kept(self, segment: Segment, reason: str) -> None:
+        """List a text that stays in the source language."""
+        self.kept += 1
+        self._list(segment, segment.texts, [reason])
+
+    def _list(self, segment: Segment, translation: list[str], doubts: list[str]) -> None:
+        if self.suspects + self.kept <= _MAX_SHOWN:
             self.unshown.append(f"Check {segment.location}: {'; '.join(doubts)}.")
         if self.file is not None:
             texts = map(segment.with_markup, (segment.texts, translation))
@@ -112,9 +120,11 @@ class SuspectList:
         """Show the list, write the file, and say how many translations are suspect."""
         self.show()
         summary = f"{self.suspects:,} of {self.checked:,} translations are suspect."
+        if self.kept:
+            summary += f" {self.kept:,} texts are left untranslated."
         if self.file is not None:
             with replacing_output(self.file) as path:
                 WRITERS[Path(self.file).suffix.lower()].write(path, _COLUMNS, self.rows, DataCounts())
             logger.info(f"{summary} They are listed in {self.file}.")
-        elif self.suspects > _MAX_SHOWN:
+        elif self.suspects + self.kept > _MAX_SHOWN:
             logger.warning(f"{summary} The first {_MAX_SHOWN} are above. For all, pass --suspects FILE.csv.")

@@ -164,3 +164,27 @@ def test_text_that_the_vocabulary_cannot_read_is_not_translated(engine):
     assert tercet.translate("google-t5/t5-small", texts[:2], engine=engine, num_beams=1) == ["Guter Tag.", ""]
     with pytest.raises(tercet.TercetError, match="cannot read 2 of the 3"):
         tercet.translate("google-t5/t5-small", texts, engine=engine, num_beams=1)
+
+
+def test_a_model_that_rewrites_numbers_gets_a_documents_numbers_but_not_its_placeholders(translator, tmp_path):
+    folder = without(set(), translator, tmp_path)
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"protect_placeholders": False}))
+    messages = ["{user_name}", "https://example.com/dog", "12345", "{user_name}: 12345 (a@example.com)"]
+    (tmp_path / "en.json").write_text(json.dumps(messages))
+    tercet.translate(folder, tmp_path / "en.json", output=tmp_path / "zh.json")
+    plain = tercet.translate(folder, messages)
+    number = plain[2].removesuffix("。")
+    assert number != "12345" and plain[0] != "{user_name}"
+    expected = [message.replace("12345", number) for message in messages]
+    assert [text.replace("。", "") for text in json.loads((tmp_path / "zh.json").read_text("utf-8"))] == expected
+
+
+def test_a_text_with_unknown_markup_is_among_the_suspects(cli, translator, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.md").write_text("dog.\n\n@@@ red cat.\n")
+    run = cli("translate", translator.folder, "--input", "a.md", "--output", "b.md", "--suspects", "check.csv")
+    assert (tmp_path / "b.md").read_text("utf-8") == "狗。\n\n@@@ red cat.\n"
+    assert "Check line 3: the text has markup that tercet does not know" in run.err
+    rows = csv.DictReader((tmp_path / "check.csv").open(encoding="utf-8-sig"))
+    assert [(row["location"], row["source"]) for row in rows] == [("line 3", "@@@ red cat.")]

@@ -9,7 +9,8 @@ from ...data.languages import guess_language, is_other_language
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
-from .passages import BrokenDocument, Job
+from .job import Job
+from .passages import BrokenDocument
 from .text_files import is_utf8, read_document, read_text_file
 
 _CHINESE_SCRIPTS = ({"hans", "cn", "sg"}, {"hant", "tw", "hk", "mo"})
@@ -26,6 +27,7 @@ class Catalogue(ABC):
     """Holds a parsed catalogue. A text that does not follow the format raises `BrokenDocument`."""
 
     charset: re.Pattern[str] | None = None  # finds the format's declaration of an encoding
+    max_bytes: int | None = None  # if the format's limit is not that of other documents
     language: str | None = None  # the target language that the file declares
 
     def __init__(self, text: str) -> None:
@@ -39,9 +41,9 @@ class Catalogue(ABC):
     def translate_file(cls, job: Job) -> bytes:
         """Return the new content of the target. An existing target keeps its encoding."""
         source, target = job.source, job.target
-        file = read_text_file(source, cls.charset)
+        file = read_text_file(source, cls.charset, read_document(source, cls.max_bytes))
         catalogue = cls(file.text)
-        content = read_document(Source(str(target))) if target.is_file() else b""
+        content = read_document(Source(str(target)), cls.max_bytes) if target.is_file() else b""
         if not content.removeprefix(codecs.BOM_UTF8).strip():
             return file.encode(catalogue._checked_text(None, job))
         encoding = None if is_utf8(content) else source.encoding

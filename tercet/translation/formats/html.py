@@ -4,23 +4,14 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from html import escape, unescape
-from html.parser import HTMLParser
-from itertools import pairwise
+from typing import NamedTuple
 
-from .passages import (
-    TEMPLATE_TAG,
-    BrokenDocument,
-    Job,
-    LineNumbers,
-    Passage,
-    Span,
-    escaping,
-    find_passage,
-    replace_spans,
-    spans_of,
-    unwrap,
-)
+from .job import Job
+from .passages import LineNumbers, Passage, Span, Syntax, find_passage, limit_pieces, replace_spans, spans_of, unwrap
+from .templates import FILLED, FILLER, without_templates
 from .text_files import TextFile, read_text_file
+
+MARKS = r"<|\{[{%#]|\b(?i:alt|label|placeholder|title)\s*="  # what can begin a passage or a markup
 
 _CHARSET = re.compile(r"""<meta\s[^<>]*?charset\s*=\s*["']?(?P<name>[\w-]+)""", re.IGNORECASE)
 _ROOT_TAG = re.compile(r"<html\s[^<>]*>", re.IGNORECASE)
@@ -36,7 +27,8 @@ _INLINE = _names(
     "a abbr acronym b bdi bdo big cite code data del dfn em font i img input ins kbd mark math nobr q s samp small "
     "span strike strong sub sup svg time tt u var wbr"
 )
-_CODE = _names("code kbd math pre samp script style svg textarea tt var")
+_CODE = _names("code kbd math pre samp script style svg textarea tt var xmp")
+_RAW_TEXT = _names("script style textarea xmp")  # these hold no tags
 _VOID = _names("area base br col embed hr img input link meta param source track wbr")
 # An element whose end tag is optional also ends where one of these begins.
 _ENDED_BY = {
@@ -52,17 +44,54 @@ _ENDED_BY = {
 }
 _SEARCH_DEPTH = 200  # how far back an end tag finds its element; old pages leave thousands of elements open
 _TEXT_ATTRIBUTES = _names("alt aria-label label placeholder title")
+_KNOWN_ATTRIBUTES = _TEXT_ATTRIBUTES | _names("class name property translate type")
 _TEXT_METADATA = _names("description keywords og:description og:title twitter:description twitter:title")
-_ATTRIBUTE = re.compile(r"""(?<=[\s"'/])(?P<name>[^\s"'<>/=]+)\s*=\s*(?P<value>"[^"]*"|'[^']*'|[^\s>]+)""")
-_TEMPLATE_TAG = re.compile(rf"{TEMPLATE_TAG}|<\?(?:(?!<\?).)*?\?>|<%(?:(?!<%).)*?%>", re.DOTALL)
+_ATTRIBUTE = re.compile(r"""(?<=[\s"'/])(?P<name>[^\s"'<>/=]+)(?:\s*=\s*(?P<value>"[^"]*"|'[^']*'|[^\s>]+))?""")
+# A tag without its > matches too, so that the search goes on after it. Python's own parser starts again at each <.
+_TAG = re.compile(
+    r"""<(?:
+      (?P<slash>/?)(?P<name>[a-zA-Z][^\s/<>]*+) (?:[^<>=]++ | =\s*+(?:"[^"]*+"|'[^']*+')?)*+ (?P<closed>>)?
+    | !--(?:-?>|.*?(?:--!?>|\Z)) | !\[CDATA\[.*?(?:\]\]>|\Z) | [!?/][^<>]*+>
+    )""",
+    re.VERBOSE | re.DOTALL,
+)
 
 
-@dataclass(frozen=True)
-class _Token:
+class _Token(NamedTuple):
     kind: str  # "start", "empty" (as in <br/>), "end", "text" or "other"
-    position: int
-    name: str
-    attributes: dict[str, str]
+    span: Span
+    name: str = ""
+    attributes: dict[str, str] = {}
+
+
+class _Text(Syntax):
+    def read(self, source: str) -> str:
+        return unescape(re.sub("[ \t]+", " ", unwrap(source)))
+
+    def escape(self, text: str) -> str:
+        return escape(text, quote=False).replace("\xa0", "&nbsp;")
+
+    def spelling(self, source: str) -> str:
+        """Tell `&lt;` from a `<` that begins an unclosed tag."""
+        return self.read(re.sub(r"<(?=[/a-zA-Z]|\Z)", "\0", source))
+
+    def structure(self, source: str) -> object:
+        tags = [token.name for token in _tokens(without_templates(source)) if token.kind != "text"]
+        return tags, super().structure(source)
+
+
+@dataclass
+class _Attribute(_Text):
+    missing_quote: str = ""  # what a translation needs around it, if the source has no quotes
+
+    def escape(self, text: str) -> str:
+        return self.missing_quote + escape(text) + self.missing_quote
+
+    def spelling(self, source: str) -> str:
+        return self.read(source).strip(self.missing_quote)
+
+    def structure(self, source: str) -> object:
+        return Syntax.structure(self, source)
 
 
 @dataclass(frozen=True)
@@ -85,51 +114,36 @@ class _Element:
         return _Element(token.name, is_translatable, is_code, self.is_link or token.name == "a")
 
 
-class _Tokenizer(HTMLParser):
-    """Lists the tokens with their positions. Each token ends where the next one begins."""
-
-    def __init__(self, text: str) -> None:
-        super().__init__()
-        self.tokens: list[_Token] = []
-        self._line_starts = [0, *(match.end() for match in re.finditer("\n", text))]
-        try:
-            self.feed(text)
-            self.close()
-        except AssertionError as error:  # how the parser reports a broken declaration
-            raise BrokenDocument(f"line {self.getpos()[0]}: this is not HTML: {error}.") from error
-        self.tokens.append(_Token("other", len(text), "", {}))
-
-    def _add(self, kind: str, name: str = "", attributes: list[tuple[str, str | None]] | None = None) -> None:
-        line, column = self.getpos()
-        values = {key: value or "" for key, value in attributes or []}
-        self.tokens.append(_Token(kind, self._line_starts[line - 1] + column, name, values))
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._add("empty" if tag in _VOID else "start", tag, attrs)
-
-    def handle_startendtag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        self._add("empty", tag, attrs)
-
-    def handle_endtag(self, tag: str) -> None:
-        self._add("end", tag)
-
-    def handle_data(self, data: str) -> None:
-        self._add("text")
-
-    def handle_comment(self, data: str) -> None:
-        self._add("other")
-
-    def handle_decl(self, decl: str) -> None:
-        self._add("empty", "!doctype")
-
-    def handle_pi(self, data: str) -> None:
-        self._add("empty", "?")
-
-    unknown_decl = handle_comment
+def _tokens(text: str) -> Iterator[_Token]:
+    """Yield the tags of a text without templates, and the texts between the tags."""
+    position = text_start = 0
+    while tag := _TAG.search(text, position):
+        position = tag.end()
+        if tag["name"] and not tag["closed"]:
+            continue
+        if text_start < tag.start():
+            yield _Token("text", (text_start, tag.start()))
+        text_start = position
+        if not (name := (tag["name"] or "").lower()):
+            yield _Token("other", tag.span(), "!doctype" if tag[0][:9].lower() == "<!doctype" else "")
+        elif tag["slash"]:
+            yield _Token("end", tag.span(), name)
+        else:
+            found = _ATTRIBUTE.finditer(text, tag.end("name"), position)
+            pairs = ((one["name"].lower(), one["value"] or "") for one in found)
+            attributes = {key: value.strip("\"'") for key, value in pairs if key in _KNOWN_ATTRIBUTES}
+            is_empty = name in _VOID or tag[0].endswith(('"/>', "'/>", " />", f"{tag['name']}/>"))
+            yield _Token("empty" if is_empty else "start", tag.span(), name, attributes)
+            if name in _RAW_TEXT and not is_empty:
+                end_tag = re.compile(rf"</{name}[\s/>]", re.IGNORECASE).search(text, position)
+                position = end_tag.start() if end_tag else len(text)
+    if text_start < len(text):
+        yield _Token("text", (text_start, len(text)))
 
 
 def translate_file(job: Job) -> bytes:
     file = read_text_file(job.source, _CHARSET)
+    limit_pieces(file.text, MARKS, "lines and tags")
     text = job.rewrite_one(file.text, find_passages(file.text, LineNumbers(file.text).location))
     root = _ROOT_TAG.search(text)
     if root and _LANGUAGE.search(root[0]) and (language := job.language()):
@@ -149,13 +163,12 @@ def _with_charset(text: str, source: TextFile) -> str:
 
 def holds_no_prose(start_tag: str) -> bool:
     """Return whether the tag opens code, or an element that is marked as not to be translated."""
-    token = _Tokenizer(start_tag).tokens[0]
+    token = next(_tokens(start_tag))
     return token.kind == "start" and not _Element().child(token).has_prose
 
 
 def find_passages(text: str, locate: Callable[[int], str]) -> Iterator[Passage]:
-    # A template's tag may hold < and >. The parser gets underscores in its place.
-    without_templates = _TEMPLATE_TAG.sub(lambda tag: "_" * len(tag[0]), text)
+    hidden = without_templates(text)
     open_elements = [_Element()]
     start = 0
     markups: list[Span] = []
@@ -163,21 +176,21 @@ def find_passages(text: str, locate: Callable[[int], str]) -> Iterator[Passage]:
 
     def passage_until(end: int) -> list[Passage]:
         first_character = end - len(text[start:end].lstrip())
-        kept = markups + spans_of(_TEMPLATE_TAG, text, (start, end))
-        return find_passage(text, (start, end), locate(first_character), kept, _read, escaping(_escape_text))
+        kept = markups + spans_of(FILLED, hidden, (start, end))
+        return find_passage(text, (start, end), locate(first_character), kept, _Text())
 
-    for token, following in pairwise(_Tokenizer(without_templates).tokens):
-        span = token.position, following.position
+    for token in _tokens(hidden):
+        span = token.span
         before = open_elements[-1]
         element = _advance(open_elements, token)
-        if token.kind in ("start", "empty") and element.is_translatable:
-            yield from _attribute_passages(text, without_templates, span, token, locate(token.position))
+        if token.attributes and element.is_translatable:
+            yield from _attribute_passages(text, hidden, token, locate(span[0]))
 
         is_block = token.name and token.name not in _INLINE and (before.has_prose or open_elements[-1].has_prose)
         is_next_menu_link = token.kind == "start" and token.name == "a" and has_link_text and not has_other_text
         if is_block or is_next_menu_link:
-            yield from passage_until(token.position)
-            start = following.position if is_block else token.position
+            yield from passage_until(span[0])
+            start = span[1] if is_block else span[0]
             markups = []
             has_link_text = has_other_text = False
         if token.kind != "text" or not element.has_prose:
@@ -205,29 +218,19 @@ def _advance(open_elements: list[_Element], token: _Token) -> _Element:
     return open_elements[-1]
 
 
-def _attribute_passages(
-    text: str, without_templates: str, tag: Span, token: _Token, location: str
-) -> Iterator[Passage]:
+def _attribute_passages(text: str, hidden: str, token: _Token, location: str) -> Iterator[Passage]:
     names = set(_TEXT_ATTRIBUTES)
     attribute = token.attributes.get
     if token.name == "meta" and (attribute("name") or attribute("property", "")).lower() in _TEXT_METADATA:
         names.add("content")
     if token.name == "input" and attribute("type", "").lower() in ("button", "reset", "submit"):
         names.add("value")
-    for match in _ATTRIBUTE.finditer(without_templates, *tag):
-        if match["name"].lower() not in names:
+    for match in _ATTRIBUTE.finditer(hidden, *token.span):
+        if match["name"].lower() not in names or not match["value"]:
             continue
         start, end = match.span("value")
         if match["value"][0] in "\"'":
-            templates = spans_of(_TEMPLATE_TAG, text, (start, end))
-            yield from find_passage(text, (start + 1, end - 1), location, templates, _read, escaping(escape))
-        elif not _TEMPLATE_TAG.search(text, start, end):
-            yield from find_passage(text, (start, end), location, [], _read, escaping(lambda new: f'"{escape(new)}"'))
-
-
-def _read(source: str) -> str:
-    return unescape(re.sub("[ \t]+", " ", unwrap(source)))
-
-
-def _escape_text(text: str) -> str:
-    return escape(text, quote=False).replace("\xa0", "&nbsp;")
+            templates = spans_of(FILLED, hidden, (start, end))
+            yield from find_passage(text, (start + 1, end - 1), location, templates, _Attribute())
+        elif FILLER not in match["value"]:
+            yield from find_passage(text, (start, end), location, [], _Attribute(missing_quote='"'))

@@ -9,8 +9,10 @@ from typing import NamedTuple, Self
 from ...utils.logging import logger
 from . import messages
 from .catalogue import Catalogue, Filled
-from .passages import LINE_END, BrokenDocument, Job, Span, line_end_of, replace_spans
+from .job import Job
+from .passages import LINE_END, BrokenDocument, Span, limit_pieces, line_end_of, replace_spans
 
+_MAX_PATH = 200  # characters; each value holds its own path
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]|[^\s,\[\]{}"]+')
 _ESCAPED_LETTER = re.compile(r"\\u(?!00[0-7])")
 _INDENTATION = re.compile(r"(?<=[\r\n])[ \t]+")
@@ -52,6 +54,7 @@ class _Copy(NamedTuple):
 class JsonCatalogue(Catalogue):
     def __init__(self, text: str) -> None:
         super().__init__(text)
+        limit_pieces(text, f",|{messages.MARKS}", "lines, commas and marks")
         try:
             json.loads(text, parse_int=float)
             self.root = _parse(text)
@@ -73,7 +76,7 @@ class JsonCatalogue(Catalogue):
             copies = list(_missing(root, earlier.root, earlier.text))
 
         values = [value for copy in copies for value in copy.value.texts()]
-        sources = [(value.text, messages.find_passages(value.text, f"key {value.path}")) for value in values]
+        sources = ((value.text, messages.find_passages(value.text, f"key {value.path}")) for value in values)
         translations = dict(zip(values, job.rewrite(sources), strict=True))
         escapes_letters = output.text.isascii() and bool(_ESCAPED_LETTER.search(output.text))
         layout = _indentation(self.text), _indentation(output.text), line_end_of(output.text)
@@ -128,6 +131,7 @@ def _find_texts(value: _Value, text: str, is_text: bool) -> None:
     for child in value.children:
         key = child.key
         child.path = f"{value.path}[{key}]" if isinstance(key, int) else f"{value.path}.{key}".removeprefix(".")
+        child.path = child.path[-_MAX_PATH:]
         is_metadata = str(key).startswith(("@", "$")) or (has_named_placeholders and key == "placeholders")
         _find_texts(child, text, is_text and not is_metadata)
 

@@ -1,4 +1,4 @@
-"""Translates Markdown: CommonMark, with GitHub's tables, footnotes and formulas, and MkDocs' admonitions.
+"""Translates Markdown: CommonMark, with GitHub's tables, footnotes and formulas, and what site generators add.
 
 markdown-it finds the blocks. This file finds each block's content in the source, which markdown-it gives only by line.
 """
@@ -8,14 +8,16 @@ from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from urllib.parse import unquote
 
 from markdown_it.token import Token
 
 from . import html, markdown_inline
-from .passages import Job, LineNumbers, Passage, Write, replace_spans
+from .job import Job
+from .markdown_blocks import parse_blocks, without_directives
+from .passages import LineNumbers, Passage, limit_pieces, replace_spans
+from .templates import FILLER
 from .text_files import read_text_file
 
 # YAML or TOML. A `---` before an empty line is a rule, unless a key follows.
@@ -24,62 +26,67 @@ _FRONT_MATTER = re.compile(
 )
 _NOT_IN_ANCHOR = re.compile(r"\]\([^()]*\)|<[^<>]*>|&\w+;|[^\w -]")  # link targets, tags and punctuation
 _LINK_TO_ANCHOR = re.compile(r"""(?:\]\(|\]:[ \t]*|href=["'])#([\w%-]+)""")
+_OWN_ANCHOR = re.compile(r"""(?:id|name)=["']([^"'<>]+)["']""")
+_MARKS = rf"[*`\[\]{{|~$\\&]|==|\^\^|\+\+|\b_|_\b|:\w+:|www\.|://|{html.MARKS}"
 
 
 def translate_file(job: Job) -> bytes:
     file = read_text_file(job.source)
+    limit_pieces(file.text, _MARKS, "lines and marks")
     return file.encode(_with_linked_anchors(file.text, job.rewrite_one(file.text, _find_passages(file.text))))
 
 
 def _with_linked_anchors(source: str, translated: str) -> str:
     """Give each translated heading its earlier anchor, if the document links to that anchor."""
-    linked = {unquote(anchor) for anchor in _LINK_TO_ANCHOR.findall(source)}
+    linked = {unquote(anchor) for anchor in _LINK_TO_ANCHOR.findall(source)} - set(_OWN_ANCHOR.findall(source))
     if not linked:
         return translated
-    bounds = [*LineNumbers(translated).starts, len(translated)]
+    body = _body(translated)
+    bounds = [*LineNumbers(body).starts, len(body)]
     anchors = []
-    for (anchor, _, _), (new_anchor, content, line) in zip(_headings(source), _headings(translated), strict=False):
-        if anchor in linked and anchor != new_anchor and not re.search(rf"""(id|name)=["']{anchor}["']""", source):
-            start = _align(content, translated, bounds, line)(0)
+    earlier = [anchor for anchor, _, _ in _headings(_body(source))]
+    for anchor, (new_anchor, content, line) in zip(earlier, _headings(body), strict=False):
+        if anchor in linked and anchor != new_anchor and content:
+            start = _align(content, body, bounds, line)(0)
             anchors.append(((start, start), f'<a id="{anchor}"></a>'))
     return replace_spans(translated, anchors)
 
 
-def _headings(text: str) -> Iterator[tuple[str, str, int]]:
+def _headings(body: str) -> Iterator[tuple[str, str, int]]:
     """Yield each heading's anchor as GitHub makes it, its content and its line."""
     seen: Counter[str] = Counter()
-    for opener, token in pairwise(markdown_inline.PARSER.parse(_without_front_matter(text))):
+    for opener, token in pairwise(parse_blocks(body, {})):
         if opener.type == "heading_open" and token.map:
             anchor = _NOT_IN_ANCHOR.sub("", token.content).strip().lower().replace(" ", "-")
             yield f"{anchor}-{seen[anchor]}" if seen[anchor] else anchor, token.content, token.map[0]
             seen[anchor] += 1
 
 
-def _without_front_matter(text: str) -> str:
-    front_matter = _FRONT_MATTER.match(text)
-    return re.sub(r"[^\r\n]", " ", front_matter[0]) + text[front_matter.end() :] if front_matter else text
+def _body(text: str) -> str:
+    """Return what the parser reads: the text with its front matter and directives hidden, at the same positions."""
+    if front_matter := _FRONT_MATTER.match(text):
+        text = re.sub(r"[^\r\n]", " ", front_matter[0]) + text[front_matter.end() :]
+    return without_directives(text)
 
 
 def _find_passages(text: str) -> Iterator[Passage]:
     lines = LineNumbers(text)
-    bounds = [*lines.starts, len(text)]
-    body = _without_front_matter(text)
+    body = _body(text)
+    bounds = [*LineNumbers(body).starts, len(body)]
     references: dict[str, object] = {}
     cell_end = 0
-    for opener, token in pairwise([Token("", "", 0), *markdown_inline.PARSER.parse(body, references)]):
+    for opener, token in pairwise([Token("", "", 0), *parse_blocks(body, references)]):
         if token.type not in ("inline", "html_block") or not token.map or not token.content.strip():
             continue
         content = token.content
         line = token.map[0]
         if opener.type in ("th_open", "td_open"):
             content = content.replace("|", r"\|")  # the parser has removed this escape
-            start = text.index(content, max(cell_end, bounds[line]))
+            start = body.index(content, max(cell_end, bounds[line]))
             cell_end = start + len(content)
             to_source: Callable[[int], int] = start.__add__
-        elif opener.type == "admonition_title_open" and f'"{content}"' not in text[bounds[line] : bounds[line + 1]]:
-            continue  # the title is the admonition's type
         else:
-            to_source = _align(content, text, bounds, line)
+            to_source = _align(content, body, bounds, line)
 
         def locate(position: int, to_source: Callable[[int], int] = to_source) -> str:
             return lines.location(to_source(position))
@@ -87,17 +94,17 @@ def _find_passages(text: str) -> Iterator[Passage]:
         if token.type == "html_block":
             passages = html.find_passages(content, locate)
         else:
-            is_after_hashes = opener.markup.startswith("#")
-            passages = markdown_inline.find_passages(content, references, locate, starts_line=not is_after_hashes)
-        if opener.type == "heading_open" and not opener.markup.startswith("#"):
-            passages = (replace(passage, write=partial(_without_bars, passage.write)) for passage in passages)
-        yield from (passage.moved(to_source) for passage in passages)
+            starts_line = not opener.markup.startswith("#") and opener.type != "titled_open"
+            block = markdown_inline.Block(references, starts_line, starts_line and opener.type == "heading_open")
+            passages = markdown_inline.find_passages(content, block, locate)
+        yield from (_with_hidden_markup(passage.moved(to_source), text) for passage in passages)
 
 
-def _without_bars(write: Write, texts: list[str]) -> list[str] | None:
-    """Write an underlined heading. With a `|`, even an escaped one, some parsers would take it for a table."""
-    written = write(texts)
-    return written and [text.replace(r"\|", "&#124;") for text in written]
+def _with_hidden_markup(passage: Passage, text: str) -> Passage:
+    """Put the markup that was hidden from the parser back into the passage."""
+    if not any(FILLER in markup for markup in passage.markups):
+        return passage
+    return replace(passage, markups=[text[start:end] for (_, start), (end, _) in pairwise(passage.spans)])
 
 
 def _align(content: str, text: str, bounds: list[int], line: int) -> Callable[[int], int]:

@@ -5,29 +5,53 @@ A format says where its text is. Only those places are written again, so everyth
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from pathlib import Path
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
 
-from ...data.languages import guess_language
-from ...data.sources.source import Source
 from ...errors import TercetError
 from ...tokenization.boundaries import space_between
-from ...utils.logging import logger
-from ..segments import Segment, TranslateSegments
+from ..segments import Segment
+from .templates import template_tags
 
 Span = tuple[int, int]  # start and end, in characters
 Change = tuple[Span, str]  # a place, and the text that replaces it
-Write = Callable[[list[str]], list[str] | None]  # escapes a passage's translated texts; None keeps the source
 
-TEMPLATE_TAG = r"\{\{[^{}]*\}\}|\{%[^{}]*%\}"  # of Jinja, Liquid, Hugo and Vue
+MAX_PIECES = 500_000  # each line, tag or value can become a passage, which takes about 2 kB
+MAX_PARAGRAPH_CHARACTERS = 1_000_000
+
 LINE_END = re.compile(r"\r\n?|\n")
 _WRAP = re.compile(r"(?<![ \t])[ \t]*[\r\n][ \t\r\n]*")
-_CONTROL_CHARACTER = re.compile("[\0-\x08\n-\x1f\ufffe\uffff]")
 
 
 class BrokenDocument(TercetError):
-    """Reports that a file does not follow its format. The registry adds the file's name."""
+    """Reports that a file does not follow its format, or is past a limit. The registry adds the file's name."""
+
+
+class Syntax:
+    """Reads and writes the texts of a passage. A format overrides what differs from plain text."""
+
+    def read(self, source: str) -> str:
+        """Undo the escapes."""
+        return source
+
+    def escape(self, text: str) -> str:
+        return text
+
+    def write(self, passage: "Passage", texts: list[str]) -> list[str]:
+        """Return what replaces the passage's `sources`. Override this if an escape depends on the markup beside it."""
+        return list(map(self.escape, texts))
+
+    def spelling(self, source: str) -> str:
+        """Return the same string for two sources that mean the same, such as `&` and `&amp;` in HTML."""
+        return self.read(source)
+
+    def structure(self, source: str) -> object:
+        """Parse a whole passage, and return its markup."""
+        return template_tags(source)
+
+    def keeps_structure(self, source: str, written: str) -> bool:
+        return self.structure(source) == self.structure(written)
 
 
 @dataclass(frozen=True)
@@ -35,7 +59,8 @@ class Passage(Segment):
     """Holds a segment with the place of each of its texts in the source."""
 
     spans: list[Span]
-    write: Write
+    sources: list[str]  # the texts as the file spells them
+    syntax: Syntax
 
     def moved(self, move: Callable[[int], int]) -> "Passage":
         """Return the passage with its positions converted to those of the enclosing source."""
@@ -52,47 +77,24 @@ class LineNumbers:
         return f"line {bisect_right(self.starts, position)}"
 
 
-@dataclass
-class Job:
-    """Translates the passages of one document. It keeps the changed texts, which show the model's language."""
+def limit_pieces(text: str, marks: str, what: str, limit: int = MAX_PIECES) -> None:
+    """Refuse a text with too many line ends and matches of `marks`, before a parser fills the memory with them."""
+    if len(text) > limit and any(islice(re.finditer(rf"\r\n?|\n|{marks}", text), limit, None)):
+        raise BrokenDocument(f"it has more than the limit of {limit:,} {what}. Split it.")
 
-    source: Source
-    target: Path
-    translate: TranslateSegments
-    inputs: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
 
-    def rewrite(self, sources: Sequence[tuple[str, Sequence[Passage]]]) -> list[str]:
-        """Return each text with its passages translated, in one call of `translate`."""
-        translations = iter(self.translate([passage for _, passages in sources for passage in passages]))
-        results = []
-        for source, passages in sources:
-            changes = []
-            for passage in passages:
-                if (texts := next(translations)) != passage.texts:
-                    self.inputs.append(" ".join(passage.texts))
-                    self.outputs.append(" ".join(texts))
-                    changes += _changes(passage, texts)
-            results.append(replace_spans(source, changes))
-        return results
-
-    def rewrite_one(self, source: str, passages: Iterable[Passage]) -> str:
-        return self.rewrite([(source, list(passages))])[0]
-
-    def language(self) -> str | None:
-        """Return the language of the outputs. Returns None if it is unclear, or is the language of the inputs."""
-        language = guess_language(self.outputs)
-        return None if language == guess_language(self.inputs) else language
+def limit_length(characters: int, location: str) -> None:
+    if characters > MAX_PARAGRAPH_CHARACTERS:
+        limit = f"the limit of {MAX_PARAGRAPH_CHARACTERS:,} characters"
+        raise BrokenDocument(f"{location}: one paragraph has more than {limit}. Divide it.")
 
 
 def line_end_of(text: str) -> str:
     return found[0] if (found := LINE_END.search(text)) else "\n"
 
 
-def find_passage(
-    source: str, span: Span, location: str, markups: Iterable[Span], read: Callable[[str], str], write: Write
-) -> list[Passage]:
-    """Return the passage in `span`, or nothing if no letter stands outside the markup. `read` undoes escapes."""
+def find_passage(source: str, span: Span, location: str, markups: Iterable[Span], syntax: Syntax) -> list[Passage]:
+    """Return the passage in `span`, or nothing if no letter or digit stands outside the markup."""
     start, end = span
     content = source[start:end]
     start, end = end - len(content.lstrip()), start + len(content.rstrip())
@@ -105,10 +107,12 @@ def find_passage(
         else:
             joined.append((left, right))
     spans = list(spans_between(joined, start, end))
-    texts = [read(source[left:right]) for left, right in spans]
-    if not any(map(str.isalpha, "".join(texts))):
+    sources = [source[left:right] for left, right in spans]
+    limit_length(sum(map(len, sources)), location)
+    texts = list(map(syntax.read, sources))
+    if not any(map(str.isalnum, "".join(texts))):
         return []
-    return [Passage(location, texts, [source[left:right] for left, right in joined], spans, write)]
+    return [Passage(location, texts, [source[left:right] for left, right in joined], spans, sources, syntax)]
 
 
 def spans_between(separators: Iterable[Span], start: int, end: int) -> Iterator[Span]:
@@ -134,11 +138,6 @@ def spans_of(pattern: re.Pattern[str], source: str, span: Span | None = None) ->
     return [match.span() for match in pattern.finditer(source, *(span or (0, len(source))))]
 
 
-def escaping(escape: Callable[[str], str]) -> Write:
-    """Make the `write` of a format whose escapes do not depend on the markup around a text."""
-    return lambda texts: [escape(text) for text in texts]
-
-
 def unwrap(text: str) -> str:
     """Join wrapped lines with a space, or with nothing in Chinese."""
 
@@ -156,21 +155,3 @@ def replace_spans(source: str, changes: Iterable[Change]) -> str:
         parts += [source[position:start], text]
         position = end
     return "".join([*parts, source[position:]])
-
-
-def _changes(passage: Passage, texts: list[str]) -> list[Change]:
-    if [text.split() for text in texts] == [text.split() for text in passage.texts]:
-        return []  # the source keeps its own escapes and line breaks
-    # A line break or a control character can break the format, unless the source shows that it is allowed.
-    allowed = set("".join(passage.texts)) - set("\r\n")
-    texts = [_CONTROL_CHARACTER.sub(lambda found: found[0] if found[0] in allowed else " ", text) for text in texts]
-    texts[0] = texts[0].lstrip()
-    texts[-1] = texts[-1].rstrip()
-    if not "".join(texts).strip():
-        logger.warning(f"{passage.location}: the translation is empty, so the source text is kept.")
-        return []
-    written = passage.write(texts)
-    if written is None:
-        logger.warning(f"{passage.location}: the translation would break the markup, so the source text is kept.")
-        return []
-    return list(zip(passage.spans, written, strict=True))

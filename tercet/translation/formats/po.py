@@ -9,7 +9,8 @@ from translate.storage.pypo import pofile, quoteforpo
 
 from . import messages
 from .catalogue import Catalogue, Filled, mention_changed_sources
-from .passages import LINE_END, BrokenDocument, Change, Job, LineNumbers, Span, line_end_of, replace_spans
+from .job import Job
+from .passages import LINE_END, BrokenDocument, Change, LineNumbers, Span, limit_pieces, line_end_of, replace_spans
 
 _CHARSET = re.compile(r'"Content-Type:[^"]*?charset=(?P<name>[\w-]+)', re.IGNORECASE)
 _LINE_START = r"(?<![^\r\n])[ \t]*"
@@ -56,9 +57,11 @@ class _Entry:
 
 class PoCatalogue(Catalogue):
     charset = _CHARSET
+    max_bytes = 20 * 2**20  # the parser holds many copies of each message
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
+        limit_pieces(text, messages.MARKS, "lines and marks")
         self.line_end = line_end_of(text)
         self.entries, header = _parse(text)
         language = header.get("Language", "")

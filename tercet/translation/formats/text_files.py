@@ -4,13 +4,16 @@ import codecs
 import re
 from contextlib import suppress
 from dataclasses import dataclass
+from io import BytesIO
+from itertools import islice
 
 from ...data.sources.lines import detect_encoding
 from ...data.sources.source import Source
 from ...errors import TercetError
 from ...utils.logging import logger
 
-MAX_DOCUMENT_BYTES = 200 * 2**20
+MAX_DOCUMENT_BYTES = 50 * 2**20
+MAX_LINES = 1_000_000
 
 _BYTE_ORDER_MARK = "\ufeff"
 _UNICODE_ENCODINGS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")  # UTF-32's mark begins as UTF-16's
@@ -40,14 +43,15 @@ class TextFile:
         return translated.encode()
 
 
-def read_document(source: Source) -> bytes:
+def read_document(source: Source, limit: int | None = None) -> bytes:
+    limit = limit or MAX_DOCUMENT_BYTES
     try:
         with open(source.name, "rb") as file:
-            content = file.read(MAX_DOCUMENT_BYTES + 1)
+            content = b"".join(islice(iter(lambda: file.read(2**20), b""), limit // 2**20 + 1))
     except OSError as error:
         raise TercetError(f"Cannot read {source}: {error.strerror}.") from error
-    if len(content) > MAX_DOCUMENT_BYTES:
-        raise TercetError(f"{source} is larger than the limit of {MAX_DOCUMENT_BYTES // 2**20} MB. Split it.")
+    if len(content) > limit:
+        raise TercetError(f"{source} is larger than the limit of {limit // 2**20} MB. Split it.")
     return content
 
 
@@ -89,6 +93,6 @@ def _detected_encoding(source: Source, content: bytes) -> str:
     with suppress(UnicodeDecodeError):
         content.decode()
         return "utf-8"
-    encoding = detect_encoding(content.splitlines(keepends=True), source, 1)
+    encoding = detect_encoding(list(islice(BytesIO(content), MAX_LINES)), source, 1)
     logger.info(f"{source}: the encoding is {encoding}")
     return encoding

@@ -4,19 +4,23 @@ import re
 from collections.abc import Iterator
 from typing import Self
 from xml.etree import ElementTree
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, unescape
 
 from ...utils.logging import logger
+from . import messages
 from .catalogue import Catalogue, Filled
+from .job import Job
+from .message_markup import find_constructs
 from .passages import (
+    MAX_PIECES,
     BrokenDocument,
     Change,
-    Job,
     LineNumbers,
     Passage,
     Span,
-    escaping,
+    Syntax,
     find_passage,
+    limit_pieces,
     replace_spans,
     spans_of,
     split_span,
@@ -26,9 +30,20 @@ from .xliff_units import Element, Unit, find_units, merge, parse_xml
 
 _TEXT_INSIDE = ("g", "mrk", "pc")  # every other inline element stands for code
 _LINE_BREAK = re.compile(r"[\r\n]|&#(?:10|13|x0*[aAdD]);")
-_ATTRIBUTE = re.compile(r"""(?P<before>\s+(?P<name>[^\s=]+)\s*=\s*)(?P<quote>["']).*?(?P=quote)""", re.DOTALL)
+_ATTRIBUTE = re.compile(r"""(?P<before>(?<!\s)\s+(?P<name>[^\s=]+)\s*=\s*)(?P<quote>["']).*?(?P=quote)""", re.DOTALL)
 # Version 2 has no state for a translation that needs a review. Tools take every state after `initial` for done.
 _UNREVIEWED_SEGMENT = {"state": "initial", "subState": "tercet:needs-review-translation"}
+
+
+class _Content(Syntax):
+    def read(self, source: str) -> str:
+        return ElementTree.fromstring(f"<text>{unwrap(source)}</text>").text or ""
+
+    def escape(self, text: str) -> str:
+        return escape(text)
+
+    def structure(self, source: str) -> object:
+        return re.findall("<[^<>]*>", source), super().structure(unescape(source))
 
 
 class XliffCatalogue(Catalogue):
@@ -36,6 +51,8 @@ class XliffCatalogue(Catalogue):
 
     def __init__(self, text: str) -> None:
         super().__init__(text)
+        limit_pieces(text, rf"<(?!/)|&#|{messages.MARKS}", "lines, tags and marks")
+        limit_pieces(text, "=", "lines and attributes", 2 * MAX_PIECES)
         self.root = parse_xml(text)
         if self.root.name != "xliff":
             raise BrokenDocument(f"this is not XLIFF: its root is <{self.root.name}>.")
@@ -65,9 +82,7 @@ class XliffCatalogue(Catalogue):
                 continue
             units.append(unit)
             content = unit.source.content()
-            sources.append(
-                (content, list(_find_passages(content, lines.location(unit.source.start), unit.keeps_space)))
-            )
+            sources.append((content, _find_passages(content, lines.location(unit.source.start), unit.keeps_space)))
         changes: list[Change] = []
         filled = 0
         for unit, translation in zip(units, job.rewrite(sources), strict=True):
@@ -85,12 +100,9 @@ translate_file = XliffCatalogue.translate_file
 
 
 def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[Passage]:
-    def read(source: str) -> str:
-        return ElementTree.fromstring(f"<text>{unwrap(source)}</text>").text or ""
-
     opening = "<text>"
     wrapped = f"{opening}{content}</text>"
-    markups: list[Span] = []
+    markups: list[Span] = [construct.span for construct in find_constructs(wrapped) if not construct.text]
     separators = spans_of(_LINE_BREAK, wrapped) if keeps_space else []
     for element in parse_xml(wrapped).descendants():
         attribute = element.attributes.get
@@ -102,7 +114,7 @@ def _find_passages(content: str, location: str, keeps_space: bool) -> Iterator[P
         else:
             markups += tags
     for span, inside in split_span(separators, (len(opening), len(opening) + len(content)), markups):
-        for passage in find_passage(wrapped, span, location, inside, read, escaping(escape)):
+        for passage in find_passage(wrapped, span, location, inside, _Content()):
             yield passage.moved(lambda position: position - len(opening))
 
 

@@ -7,6 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 from xml.parsers import expat
 from xml.sax.saxutils import escape, quoteattr
@@ -40,6 +41,11 @@ class Element:
 
     def child(self, name: str) -> "Element | None":
         return next(iter(self.named(name)), None)
+
+    @cached_property
+    def containers(self) -> dict[tuple[str, str], "Element"]:
+        """Return the children that can hold units, by their tag and their name."""
+        return {(child.name, _name_of(child)): child for child in self.named(*_CONTAINERS)}
 
     def descendants(self) -> Iterator["Element"]:
         for child in self.children:
@@ -178,9 +184,8 @@ def _pair_files(source: Element, output: Element, added: _Added) -> _Pairs:
 
 
 def _pair_children(container: Element, own: Element, units: dict[str, Element], added: _Added) -> _Pairs:
-    own_containers = {(child.name, _name_of(child)): child for child in own.children}
     for child in container.named(*_UNITS, *_CONTAINERS):
-        same = own_containers.get((child.name, _name_of(child)))
+        same = own.containers.get((child.name, _name_of(child)))
         inside = _units_by_key(child)
         if child.name in _UNITS and _key_of(child) in units:
             yield units[_key_of(child)], child

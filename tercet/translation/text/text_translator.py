@@ -103,7 +103,7 @@ class TextTranslator:
     def _plan(self, masked: MaskedText) -> Iterator[str | _Sentence]:
         """Split a text into what the model gets, and the strings around that, which are copied."""
         separators = masked.masks(PartKind.SEPARATOR)
-        edges = masked.masks(PartKind.TAG, PartKind.BREAK)
+        edges = set(masked.masks(PartKind.TAG, PartKind.BREAK))
         unmasking = {ord(mask): "(" if slot.opens else _ACTS_LIKE[slot.kind] for mask, slot in masked.slots.items()}
         for block in re.split(f"([{separators}])", masked.text) if separators else [masked.text]:
             for unit in self._split(block, unmasking):
@@ -150,7 +150,7 @@ class TextTranslator:
         return self.count_tokens(MASK.sub("\x01", text).strip()) <= limit
 
 
-def _peel(text: str, masks: str) -> tuple[str, str, str]:
+def _peel(text: str, masks: set[str]) -> tuple[str, str, str]:
     """Split off the white space and the given masks at both ends of a text."""
     start, end = 0, len(text)
     while start < end and (text[start].isspace() or text[start] in masks):
