@@ -182,9 +182,9 @@ def test_a_model_that_rewrites_numbers_gets_a_documents_numbers_but_not_its_plac
 
 def test_a_text_with_unknown_markup_is_among_the_suspects(cli, translator, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "a.md").write_text("dog.\n\n@@@ red cat.\n")
+    (tmp_path / "a.md").write_text("dog.\n\n::red cat.\n")
     run = cli("translate", translator.folder, "--input", "a.md", "--output", "b.md", "--suspects", "check.csv")
-    assert (tmp_path / "b.md").read_text("utf-8") == "狗。\n\n@@@ red cat.\n"
+    assert (tmp_path / "b.md").read_text("utf-8") == "狗。\n\n::red cat.\n"
     assert "Check line 3: the text has markup that tercet does not know" in run.err
     rows = csv.DictReader((tmp_path / "check.csv").open(encoding="utf-8-sig"))
-    assert [(row["location"], row["source"]) for row in rows] == [("line 3", "@@@ red cat.")]
+    assert [(row["location"], row["source"]) for row in rows] == [("line 3", "::red cat.")]

@@ -97,6 +97,8 @@ def test_only_the_prose_of_html_changes(example, shouting):
         "«welcome,» :name. «in» :days «days, from» :min-:max «at 10:30. note: this»",
         '«open» <a href=":url">«it»</a> «at» https://a.org/:id/__b__ «for» **:name**',
         "«hi» %user%, %<count>d, @name, @:menu.open, $t(a.b), __who__ «and» $1 «with» --dry-run",
+        "[0,1] «one apple»|[2,*] :count «apples»",
+        "«two» :class:`list`\\ s «here»",
         "«read» [«the terms»](/legal/terms) «of» {{ a | b }} «or write to» a@b.org",
     ],
 )
@@ -105,6 +107,10 @@ def test_only_the_prose_of_a_message_changes(example, shouting, caplog):
     assert in_message(source, shouting) == expected
     assert json.loads(translated(".json", json.dumps([source]), shouting)) == [expected]
     assert "is kept" not in caplog.text
+
+
+def test_each_plural_of_laravel_is_translated_alone():
+    assert texts_of(".json", '["[0,1] one apple|[2,*] :count apples"]') == ["one apple", "¦ apples"]
 
 
 def test_xliff_has_the_placeholders_of_other_catalogues():

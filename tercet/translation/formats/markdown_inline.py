@@ -169,7 +169,7 @@ def _outside(spans: list[Span], others: list[Span]) -> Iterator[Span]:
 def _element_ends(content: str, tags: list[Span]) -> dict[int, int]:
     """Return the end of each HTML element that ends in this paragraph, by the element's start."""
     ends = {}
-    open_tags = defaultdict(list)
+    open_tags: dict[str, list[int]] = defaultdict(list)
     for start, end in tags:
         tag = _TAG_NAME.match(content, start)
         assert tag

@@ -10,15 +10,17 @@ from typing import NamedTuple
 
 from .passages import Span
 
+SUBSTITUTION = r"(?<![\w|])\|\w(?:[\w.-]|[ ](?=\w))*+\|_{0,2}(?!\w)"  # as in |version|
+
 _ROLE = r"(?<![\w:.+-])(?::[\w.+-]++)++:|\{[\w:-]++\}"  # Sphinx's :py:func: and MyST's {func}
 _MARKUP = re.compile(
     rf"""
       (?P<literal>
           (?:{_ROLE})?``(?:(?!``).)++``++
         | (?:{_ROLE})`[^`<]++` | `[^`<]++`(?:__?|(?::[\w.+-]++)++:)        # a role or a reference without a title
-        | (?<![\w|])\|\w(?:[\w.-]|[ ](?=\w))*+\|_{{0,2}}(?!\w)             # a substitution
+        | {SUBSTITUTION}
         | \[[\w\#*.-]++\]_ | (?<![\w.-])[A-Za-z][A-Za-z\d.-]*+_(?![\w*])   # a footnote, a reference of one word
-      )
+      )(?P<suffix>\\[ ][\w()]*+)?                                         # as in :class:`list`\ s
     | (?:{_ROLE})?`(?P<title>[^`<]*[^`<\s])\s++<[^`<>]++>`_{{0,2}}
     | (?P<other_role>(?:{_ROLE})`[^`]++`)
     | (?<![\w*\\])(?P<stars>\*\*?)(?P<emphasis>[^\s*,.;)/](?:[^*\n]*[^\s*\\])?)(?P=stars)(?![\w*])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from unicodedata import category
 
 from ..text.protected_text import PartKind, find_choice_syntax
-from .message_markup import Construct, find_constructs
+from .message_markup import SUBSTITUTION, Construct, find_constructs
 from .passages import Passage, Syntax, find_passage, spans_of, split_span
 
 
@@ -28,9 +28,10 @@ BRACES = FormatString(re.compile(r"\{\{|\}\}|(\{(?:[^{}]|\{[^{}]*\})*+\})"), "{}
 MARKS = r"[\\{}|%$@`*#\[\0-\t]| {3}\S|:\w|\b__|_\b|--\w"  # what can divide a message, as a file spells it
 
 _WRAP = re.compile(r"\r?\n(?=[a-z])")  # a line break inside a sentence
-# Vue separates plurals by |. Inside code or a template's tag, that sign separates nothing.
+# Vue and Laravel separate plurals by |, and Laravel's may begin with a range. Inside code or a tag, | means nothing.
 _SEPARATOR = re.compile(
-    r"(?P<separator>\r?\n(?![a-z])|\r(?!\n)|[\0-\t\v\f\x0e-\x1f]| \| | {3,})|\{\{[^{}\n]*\}\}|`+[^`'\n\t]*`+"
+    rf"{SUBSTITUTION}|\{{\{{[^{{}}\n]*\}}\}}|`++[^`'\n\t]*`+"
+    r"|(?P<separator>\r?\n(?![a-z])|\r(?!\n)|[\0-\t\v\f\x0e-\x1f]| {3,}|(?:\A|\|) ?\[\d+, ?[\d*]+\]|\|)"
 )
 
 
@@ -102,7 +103,7 @@ def find_passages(message: str, location: str, format_string: FormatString | Non
         (separators if part.kind is PartKind.SEPARATOR else markups).append(span)
     syntax = _Message(
         format_string,
-        signs=("{}" if choices else "") + ("|" if " | " in message else ""),
+        signs=("{}" if choices else "") + ("|" if "|" in message else ""),
         starts={construct.span[0]: construct for construct in constructs},
         ends={construct.span[1]: construct for construct in constructs},
         inner_edges={edge for construct in constructs for edge in construct.text or ()},
