@@ -97,7 +97,7 @@ class Classifier(ClassifierMixin, _TextEstimator):
     def set_params(self, **params: Any) -> Self:
         named = super().get_params()
         self._options |= {name: value for name, value in params.items() if name not in named}
-        vars(self).update({name: value for name, value in params.items() if name in named})
+        self.__dict__.update({name: value for name, value in params.items() if name in named})
         return self
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -119,14 +119,16 @@ class Classifier(ClassifierMixin, _TextEstimator):
         data = [row | {"label": cells[index]} for (row, _), index in zip(labelled, indices, strict=True)]
 
         options = {name: value for name, value in self.get_params().items() if value is not None and name != "verbose"}
+        options.setdefault("cache", False)
         if self.model_name_or_path and not options.keys() & {"max_minutes", *NEED_STEPS}:
             options.setdefault("method", FROZEN)
         with TemporaryDirectory() as temporary, self._running(options.get("device")):
             folder = Path(temporary, "classifier")
             fixed = {"train_file": data, "columns": list(data[0]), "problem_type": SINGLE_LABEL, "output_dir": folder}
-            self.metrics_ = train("classify", **{"cache": False} | options | fixed)
+            options |= fixed
+            self.metrics_ = train("classify", **options)
             self._files = {name: (folder / name).read_bytes() for name in own_files(folder) if name != FILE_LIST}
-        vars(self).pop("_loaded", None)
+        self.__dict__.pop("_loaded", None)
         self.classes_ = classes
         self._names, self._columns, self._shares = names, list(rows[0]), counts / counts.sum()
         return self
