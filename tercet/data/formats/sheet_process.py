@@ -95,7 +95,8 @@ def _rows(sheet: CalamineSheet, archive: ZipFile | None, width: int) -> Iterator
     padded = defaultdict(list)
     for (row, column), digits in zero_padded_cells(archive, sheet.name) if archive else ():
         padded[row].append((column, digits))
-    for row, own in enumerate(sheet.iter_rows(preserve_errors=True)):
+    rows: Iterator[list[Any]] = sheet.iter_rows(preserve_errors=True)
+    for row, own in enumerate(rows):
         cells: list[Any] = [""] * (width - len(own)) + own
         for column, digits in padded.pop(row, ()):
             if column < width and type(cells[column]) in (int, float) and cells[column] % 1 == 0:
