@@ -12,6 +12,7 @@ TEXTS = ["Anna likes tea.", "小明 likes 北京.", "北京小明", "rain [SEP] 
 PAIRS = [("Anna likes tea.", "Anna likes rain."), ("小明", "北京小明"), ("tea", LONG), (LONG, LONG[::-1])]
 INPUTS = {
     "classify": TEXTS,
+    "blend": TEXTS,
     "frozen": TEXTS,
     "pairs": PAIRS,
     "embed": TEXTS,
@@ -34,6 +35,7 @@ def scores(found):
 
 FROM_CARD = {
     "classify": lambda run, text: scores(run(text, top_k=None)),
+    "blend": lambda run, text: scores(run(text, top_k=None)),
     "frozen": lambda run, text: scores(run(text, top_k=None)),
     "pairs": lambda run, pair: scores(run({"text": pair[0], "text_pair": pair[1]}, top_k=None)),
     "embed": lambda run, text: run(text).tolist(),
@@ -45,6 +47,7 @@ FROM_CARD = {
     "forecast": lambda model, series: model(torch.tensor(series)[None, :, None]).prediction.flatten().tolist(),
 }
 FROM_ONNX = {
+    "blend": lambda predict, text: predict(text),
     "frozen": lambda predict, text: predict(text),
     "pairs": lambda predict, pair: predict(*pair),
     "embed": lambda predict, text: predict(text).tolist(),
@@ -82,7 +85,7 @@ def from_stock_classes(parent, name):
 
 
 def without_the_package(parent):
-    in_stock_pipelines = FROM_CARD.keys() - {"qa", "seq2seq", "forecast"}
+    in_stock_pipelines = FROM_CARD.keys() - {"qa", "seq2seq", "forecast", "blend"}
     return {
         "card": {name: from_card(parent, name) for name in FROM_CARD},
         "stock": {name: from_stock_classes(parent, name) for name in in_stock_pipelines},

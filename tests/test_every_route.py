@@ -40,6 +40,7 @@ def train_all(parent):
     runs = {
         "bert": ("bert", sentences, new | {"recipe": "paper", "whole_word_mask": True}),
         "classify": ("classify", labelled, new | {"max_seq_length": 24}),
+        "blend": ("classify", labelled, new | {"max_seq_length": 24}),
         "frozen": ("classify", labelled, {"model_name_or_path": parent / "bert", "max_seq_length": 24}),
         "pairs": ("classify", pairs, tuned),
         "embed": ("embed", [{"question": text, "answer": text + " tea"} for text in TEXTS], tuned),
@@ -51,8 +52,10 @@ def train_all(parent):
     }
     for name, (task, rows, options) in runs.items():
         options = {"method": "frozen"} | options if name == "frozen" else {"max_steps": 30} | options
+        if task == "classify":  # stock classes cannot hold the n-gram part
+            options = options | {"ngrams": name == "blend"}
         tercet.train(task, train_file=rows, output_dir=parent / name, **options)
-        if name != "forecast":
+        if name not in ("forecast", "blend"):
             tercet.convert(parent / name, parent / f"{name}-stock", to="transformers")
         if name in FROM_ONNX:
             tercet.convert(parent / name, parent / f"{name}-onnx", to="onnx")
@@ -107,7 +110,7 @@ def test_every_route_gives_the_answers_of_the_command(name, parent, without_terc
     assert name in ("forecast", "bert") or expected[0] != expected[1]
     routes = {route: answers[name] for route, answers in without_tercet.items() if name in answers}
     routes["card, with tercet"] = from_card(parent, name)
-    if name != "forecast":
+    if name not in ("forecast", "blend"):
         routes["command, on the stock folder"] = from_command(parent / f"{name}-stock", name)
     if name in ("qa", "seq2seq"):
         auto = hf.AutoModelForQuestionAnswering if name == "qa" else hf.AutoModelForSeq2SeqLM

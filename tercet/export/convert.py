@@ -114,7 +114,9 @@ def _drop_ngrams(model: PreTrainedModel) -> None:
     if not model.config.num_hidden_layers:
         raise TercetError("This classifier is its n-gram part alone, so --drop_ngrams would leave nothing.")
     if not model.ngrams.mix[0]:
-        logger.warning("This classifier's n-gram part decides alone, since its encoder added nothing in validation.")
+        logger.warning(
+            "This classifier's encoder added nothing to its n-gram part in validation, and is not calibrated."
+        )
     model.ngrams = model.config.ngram_shape = None
 
 

@@ -14,6 +14,7 @@ from ..errors import Diverged
 from ..hub.earlier_versions import note_earlier_weights
 from ..hub.model_card import CardInfo, check_languages, replacing_model, write_card
 from ..hub.upload import check_access, push
+from ..modeling.backbone.part_files import is_users
 from ..options.groups import OutputOptions
 from ..storage.files import write_texts
 from ..storage.output_folder import check_output, claim_folder
@@ -138,23 +139,23 @@ def _finish_model(trained: TrainedModel, model: PreTrainedModel) -> ModelSpec:
 
 
 def _calibrate(calibrator: Calibrator, trained: TrainedModel, model: PreTrainedModel) -> None:
-    scorer = trained.scorer
+    run, scorer = trained.prepared.run, trained.scorer
     best, before = scorer.best, scorer.before
     start = Validation({"loss": before["loss"], **before["scores"]}, scorer.start_outputs) if before else None
-    run = Finishing(
+    finishing = Finishing(
         trained.prepared.evaluator,
         model,
         scorer.corpus,
         Validation(best.metrics, best.outputs, best.vectors),
         start,
         keeps_start=before.get("loss") == best.metrics["loss"],
-        is_as_published=trained.prepared.run.request.model.recipe == "paper",
+        stays_uncalibrated=run.request.model.recipe == "paper" or is_users(run.spec.model_class),
         prepared=scorer.simple_model,
         training=trained.training_vectors,
         seconds=scorer.seconds_left,
     )
     with eval_mode(model):
-        finished, start = calibrator.finish(run)
+        finished, start = calibrator.finish(finishing)
     best.metrics, best.outputs = best.metrics | finished.metrics, finished.outputs
     scorer.before = {}
     if start:

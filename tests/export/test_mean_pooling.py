@@ -48,7 +48,8 @@ def test_more_labels_than_coordinates_are_sent_to_onnx(tmp_path):
 def test_a_real_frozen_classifier_keeps_its_scores_in_the_stock_pipeline(name, tmp_path):
     texts = list(BUILT_IN_TEXTS[8:] if "chinese" in name else BUILT_IN_TEXTS[:8])
     rows = [{"text": f"{text} {n}", "label": "ab"[row % 2]} for row, text in enumerate(texts) for n in range(3)]
-    tercet.train("classify", train_file=rows, model_name_or_path=name, method="frozen", output_dir=tmp_path / "ours")
+    options = {"method": "frozen", "ngrams": False}
+    tercet.train("classify", train_file=rows, model_name_or_path=name, output_dir=tmp_path / "ours", **options)
     folder = tercet.convert(tmp_path / "ours", tmp_path / "stock", to="transformers")
     texts.append(" ".join(texts) * 6)
     found = hf.pipeline("text-classification", str(folder), truncation=True)(texts, top_k=None)

@@ -75,7 +75,7 @@ def test_lower_casing_can_be_refused(published, tmp_path):
 
 @pytest.mark.slow
 def test_the_normalization_lasts_through_conversion_and_without_tercet(published, tmp_path):
-    train(tmp_path / "run", model_name_or_path=published)
+    train(tmp_path / "run", model_name_or_path=published, ngrams=False)
     converted = [tercet.convert(tmp_path / "run", tmp_path / to, to=to) for to in ("transformers", "onnx")]
     program = (
         "import json; from transformers import AutoTokenizer as A\n"

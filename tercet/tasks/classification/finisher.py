@@ -67,14 +67,19 @@ class ClassifierFinisher:
         ngram_logits = None if choice == "encoder" else held_out["ngrams"] + shift
 
         start = self._whole_start(run)
-        earlier_part, earlier_logits = fitted.start if fitted and fitted.start else (None, {})
-        can_stay = run.keeps_start and (earlier_part is None or len(earlier_part.bias) == head.shape[1])
-        if start and can_stay and _score(evaluator, start.metrics) >= _score(evaluator, result.metrics):
+        earlier = self.earlier_part if fitted else None
+        can_stay = run.keeps_start and (earlier is None or len(earlier.weights["bias"]) == head.shape[1])
+        if can_stay and earlier and fitted and not start and earlier.is_repeated_by(fitted.part):
+            start = result
+            ngram_logits = held_out["ngrams"] + shift
+            _attach(model, earlier.build())
+        elif can_stay and start and _score(evaluator, start.metrics) >= _score(evaluator, result.metrics):
             result, logits, metrics = start, np.asarray(start.outputs), {}
-            ngram_logits = np.stack([earlier_logits[record] for record in records]) if earlier_part else None
-            _attach(model, earlier_part)
+            ngram_logits = np.stack([run.prepared.start[record] for record in records]) if earlier else None
+            _attach(model, earlier.build() if earlier else None)
         else:
-            _fold_into(label_layer(model), weights.head, shift)
+            if choice != "ngrams":  # a head without a say stays as it was trained, for a later run
+                _fold_into(label_layer(model), weights.head, shift)
             _attach(
                 model, _with_weights(fitted.part, weights, choice, shift) if fitted and choice != "encoder" else None
             )
@@ -97,7 +102,7 @@ class ClassifierFinisher:
     ) -> tuple[Weights, dict[str, np.ndarray]]:
         """Return the weights, and the logits that each validation row gets from weights fitted without it."""
         scan = run.corpus.scan
-        if self.lacks_labels or scan.seen_in_training or (run.is_as_published and not run.prepared):
+        if self.lacks_labels or scan.seen_in_training or (run.stays_uncalibrated and not run.prepared):
             weights = self._earlier_weights(head.shape[1], bool(run.prepared))
             return weights, weights.logits(head, margins)
         known = run.prepared.margins if run.prepared else {}
@@ -111,7 +116,7 @@ class ClassifierFinisher:
         if run.prepared.start is None or run.start.outputs is None:
             return None
         records, head = run.corpus.scan.validation, np.asarray(run.start.outputs)
-        own = np.stack([run.prepared.start[1][record] for record in records])
+        own = np.stack([run.prepared.start[record] for record in records])
         own = np.pad(own, ((0, 0), (0, head.shape[1] - own.shape[1])), mode="minimum")
         logits = self._earlier_weights(head.shape[1], True).both(head, own)
         return run.evaluator.validate_logits(records, torch.from_numpy(logits))

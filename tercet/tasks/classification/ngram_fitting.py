@@ -39,6 +39,16 @@ class EarlierPart(NamedTuple):
     examples: int  # that it has learnt from
     may_know_rows: bool  # whether those may include the run's own rows
 
+    def build(self) -> NgramPart:
+        part = NgramPart(list(self.weights["weight"].shape), len(self.weights["bias"])).eval()
+        part.load_state_dict(self.weights)
+        return part
+
+    def is_repeated_by(self, part: NgramPart) -> bool:
+        """Return whether a new part has learnt nothing else, because it was fitted to the same rows and labels."""
+        table = self.weights["weight"]
+        return part.weight.shape == table.shape and part.weight.allclose(table, atol=1e-4)
+
 
 @dataclass(frozen=True)
 class FittedNgrams:
@@ -47,7 +57,7 @@ class FittedNgrams:
         Labelled, np.ndarray
     ]  # of the validation rows and perhaps others, from parts that did not see them
     examples: int
-    start: tuple[NgramPart, Mapping[Labelled, np.ndarray]] | None  # the earlier part, and its validation logits
+    start: Mapping[Labelled, np.ndarray] | None  # the earlier part's validation logits, if it has not seen those rows
 
 
 def fit_ngrams(
@@ -62,9 +72,7 @@ def fit_ngrams(
     unseen_by = None if earlier is None or earlier.may_know_rows else earlier
     start = None
     if earlier and not (earlier.may_know_rows and (scan.held_out_keys or scan.is_cross_validated)):
-        part = NgramPart(list(earlier.weights["weight"].shape), len(earlier.weights["bias"])).eval()
-        part.load_state_dict(earlier.weights)
-        start = part, fitter.margins(part, scan.validation)
+        start = fitter.margins(earlier.build(), scan.validation)
     if scan.is_cross_validated:
         margins = fitter.cross_validate(scan.validation, unseen_by)
         return FittedNgrams(fitter.fit(records, earlier), margins, len(records), start)

@@ -106,9 +106,7 @@ class ClassificationTask(Task[Labelled]):
     def tuning(self, scan: CorpusScan) -> Tuning:
         problem_type = self.options.problem_type
         labels = 2 if problem_type == REGRESSION else max(1, len(_count_spellings(scan.sample, problem_type)))
-        is_pair = len(scan.sample[0].texts) > 1
-        layers = 12 if is_pair else 10
-        return Tuning(max_length=128, enough_layers=layers, labels=labels, is_pair=is_pair, method=self.options.method)
+        return Tuning(max_length=128, labels=labels, is_pair=len(scan.sample[0].texts) > 1, method=self.options.method)
 
     def describe(self, records: Sequence[Labelled], earlier: EarlierModel | None = None) -> ModelNeeds:
         continued = self._options_after(earlier, records) if earlier else {}

@@ -17,7 +17,7 @@ from ...distributed.stages import STAGED_FAMILIES, check_depth
 from ...errors import TercetError
 from ...hub.download import read_json_file, read_weights
 from ...hub.files import pin_revision, split_revision
-from ...modeling.backbone.part_files import saved_class
+from ...modeling.backbone.part_files import is_users, saved_class
 from ...modeling.backbone.pretrained import TercetPreTrainedModel
 from ...options.groups import AUTO, ModelOptions
 from ...tasks.needs import EarlierModel
@@ -107,11 +107,14 @@ def _ngram_weights(start: StartingPoint) -> dict[str, Tensor]:
 
 
 def ngram_defaults(request: RunRequest, start: StartingPoint, earlier: EarlierModel | None) -> dict[str, Any]:
-    """Keep a model without layers so. Add no n-gram part under `paper`, or under LoRA: an adapter cannot hold one."""
+    """Keep a model without layers so. Add no n-gram part to a published recipe, an adapter or a user's subclass."""
     options = request.model
     if options.keep_layers == 0 or (start.config and not start.config.num_hidden_layers):
         return {"keep_layers": 0}
-    adds_none = (options.lora_r or options.recipe == "paper") and not (earlier and earlier.ngrams)
+    class_names = (start.config and start.config.architectures) or ()
+    is_subclass = len(class_names) > 1 if start.objects.model is None else is_users(type(start.objects.model))
+    is_own = is_subclass and start.head in request.task_spec.heads
+    adds_none = (options.lora_r or options.recipe == "paper" or is_own) and not (earlier and earlier.ngrams)
     return {"ngrams": False} if adds_none and hasattr(request.task, "ngrams") else {}
 
 
