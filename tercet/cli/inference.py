@@ -58,7 +58,8 @@ def _reading(columns_help: str) -> Arguments:
     argument(
         "--protect",
         "Copy placeholders, tags, code, addresses and lines without letters. "
-        "Default: true, unless the model was trained to summarize or to rewrite them.",
+        "Default: true, unless the model was trained to summarize or to rewrite them and the input is plain text or "
+        "rows.",
         nargs="?",
         const="true",
         metavar="true|false",

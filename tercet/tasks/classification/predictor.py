@@ -1,7 +1,7 @@
 """Gives a classifier's results for new texts: the labels, whether a person should check them, and the evidence."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -115,7 +115,8 @@ class ClassificationPredictor(Predictor[Processor[Any]]):
         if len(rest := np.flatnonzero(~is_quick)):
             features = [features[row] for row in rest]
             centroids = trust.centroids if trust else None
-            with nullcontext([]) if centroids is None else recorded_vectors(model) as found:
+            with ExitStack() as hooks:
+                found = [] if centroids is None else hooks.enter_context(recorded_vectors(model))
                 logits[rest], order = self._logits(model, features, batch_size, quick=False)
             if trust and centroids is not None:
                 vectors = mean_of_windows(torch.cat(found)[np.argsort(order)], features).numpy()

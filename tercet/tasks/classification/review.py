@@ -18,7 +18,7 @@ DEFAULT_ACCURACY = 0.95
 _REPORTED_ACCURACIES = (0.8, 0.9, DEFAULT_ACCURACY, 0.98, 0.99)
 _TOLERATED_ERRORS = 1.2  # times the wanted share of errors: at 0.95, the interval must not reach below 0.94
 _Z = 1.96  # of a 95% interval
-_FAST_LOSS = 0.003  # the accuracy that --fast is expected to cost
+_FAST_LOSS = 0.0025  # the accuracy that --fast is expected to cost
 _MAX_WORDING_ROWS = 20_000
 _MAX_CENTROID_ROWS = 3000
 
@@ -119,18 +119,22 @@ def finish_review(held_out: HeldOut) -> Metrics:
     is_new = np.array([bool(processor.new_labels([record])) for record in held_out.records])
     is_held_out = np.full(len(targets), not held_out.corpus.scan.seen_in_training)
 
+    def are_right(logits: np.ndarray) -> np.ndarray:
+        return np.where(is_new, 0.0, (chosen_labels(logits, problem_type) == (targets > 0.5)).all(1))
+
     def outcomes(logits: np.ndarray, is_unfamiliar: np.ndarray) -> np.ndarray:
-        is_right = (chosen_labels(logits, problem_type) == (targets > 0.5)).all(1) & ~is_new
-        return np.stack([confidence(logits, problem_type) * ~is_unfamiliar, is_right], 1)[is_held_out]
+        return np.stack([confidence(logits, problem_type) * ~is_unfamiliar, are_right(logits)], 1)[is_held_out]
 
     logits, quick = np.asarray(held_out.logits), held_out.ngram_logits
     is_unfamiliar = usual.are_unfamiliar(novelty, arrays.get("distances"))
     arrays["outcomes"] = outcomes(logits, is_unfamiliar)
     metrics: Metrics = {"review": [review_at(arrays["outcomes"], accuracy) for accuracy in _REPORTED_ACCURACIES]}
-    has_both = getattr(held_out.model, "ngrams", None) is not None and held_out.model.config.num_hidden_layers
-    if has_both and quick is not None and is_held_out.all():
+    config = held_out.model.config
+    if quick is not None and config.ngram_shape and config.num_hidden_layers and is_held_out.all():
         sure = confidence(quick, problem_type) * ~usual.are_unfamiliar(novelty)
-        losses = confidence(logits, problem_type) - confidence(logits, problem_type, chosen_labels(quick, problem_type))
+        # What each row's quick answer costs: the count of errors is noisy, and the probabilities may flatter it.
+        chance = confidence(logits, problem_type, chosen_labels(quick, problem_type))
+        losses = (are_right(logits) - are_right(quick) + confidence(logits, problem_type) - chance) / 2
         threshold = _fast_threshold(sure, losses)
         is_quick = sure >= threshold
         arrays["fast"] = np.array([threshold, is_quick.mean()])
@@ -140,10 +144,7 @@ def finish_review(held_out: HeldOut) -> Metrics:
 
 
 def _fast_threshold(sure: np.ndarray, losses: np.ndarray) -> float:
-    """Return the lowest confidence from which the n-gram part's answers cost little accuracy.
-
-    Each row's loss is the one that the whole model's probabilities expect. Counting a few errors would be noisier.
-    """
+    """Return the lowest confidence from which the n-gram part's answers cost little accuracy."""
     order = np.argsort(-sure, kind="stable")
     affordable = sure[order][losses[order].cumsum() <= _FAST_LOSS * len(sure)]
     return float(affordable[affordable > 0].min(initial=1.0))
