@@ -23,7 +23,8 @@ TOPICS = {
     "shipping": ["parcel", "courier", "delayed", "tracking"],
     "account": ["password", "login", "locked", "username"],
 }
-FILLERS = "please help with my the order today again thanks hello still why is it now".split()
+FILLERS = ["please", "help", "with", "my", "the", "order", "today", "again", "thanks", "hello", "still", "why", "is"]
+FILLERS += ["it", "now"]
 OFF_TOPIC = ["asdfgh", "recommend a good film for grandma", "123456"]
 
 
