@@ -10,7 +10,7 @@ from helpers import ROOT
 import tercet
 from tercet.tasks.needs import Tuning
 from tercet.training.budget import SHARES, Budget
-from tercet.training.setup.auto import by_fit, suitable_models
+from tercet.training.setup.auto import by_fit, pays_for_tuning, suitable_models
 from tercet.training.setup.hyperparameters import ModelFacts
 from tercet.training.setup.plan import make_plan
 from tercet.training.setup.workload import Workload
@@ -49,6 +49,21 @@ def test_a_classifier_with_time_for_few_texts_stays_deep_and_trains_its_top():
 
 def test_a_frozen_classifier_reads_long_texts_for_its_ngram_part():
     assert "max_seq_length" not in planned(1e12, Tuning(labels=2, method="frozen"), method="frozen")
+
+
+def test_a_frozen_encoder_keeps_its_layers_and_reads_fewer_rows():
+    def kept(labels):
+        return planned(1e13, Tuning(labels=labels, method="frozen"), method="frozen").get("keep_layers", 12)
+
+    assert kept(2) == 12 and kept(30) == 4
+
+
+def test_tuning_needs_time_for_enough_examples_of_each_label():
+    def pays(labels, language, flops):
+        return pays_for_tuning(Tuning(labels=labels), language, WORK, paying_for(flops))
+
+    assert pays(2, "zh", 1e13) and not pays(2, "en", 1e13) and not pays(2, "zh", 4e12)
+    assert pays(2, "en", 3e13) and not pays(77, "en", 3e13) and pays(77, "en", math.inf)
 
 
 def test_less_time_gives_a_narrower_checkpoint():

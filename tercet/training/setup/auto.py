@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from ...architectures.stored_model import read_config
@@ -17,14 +18,16 @@ from ...tasks.base import Task
 from ...tasks.needs import Tuning
 from ...tasks.spec import FINE_TUNE, FROZEN
 from ...utils.logging import logger
-from ..budget import Budget
-from .plan import LARGE_WIDTH, NEED_STEPS, SHORTEST_CROP, affordable_layers
+from ..budget import SHARES, Budget
+from .plan import LARGE_WIDTH, NEED_STEPS, SHORTEST_CROP, affordable_layers, enough_for_a_head
 from .request import RunRequest
 from .workload import Workload, guess_workload
 
 _FEW_LABELS = 5
 _FEW_EXAMPLES = 1000
 _FEW_PER_LABEL = 40
+_TUNED_PER_LABEL = 200  # examples, from which a new head and the layers below it learn more than a fitted head
+_MIN_TUNED_EXAMPLES = 1200  # that it takes to beat a frozen sentence encoder. Chinese has none that is as good.
 _STUDENT_DEPTH = 1 / 3  # of the teacher's
 
 
@@ -85,34 +88,43 @@ def choose_checkpoint(
 ) -> tuple[RunRequest, Budget]:
     """Return the request with a name in place of `auto`, and the budget with the download taken off its clock.
 
-    A few labelled texts get a checkpoint whose vectors are good as they are, and with it `--method frozen`.
+    With few labelled texts, or time to tune on few, the checkpoint is one for `--method frozen`.
     """
     if request.model.model_name_or_path != AUTO:
         return request, budget
     if (tuning := task.tuning(scan)) is None:
         raise TercetError(f"--model_name_or_path {AUTO} has no checkpoint for {request.task_spec.name}. Name a model.")
-    if tuning.labels:
-        examples = scan.examples + (len(scan.validation) if scan.held_out_keys else 0)
-        is_few = examples <= max(_FEW_EXAMPLES, _FEW_PER_LABEL * tuning.labels) and not tuning.is_pair
-        can_freeze = is_few and not request.values.keys() & NEED_STEPS
-        request = request.with_defaults({"method": FROZEN if can_freeze else FINE_TUNE})
     languages = request.output.languages or ()
     language = languages[0] if len(languages) == 1 else None
+    workload = guess_workload(task, scan, tuning)
+    measured = cache(partial(budget.measured, machine))
+    if tuning.labels:
+        examples = scan.examples + (len(scan.validation) if scan.held_out_keys else 0)
+        is_few = examples <= max(_FEW_EXAMPLES, _FEW_PER_LABEL * tuning.labels)
+        can_freeze = workload.is_in_memory and not tuning.is_pair and not request.values.keys() & NEED_STEPS
+        freezes = can_freeze and (is_few or not pays_for_tuning(tuning, language, workload, measured(LARGE_WIDTH)))
+        request = request.with_defaults({"method": FROZEN if freezes else FINE_TUNE})
     is_frozen = request.values.get("method") == FROZEN
     models = suitable_models(tuning, language, is_frozen)
     if language != "zh":  # a Chinese checkpoint with fewer layers still beats a multilingual one
-        measured = budget.measured(machine, models[0].width)
-        models = by_fit(models, guess_workload(task, scan, tuning), measured, is_frozen)
+        needed = enough_for_a_head(workload, tuning) if is_frozen else workload
+        models = by_fit(models, needed, measured(models[0].width), is_frozen)
     table = _WITH_SKILL[None if request.model.keep_layers else tuning.skill]  # a head needs all of its layers
     if trained := table.get(language, table[None]):
-        measured = budget.measured(machine, trained[0].width)
-        models = [*trained_by_fit(trained, guess_workload(task, scan, tuning), measured), *models]
+        models = [*trained_by_fit(trained, workload, measured(trained[0].width)), *models]
     elapsed = budget.elapsed()
     name = run_on_rank_zero(_first_available, models)
     model = next(model for model in models if model.name == name)
     method = f" with --method {FROZEN}" if is_frozen else ""
     logger.info(f"Chose {name} ({model.million_parameters} million parameters, licence {model.licence}){method}.")
     return request.updated({"model_name_or_path": name}), budget.set_to(elapsed)
+
+
+def pays_for_tuning(tuning: Tuning, language: str | None, workload: Workload, budget: Budget) -> bool:
+    """Return whether there is time to tune the upper half of a large encoder on enough examples of each label."""
+    flops = TokenFlops.of_shape({"hidden_size": LARGE_WIDTH, "num_hidden_layers": 12}).in_blocks(frozen_layers=6)
+    examples = budget.flops(SHARES.training) / flops / min(SHORTEST_CROP, workload.tokens / workload.examples)
+    return examples >= max(_TUNED_PER_LABEL * tuning.labels, 0 if language == "zh" else _MIN_TUNED_EXAMPLES)
 
 
 def suitable_models(tuning: Tuning, language: str | None, is_frozen: bool) -> Sequence[PublicModel]:

@@ -27,6 +27,8 @@ _TOP_LAYERS = 3  # that a large encoder trains to label texts, if there is time 
 _MIN_TOP_TOKENS = 25_000  # that those layers must see. Beyond this, more layers below them gain more than more texts.
 _MAX_TOP_TOKENS = 200_000  # with time for this many, the upper half is trained
 _ENCODING_SHARE = 0.8  # of the time for training, for the tokens of a frozen encoder. Padding and the head take more.
+_MIN_HEAD_EXAMPLES = 300
+_HEAD_EXAMPLES_PER_LABEL = 40
 _MIN_VALIDATION_EXAMPLES = 200
 
 
@@ -109,11 +111,16 @@ def affordable_layers(layer: TokenFlops, depth: int, workload: Workload, budget:
     """Return how many of an encoder's `depth` layers the budget pays for. `layer` has the FLOPs of one of them."""
     flops = budget.flops(SHARES.training) / layer.in_blocks()
     if is_frozen:
-        tokens = workload.tokens + workload.validation_tokens
-        return int(min(depth, _ENCODING_SHARE * flops / (FORWARD_SHARE * tokens)))
+        return int(min(depth, _ENCODING_SHARE * flops / (FORWARD_SHARE * workload.tokens)))
     tokens = min(3 * (workload.shortened_tokens or workload.tokens), _MIN_TUNING_TOKENS)
     with_half_frozen = {kept: kept - (1 - FORWARD_SHARE) * (kept // 2) for kept in range(_MIN_LAYERS + 1, depth + 1)}
     return max((kept for kept, cost in with_half_frozen.items() if tokens * cost <= flops), default=0)
+
+
+def enough_for_a_head(workload: Workload, tuning: Tuning) -> Workload:
+    """Return the part of the work that a frozen encoder must do. Beyond it, layers gain more than examples."""
+    share = min(1, max(_MIN_HEAD_EXAMPLES, _HEAD_EXAMPLES_PER_LABEL * tuning.labels) / workload.examples)
+    return replace(workload, tokens=round(share * workload.tokens))
 
 
 def _continued_method(case: Case) -> Options:
@@ -145,7 +152,8 @@ def _kept_layers(case: Case) -> Options:
     depth = len(case.flops.blocks)
     layer = replace(case.flops, blocks=case.flops.blocks[:1])
     is_frozen = case.options.get("method") == FROZEN
-    kept = max(_MIN_LAYERS, affordable_layers(layer, depth, case.workload, case.budget, is_frozen))
+    workload = enough_for_a_head(case.workload, tuning) if is_frozen else case.workload
+    kept = max(_MIN_LAYERS, affordable_layers(layer, depth, workload, case.budget, is_frozen))
     epoch_flops = (case.workload.shortened_tokens or 0) * kept * layer.in_blocks()
     if case.trains_only_the_top and not is_frozen:
         frozen = (case.training_flops / (_MIN_TOP_TOKENS * layer.in_blocks()) - _TOP_LAYERS) / FORWARD_SHARE
