@@ -100,7 +100,7 @@ def _with_joined_documents(row: Row, source: Source) -> Row:
     documents = [one if isinstance(one, Mapping) else {"text": one} for one in row.cells[key]]
     unused = (name for one in documents for name in one if name not in ("is_selected", *_DOCUMENT_TEXTS))
     name_unused(source, map(str, unused), within="a document")
-    paragraphs = []
+    paragraphs: list[Any] = []
     for document in [one for one in documents if one.get("is_selected")] or documents:
         found = next((document[name] for name in _DOCUMENT_TEXTS if name in document), None)
         paragraphs += found if isinstance(found, list) else [found]

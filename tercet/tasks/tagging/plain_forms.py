@@ -8,6 +8,7 @@ import copy
 import json
 import re
 import string
+from typing import Any, cast
 
 from tokenizers import Regex, normalizers
 from transformers import PreTrainedTokenizerBase
@@ -37,7 +38,7 @@ def with_plain_forms(tokenizer: PreTrainedTokenizerBase, keeps_emoji: bool) -> P
         steps.append(normalizers.Replace(Regex(_WITH_SPACES), " "))
     if not steps:
         return tokenizer
-    earlier = list(current) if isinstance(current, normalizers.Sequence) else [*filter(None, [current])]
+    earlier = [*filter(None, cast(Any, current) if isinstance(current, normalizers.Sequence) else [current])]
     backend = copy.deepcopy(tokenizer.backend_tokenizer)
     # BERT's own normalizer stays the first step, where `bert_normalizer` looks for it.
     backend.normalizer = normalizers.Sequence([*earlier, *steps] if bert_normalizer(tokenizer) else [*steps, *earlier])

@@ -54,7 +54,7 @@ def _parse_span(item: Any) -> Span:
     is_rasa = "value" in rest and rest.keys().isdisjoint(_TYPE_FIELDS)  # there, `entity` is the type
     fields = (_START_FIELDS, _END_FIELDS, ["entity"] if is_rasa else _TYPE_FIELDS, _TEXT_FIELDS)
     start, end, name, text = (next((rest.pop(one) for one in names if one in rest), None) for names in fields)
-    if name is None or isinstance(name, Mapping):
+    if start is None or end is None or name is None or isinstance(name, Mapping):
         raise KeyError
     first, *further = name if isinstance(name, list) else [name]
     is_rejected = rest.pop("answer", None) in ("reject", "ignore")  # as Prodigy marks a wrong span
