@@ -1,5 +1,7 @@
 """Defines the base class of every model, which initializes the weights."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 from transformers import initialization as init
@@ -20,7 +22,7 @@ class TercetPreTrainedModel(ModelWithParts):
         config.check()
         super().__init__(config)
 
-    def _make_ngrams(self) -> nn.Module | None:
+    def _make_ngrams(self) -> Any:
         """Build a classifier's n-gram part, if the config has one. Only then does a saved folder hold its code."""
         if not self.config.ngram_shape:
             return None

@@ -50,6 +50,14 @@ def row_losses(logits: np.ndarray, targets: np.ndarray, problem_type: str) -> tu
     return normalizers.double().numpy() - (logits * targets).sum(1), probabilities.numpy() - targets
 
 
+def constant_logits(targets: np.ndarray, problem_type: str) -> np.ndarray:
+    """Return the logits of a model that knows only how common each label is, or the mean of the numbers."""
+    if problem_type == REGRESSION:
+        return np.zeros_like(targets) + targets.mean(0)
+    shares = (targets.sum(0) + 0.5) / (len(targets) + 1)
+    return np.zeros_like(targets) + np.log(shares if problem_type == SINGLE_LABEL else shares / (1 - shares))
+
+
 def fit_blend(
     logits: Sequence[np.ndarray], targets: np.ndarray, problem_type: str, priors: Sequence[Prior], bias_deviation: float
 ) -> Blend:
@@ -117,7 +125,9 @@ class WeightFitter:
         all_records = [*records, *(record for record in margins if record not in scored)]  # the head lacks the rest
         self.margins = np.stack([margins[record] for record in all_records]) if margins else None
         self.targets = evaluator.processor.target_vectors(all_records)
-        self.is_known = self.targets.any(1) | (self.problem_type != SINGLE_LABEL)  # a new label teaches nothing
+        self.is_known = np.asarray(self.targets.any(1)) | (
+            self.problem_type != SINGLE_LABEL
+        )  # a new label teaches nothing
 
     def fit(self, rows: np.ndarray) -> Weights:
         """Fit the weights to some of the validation rows."""

@@ -68,7 +68,9 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
     def score(self, records: Sequence[Labelled], outputs: Any) -> Metrics:
         if self.problem_type == REGRESSION:
             return regression_scores([logits[0] for logits in outputs], self.processor.targets(records).tolist())
-        return class_scores([self._names(one) for one in outputs], list(map(self.processor.true_labels, records)))
+        predicted: list[Any] = [self._names(one) for one in outputs]
+        true: list[Any] = [self.processor.true_labels(record) for record in records]
+        return class_scores(predicted, true)
 
     def _chosen(self, logits: np.ndarray) -> list[int]:
         return [int(logits.argmax())] if self.problem_type == SINGLE_LABEL else np.flatnonzero(logits > 0).tolist()

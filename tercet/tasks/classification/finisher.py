@@ -13,7 +13,7 @@ from ...data.corpus.corpus import Corpus
 from ...modeling.backbone.ngram_part import NgramPart
 from ...utils.logging import logger
 from ..needs import Finishing, Fitted, HeldOut, Metrics, Validation
-from .calibration import Blend, WeightFitter, Weights, row_losses
+from .calibration import Blend, WeightFitter, Weights, constant_logits, row_losses
 from .evaluator import ClassificationEvaluator, label_layer
 from .ngram_fitting import EarlierPart, FittedNgrams, fit_ngrams
 from .review import finish_review
@@ -143,12 +143,13 @@ class ClassifierFinisher:
         targets = evaluator.processor.target_vectors(run.corpus.scan.validation)
         losses = {name: row_losses(own, targets, evaluator.problem_type)[0] for name, own in logits.items()}
         encoder, ngrams, both = (_score(evaluator, scores[name]) for name in ("encoder", "ngrams", "both"))
-        lead = losses["ngrams"] - losses["encoder"]
-        leads_clearly = encoder >= ngrams and lead.sum() > _CLEAR_LEAD * lead.std() * len(lead) ** 0.5
+        leads_clearly = encoder >= ngrams and _is_clearly_lower(losses["encoder"], losses["ngrams"])
         is_enough = (leads_clearly or encoder == 1) and both - encoder < _MIN_GAIN
         if is_enough and not evaluator.processor.options.ngrams:
             return "encoder"
-        has_a_say = (losses["ngrams"] - losses["both"]).sum() > _MIN_EVIDENCE or encoder == 1
+        guesses = row_losses(constant_logits(targets, evaluator.problem_type), targets, evaluator.problem_type)[0]
+        has_learnt = _is_clearly_lower(losses["encoder"], guesses)  # else it could gain only by chance
+        has_a_say = encoder == 1 or (has_learnt and (losses["ngrams"] - losses["both"]).sum() > _MIN_EVIDENCE)
         return "both" if has_a_say else "ngrams"
 
     def _balancing_shift(self, run: Finishing, logits: np.ndarray) -> np.ndarray:
@@ -168,6 +169,11 @@ class ClassifierFinisher:
             return nothing
         shifts = (-strength * np.log(odds, dtype=np.float32) for strength in _STRENGTHS)
         return max(shifts, key=lambda shift: evaluator.score(run.corpus.scan.validation, logits + shift)["f1"])
+
+
+def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
+    gains = others - losses
+    return gains.sum() > _CLEAR_LEAD * gains.std() * len(gains) ** 0.5
 
 
 def _score(evaluator: ClassificationEvaluator, metrics: Metrics) -> float:

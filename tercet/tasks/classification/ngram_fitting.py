@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ _ORDER_WEIGHTS = np.array([0.0, 1.0, 0.7, 0.5])  # by the number of tokens of an
 _SPELLING_WEIGHT = 0.5  # of the character n-grams within a token
 _FIRST_IDEOGRAPH = 0x2E80  # from here on, a single character has a meaning
 _MAX_LABELS_WITH_RATIOS = 10  # with more, naive-Bayes ratios gain nothing
+_MIN_ROWS_WITH_RATIOS = 500  # with fewer, the ratios are mostly noise
 _MAX_WEIGHTS = 16_000_000
 _MIN_WIDTH = 64  # of the table's rows, if there are as many labels
 _FEW_VALIDATION_ROWS = 200  # too few to calibrate the part, so the training rows are cross-validated too
@@ -105,7 +107,7 @@ class _Fitter:
         self.windows: dict[tuple[str, ...], list[np.ndarray]] = {}  # the token ids of each input
 
     def cross_validate(self, records: Sequence[Labelled], earlier: EarlierPart | None) -> dict[Labelled, np.ndarray]:
-        margins = {}
+        margins: dict[Labelled, np.ndarray] = {}
         for seen, unseen in fold_splits(records):
             part = self.fit(within_characters([records[row] for row in seen]), earlier)
             margins |= self.margins(part, [records[row] for row in unseen])
@@ -142,6 +144,7 @@ class _Fitter:
             sequences += [np.zeros(0, np.int32)] * len(sequences)
             targets = sparse.vstack([targets, sparse.csr_array(targets.shape)], "csr")
         keys, basis, features = self._features(sequences, _MAX_WEIGHTS // min(labels, _MIN_WIDTH))
+        fitted: Iterator[tuple[np.ndarray, float]]
         fitted = ((basis @ weights, bias) for weights, bias in _averaged_models(features, targets, problem_type))
         if earlier:
             keys, fitted = _joined(keys, fitted, rows_of_label, earlier)
@@ -204,10 +207,11 @@ def _averaged_models(
             yield weights * factors, bias
 
     models = [fitted(inverse_frequencies(features), False, 1.0)]
-    if problem_type != REGRESSION and targets.shape[1] <= _MAX_LABELS_WITH_RATIOS:
+    rows, labels = targets.shape
+    if problem_type != REGRESSION and labels <= _MAX_LABELS_WITH_RATIOS and rows >= _MIN_ROWS_WITH_RATIOS:
         models.append(fitted(np.ones(features.shape[1]), True, 2.0))
     for own in zip(*models, strict=True):
-        yield sum(weights for weights, _ in own) / len(own), sum(bias for _, bias in own) / len(own)
+        yield np.mean([weights for weights, _ in own], 0), fmean(bias for _, bias in own)
 
 
 def _joined(
