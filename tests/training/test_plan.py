@@ -43,6 +43,8 @@ def test_less_time_keeps_and_trains_fewer_layers():
 def test_a_classifier_with_time_for_few_texts_stays_deep_and_trains_its_top():
     found = [layers(planned(flops, Tuning(labels=2))) for flops in (1e14, 3e13, 1e13, 4e12, 1e9)]
     assert found == [(12, 6), (11, 8), (11, 8), (5, 2), (3, 1)]
+    assert planned(3e13, Tuning(labels=2))["config_overrides"] == {"classifier_pooling": "mean"}
+    assert "config_overrides" not in planned(1e14, Tuning(labels=2))
     assert layers(planned(3e13, Tuning(labels=2, is_pair=True))) == (12, 6)
     assert layers(planned(1e13, Tuning(labels=2), width=384)) == (12, 6)
 

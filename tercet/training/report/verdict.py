@@ -82,6 +82,10 @@ _NO_PROMISE = Words(
     "so every row needs review.",
     "已标注的行太少或错误太多，无法保证准确率达到 {target:.0%}，所以每一行都需要复核。",
 )
+_FEWER_EXAMPLES = Words(
+    "The baselines had time for only {examples:,} examples, and would do better on all.",
+    "时间有限，基线只学习了 {examples:,} 个样本；用上全部样本时，基线会更好。",
+)
 _TEACHER = Words("Its teacher has {score} {value:.3f}.", "教师模型的 {score} 为 {value:.3f}。")
 _FAST = Words(
     "With predict --fast, the n-grams alone answer {share:.0%} of the rows, "
@@ -99,7 +103,7 @@ def verdict_of(metrics: Metrics, score: str, is_pretrained: bool, keeps_start: b
     rivals = {name: scores for name, scores in metrics["baselines"].items() if name != "start" or not keeps_start}
     baseline = max(rivals, key=lambda name: rivals[name][score])
     own, other = metrics[score], rivals[baseline][score]
-    if own > other:
+    if round(own, 3) > round(other, 3):  # as the sentence shows them
         is_close = metrics.get("interval", {}).get(score, [1])[0] <= other
         sentence = _BEATS_NARROWLY if is_close else _BEATS
     elif own == other == 1:
@@ -110,6 +114,8 @@ def verdict_of(metrics: Metrics, score: str, is_pretrained: bool, keeps_start: b
         sentence = _LOSES
     figures = _FIGURES.fill(name=BASELINE_NAMES[baseline], score=score, own=own, other=other)
     verdict = sentence.fill(figures=figures, cure=_cure(metrics, is_pretrained))
+    if baseline != "start" and (examples := metrics.get("baseline_train_examples")):
+        verdict = verdict.then(_FEWER_EXAMPLES.fill(examples=examples))
     if teacher := metrics.get("teacher"):
         verdict = verdict.then(_TEACHER.fill(score=score, value=teacher[score]))
     if "review" in metrics:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import Any, NamedTuple
 
 from ...modeling.flops import FLOPS_PER_WEIGHT, FORWARD_SHARE, TokenFlops
@@ -84,10 +85,12 @@ class Plan:
 
     def explain(self) -> list[str]:
         """Return a line for each rule that chose something: its flags, and its reason."""
-        return [
-            f"{' '.join(f'--{name} {value}' for name, value in chosen.items())}: {rule.reason}"
-            for rule, chosen in self.choices
-        ]
+        return [f"{' '.join(starmap(_flag, chosen.items()))}: {rule.reason}" for rule, chosen in self.choices]
+
+
+def _flag(name: str, value: Any) -> str:
+    text = ",".join(f"{key}={one}" for key, one in value.items()) if isinstance(value, dict) else value
+    return f"--{name} {text}"
 
 
 def make_plan(model: ModelFacts, workload: Workload, budget: Budget, given: Mapping[str, Any]) -> Plan:
@@ -163,6 +166,11 @@ def _kept_layers(case: Case) -> Options:
     return {"keep_layers": kept} if _MIN_LAYERS <= kept < depth else {}
 
 
+def _pooling(case: Case) -> Options:
+    is_tuned_briefly = _tuning_if_cuttable(case) and case.trains_only_the_top and case.options.get("method") != FROZEN
+    return {"config_overrides": {"classifier_pooling": "mean"}} if is_tuned_briefly else {}
+
+
 def _tuning_if_cuttable(case: Case) -> Tuning | None:
     """Return the task's data for cutting the encoder and its inputs, if time is short and the model may be cut."""
     return case.model.tuning if case.is_short and not case.model.stays_whole else None
@@ -208,6 +216,7 @@ RULES = (
     Rule("method", _continued_method, "a frozen classifier stays frozen if the run can read every row.", True),
     Rule("lengths", _lengths, "time is short, and more examples teach more than longer ones.", True),
     Rule("kept layers", _kept_layers, "time is too short for all layers to see enough examples.", True),
+    Rule("pooling", _pooling, "a head on the mean of the tokens needs fewer steps than one on [CLS].", True),
     Rule("frozen layers", _frozen_layers, "the time that this saves goes into more examples."),
     Rule("validation examples", _validation_examples, "scoring all would take too much of the time. For all, pass 0."),
     Rule("batch and rate", _batch_and_rate, "they follow from the recipe and from the steps that the run will take."),
