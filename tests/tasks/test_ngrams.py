@@ -157,7 +157,10 @@ def test_stock_classes_take_a_classifier_only_without_its_part(tmp_path):
     tercet.convert(tmp_path / "with", tmp_path / "stock", to="transformers", drop_ngrams=True)
     texts = [row["text"] for row in rows[:4]]
     found = [result["score"] for result in pipeline("text-classification", str(tmp_path / "stock"))(texts)]
-    assert found == pytest.approx([result["score"] for result in tercet.predict(tmp_path / "without", texts)], abs=1e-3)
+    encoder = AutoModelForSequenceClassification.from_pretrained(tmp_path / "with", ngram_shape=None)
+    batch = AutoTokenizer.from_pretrained(tmp_path / "with")(texts, padding=True, return_tensors="pt")
+    assert found == pytest.approx(encoder(**batch).logits.softmax(1).amax(1).tolist(), abs=1e-4)
+    tercet.convert(tmp_path / "without", tmp_path / "plain", to="transformers")
 
 
 @pytest.mark.slow

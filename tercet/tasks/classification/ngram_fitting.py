@@ -25,7 +25,6 @@ _ORDER_WEIGHTS = np.array([0.0, 1.0, 0.7, 0.5])  # by the number of tokens of an
 _SPELLING_WEIGHT = 0.5  # of the character n-grams within a token
 _FIRST_IDEOGRAPH = 0x2E80  # from here on, a single character has a meaning
 _MAX_LABELS_WITH_RATIOS = 10  # with more, naive-Bayes ratios gain nothing
-_MIN_ROWS_WITH_RATIOS = 500  # with fewer, the ratios are mostly noise
 _MAX_WEIGHTS = 16_000_000
 _MIN_WIDTH = 64  # of the table's rows, if there are as many labels
 _FEW_VALIDATION_ROWS = 200  # too few to calibrate the part, so the training rows are cross-validated too
@@ -83,7 +82,7 @@ def fit_ngrams(
     for stride in (*strides, 1):
         began = time.monotonic()
         part = fitter.fit(records[::stride], unseen_by)
-        fits_left = (deadline - time.monotonic()) / (time.monotonic() - began)
+        fits_left = (deadline - time.monotonic()) / max(1e-6, time.monotonic() - began)
         if fits_left < _GROWTH / 2:
             break
     records = records[::stride]
@@ -207,8 +206,7 @@ def _averaged_models(
             yield weights * factors, bias
 
     models = [fitted(inverse_frequencies(features), False, 1.0)]
-    rows, labels = targets.shape
-    if problem_type != REGRESSION and labels <= _MAX_LABELS_WITH_RATIOS and rows >= _MIN_ROWS_WITH_RATIOS:
+    if problem_type != REGRESSION and targets.shape[1] <= _MAX_LABELS_WITH_RATIOS:
         models.append(fitted(np.ones(features.shape[1]), True, 2.0))
     for own in zip(*models, strict=True):
         yield np.mean([weights for weights, _ in own], 0), fmean(bias for _, bias in own)
