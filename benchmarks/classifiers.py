@@ -96,14 +96,16 @@ def sizes(places: Places) -> Figures:
         own, training = named(places, name, size, seed), sample(training, size, seed)
         figures = trained(own, training, 1, seed) | scores(predicted(own, test), test)
         baseline = max(ngram_accuracies(training, test).values())
-        return figures | {"baseline": baseline, "lead": figures["accuracy"] - baseline}
+        return figures | {
+            "corpus": name,
+            "rows": len(training),
+            "baseline": baseline,
+            "lead": figures["accuracy"] - baseline,
+        }
 
     cells = [(name, size) for name, own in SIZES.items() for size in own]
     runs = iter(on_one_core_each([partial(run, *cell, seed) for cell, seed in product(cells, SEEDS)]))
-    table = [
-        {"corpus": name, "rows": size or len(corpora[name][0]), **over_seeds([next(runs) for _ in SEEDS])}
-        for name, size in cells
-    ]
+    table = [{"corpus": name, **over_seeds([next(runs) for _ in SEEDS])} for name, _ in cells]
     return {"cells": table, "met": all(cell["lead"]["least"] >= -0.005 for cell in table)}
 
 

@@ -52,7 +52,8 @@ def test_several_labels(cli, tmp_path):
 def test_regression(cli, tmp_path):
     rows = [{"text": " ".join(words), "score": COLOURS.index(words[0]) / 2} for words in sentences(400)]
     assert train("classify", tmp_path, rows)["mse"] < 0.01
-    assert predictions(cli, tmp_path, stdin="green cat runs here\n") == [{"score": pytest.approx(0.5, abs=0.1)}]
+    expected = {"score": pytest.approx(0.5, abs=0.1), "needs_review": False, "unfamiliar": False}
+    assert predictions(cli, tmp_path, stdin="green cat runs here\n") == [expected]
 
 
 @pytest.mark.parametrize("add_tokens", [None, ["zebra"]])

@@ -168,7 +168,7 @@ def test_a_model_is_never_overwritten_unasked(files, tmp_path):
 def test_pairs_that_do_not_fit_are_counted(tmp_path):
     pairs = write_lines(tmp_path / "pairs.tsv", [f"{number}\t{number}" for number in range(30)] + ["long " * 9 + "\tx"])
     validation = write_lines(tmp_path / "validation.tsv", ["1\t1"])
-    options = {"max_seq_length": 8, "max_steps": 1, "config_overrides": SMALL}
+    options = {"max_seq_length": 8, "max_steps": 1, "config_overrides": SMALL, "columns": "1,2"}
     metrics = tercet.train(
         "seq2seq", train_file=pairs, validation_file=validation, output_dir=tmp_path / "model", **options
     )
