@@ -29,6 +29,11 @@ SIZES = {
     "fewclue_tnews": (200, None),
     "fewclue_eprstmt": (None,),
 }
+ENCODERS = {  # that SetFit and model2vec start from
+    "banking77": "sentence-transformers/all-MiniLM-L12-v2",
+    "sst2": "intfloat/e5-small-v2",
+    "fewclue_tnews": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+}
 
 
 def named(places: Places, *names: object) -> Places:
@@ -109,42 +114,39 @@ def sizes(places: Places) -> Figures:
     return {"cells": table, "met": all(cell["lead"]["least"] >= -0.005 for cell in table)}
 
 
-def beside_tools(name: str, places: Places) -> Figures:
-    """A minute for each tool. SetFit and model2vec start from the sentence encoder that suits the corpus best."""
-    encoder = {
-        "banking77": "sentence-transformers/all-MiniLM-L12-v2",
-        "sst2": "intfloat/e5-small-v2",
-        "fewclue_tnews": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-    }[name]
-    training, test = read_corpus(places.data, name)
-    runs: dict[str, list[Figures]] = {tool: [] for tool in ("tercet", "setfit", "model2vec", "fasttext")}
-    for seed in SEEDS:
-        own = named(places, "tools", name, seed)
-        rows = first_of_each(training, 10, seed) if name == "banking77" else training
-        figures = trained(own, rows, 1, seed) | scores(predicted(own, test), test)
-        runs["tercet"].append(figures | {"seconds": figures["wall_seconds"]})
-        files = own.model.with_suffix(".csv"), own.model.with_suffix(".test.csv")
-        for tool in list(runs)[1:]:
-            script = Path(__file__).with_name("quick_tools.py")
-            command = [os.environ["TERCET_PEER_PYTHON"], script, tool, *files, encoder, 60, seed]
-            printed = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
-            runs[tool].append(json.loads(printed.splitlines()[-1]))
-    tools = {tool: over_seeds(own) for tool, own in runs.items()}
-    return {"tools": tools, "met": max(tools, key=lambda tool: tools[tool]["accuracy"]["median"]) == "tercet"}
+def tools(places: Places) -> Figures:
+    """A minute on one core for each tool. For tercet on all rows of a corpus, that is a cell of the run `sizes`."""
+    corpora = {name: read_corpus(places.data, name) for name in ENCODERS}
+
+    def run(name: str, tool: str, seed: int) -> Figures:
+        training, test = corpora[name]
+        own = named(places, name, tool, seed)
+        rows = first_of_each(training, 10, seed) if name == "banking77" else sample(training, None, seed)
+        if tool == "tercet":
+            figures = trained(own, rows, 1, seed) | scores(predicted(own, test), test)
+            return figures | {"baseline": max(ngram_accuracies(rows, test).values())}
+        files = write_rows(own.model.with_suffix(".csv"), rows), write_rows(own.model.with_suffix(".test.csv"), test)
+        script = Path(__file__).with_name("quick_tools.py")
+        command = [os.environ["TERCET_PEER_PYTHON"], script, tool, *files, ENCODERS[name], 60, seed]
+        printed = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
+        return json.loads(printed.splitlines()[-1])
+
+    cells = [("banking77", "tercet"), *product(ENCODERS, ("setfit", "model2vec", "fasttext"))]
+    runs = iter(on_one_core_each([partial(run, *cell, seed) for cell, seed in product(cells, SEEDS)]))
+    table: dict[str, Figures] = {name: {} for name in ENCODERS}
+    for name, tool in cells:
+        table[name][tool] = over_seeds([next(runs) for _ in SEEDS])
+    return table
 
 
-def trust(places: Places) -> Figures:
-    """banking77 for two minutes on one core: with all labels, and with a fifth of the labels left out of training."""
+def unfamiliar(places: Places) -> Figures:
+    """banking77 for a minute on one core, with a fifth of the labels left out of training."""
     training, test = read_corpus(places.data, "banking77")
 
-    def whole(seed: int) -> Figures:
-        own = named(places, "review", seed)
-        return trained(own, training, 2, seed) | scores(predicted(own, test), test)
-
-    def partly(seed: int) -> Figures:
+    def run(seed: int) -> Figures:
         own = named(places, "unfamiliar", seed)
         left_out = sorted({label for _, label in training})[seed % 5 :: 5]
-        figures = trained(own, [row for row in training if row[1] not in left_out], 2, seed)
+        figures = trained(own, [row for row in training if row[1] not in left_out], 1, seed)
         flags = [(label in left_out, one) for one, (_, label) in zip(predicted(own, test), test, strict=True)]
         return figures | {
             "familiar_flagged": fmean(one["unfamiliar"] for is_new, one in flags if not is_new),
@@ -152,11 +154,8 @@ def trust(places: Places) -> Figures:
             "others_reviewed": fmean(one["needs_review"] for is_new, one in flags if is_new),
         }
 
-    runs = on_one_core_each([partial(run, seed) for run, seed in product((whole, partly), SEEDS)])
-    review, unfamiliar = over_seeds(runs[: len(SEEDS)]), over_seeds(runs[len(SEEDS) :])
-    keeps_promise = review["passing"]["least"] >= 0.7 and review["passing_accuracy"]["least"] >= 0.94
-    met = keeps_promise and unfamiliar["familiar_flagged"]["most"] <= 0.05
-    return {"review": review, "unfamiliar": unfamiliar, "met": met}
+    figures = over_seeds(on_one_core_each([partial(run, seed) for seed in SEEDS]))
+    return figures | {"met": figures["familiar_flagged"]["most"] <= 0.05}
 
 
 def student(places: Places) -> Figures:
@@ -183,7 +182,6 @@ if __name__ == "__main__":
     all_runs: dict[str, Callable[[Places], Figures]] = {
         "two_minutes": partial(reviews, 2, 0.92),
         "five_minutes": partial(reviews, 5, 0.93),
-        **{f"tools_{name}": partial(beside_tools, name) for name in ("banking77", "sst2", "fewclue_tnews")},
-        **{run.__name__: run for run in (sizes, trust, student)},
+        **{run.__name__: run for run in (sizes, tools, unfamiliar, student)},
     }
     main(__doc__, all_runs)

@@ -53,15 +53,15 @@ def over_seeds(runs: Sequence[Figures]) -> Figures:
     return {name: spread(own) for name, own in values.items() if own} | {"seeds": runs}
 
 
-def on_one_core_each(jobs: Sequence[Callable[[], Figures]]) -> list[Figures]:
-    """Do two jobs at a time, whose commands have one thread each. This is for scores, and never for timings."""
+def on_one_core_each(jobs: Sequence[Callable[[], Figures]], at_once: int = 2) -> list[Figures]:
+    """Do several jobs at once, whose commands have one thread each. This is for scores, and never for timings."""
     one_thread = {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 
     def shown(job: Callable[[], Figures]) -> Figures:
         print(json.dumps(figures := job()), file=sys.stderr, flush=True)
         return figures
 
-    with patch.dict(os.environ, one_thread), ThreadPoolExecutor(2) as pool:
+    with patch.dict(os.environ, one_thread), ThreadPoolExecutor(at_once) as pool:
         return list(pool.map(shown, jobs))
 
 

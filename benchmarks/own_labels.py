@@ -70,7 +70,7 @@ def rare_complaints(places: Places) -> Figures:
 
 
 def xquad(places: Places) -> Figures:
-    """Trains on four fifths of the articles, on one core, and scores the others. So does the starting model."""
+    """Trains on four fifths of the articles, all seeds at once. The others score these models and their start."""
     articles = json.loads(gzip.decompress((places.data / "xquad/en.json.gz").read_bytes()))["data"]
     training, test = places.model.with_suffix(".json"), places.model.with_suffix(".test.json")
     training.write_text(json.dumps({"data": [one for number, one in enumerate(articles) if number % 5 != 4]}))
@@ -79,7 +79,7 @@ def xquad(places: Places) -> Figures:
     def with_seed(seed: int) -> Figures:
         return run("qa", Places(places.data, places.model.with_name(f"xquad-{seed}")), training, test, 5, seed=seed)
 
-    figures = over_seeds(on_one_core_each([partial(with_seed, seed) for seed in SEEDS]))
+    figures = over_seeds(on_one_core_each([partial(with_seed, seed) for seed in SEEDS], at_once=len(SEEDS)))
     start = evaluate(Places(places.data, figures["seeds"][0]["chosen"]["model_name_or_path"]), test)["f1"]
     return figures | {"start_f1": start, "met": figures["f1"]["least"] >= max(0.8, round(start, 3))}
 

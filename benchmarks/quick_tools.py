@@ -54,13 +54,15 @@ def setfit(job: Job) -> tuple[Predict, float]:
 
 def model2vec(job: Job) -> tuple[Predict, float]:
     """Train the static vectors and a head, with early stopping. Distilling the vectors is done once, uncounted."""
+    from filelock import FileLock
     from model2vec import StaticModel
     from model2vec.distill import distill
     from model2vec.train import StaticModelForClassification
 
-    folder = job.folder / f"static-{job.encoder.rpartition('/')[2]}"
-    if not folder.exists():
-        distill(job.encoder).save_pretrained(folder)
+    folder = job.folder.with_name(f"static-{job.encoder.rpartition('/')[2]}")
+    with FileLock(f"{folder}.lock"):
+        if not folder.exists():
+            distill(job.encoder).save_pretrained(folder)
     model = StaticModelForClassification.from_static_model(model=StaticModel.from_pretrained(folder))
     started = time.monotonic()
     model.fit(job.texts, job.labels, random_seed=job.seed)
@@ -102,7 +104,8 @@ def read(path: str) -> tuple[list[str], list[str]]:
 
 if __name__ == "__main__":
     tool, training, test, encoder, seconds, seed = sys.argv[1:]
-    job = Job(*read(training), encoder, float(seconds), int(seed), Path(training).parent)
+    job = Job(*read(training), encoder, float(seconds), int(seed), Path(training).with_suffix(""))
+    job.folder.mkdir(exist_ok=True)
     predict, taken = {"setfit": setfit, "model2vec": model2vec, "fasttext": fasttext}[tool](job)
     texts, labels = read(test)
     right = sum(str(guess) == label for guess, label in zip(predict(texts), labels, strict=True))

@@ -66,7 +66,8 @@ def test_links_lead_somewhere(page):
 
 def broken_links(page):
     broken = []
-    for link in re.findall(r"\]\((?!https://)([^)]+)\)", page.read_text("utf-8")):
+    without_code = re.sub(r"(?<!`)(``?)(?!`).+?(?<!`)\1(?!`)", "code", page.read_text("utf-8"))
+    for link in re.findall(r"\]\((?!https://)([^)]+)\)", without_code):
         target, _, anchor = link.partition("#")
         path = page.parent / (target or page.name)
         text = re.sub("(?ms)^```.*?^```", "", path.read_text("utf-8", errors="replace")) if path.is_file() else ""
@@ -78,8 +79,9 @@ def broken_links(page):
 
 def test_a_link_to_a_missing_page_or_heading_or_to_a_comment_is_found(tmp_path):
     lines = ["# A title", "```sh", "# comment", "```", "[a](#a-title) [b](#comment) [c](absent.md) [d](#other)"]
+    lines += ["`[e](in-code.md)` and [`f`](around-code.md)"]
     write_lines(tmp_path / "page.md", lines)
-    assert broken_links(tmp_path / "page.md") == ["#comment", "absent.md", "#other"]
+    assert broken_links(tmp_path / "page.md") == ["#comment", "absent.md", "#other", "around-code.md"]
 
 
 MARKS_OF_THE_PAST = re.compile(
