@@ -17,7 +17,7 @@ from ..errors import TercetError
 from ..options.fields import with_defaults
 from ..options.groups import RuntimeOptions
 from ..utils import hardware
-from ..utils.devices import chosen_device, using_device
+from ..utils.devices import chosen_device, has_unusable_gpu, using_device
 from ..utils.logging import logger
 from .collectives import from_rank_zero
 from .launcher_settings import launcher_settings
@@ -46,6 +46,11 @@ def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
     with patch_environment(**_TURNED_OFF), using_device(runtime.device):
         # Processes on a CPU find each other only if they are told that they are on one.
         on_cpu = chosen_device().type == "cpu" and ("WORLD_SIZE" in os.environ or torch.accelerator.is_available())
+        if has_unusable_gpu():
+            logger.warning(
+                f"This machine has an NVIDIA GPU that torch {torch.__version__} cannot use, so the run is on the CPU. "
+                "Install a build of torch for this driver and card, or pass --device cpu."
+            )
         handlers = [
             DistributedDataParallelKwargs(gradient_as_bucket_view=True),
             InitProcessGroupKwargs(timeout=_TIMEOUT),

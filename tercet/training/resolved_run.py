@@ -27,8 +27,9 @@ from .setup.hyperparameters import Hyperparameters, ModelFacts
 from .setup.model import ModelSpec, freeze_layers, turn_off_dropout
 from .setup.plan import Options, make_plan
 from .setup.request import RunRequest
+from .setup.speedups import choose_speedups
 from .setup.starting_point import StartingPoint
-from .setup.workload import Workload, choose_speedups, count_workload, guess_workload
+from .setup.workload import Workload, count_workload, guess_workload
 
 _MAX_FINE_TUNING_EPOCHS = 3.0  # in a run without a limit
 

@@ -41,9 +41,13 @@ _MIN_BASELINE_EXAMPLES = 500
 
 @contextmanager
 def eval_mode(model: PreTrainedModel) -> Iterator[None]:
-    """Use a model in the middle of a run: without dropout or gradients, and on random generators of its own."""
+    """Use a model in the middle of a run: without dropout or gradients, and on random generators of its own.
+
+    Nothing is compiled meanwhile. Generating would use up the eight variants of a block that torch compiles.
+    """
     device = model.eval().device
-    with torch.no_grad(), torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
+    own_generators = torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type)
+    with torch.no_grad(), own_generators, torch.compiler.set_stance("force_eager"):
         torch.default_generator.manual_seed(0)
         if device.type != "cpu":
             torch.get_device_module(device).manual_seed(0)
@@ -119,8 +123,7 @@ class Scorer:
 
     def try_to_validate(self, model: PreTrainedModel, seconds: float) -> Validation | None:
         """Validate, or give up and return None once `seconds` have passed."""
-        is_compiled = self.prepared.run.machine.runtime.torch_compile  # a hook would have the blocks compiled again
-        blocks = [module for module in model.modules() if isinstance(module, Block) and not is_compiled]
+        blocks = [module for module in model.modules() if isinstance(module, Block)]
         with suppress(OutOfTime), stop_after(seconds, [model.base_model, *blocks]):
             return self.validate(model)
         return None

@@ -1,6 +1,8 @@
 """Chooses the device that a model runs on. torch is imported on use, since CTranslate2 can do without it."""
 
 import os
+import shutil
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -47,6 +49,14 @@ def chosen_device() -> "torch.device":
     if device.type == "cuda":  # cuDNN's attention takes about a second to plan each new shape, and batches have many
         torch.backends.cuda.enable_cudnn_sdp(False)
     return device
+
+
+def has_unusable_gpu() -> bool:
+    """Return whether `auto` gives the CPU, though the driver lists a GPU that the user has not hidden."""
+    is_hidden = os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
+    if is_hidden or requested_device() != "auto" or chosen_device().type != "cpu" or not shutil.which("nvidia-smi"):
+        return False
+    return subprocess.run(["nvidia-smi", "--list-gpus"], capture_output=True, check=False).returncode == 0
 
 
 def is_out_of_memory(error: BaseException) -> bool:

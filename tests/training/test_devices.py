@@ -2,6 +2,7 @@
 
 import math
 import os
+import subprocess
 from dataclasses import replace
 
 import ctranslate2
@@ -111,12 +112,38 @@ def test_the_help_prints_under_a_western_code_page():
     )
 
 
-@pytest.mark.parametrize(("driver", "build"), [("13.0", "torch==2.13.0\n"), ("12.4", "cu126"), ("11.8", "+cpu")])
+def put_on_path(folder, monkeypatch, name, script):
+    (folder / name).write_text(f"#!/bin/sh\n{script}")
+    (folder / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "build"),
+    [
+        ("610.43.02, 9.0", "torch==2.13.0\n"),
+        ("580.65, 7.5", "torch==2.13.0\n"),
+        ("580.65, 12.0\n580.65, 8.6", "torch==2.13.0\n"),
+        ("580.65, 8.0\n580.65, 7.0", "cu126"),
+        ("550.54.15, 8.0", "cu126"),
+        ("570.86, 12.0", "+cpu"),
+        ("515.43, 8.0", "+cpu"),
+        ("550.54.15, 3.7", "+cpu"),
+        ('Field "compute_cap" is not a valid field to query.', "+cpu"),
+    ],
+)
 @pytest.mark.skipif(os.uname().sysname != "Linux", reason="only Linux has several builds")
-def test_the_installer_takes_the_build_that_the_driver_can_run(driver, build, tmp_path):
-    (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\necho '| Driver Version: 1.2   CUDA Version: {driver} |'")
-    (tmp_path / "python").write_text('#!/bin/sh\n[ "$1" = -m ] && echo "$@"')
-    for program in tmp_path.iterdir():
-        program.chmod(0o755)
-    command = f"PATH='{tmp_path}':$PATH sh '{ROOT}/tools/install_torch.sh' '{tmp_path}/python' 2>/dev/null"
-    assert build in os.popen(command).read()
+def test_the_installer_takes_the_build_that_the_driver_and_the_card_can_run(gpus, build, tmp_path, monkeypatch):
+    put_on_path(tmp_path, monkeypatch, "nvidia-smi", f"echo '{gpus}'")
+    put_on_path(tmp_path, monkeypatch, "python", '[ "$1" = -m ] && echo "$@"')
+    done = subprocess.run(["sh", ROOT / "tools/install_torch.sh", "python"], capture_output=True, text=True, check=True)
+    assert build in done.stdout and ("cannot use this GPU" in done.stderr) == (build == "+cpu")
+
+
+@pytest.mark.parametrize(("status", "device", "is_said"), [(0, "auto", True), (0, "cpu", False), (9, "auto", False)])
+@pytest.mark.skipif(torch.accelerator.is_available(), reason="torch can use this GPU")
+def test_a_run_says_so_if_torch_cannot_use_the_gpu(status, device, is_said, files, tmp_path, monkeypatch, capsys):
+    put_on_path(tmp_path, monkeypatch, "nvidia-smi", f"exit {status}")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    train(files, tmp_path / "model", device=device, max_steps=1)
+    assert ("has an NVIDIA GPU that torch" in capsys.readouterr().err) == is_said

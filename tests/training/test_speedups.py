@@ -1,9 +1,13 @@
 """Which runs get the kernels and compilation, and the ingredients of `fast` that save steps."""
 
+import os
+
 import numpy as np
 import pytest
 import torch
-from helpers import SMALL, close, needs_kernels, prepared_run
+from accelerate import PartialState
+from every_task import KINDS, TEXTS
+from helpers import SMALL, close, needs_kernels, prepared_run, run_python
 from safetensors.torch import load_file
 
 import tercet
@@ -13,7 +17,7 @@ from tercet.kernels import apply
 from tercet.options.groups import OptimizationOptions, RuntimeOptions
 from tercet.tasks.batches import validation_batches
 from tercet.training.dataloader import iterate_batches
-from tercet.training.setup import workload as runtime
+from tercet.training.setup import speedups
 from tercet.training.setup.choose_model import fast_architecture
 from tercet.training.setup.hyperparameters import ModelFacts, choose_hyperparameters
 from tercet.training.setup.workload import Workload
@@ -30,6 +34,7 @@ from tercet.training.setup.workload import Workload
     ],
 )
 @needs_kernels
+@torch.compiler.set_stance("default", force_backend="eager")
 def test_which_runs_get_the_kernels(files, options, expected):
     run = prepared_run("gpt", train_file=files.text, config_overrides=SMALL, max_steps=1, **options).run
     assert run.to_options()["fused_kernels"] is expected
@@ -50,13 +55,46 @@ def test_a_machine_without_a_compiler_learns_the_same(files, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize(
-    ("device", "flops", "has_triton", "expected"),
-    [("cuda", 1e18, True, True), ("cuda", 1e15, True, False), ("cuda", 1e18, False, False), ("cpu", 1e18, True, False)],
+    ("device", "flops", "obstacle", "expected"),
+    [("cuda", 1e18, None, True), ("cuda", 1e15, None, False), ("cuda", 1e18, "old", False), ("cpu", 1e18, None, False)],
 )
-def test_only_a_long_run_on_a_gpu_is_compiled_unasked(device, flops, has_triton, expected, monkeypatch):
-    monkeypatch.setattr(runtime, "find_spec", lambda name: has_triton)
-    chosen = runtime.choose_speedups(RuntimeOptions(fused_kernels=False), torch.device(device), "fast", flops, False)
+def test_only_a_long_run_on_a_gpu_is_compiled_unasked(device, flops, obstacle, expected, monkeypatch):
+    PartialState()
+    monkeypatch.setattr(speedups, "_why_compiling_fails", lambda device: obstacle)
+    chosen = speedups.choose_speedups(RuntimeOptions(fused_kernels=False), torch.device(device), "fast", flops, False)
     assert chosen.torch_compile is expected
+
+
+@pytest.mark.slow
+def test_a_machine_that_cannot_compile_trains_without_it(files, tmp_path):
+    options = "--config_overrides", SMALL, "--max_steps", "2", "--torch_compile"
+    lacking = os.environ | {"CXX": "no-such-compiler", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path / "cache")}
+    command = "-m", "tercet", "train", "gpt", "--train_file", files.text, "--output_dir", tmp_path / "model"
+    assert "cannot compile the blocks" in run_python(*command, *options, env=lacking).stderr
+    assert "torch_compile: false" in (tmp_path / "model/run.yaml").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("task", "depth"), [("gpt", "num_hidden_layers=12"), ("seq2seq", "encoder_layers=6,decoder_layers=6")]
+)
+def test_compiled_graphs_run_every_block_of_a_training_step_and_nothing_else(task, depth, tmp_path):
+    runs, runs_until = [], []
+
+    def backend(graph, inputs):
+        return lambda *values: runs.append(torch.is_grad_enabled()) or graph(*values)
+
+    class Counting(tercet.Callback):
+        def on_step_end(self, trainer, step):
+            runs_until.append(len(runs))
+
+    rows = [KINDS["translation" if task == "seq2seq" else "text-generation"][1](text) for text in TEXTS]
+    options = {"config_overrides": f"hidden_size=16,num_attention_heads=2,{depth}", "max_seq_length": 32}
+    options |= {"max_steps": 3, "eval_steps": 1, "torch_compile": True, "callbacks": [Counting()]}
+    torch.compiler.reset()
+    with torch.compiler.set_stance("default", force_backend=backend):
+        tercet.train(task, train_file=rows, output_dir=tmp_path, **options)
+    assert min(np.diff(runs_until)) >= 12 and all(runs)
 
 
 @pytest.mark.parametrize(("family", "offsets"), [("bert", [-1, 1, -2, 2]), ("gpt", [-1, -2, -3, -4])])

@@ -1,22 +1,18 @@
-"""How much data a run has and may compute, and whether compiling repays itself on that much work."""
+"""How much data a run has and may compute."""
 
 import math
-import shutil
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from statistics import fmean
 from typing import Any, Self
 
-import torch
 from transformers import PreTrainedTokenizerBase
 
 from ...data.batching.ragged import TokenTable, encode_texts, token_lengths
 from ...data.corpus.corpus import Corpus
 from ...data.corpus.scan import CorpusScan
 from ...distributed.launch import Machine
-from ...kernels.apply import has_kernels
 from ...modeling.flops import TokenFlops
-from ...options.groups import OptimizationOptions, RuntimeOptions
+from ...options.groups import OptimizationOptions
 from ...tasks.base import Task
 from ...tasks.needs import Tuning
 from ..budget import SHARES, Budget
@@ -24,7 +20,6 @@ from .recipes import Shape
 
 _USUAL_MEMORY = 8e9  # bytes. A GPU with this much gets the micro-batch of a CPU.
 _STREAM_TOKENS = 50_000_000  # that a stream is assumed to have, if it goes on past its head
-_FLOPS_THAT_REPAY_COMPILING = 3e16  # five minutes at 100 TFLOPS, against a minute or two of compiling
 
 
 @dataclass(frozen=True)
@@ -116,22 +111,6 @@ def count_tokens(table: TokenTable) -> int:
 
 def is_in_memory(scan: CorpusScan) -> bool:
     return scan.is_complete and len(scan.sample) == scan.examples
-
-
-def choose_speedups(
-    runtime: RuntimeOptions, device: torch.device, recipe: str, run_flops: float, uses_lora: bool
-) -> RuntimeOptions:
-    """Fill in `torch_compile` and `fused_kernels`. Kernels that the machine lacks are off, whatever was asked."""
-    compiles = runtime.torch_compile
-    if compiles is None:  # on a CPU the kernels are faster, and LoRA's own savings do not compile
-        can_compile = device.type == "cuda" and bool(find_spec("triton") and shutil.which("gcc"))
-        compiles = can_compile and run_flops >= _FLOPS_THAT_REPAY_COMPILING and not uses_lora
-    # The kernels draw other dropout masks than torch does, and a `paper` run must repeat from release to release.
-    wants_kernels = recipe != "paper" if runtime.fused_kernels is None else runtime.fused_kernels
-    is_replaced = compiles and device.type == "cpu"
-    return replace(
-        runtime, torch_compile=compiles, fused_kernels=wants_kernels and not is_replaced and has_kernels(device)
-    )
 
 
 def _scaled_for_stream(scan: CorpusScan, tokens: int, examples: int) -> Workload:
