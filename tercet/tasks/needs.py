@@ -102,6 +102,7 @@ class Finishing(NamedTuple):
     best: Validation
     start: Validation | None  # of the starting model, if it could do the task
     keeps_start: bool  # whether training has left the model as it was
+    is_pretrained: bool
     stays_uncalibrated: bool  # under the recipe `paper`, and if a user's subclass may change the head's logits
     prepared: Any  # what `Calibrator.prepare` returned
     training: tuple[Sequence[Any], Tensor] | None  # the records that a head was fitted to, and their vectors

@@ -149,6 +149,7 @@ def _calibrate(calibrator: Calibrator, trained: TrainedModel, model: PreTrainedM
         Validation(best.metrics, best.outputs, best.vectors),
         start,
         keeps_start=before.get("loss") == best.metrics["loss"],
+        is_pretrained=run.spec.start.is_pretrained,
         stays_uncalibrated=run.request.model.recipe == "paper" or is_users(run.spec.model_class),
         prepared=scorer.simple_model,
         training=trained.training_vectors,

@@ -20,6 +20,7 @@ from tercet.configuration.heads import REGRESSION, SINGLE_LABEL
 from tercet.modeling.backbone.ngram_part import NgramPart, ngram_keys
 from tercet.tasks.classification import linear_models, ngram_fitting
 from tercet.tasks.classification.calibration import Prior, fit_blend
+from tercet.tasks.classification.finisher import encoder_has_a_say
 
 FILLER = ["the", "a", "very", "quite", "room", "food", "day", "was", "is", "and", "so", "here"]
 CUES = {"good": ["fine", "not bad"], "bad": ["bad", "not fine"], "odd": ["strange", "weird"], "late": ["slow", "delay"]}
@@ -210,6 +211,19 @@ def test_the_blend_finds_the_weights_that_made_the_labels():
     values = 1e4 + 2 * first[:, :1] + 0.1 * noise[:, :1]
     blend = fit_blend([first[:, :1], second[:, :1]], values, REGRESSION, priors[:2], 1.0)
     assert [*blend.factors, *blend.bias] == pytest.approx([2, 0, 1e4], abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("encoder_loss", "blend_gain", "if_pretrained", "if_new"),
+    [(0.3, 0.05, True, True), (0.3, -0.005, True, False), (0.3, -0.05, False, False), (0.7, 0.05, False, False)],
+)
+def test_where_few_rows_cannot_tell_only_a_pretrained_encoder_has_a_say(
+    encoder_loss, blend_gain, if_pretrained, if_new
+):
+    noise = np.tile([0.1, -0.1], 50)
+    losses = {"encoder": encoder_loss + noise, "ngrams": np.full(100, 0.25), "both": 0.25 - blend_gain + noise}
+    found = [encoder_has_a_say(losses, np.full(100, math.log(2)), is_pretrained) for is_pretrained in (True, False)]
+    assert found == [if_pretrained, if_new]
 
 
 def test_the_tfidf_baseline_is_scikit_learns():

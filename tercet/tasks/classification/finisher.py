@@ -19,7 +19,7 @@ from .ngram_fitting import EarlierPart, FittedNgrams, fit_ngrams
 from .review import finish_review
 
 _MIN_GAIN = 0.01  # of the primary metric, for which a better encoder gets the n-gram part
-_MIN_EVIDENCE = 1.0  # of the summed log loss, that the encoder must gain to be given a say
+_MIN_EVIDENCE = 1.0  # of the summed log loss, that a new encoder must gain to be given a say
 _CLEAR_LEAD = 1.645  # in standard errors
 _MIN_RATIO = 3  # of the most common label to the rarest, or of a label's absence to its presence
 _STRENGTHS = (0.5, 0.75, 0.25, 1.0, 0.0)  # a tie takes the first
@@ -132,7 +132,7 @@ class ClassifierFinisher:
         return Weights(same, Blend(old["scale"].reshape(1), zeros), Blend(old["mix"], offset))
 
     def _choose(self, run: Finishing, logits: Mapping[str, np.ndarray], scores: Mapping[str, Metrics]) -> str:
-        """Return which parts decide. Where the held-out rows cannot tell, the n-grams are the safe choice."""
+        """Return which parts decide."""
         evaluator = run.evaluator
         if run.prepared is None:
             return "encoder"
@@ -148,9 +148,7 @@ class ClassifierFinisher:
         if is_enough and not evaluator.processor.options.ngrams:
             return "encoder"
         guesses = row_losses(constant_logits(targets, evaluator.problem_type), targets, evaluator.problem_type)[0]
-        has_learnt = _is_clearly_lower(losses["encoder"], guesses)  # else it could gain only by chance
-        has_a_say = encoder == 1 or (has_learnt and (losses["ngrams"] - losses["both"]).sum() > _MIN_EVIDENCE)
-        return "both" if has_a_say else "ngrams"
+        return "both" if encoder == 1 or encoder_has_a_say(losses, guesses, run.is_pretrained) else "ngrams"
 
     def _balancing_shift(self, run: Finishing, logits: np.ndarray) -> np.ndarray:
         """If some labels are rare, return the shift with the best macro F1 (logit adjustment, Menon et al. 2021)."""
@@ -169,6 +167,19 @@ class ClassifierFinisher:
             return nothing
         shifts = (-strength * np.log(odds, dtype=np.float32) for strength in _STRENGTHS)
         return max(shifts, key=lambda shift: evaluator.score(run.corpus.scan.validation, logits + shift)["f1"])
+
+
+def encoder_has_a_say(losses: Mapping[str, np.ndarray], guessing_losses: np.ndarray, is_pretrained: bool) -> bool:
+    """Judge by each held-out row's loss under `encoder`, `ngrams` and `both`.
+
+    A hundred rows often cannot show a gain of a point or two. A pretrained encoder knows what the n-grams do not, so it
+    stays unless it clearly does harm. A new one has seen only their rows, so it must show a gain.
+    """
+    if not _is_clearly_lower(losses["encoder"], guessing_losses):  # it could gain only by chance
+        return False
+    if is_pretrained:
+        return not _is_clearly_lower(losses["ngrams"], losses["both"])
+    return (losses["ngrams"] - losses["both"]).sum() > _MIN_EVIDENCE
 
 
 def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
