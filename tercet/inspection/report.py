@@ -4,8 +4,8 @@ import copy
 import html
 import os
 import zlib
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -132,11 +132,23 @@ def inspect(
         raise TercetError(f"A {type(model).__name__} is not a tercet model. Pass its name or folder instead.")
     if head_of(type(model)) is FORECAST:
         raise TercetError("Only a model that reads text can be inspected. For a forecast, use `tercet predict`.")
+    if model.config.ngram_shape and not model.config.num_hidden_layers:
+        raise TercetError("This classifier is an n-gram part alone, and has no attention. Try `predict --explain`.")
     if tokenizer is None:
         raise TercetError("With a model object, pass its tokenizer too.")
     prefix = TranslationFacts.read(model.config).source_prefix or ""
-    with torch.no_grad():
+    with torch.no_grad(), _without_ngrams(model):
         return _measure(model.eval(), tokenizer, [prefix + text for text in texts], token, folder)
+
+
+@contextmanager
+def _without_ngrams(model: PreTrainedModel) -> Iterator[None]:
+    """Take a classifier's n-gram part out for a while. Its answers would hide what the attention heads do."""
+    with ExitStack() as restoring:
+        for owner, name in ((model, "ngrams"), (model.config, "ngram_shape")) if model.config.ngram_shape else ():
+            restoring.callback(setattr, owner, name, getattr(owner, name, None))
+            setattr(owner, name, None)
+        yield
 
 
 def before_training(model: PreTrainedModel, folder: Path | None) -> tuple[PreTrainedModel, str]:

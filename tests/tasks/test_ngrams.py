@@ -100,6 +100,12 @@ def test_the_part_is_off_in_training(blended):
     assert alone.equal(model(**batch).logits) and not alone.allclose(whole)
 
 
+def test_inspect_measures_the_encoder_and_leaves_the_part_in_place(blended):
+    model = AutoModelForSequenceClassification.from_pretrained(blended)
+    report = tercet.inspect(model, "the food was not bad", tokenizer=AutoTokenizer.from_pretrained(blended))
+    assert report.scores["self"]["removal"].any() and model.ngrams is not None and model.config.ngram_shape
+
+
 def test_labels_that_the_texts_do_not_tell_get_no_sure_scores(tmp_path):
     generator = random.Random(0)
     rows = [row | {"label": generator.choice("ab")} for row in reviews(200)]
@@ -184,6 +190,8 @@ def test_a_student_without_an_encoder_learns_from_unlabelled_texts_and_runs_in_o
     assert metrics["accuracy"] == accuracy(student, validation) > 0.9 > metrics["baselines"]["tfidf"]["accuracy"]
     model = AutoModelForSequenceClassification.from_pretrained(student)
     assert not len(model.model.layers) and (model.ngrams.columns is not None) == narrow_rows
+    with pytest.raises(tercet.TercetError, match="has no attention"):
+        tercet.inspect(student, "good food")
     batch = AutoTokenizer.from_pretrained(student)(
         [row["text"] for row in validation], padding=True, return_tensors="pt"
     )
