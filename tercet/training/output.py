@@ -69,7 +69,7 @@ def save_and_report(trained: TrainedModel, callbacks: Sequence[Callback]) -> dic
     """Save the best model with its metrics and its card, and upload it if that was asked for. Returns the metrics."""
     run = trained.prepared.run
     options = run.request.output
-    with trained.prepared.strategy.whole_model() as model:
+    with trained.prepared.strategy.whole_model() as model, torch.compiler.set_stance("force_eager"):
         metrics = run_on_rank_zero(_save_result, trained, model, callbacks)
     run.machine.accelerator.wait_for_everyone()
     if options.push_to_hub and is_rank_zero():
