@@ -145,5 +145,6 @@ def test_the_installer_takes_the_build_that_the_driver_and_the_card_can_run(gpus
 def test_a_run_says_so_if_torch_cannot_use_the_gpu(status, device, is_said, files, tmp_path, monkeypatch, capsys):
     put_on_path(tmp_path, monkeypatch, "nvidia-smi", f"exit {status}")
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    train(files, tmp_path / "model", device=device, max_steps=1)
+    monkeypatch.setenv("TERCET_DEVICE", device)
+    train(files, tmp_path / "model", max_steps=1)
     assert ("has an NVIDIA GPU that torch" in capsys.readouterr().err) == is_said
