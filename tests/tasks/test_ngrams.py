@@ -4,6 +4,7 @@ import json
 import math
 import random
 import shutil
+import time
 
 import numpy as np
 import pytest
@@ -21,6 +22,9 @@ from tercet.modeling.backbone.ngram_part import NgramPart, ngram_keys
 from tercet.tasks.classification import linear_models, ngram_fitting
 from tercet.tasks.classification.calibration import Prior, fit_blend
 from tercet.tasks.classification.finisher import encoder_has_a_say
+from tercet.training.methods import distillation
+from tercet.training.run import run_request
+from tercet.training.setup.request import parse_request
 
 FILLER = ["the", "a", "very", "quite", "room", "food", "day", "was", "is", "and", "so", "here"]
 CUES = {"good": ["fine", "not bad"], "bad": ["bad", "not fine"], "odd": ["strange", "weird"], "late": ["slow", "delay"]}
@@ -197,6 +201,15 @@ def test_a_student_without_an_encoder_learns_from_unlabelled_texts_and_runs_in_o
     )
     tercet.convert(student, tmp_path / "onnx", to="onnx", quantization="int8")
     close(open_graph(tmp_path / "onnx/model.onnx")(batch)[0], model(**batch).logits.detach(), 1e-4)
+
+
+def test_after_a_slow_set_up_the_teacher_leaves_its_student_a_third_of_the_limit(blended, tmp_path, monkeypatch):
+    given = []
+    monkeypatch.setattr(distillation, "slices_within", lambda seconds, *more, **_: given.append(seconds) or ())
+    options = {"train_file": reviews(60), "unlabelled_file": [("good food",)], "output_dir": tmp_path}
+    request = parse_request("classify", options | {"teacher": blended, "keep_layers": 0, "max_minutes": 10})
+    run_request(request, started=time.monotonic() - 200)
+    assert 100 < given[-1] < 600 * 2 / 3 - 200 + 24  # a phase may run over by 24 s
 
 
 def test_a_teacher_that_has_learnt_the_held_out_rows_is_not_scored_on_them(blended, tmp_path):

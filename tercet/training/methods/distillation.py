@@ -99,7 +99,8 @@ class Distillation:
         count = min(len(inputs), request.model.teacher_examples or len(inputs))
         share = _LABELLING_SHARE if unlabelled else _REVIEWING_SHARE
         share = SHARES.training if request.model.keep_layers == 0 and unlabelled else share  # that takes no steps
-        seconds = math.inf if request.model.teacher_examples else prepared.budget.allowance(share)
+        kept_seconds = (1 - SHARES.training) * prepared.budget.seconds  # for the student, however long the set-up took
+        seconds = math.inf if request.model.teacher_examples else prepared.budget.allowance(share, kept_seconds)
         results = []
         device = machine.accelerator.device
         with autocast(device, machine.runtime.precision), progress_bar(desc="Labelling", total=count, delay=3) as bar:
