@@ -74,24 +74,31 @@ def test_less_time_gives_a_narrower_checkpoint():
 
 
 @pytest.mark.parametrize(
-    ("name", "language", "tuning", "examples", "tokens"),
+    ("name", "tuning", "examples", "tokens"),
     [
-        ("rare_complaints", "zh", Tuning(labels=2, method="frozen"), 600, 47_000),
-        ("chnsenticorp", "zh", Tuning(labels=2, method="fine_tune"), 9200, 720_000),
-        ("sst2", "en", Tuning(labels=2, method="fine_tune"), 6500, 180_000),
-        ("uner_zh", "zh", Tuning(enough_layers=9), 3600, 146_000),
+        ("own_labels.rare_complaints", Tuning(labels=2, method="frozen"), 600, 47_000),
+        ("classifiers.two_minutes", Tuning(labels=2, method="fine_tune"), 9200, 720_000),
+        ("own_labels.uner_zh", Tuning(enough_layers=9), 3600, 146_000),
     ],
 )
-def test_at_the_speed_of_the_benchmarks_machine_the_plan_is_the_recorded_one(name, language, tuning, examples, tokens):
-    record = json.loads((ROOT / f"benchmarks/records/own_labels.{name}.json").read_text())
+def test_at_the_speed_of_the_benchmarks_machine_the_plan_is_the_recorded_one(name, tuning, examples, tokens):
+    record = json.loads((ROOT / f"benchmarks/records/{name}.json").read_text())
     budget, work = Budget(60 * record["minutes"], flops_per_second=130e9), Workload(tokens, examples)
     is_frozen = tuning.method == "frozen"
-    models = suitable_models(tuning, language, is_frozen)
-    start = models[0] if language == "zh" else by_fit(models, work, budget, is_frozen)[0]
+    start = suitable_models(tuning, "zh", is_frozen)[0]
     given = {"model_name_or_path": start.name, "method": tuning.method}
     options = planned(budget.flops(SHARES.training), tuning, work, width=start.width, **given)
-    expected = record["chosen"] | ({"frozen_layers": 0} if is_frozen else {})  # a frozen run has no layers to choose
+    chosen = record.get("seeds", [record])[0]["chosen"]
+    expected = chosen | ({"frozen_layers": 0} if is_frozen else {})  # a frozen run has no layers to choose
     assert {key: options.get(key) for key in expected} == expected
+
+
+def test_five_minutes_on_short_english_texts_tune_half_of_a_narrow_encoder():
+    budget, work, tuning = Budget(300, flops_per_second=130e9), Workload(180_000, 6500), Tuning(labels=2)
+    start = by_fit(suitable_models(tuning, "en", is_frozen=False), work, budget, is_frozen=False)[0]
+    options = planned(budget.flops(SHARES.training), tuning, work, width=start.width, method="fine_tune")
+    assert start.name == "intfloat/e5-small-v2"
+    assert [options.get(key) for key in ("keep_layers", "frozen_layers", "crop_length")] == [None, 6, 128]
 
 
 def test_a_short_run_that_keeps_nine_layers_trains_the_top_three_whoever_chose_the_nine():
