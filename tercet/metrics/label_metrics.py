@@ -11,6 +11,7 @@ NOTHING = "(none)"  # in the confusion matrix: where a label was missed, or give
 _RESAMPLINGS = 400
 _CURVE_POINTS = 50
 _MAX_CONFUSION_LABELS = 200
+_CLEAR_GAIN = 1.645  # in standard errors
 
 Marks = Mapping[Hashable, str]  # labels, by what they are attached to: the text itself, or a span of it
 
@@ -22,6 +23,11 @@ class Judgement(NamedTuple):
     true: Marks
     predicted: Marks
     confidence: float
+
+
+def is_clear_gain(gains: np.ndarray) -> bool:
+    """Return whether one model's gains over another, one for each example, are more than chance could explain."""
+    return bool(gains.sum() > _CLEAR_GAIN * gains.std() * len(gains) ** 0.5)
 
 
 def class_scores(predicted: Sequence[Sequence[int]], true: Sequence[Sequence[int]]) -> dict[str, float]:

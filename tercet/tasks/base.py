@@ -226,6 +226,14 @@ class FindsNewLabels(Protocol):
         """Count each such label."""
 
 
+@runtime_checkable
+class NeedsClearGain(Protocol):
+    """An evaluator whose starting models are so good that a small gain in validation is usually luck."""
+
+    def gains(self, records: Sequence[Any], outputs: Any, start_outputs: Any) -> np.ndarray:
+        """Return by how much each record's output scores above the starting model's."""
+
+
 class ReviewOptions(NamedTuple):
     target_accuracy: float | None = None
     fast: bool = False

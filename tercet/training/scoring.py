@@ -19,8 +19,9 @@ from ..data.batching.ragged import TokenTable, plan_batches, token_lengths
 from ..data.corpus.interfaces import encode_validation
 from ..data.corpus.scan import SEEN_IN_TRAINING
 from ..distributed.ddp import Tensors
+from ..metrics.label_metrics import is_clear_gain
 from ..modeling.backbone.block import Block
-from ..tasks.base import rank
+from ..tasks.base import NeedsClearGain, rank
 from ..tasks.batches import VALIDATION_BATCH_TOKENS
 from ..tasks.needs import Metrics, Validation
 from ..utils.hardware import autocast
@@ -204,9 +205,15 @@ class Scorer:
         """Remember the model if it is the best so far."""
         self.best.evaluations_without_gain += 1
         to_beat = rank(self.evaluator, self.best.metrics) if self.best.metrics else -math.inf
-        if rank(self.evaluator, validation.metrics) > to_beat:
+        if rank(self.evaluator, validation.metrics) > to_beat and not self._may_be_luck(validation):
             weights = self.prepared.strategy.copy_off_device(self.prepared.run.spec.changing_weights(model))
             self.best = BestModel({"best_step": step, **validation.metrics}, weights, *validation[1:])
+
+    def _may_be_luck(self, validation: Validation) -> bool:
+        """Return whether the start is still the best model, and the task asks for a clearer gain over it."""
+        if not (isinstance(self.evaluator, NeedsClearGain) and self.before and self.best.metrics["best_step"] == 0):
+            return False
+        return not is_clear_gain(self.evaluator.gains(self.records, validation.outputs, self.start_outputs))
 
     def load_best(self, model: PreTrainedModel) -> None:
         for name, weight in self.prepared.run.spec.changing_weights(model).items():

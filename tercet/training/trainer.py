@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from ..distributed.collectives import from_rank_zero, max_over_ranks
 from ..errors import TercetError
 from ..options.groups import LIMITS
+from ..tasks.base import NeedsClearGain
 from ..utils.logging import logger
 from .budget import SHARES
 from .callback import Callback
@@ -212,7 +213,8 @@ class Trainer:
             best = folder / "best.safetensors"
             weights = load_file(best) if best.exists() else self.run.spec.read_checkpoint(folder)
             scorer.best.weights = self.strategy.copy_off_device(weights)
-        if scorer.unscored_examples != checkpoint.state["unscored_examples"]:
+        lacks_start_outputs = isinstance(self.evaluator, NeedsClearGain) and scorer.best.metrics.get("best_step") == 0
+        if lacks_start_outputs or scorer.unscored_examples != checkpoint.state["unscored_examples"]:
             with self.whole_model() as model:
                 if model is not None and self.accelerator.is_main_process:
                     scorer.score_best_again(model)

@@ -16,6 +16,8 @@ from transformers import AutoModelForSequenceClassification
 
 import tercet
 from tercet.data.corpus.scan import SEEN_IN_TRAINING
+from tercet.tasks.needs import Validation
+from tercet.training import scoring
 from tercet.training.run import choose_method
 
 ROWS = [{"text": f"{' '.join(words)} {n}.", "label": words[1]} for n, words in enumerate(sentences(300))]
@@ -64,14 +66,31 @@ def test_a_fine_tune_that_does_harm_delivers_its_start(task, options, starts, tm
     assert "No step beat the starting model" in (tmp_path / "README.md").read_text()
 
 
-def test_the_start_is_still_a_candidate_after_resuming(starts, tmp_path):
-    start, data = starts["classify"]
-    tercet.train("classify", train_file=data, model_name_or_path=start, output_dir=tmp_path, **RUINOUS)
-    metrics = tercet.train(
-        "classify", train_file=data, output_dir=tmp_path, resume_from_checkpoint="latest", max_steps=5
-    )
+@pytest.mark.parametrize("task", ["classify", "qa"])
+def test_the_start_is_still_a_candidate_after_resuming(task, starts, tmp_path, monkeypatch):
+    start, data = starts[task]
+    tercet.train(task, train_file=data, model_name_or_path=start, output_dir=tmp_path, **RUINOUS)
+    if task == "qa":  # every model now ranks above the start, so only the answers can keep it
+        monkeypatch.setattr(scoring, "rank", lambda evaluator, metrics: -metrics.get("best_step", -1))
+    metrics = tercet.train(task, train_file=data, output_dir=tmp_path, resume_from_checkpoint="latest", max_steps=5)
     assert (metrics["resumed_from_step"], metrics["best_step"]) == (3, 0)
     close(weights_of(tmp_path), weights_of(start), 0)
+
+
+@pytest.mark.parametrize(("mended", "broken", "best_step"), [(1, 0, 0), (5, 4, 0), (5, 0, 1)])
+def test_a_reader_gives_way_only_to_a_clear_gain(mended, broken, best_step, starts):
+    start, data = starts["qa"]
+    run = prepared_run("qa", train_file=data[:100], validation_file=data[100:130], model_name_or_path=start)
+    scorer = scoring.Scorer(run)
+
+    def with_wrong(rows):
+        answers = ["" if row in rows else record.answers[0] for row, record in enumerate(scorer.records)]
+        return Validation({"loss": 1.0} | run.evaluator.score(scorer.records, answers), answers)
+
+    scorer.consider(run.model, 0, with_wrong(range(10)))
+    scorer.record_start(with_wrong(range(10)))
+    scorer.consider(run.model, 1, with_wrong(range(mended, 10 + broken)))
+    assert scorer.best.metrics["best_step"] == best_step
 
 
 def test_a_random_head_is_no_candidate(bert, tmp_path):

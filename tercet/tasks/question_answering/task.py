@@ -109,6 +109,13 @@ class AnswerEvaluator(Evaluator[AnswerProcessor]):
     def score(self, records: Sequence[Question], outputs: Sequence[str]) -> Metrics:
         return answer_scores(outputs, [record.answers for record in records])
 
+    def gains(self, records: Sequence[Question], outputs: Sequence[str], start_outputs: Sequence[str]) -> np.ndarray:
+        new, old = (
+            [answer_scores([answer], [record.answers])["f1"] for answer, record in zip(own, records, strict=True)]
+            for own in (outputs, start_outputs)
+        )
+        return np.subtract(new, old)
+
     def baselines(self, scan: CorpusScan) -> dict[str, Any]:
         return {"best_sentence": list(map(_best_sentence, scan.validation))}
 
