@@ -21,12 +21,11 @@ from labelled_corpora import Rows, first_of_each, json_lines, ngram_accuracies, 
 from tercet import predict
 
 CHOICES = ("model_name_or_path", "method", "keep_layers", "frozen_layers", "crop_length")
-SIZES = {
-    "banking77": (None, 200, 2000),  # None is all rows
-    "sst2": (200, 2000, None),
+Sizes = dict[str, tuple[int | None, ...]]  # the rows of each corpus. None is all rows.
+SIZES: Sizes = {"banking77": (None, 200, 2000), "sst2": (200, 2000, None), "fewclue_tnews": (200, None)}
+REVIEW_SIZES: Sizes = {  # Chinese reviews, on which n-grams are strongest
     "chnsenticorp": (200, 2000),  # all rows are the run `two_minutes`
     "waimai": (200, 2000, None),
-    "fewclue_tnews": (200, None),
     "fewclue_eprstmt": (None,),
 }
 ENCODERS = {  # that SetFit and model2vec start from
@@ -92,9 +91,9 @@ def reviews(minutes: int, target: float, places: Places) -> Figures:
     return {"minutes": minutes, "baselines": ngram_accuracies(training, test), **figures, "met": met}
 
 
-def sizes(places: Places) -> Figures:
+def sizes(wanted: Sizes, places: Places) -> Figures:
     """Each corpus at 200 rows, 2,000 and all, in a minute on one core. The seed also draws the rows."""
-    corpora = {name: read_corpus(places.data, name) for name in SIZES}
+    corpora = {name: read_corpus(places.data, name) for name in wanted}
 
     def run(name: str, size: int | None, seed: int) -> Figures:
         training, test = corpora[name]
@@ -108,7 +107,7 @@ def sizes(places: Places) -> Figures:
             "lead": figures["accuracy"] - baseline,
         }
 
-    cells = [(name, size) for name, own in SIZES.items() for size in own]
+    cells = [(name, size) for name, own in wanted.items() for size in own]
     runs = iter(on_one_core_each([partial(run, *cell, seed) for cell, seed in product(cells, SEEDS)]))
     table = [{"corpus": name, **over_seeds([next(runs) for _ in SEEDS])} for name, _ in cells]
     return {"cells": table, "met": all(cell["lead"]["least"] >= -0.005 for cell in table)}
@@ -182,6 +181,8 @@ if __name__ == "__main__":
     all_runs: dict[str, Callable[[Places], Figures]] = {
         "two_minutes": partial(reviews, 2, 0.92),
         "five_minutes": partial(reviews, 5, 0.93),
-        **{run.__name__: run for run in (sizes, tools, unfamiliar, student)},
+        "sizes": partial(sizes, SIZES),
+        "review_sizes": partial(sizes, REVIEW_SIZES),
+        **{run.__name__: run for run in (tools, unfamiliar, student)},
     }
     main(__doc__, all_runs)

@@ -23,7 +23,7 @@ class Prior(NamedTuple):
 _HEAD_PRIOR = Prior(1.0, 1.0, least=0.02)
 _MARGIN_PRIOR = Prior(2.5, 2.0, least=0.2)
 _VALUE_PRIOR = Prior(1.0, 0.3, least=0.02)
-_SHARE_PRIOR = Prior(0.6, 0.4, least=0.0)  # of a calibrated part in the blend
+_SHARE_PRIOR = Prior(0.6, 0.25, least=0.0)  # of a calibrated part in the blend
 _BIAS_DEVIATION = 0.3
 _MULTI_LABEL_BIAS_DEVIATION = 1.0
 

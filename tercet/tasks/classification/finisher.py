@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 
 from ...configuration.heads import MULTI_LABEL, REGRESSION
 from ...data.corpus.corpus import Corpus
+from ...metrics.label_metrics import is_clear_gain
 from ...modeling.backbone.ngram_part import NgramPart
 from ...utils.logging import logger
 from ..needs import Finishing, Fitted, HeldOut, Metrics, Validation
@@ -20,7 +21,6 @@ from .review import finish_review
 
 _MIN_GAIN = 0.01  # of the primary metric, for which a better encoder gets the n-gram part
 _MIN_EVIDENCE = 1.0  # of the summed log loss, that a new encoder must gain to be given a say
-_CLEAR_LEAD = 1.645  # in standard errors
 _MIN_RATIO = 3  # of the most common label to the rarest, or of a label's absence to its presence
 _STRENGTHS = (0.5, 0.75, 0.25, 1.0, 0.0)  # a tie takes the first
 _BALANCED = "Some labels are rare, so the thresholds are set for the best macro F1. To keep them: --balance false"
@@ -143,12 +143,13 @@ class ClassifierFinisher:
         targets = evaluator.processor.target_vectors(run.corpus.scan.validation)
         losses = {name: row_losses(own, targets, evaluator.problem_type)[0] for name, own in logits.items()}
         encoder, ngrams, both = (_score(evaluator, scores[name]) for name in ("encoder", "ngrams", "both"))
-        leads_clearly = encoder >= ngrams and _is_clearly_lower(losses["encoder"], losses["ngrams"])
+        leads_clearly = encoder >= ngrams and is_clear_gain(losses["ngrams"] - losses["encoder"])
         is_enough = (leads_clearly or encoder == 1) and both - encoder < _MIN_GAIN
         if is_enough and not evaluator.processor.options.ngrams:
             return "encoder"
         guesses = row_losses(constant_logits(targets, evaluator.problem_type), targets, evaluator.problem_type)[0]
-        return "both" if encoder == 1 or encoder_has_a_say(losses, guesses, run.is_pretrained) else "ngrams"
+        has_a_say = encoder == 1 or encoder_has_a_say(losses, guesses, run.is_pretrained, both - ngrams)
+        return "both" if has_a_say else "ngrams"
 
     def _balancing_shift(self, run: Finishing, logits: np.ndarray) -> np.ndarray:
         """If some labels are rare, return the shift with the best macro F1 (logit adjustment, Menon et al. 2021)."""
@@ -169,22 +170,20 @@ class ClassifierFinisher:
         return max(shifts, key=lambda shift: evaluator.score(run.corpus.scan.validation, logits + shift)["f1"])
 
 
-def encoder_has_a_say(losses: Mapping[str, np.ndarray], guessing_losses: np.ndarray, is_pretrained: bool) -> bool:
-    """Judge by each held-out row's loss under `encoder`, `ngrams` and `both`.
+def encoder_has_a_say(
+    losses: Mapping[str, np.ndarray], guessing_losses: np.ndarray, is_pretrained: bool, score_gain: float
+) -> bool:
+    """Judge by each held-out row's loss under `encoder`, `ngrams` and `both`, and by what `both` gains in the score.
 
-    A hundred rows often cannot show a gain of a point or two. A pretrained encoder knows what the n-grams do not, so it
-    stays unless it clearly does harm. A new one has seen only their rows, so it must show a gain.
+    A hundred rows often cannot show a gain of a point or two, and two wrong labels can decide their loss.
+    A pretrained encoder knows what the n-grams do not, so it stays unless both measures show harm.
+    A new one has seen only their rows, so it must show a gain.
     """
-    if not _is_clearly_lower(losses["encoder"], guessing_losses):  # it could gain only by chance
+    if not is_clear_gain(guessing_losses - losses["encoder"]):  # it could gain only by chance
         return False
     if is_pretrained:
-        return not _is_clearly_lower(losses["ngrams"], losses["both"])
+        return score_gain >= 0 or not is_clear_gain(losses["both"] - losses["ngrams"])
     return (losses["ngrams"] - losses["both"]).sum() > _MIN_EVIDENCE
-
-
-def _is_clearly_lower(losses: np.ndarray, others: np.ndarray) -> bool:
-    gains = others - losses
-    return gains.sum() > _CLEAR_LEAD * gains.std() * len(gains) ** 0.5
 
 
 def _score(evaluator: ClassificationEvaluator, metrics: Metrics) -> float:
