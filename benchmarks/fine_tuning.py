@@ -15,6 +15,7 @@ from tercet.pipelines.question_answering import QuestionAnsweringPipeline
 from tercet.tasks.question_answering.reader import read_questions
 from tercet.tasks.tagging.prediction import find_entities
 from tercet.tasks.tagging.reader import read_tagged
+from tercet.tasks.torch_engine import TorchEngine
 
 CHINESE = "google-bert/bert-base-chinese"
 COMPARED = 40  # examples on which the stock class must predict the same
@@ -61,7 +62,8 @@ def uner_zh(places: Places) -> Figures:
     ours, tokenizer = load(str(places.model))
     texts = [record.text for record in read_tagged(Source(str(data / "dev.iob2.gz")))][:COMPARED]
     found, expected = (
-        list(map(without_scores, find_entities(model, tokenizer, texts))) for model in (ours, stock_twin(ours))
+        list(map(without_scores, find_entities(TorchEngine(model, tokenizer), texts)))
+        for model in (ours, stock_twin(ours))
     )
     return run | {"met": any(found) and found == expected}
 

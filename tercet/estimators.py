@@ -22,8 +22,9 @@ from .data.languages import guess_language
 from .data.sources.datasets import is_missing
 from .errors import TercetError
 from .hub.model_card import replacing_model
-from .inference.embed import SentenceEncoder, embed
+from .inference.embed import embed
 from .inference.predict import predict
+from .inference.torch_loading import load_to_embed
 from .options.groups import AUTO
 from .options.keywords import FilePath, TrainKeywords
 from .storage.output_folder import claim_folder
@@ -194,8 +195,8 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _TextEstimator
         if self.model_name_ == AUTO:
             self.model_name_ = suitable_models(Tuning("similarity"), guess_language(texts), is_frozen=False)[0].name
         with self._running(self.device):
-            self._loaded = SentenceEncoder.load(self.model_name_, None)
-        self._n_features_out = self._loaded.encoder.config.hidden_size
+            self._loaded = load_to_embed(self.model_name_, None)
+        self._n_features_out = self._loaded.config.hidden_size
         return self
 
     def transform(self, X: Any) -> np.ndarray:
@@ -203,7 +204,7 @@ class Embedder(ClassNamePrefixFeaturesOutMixin, TransformerMixin, _TextEstimator
         check_is_fitted(self)
         texts = [row["text"] for row in _text_rows(X, ("text",))]
         with self._running(self.device):
-            return np.nan_to_num(embed(self._loaded.encoder, texts, tokenizer=self._loaded.tokenizer))
+            return np.nan_to_num(embed(self._loaded.model, texts, tokenizer=self._loaded.tokenizer))
 
 
 def _text_rows(X: Any, columns: Sequence[str]) -> list[dict[str, str]]:

@@ -23,6 +23,20 @@ _INPUT = argument(
 )
 
 
+def _engine(name: str, gain: str) -> Arguments:
+    engine = f"Library that runs the model. {name} {gain}. Default: torch."
+    quantization = (
+        f"Number format of the weights under --engine {name}. int8 is faster, with nearly the same result. "
+        "Default: fp32."
+    )
+    return argument("--engine", engine, choices=["torch", name], default="torch") | argument(
+        "--quantization", quantization, choices=["int8"]
+    )
+
+
+_ONNX_ENGINE = _engine("onnxruntime", "runs on the CPU, and starts sooner")
+
+
 def _split(default: str) -> Arguments:
     return argument("--split", f"Split of --dataset_name to read. Default: {default}.", default=default, metavar="TEXT")
 
@@ -67,18 +81,7 @@ def _reading(columns_help: str) -> Arguments:
     number("--num_beams", None, "Width of the beam search. 1 is greedy. Default: the model's own, usually 4."),
     number("--max_new_tokens", None, "Maximum number of tokens in one output. Default: the model's own limit."),
     number("--batch_size", 64, "Number of texts that the model reads at once."),
-    argument(
-        "--engine",
-        "Library that runs the model. ctranslate2 is faster. Default: torch.",
-        choices=["torch", "ctranslate2"],
-        default="torch",
-    ),
-    argument(
-        "--quantization",
-        "Number format of the weights under --engine ctranslate2. int8 is faster, with nearly the same result. "
-        "Default: fp32.",
-        choices=["int8"],
-    ),
+    _engine("ctranslate2", "is faster"),
 )
 def translate(output: str | None, **options: Any) -> None:
     """Translate or summarize lines, the rows of a table, or a document."""
@@ -172,6 +175,7 @@ def fill_mask(**options: Any) -> None:
     switch("--explain", "Add the stretches of each text that decided a classifier's result. Default: no evidence."),
     flags(*PREDICTION_OPTIONS),
     number("--batch_size", 16, "Number of texts that the model reads at once."),
+    _ONNX_ENGINE,
 )
 def predict(output: str | None, **options: Any) -> None:
     """Predict labels, entities, answers or forecasts for new data, as lines of JSON or beside the input's rows."""
@@ -189,6 +193,7 @@ def predict(output: str | None, **options: Any) -> None:
         "The .npy file to write, with one row for each text. Default: each vector is printed as a JSON list.",
         metavar="FILE",
     ),
+    _ONNX_ENGINE,
 )
 def embed(output: str | None, **options: Any) -> None:
     """Compute a vector for each text, and write the vectors as a NumPy array or print them as lines of JSON."""
@@ -249,6 +254,7 @@ def embed(output: str | None, **options: Any) -> None:
         | {"help": f"As {flag}, for the queries of --input. Default: found in the file."}
         for flag, settings in flags(*TABLE_OPTIONS).items()
     },
+    _ONNX_ENGINE,
 )
 def search(queries: list[str], query_files: list[Path] | None, **options: Any) -> None:
     """Find the rows of a corpus that match each query best, or the groups of near-duplicates in the corpus."""

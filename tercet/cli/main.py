@@ -42,8 +42,8 @@ def parse(arguments: Sequence[str]) -> dict[str, Any]:
 
 
 def starts_without_torch(options: dict[str, Any]) -> bool:
-    """Return whether the command may not need torch at all. CTranslate2 needs it only to convert a model."""
-    return options.get("engine") == "ctranslate2" and not options.get("part_files")
+    """Return whether the command may not need torch at all. Another engine needs it only to convert a model."""
+    return options.get("engine", "torch") != "torch" and not options.get("part_files")
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -6,6 +6,8 @@ from typing import Any, ClassVar
 
 from ..errors import TercetError
 
+IGNORE_INDEX = -100  # the label that a loss leaves out, here as in transformers
+
 STOCK_NAMES = {
     **{"n_embd": "hidden_size", "d_model": "hidden_size", "n_layer": "num_hidden_layers"},
     **dict.fromkeys(("n_head", "encoder_attention_heads", "decoder_attention_heads"), "num_attention_heads"),

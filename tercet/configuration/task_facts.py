@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from .saved_facts import SavedFacts
 
+# An edge inside a word is named by the characters on its two sides. A tagger divides a text at its other edges.
+LIKE_EDGES = ("letter|letter", "digit|digit", "sign|sign")
+
 
 @dataclass(frozen=True)
 class TranslationFacts(SavedFacts):

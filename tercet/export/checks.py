@@ -3,6 +3,7 @@
 Exact weights must give the same outputs. Rounded weights may move the predictions only a little.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Self
 
@@ -61,6 +62,12 @@ def sample_batch(model: PreTrainedModel, rows: int = 2, length: int = 12) -> dic
     if head_of(type(model)) is MULTIPLE_CHOICE:  # the rows are the choices of one example
         batch = {name: values[None] for name, values in batch.items()}
     return {name: values.to(model.device) for name, values in batch.items()}
+
+
+def with_inputs(batch: dict[str, Tensor], names: Collection[str]) -> dict[str, Tensor]:
+    """Return these inputs of a batch. Absent segment ids are zeros. Any other absent input has one zero a row."""
+    zeros = torch.zeros_like(batch["input_ids"])
+    return {name: batch.get(name, (zeros if name == "token_type_ids" else zeros[:, 0]).clone()) for name in names}
 
 
 def check_same(target: str, found: Tensor, expected: Tensor, mask: Tensor | None = None) -> None:

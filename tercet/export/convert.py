@@ -129,12 +129,15 @@ def _check_class(model: PreTrainedModel, target: str) -> None:
         )
 
 
+def has_own_code(model: PreTrainedModel) -> bool:
+    """Return whether the model is a user's subclass, or has a part of a user's own."""
+    return is_users(type(model)) or any(getattr(model.config, name) not in known for name, known in BUILT_IN.items())
+
+
 def _other_routes(refusing: Exporter, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> str:
     """Say which targets take a model that one has refused. A user's own code may not be traceable for ONNX."""
-    config = model.config
-    has_own_code = is_users(type(model)) or any(getattr(config, name) not in known for name, known in BUILT_IN.items())
     targets = []
-    for target in [] if has_own_code else [name for name in TARGETS if name != "tercet"]:
+    for target in [] if has_own_code(model) else [name for name in TARGETS if name != "tercet"]:
         with suppress(TercetError, ImportError):
             _exporter_class(target)(**vars(refusing)).check(model, tokenizer)
             targets.append(f"--to {target}")
@@ -180,7 +183,7 @@ def _verify_import(model: ModelArgument, imported: PreTrainedModel) -> None:
     """Check that the imported model gives the outputs of the model that the user named."""
     head = head_of(type(imported))
     with quiet_loading():  # transformers would list the heads that the file holds and the class lacks
-        original = _copy_in_fp32(model) if isinstance(model, PreTrainedModel) else _load_stock(os.fspath(model), head)
+        original = copy_in_fp32(model) if isinstance(model, PreTrainedModel) else _load_stock(os.fspath(model), head)
     if original is not None:
         # ELECTRA's discriminator is imported without its head.
         check_same_model("tercet", imported, original.base_model if head is BASE else original)
@@ -198,7 +201,7 @@ def _load_stock(name: str, head: Head) -> PreTrainedModel | None:
     return stock_class.from_pretrained(name, revision=revision, config=config, **options)
 
 
-def _copy_in_fp32(model: PreTrainedModel) -> PreTrainedModel:
+def copy_in_fp32(model: PreTrainedModel) -> PreTrainedModel:
     """Return a copy of a loaded model in fp32, on the CPU and in evaluation mode."""
     if model.dtype == torch.float32:
         return copy.deepcopy(model).cpu().eval()

@@ -24,7 +24,7 @@ from ..configuration import heads
 from ..tokenization.boundaries import has_han
 from ..tokenization.templates import AS_TEXT
 from ..utils.logging import logger, progress_bar
-from .checks import BUILT_IN_TEXTS, MAX_MOVEMENT, Movement, sample_batch, total_variation
+from .checks import BUILT_IN_TEXTS, MAX_MOVEMENT, Movement, sample_batch, total_variation, with_inputs
 
 Outputs = Iterable[tuple[list[Tensor], list[Tensor]]]  # the fp32 and the int8 outputs for each text
 
@@ -131,9 +131,10 @@ def _sample_inputs(
 def open_graph(path: Path) -> Callable[[dict[str, Tensor]], list[Tensor]]:
     """Return a function that runs the graph on a batch, and gives its outputs."""
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
+    names = [node.name for node in session.get_inputs()]
 
     def run(batch: dict[str, Tensor]) -> list[Tensor]:
-        feed = {node.name: batch[node.name].numpy() for node in session.get_inputs()}
+        feed = {name: values.numpy() for name, values in with_inputs(batch, names).items()}
         return list(map(torch.from_numpy, session.run(None, feed)))
 
     return run
@@ -155,7 +156,7 @@ def movement_of(model: PreTrainedModel, outputs: Outputs) -> Movement:
 
 def _of_vectors(outputs: Outputs) -> Movement:
     """Measure the cosine distance before and after rounding, as a share of the distance between two texts."""
-    means = [(old[0].mean(0), new[0].mean(0)) for old, new in outputs]
+    means = [(torch.atleast_2d(old[0]).mean(0), torch.atleast_2d(new[0]).mean(0)) for old, new in outputs]
     before, after = (F.normalize(torch.stack(side).double()) for side in zip(*means, strict=True))
     cosines = (before * after).sum(-1)
     texts = len(before)

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import torch
@@ -10,20 +11,16 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..configuration.heads import MULTIPLE_CHOICE, head_of
 from ..errors import TercetError
-from .checks import check_same, sample_batch
+from .checks import check_same, sample_batch, with_inputs
 from .exporter import Exporter, save_stock_tokenizer
 from .onnx_readme import write_readme
+
+Readout = Callable[..., tuple[Tensor, ...]]  # takes the model, and a batch as keywords
 
 
 class OnnxExporter(Exporter):
     def check(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> None:
-        config = model.config
-        if config.family != "bert":
-            raise TercetError(f"ONNX takes the BERT family, not a {config.family} model.")
-        if head_of(type(model)) is MULTIPLE_CHOICE:
-            raise TercetError("ONNX takes rows of tokens, not the choices of a multiple-choice model.")
-        if config.attention_pattern == "lsh" or config.global_tokens:
-            raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
+        check_traceable(model)
 
     def write(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None, folder: Path) -> None:
         from .onnx_int8 import open_graph, quantize_graph  # `check` answers without the libraries of ONNX
@@ -33,7 +30,7 @@ class OnnxExporter(Exporter):
         if tokenizer is not None and "token_type_ids" not in tokenizer.model_input_names:
             batch.pop("token_type_ids", None)
         expected = model(**batch)
-        _write_graph(model, list(batch), list(expected), path)
+        write_graph(model, _all_outputs, batch, path, list(expected))
         for found, value in zip(open_graph(path)(batch), expected.values(), strict=True):
             check_same("ONNX", found, value, batch["attention_mask"])
         if self.quantization is not None:
@@ -45,29 +42,48 @@ class OnnxExporter(Exporter):
         write_readme(folder, self.destination.resolve().name, model, list(batch), list(expected), tokenizer is not None)
 
 
+def check_traceable(model: PreTrainedModel) -> None:
+    config = model.config
+    if config.family != "bert":
+        raise TercetError(f"ONNX takes the BERT family, not a {config.family} model.")
+    if head_of(type(model)) is MULTIPLE_CHOICE:
+        raise TercetError("ONNX takes rows of tokens, not the choices of a multiple-choice model.")
+    if config.attention_pattern == "lsh" or config.global_tokens:
+        raise TercetError("ONNX takes neither attention_pattern 'lsh' nor global_tokens.")
+
+
+def _all_outputs(model: PreTrainedModel, **batch: Tensor) -> tuple[Tensor, ...]:
+    return model(**batch, return_dict=True).to_tuple()
+
+
 class _TupleModel(nn.Module):
     """Wraps a model so that its inputs and outputs are tensors in a fixed order, as a graph needs."""
 
-    def __init__(self, model: PreTrainedModel) -> None:
+    def __init__(self, model: PreTrainedModel, readout: Readout, input_names: list[str]) -> None:
         super().__init__()
         self.model = model
+        self.readout = readout
+        self.input_names = input_names
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor, token_type_ids: Tensor | None = None) -> tuple:
-        return self.model(input_ids, attention_mask, token_type_ids, return_dict=True).to_tuple()
+    def forward(self, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        return self.readout(self.model, **dict(zip(self.input_names, inputs, strict=True)))
 
 
-def _write_graph(model: PreTrainedModel, input_names: list[str], output_names: list[str], path: Path) -> None:
-    batch = {name: values for name, values in sample_batch(model).items() if name in input_names}
+def write_graph(
+    model: PreTrainedModel, readout: Readout, inputs: Collection[str], path: Path, outputs: list[str] | None = None
+) -> None:
+    """Trace `readout(model, **batch)`, for batches that have these `inputs`."""
+    batch = with_inputs(sample_batch(model), inputs)
     max_length = None if model.base_model.embed_positions is None else model.config.max_position_embeddings
-    shape = {0: torch.export.Dim("batch"), 1: torch.export.Dim("length", max=max_length)}
+    sizes = torch.export.Dim("batch"), torch.export.Dim("length", max=max_length)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # torch would list the optional libraries that it misses
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
-            _TupleModel(model).eval(),
-            tuple(batch.values()),
+            _TupleModel(model, readout, list(batch)).eval(),
+            (tuple(batch.values()),),
             input_names=list(batch),
-            output_names=output_names,
-            dynamic_shapes=[shape] * len(batch),
+            output_names=outputs,
+            dynamic_shapes=(tuple(dict(enumerate(sizes[: values.ndim])) for values in batch.values()),),
             dynamo=True,
             verbose=False,
         )

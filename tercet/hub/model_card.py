@@ -15,10 +15,9 @@ from transformers import AutoConfig, PreTrainedConfig
 
 from ..configuration.heads import saved_head
 from ..configuration.parts import BUILT_IN
-from ..configuration.task_facts import ClassifierFacts, TaggerFacts, TranslationFacts
+from ..configuration.task_facts import LIKE_EDGES, ClassifierFacts, TaggerFacts, TranslationFacts
 from ..errors import TercetError
 from ..storage.output_folder import replacing
-from ..tokenization.handover import LIKE_EDGES
 from ..utils.logging import logger
 from ..utils.plotting import draw_curve
 from .download import read_json_file, read_log

@@ -1,41 +1,40 @@
 """Turns texts into vectors."""
 
-import copy
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ..architectures.model_command import model_command
-from ..architectures.stored_model import StoredModel
 from ..data.batching.ragged import Ragged
 from ..data.readers.inputs import Inputs, line_inputs, table_inputs, texts_in
 from ..data.sources.lines import read_lines
 from ..data.sources.source import DataCounts, Source
 from ..data.tables.roles import assign_roles, text_roles
 from ..data.tables.table import has_columns, is_delimited, open_table
-from ..hub.download import ModelArgument, TokenizerArgument, resolve_tokenizer
-from ..modeling.backbone.pretrained import TercetPreTrainedModel
-from ..modeling.models.bert import TercetBertModel
 from ..options.keywords import Names
 from ..tasks.embedding.reader import HEADER_NAMES
-from ..tasks.embedding.vectors import Prompt, Use, check_can_embed, embed_ids, tokenize, tokenize_in_windows
+from ..tasks.embedding.vectors import Prompt, Use, embed_ids, tokenize, tokenize_in_windows
+from ..tasks.prediction import Engine
 from ..tasks.registry import columns_of_model
 from ..tokenization.readability import UNREADABLE, Readability
-from ..utils.devices import chosen_device
+from .engines import TO_EMBED, EngineName, open_engine
 from .inputs import input_sources
-from .published_encoder import normalized_if_published
+
+if TYPE_CHECKING:
+    from ..hub.download import ModelArgument, TokenizerArgument
 
 
 @model_command
 def embed(
-    model: ModelArgument,
+    model: "ModelArgument",
     inputs: Any = None,
     *,
+    engine: EngineName = "torch",
+    quantization: Literal["int8"] | None = None,
     columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -44,7 +43,7 @@ def embed(
     dataset_name: str | None = None,
     dataset_config_name: str | None = None,
     split: str = "test",
-    tokenizer: TokenizerArgument = None,
+    tokenizer: "TokenizerArgument" = None,
     device: str | None = None,
     revision: str | None = None,
 ) -> np.ndarray:
@@ -57,6 +56,8 @@ def embed(
         model: A folder, a Hub name or a loaded model. Any encoder will do, whatever its head.
         inputs: A text, a list of texts or rows, a DataFrame, a dataset, or a path. A single string is a path if such a
             file exists, so pass text that you do not control in a list.
+        engine: The library that runs the model. `onnxruntime` runs on the CPU, and starts without torch.
+        quantization: `int8` makes onnxruntime faster, with nearly the same result.
         columns, sheet, header, delimiter, encoding: How to read a file, as in `train`. Default: found in the file.
         dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to read, and the part of it.
         tokenizer: A tokenizer or its name. Default: the one beside the model.
@@ -71,39 +72,25 @@ def embed(
         vectors = tercet.embed("embedder", ["The room was clean.", "A tidy room."])
     """
     keywords = dict(locals())
-    embedder = SentenceEncoder.load(model, tokenizer)
+    embedder = SentenceEncoder(open_engine(engine, quantization, TO_EMBED, model, tokenizer))
     sources = embedder.sources(inputs, keywords)
     texts = [row.texts[0] for source in sources for row in read_inputs(source).rows]
     if sources:
         sources[0].counts.report()  # the sources share one count
     rows = embedder.readable_rows(texts)
-    vectors = np.full((len(texts), embedder.encoder.config.hidden_size), np.nan, np.float32)
+    vectors = np.full((len(texts), embedder.engine.config.hidden_size), np.nan, np.float32)
     vectors[rows] = embedder.embed([texts[row] for row in rows])
     return vectors
 
 
 @dataclass(frozen=True)
 class SentenceEncoder:
-    """Holds an encoder with its tokenizer, and gives one vector for each text or window."""
+    """Gives one vector for each text or window."""
 
-    encoder: PreTrainedModel
-    tokenizer: PreTrainedTokenizerBase
-
-    @classmethod
-    def load(cls, model: ModelArgument, tokenizer: TokenizerArgument) -> Self:
-        """Load the encoder of a model without its head. A loaded model of tercet's is used as it is."""
-        if isinstance(model, TercetPreTrainedModel):
-            check_can_embed(model.config)
-            return cls(model.base_model, resolve_tokenizer(model, tokenizer))
-        stored = StoredModel.of(model)
-        check_can_embed(stored.config)
-        config = copy.copy(stored.config)
-        config.classifier_pooling = "cls"  # which needs no pooler: many checkpoints have none
-        encoder = stored.build(TercetBertModel, config).to(chosen_device())
-        return cls(encoder, normalized_if_published(model, encoder, resolve_tokenizer(model, tokenizer)))
+    engine: Engine
 
     def sources(self, inputs: Any, keywords: Mapping[str, Any]) -> list[Source]:
-        return input_sources(inputs, columns_of_model(self.encoder), keywords)
+        return input_sources(inputs, columns_of_model(self.engine), keywords)
 
     def readable_rows(self, texts: Sequence[str]) -> list[int]:
         """Return the positions of the texts that the vocabulary can read. If it cannot read most of them, stop."""
@@ -117,21 +104,21 @@ class SentenceEncoder:
     @cached_property
     def _readability(self) -> Readability:
         """One judge serves all inputs, since it takes a second to look through a large vocabulary."""
-        return Readability(self.tokenizer, "embedder", self.encoder.config.sentence_lowercase)
+        return Readability(self.engine.tokenizer, "embedder", self.engine.config.sentence_lowercase)
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """Return the vectors that `encode` of sentence-transformers gives. A text that is too long loses its end."""
-        config = self.encoder.config
-        prompt = Prompt.of(self.tokenizer, config, "any", config.input_length)
-        ids, counts = tokenize(self.tokenizer, config, [prompt.text + text for text in texts], config.input_length)
+        config, tokenizer = self.engine.config, self.engine.tokenizer
+        prompt = Prompt.of(tokenizer, config, "any", config.input_length)
+        ids, counts = tokenize(tokenizer, config, [prompt.text + text for text in texts], config.input_length)
         counts.report()
-        return embed_ids(self.encoder, ids, unpooled=prompt.unpooled).numpy()
+        return embed_ids(self.engine, ids, prompt.unpooled)
 
     def windows(self, texts: Sequence[str], use: Use) -> tuple[Ragged, np.ndarray, int]:
         """Return the ids of all windows, the row of each text's first one, and how many tokens pooling leaves out."""
-        config = self.encoder.config
-        prompt = Prompt.of(self.tokenizer, config, use, config.input_length)
-        return *tokenize_in_windows(self.tokenizer, config, texts, prompt), prompt.unpooled
+        config = self.engine.config
+        prompt = Prompt.of(self.engine.tokenizer, config, use, config.input_length)
+        return *tokenize_in_windows(self.engine.tokenizer, config, texts, prompt), prompt.unpooled
 
 
 def read_inputs(source: Source) -> Inputs:

@@ -5,15 +5,11 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import chain, compress, islice, repeat
 from numbers import Real
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TYPE_CHECKING, Any, Literal, TextIO
 
-from transformers import PreTrainedModel
-
-from ..architectures.loading import load
 from ..architectures.model_command import model_command
 from ..data.output.table_output import OutputPath, check_not_an_input, check_output_file, write_table
 from ..data.output.writers import WRITERS
@@ -22,26 +18,26 @@ from ..data.sources.resolve import check_rereadable
 from ..data.sources.source import DataCounts, Source
 from ..data.tables.table import open_table
 from ..errors import TercetError
-from ..hub.download import ModelArgument, TokenizerArgument
-from ..options.fields import parse_values
+from ..options.fields import make_group, parse_values
 from ..options.keywords import Names, options_among
-from ..tasks.base import FindsItems, Predictor, ReviewOptions, Reviews
-from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, columns_of_model
-from ..tasks.trained import predictor_for
+from ..tasks.prediction import FindsItems, Predictor, Result, ReviewOptions, Reviews
+from ..tasks.registry import ALL_OPTIONS, PREDICTION_OPTIONS, check_options_apply, columns_of_model, task_of
 from ..tokenization.readability import UNREADABLE, Readability
 from ..utils.iteration import chunks
 from ..utils.logging import logger
+from .engines import TO_PREDICT, EngineName, open_engine
 from .inputs import input_sources, read_once, require_at_least, row_progress
+
+if TYPE_CHECKING:
+    from ..hub.download import ModelArgument, TokenizerArgument
 
 _INPUTS_AT_ONCE = 512
 _REMARKS = ("needs_review", "unfamiliar", "evidence")  # on a prediction. Their columns have no prefix.
 
-Result = dict[str, Any]
-
 
 @model_command
 def predict(
-    model: ModelArgument,
+    model: "ModelArgument",
     inputs: Any = None,
     *,
     output: OutputPath | TextIO | None = None,
@@ -52,6 +48,8 @@ def predict(
     batch_size: int = 16,
     long_texts: str | None = None,
     max_windows: int | None = None,
+    engine: EngineName = "torch",
+    quantization: Literal["int8"] | None = None,
     columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -60,7 +58,7 @@ def predict(
     dataset_name: str | None = None,
     dataset_config_name: str | None = None,
     split: str = "test",
-    tokenizer: TokenizerArgument = None,
+    tokenizer: "TokenizerArgument" = None,
     device: str | None = None,
     revision: str | None = None,
 ) -> list[Result] | None:
@@ -81,6 +79,8 @@ def predict(
         batch_size: The number of texts that the model reads at once.
         long_texts: How a classifier reads a text that is longer than its input, as in `train`.
         max_windows: How many windows of a long context a question-answering model reads, as in `train`.
+        engine: The library that runs the model. `onnxruntime` runs on the CPU, and starts without torch.
+        quantization: `int8` makes onnxruntime faster, with nearly the same result.
         columns, sheet, header, delimiter, encoding: How to read a file, as in `train`. Default: found in the file.
         dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to read, and the part of it.
         tokenizer: A tokenizer or its name. Default: the one beside the model.
@@ -102,27 +102,29 @@ def predict(
         raise TercetError(f"--target_accuracy must be a number between 0 and 1, such as 0.95, not {target_accuracy!r}.")
     if isinstance(output, str | os.PathLike):
         check_output_file(output)
-    loaded, tokenizer = load(model, tokenizer=tokenizer)
+    opened = open_engine(engine, quantization, TO_PREDICT, model, tokenizer)
     values = parse_values(options_among(keywords, PREDICTION_OPTIONS), ALL_OPTIONS)
-    sources = input_sources(inputs, columns_of_model(loaded), keywords)
+    sources = input_sources(inputs, columns_of_model(opened), keywords)
     counts = sources[0].counts if sources else DataCounts()  # the sources share one count
-    predictor = predictor_for(loaded, tokenizer, values)
+    spec = task_of(opened.head, opened.config)
+    assert spec
+    check_options_apply(spec, values)
+    predictor = spec.predictor(opened, make_group(spec.options, values))
     if layout not in ("columns", "rows"):
         raise TercetError(f"--layout must be columns or rows, not {layout!r}.")
     if layout == "rows" and not isinstance(predictor, FindsItems):
         raise TercetError("--layout rows is for a model that finds entities. Leave it out for this model.")
     review = ReviewOptions(target_accuracy, fast, explain)
     if isinstance(predictor, Reviews):
-        predictor.prepare_review(loaded, review)
+        predictor.prepare_review(review)
     elif given := [name for name, value in review._asdict().items() if value]:
         raise TercetError(f"--{given[0]} is for a classifier. Leave it out for this model.")
     run: RowRun | SeriesRun
     if isinstance(predictor, Predictor):
-        run = (ItemRun if layout == "rows" else RowRun)(
-            loaded, predictor, batch_size, Readability.of_model(tokenizer, loaded.config), counts
-        )
+        readability = Readability.of_model(opened.tokenizer, opened.config)
+        run = (ItemRun if layout == "rows" else RowRun)(predictor, batch_size, readability, counts)
     else:
-        run = SeriesRun(partial(predictor.forecast, loaded))
+        run = SeriesRun(predictor.forecast)
 
     results = None
     if output is None:
@@ -141,7 +143,6 @@ def predict(
 class RowRun:
     """Gives one result for each row, in constant memory."""
 
-    model: PreTrainedModel
     predictor: Predictor
     batch_size: int
     readability: Readability
@@ -178,7 +179,7 @@ class RowRun:
         is_answered = [is_readable and not row.is_empty for row, is_readable in zip(rows, verdicts, strict=True)]
         found: Iterator[Result] = iter(())
         if texts := [row.texts for row in compress(rows, is_answered)]:
-            results, counts = self.predictor.predict(self.model, texts, self.batch_size)
+            results, counts = self.predictor.predict(texts, self.batch_size)
             self.counts.cut.update(counts.cut)
             found = iter(results)
         return [next(found) if answered else deepcopy(self.predictor.empty_result) for answered in is_answered]

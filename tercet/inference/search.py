@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..architectures.model_command import model_command
 from ..data.output.table_output import (
@@ -21,12 +21,15 @@ from ..data.output.writers import WORKBOOK_TYPES, to_json
 from ..data.readers.inputs import Inputs, line_inputs
 from ..data.sources.source import DataCounts, Notices, Source, file_extension
 from ..errors import TercetError
-from ..hub.download import ModelArgument, TokenizerArgument
 from ..options.groups import TABLE_OPTIONS
 from ..options.keywords import Names
 from .embed import SentenceEncoder, read_inputs
+from .engines import TO_EMBED, EngineName, open_engine
 from .inputs import is_one_text, require_at_least
 from .search_index import Match, best_matches, near_duplicates
+
+if TYPE_CHECKING:
+    from ..hub.download import ModelArgument, TokenizerArgument
 
 _MAX_CHARACTERS = 200_000  # of one text, which are about 100 pages
 _TABLE_FLAG = re.compile(rf"--({'|'.join(TABLE_OPTIONS)})\b")
@@ -34,7 +37,7 @@ _TABLE_FLAG = re.compile(rf"--({'|'.join(TABLE_OPTIONS)})\b")
 
 @model_command
 def search(
-    model: ModelArgument,
+    model: "ModelArgument",
     inputs: Any = None,
     *,
     corpus: Any = None,
@@ -42,6 +45,8 @@ def search(
     top_k: int | None = None,
     duplicates: bool = False,
     threshold: float | None = None,
+    engine: EngineName = "torch",
+    quantization: Literal["int8"] | None = None,
     columns: Names | None = None,
     sheet: str | None = None,
     header: bool | None = None,
@@ -55,7 +60,7 @@ def search(
     dataset_name: str | None = None,
     dataset_config_name: str | None = None,
     split: str = "test",
-    tokenizer: TokenizerArgument = None,
+    tokenizer: "TokenizerArgument" = None,
     device: str | None = None,
     revision: str | None = None,
 ) -> list[dict[str, Any]] | None:
@@ -74,6 +79,8 @@ def search(
         top_k: The number of matches for each query. Default: 5, or 1 with `output`.
         duplicates: Whether to find the groups of near-duplicates, in place of answering queries.
         threshold: The lowest cosine that counts. Default: 0.9 for duplicates, and no limit for queries.
+        engine: The library that runs the model. `onnxruntime` runs on the CPU, and starts without torch.
+        quantization: `int8` makes onnxruntime faster, with nearly the same result.
         columns, sheet, header, delimiter, encoding: How to read the corpus, as in `train`. Default: found in the file.
         input_columns, input_sheet, input_header, input_delimiter, input_encoding: The same for a table of queries.
         dataset_name, dataset_config_name, split: A dataset on the Hub or in a folder to search, and the part of it.
@@ -98,7 +105,7 @@ def search(
         raise TercetError("--corpus is required: the texts to search in.")
     if output is not None:
         check_output_file(output)
-    embedder = SentenceEncoder.load(model, tokenizer)
+    embedder = SentenceEncoder(open_engine(engine, quantization, TO_EMBED, model, tokenizer))
     documents = _read_rows(embedder.sources(corpus, keywords), output)
     if duplicates:
         groups = near_duplicates(embedder, documents.shortened(), threshold or 0.9)

@@ -2,19 +2,16 @@
 
 import hashlib
 import re
-import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from unicodedata import normalize
 
 import numpy as np
-import torch
 
 from ..data.batching.ragged import Ragged
-from ..data.corpus.fingerprint import hash_code
 from ..errors import TercetError
-from ..storage.cache import cached_entry
+from ..storage.cache import cached_entry, hash_code
 from ..tasks.embedding.vectors import Use, embed_ids
 from ..tokenization.boundaries import HAN
 from .embed import SentenceEncoder
@@ -45,7 +42,7 @@ def best_matches(
     windows, firsts = _cached_windows(embedder, texts, "document")
     words = WordIndex(texts)
     query_ids, query_firsts, unpooled = embedder.windows([queries[row] for row in asked], "query")
-    query_vectors = _mean_of_windows(embed_ids(embedder.encoder, query_ids, unpooled=unpooled).numpy(), query_firsts)
+    query_vectors = _mean_of_windows(embed_ids(embedder.engine, query_ids, unpooled), query_firsts)
     for query, with_windows in zip(asked, _cosines(query_vectors, _unit(windows)), strict=True):
         cosines = np.maximum.reduceat(with_windows, firsts)
         scores = cosines + BM25_WEIGHT * max(cosines.std(), _ROUNDING) * words.scores(queries[query])
@@ -83,7 +80,7 @@ class WordIndex:
             index.index((ids, vocabulary), show_progress=False)
             index.save(folder, show_progress=False)
 
-        key = _code(), [hashlib.sha256(text.encode()).digest() for text in texts]
+        key = hash_code(), [hashlib.sha256(text.encode()).digest() for text in texts]
         entry = cached_entry("words", key, f"the words of {len(texts):,} texts to search", build)
         self._index = BM25.load(entry, allow_pickle=False, show_progress=False)
 
@@ -107,30 +104,21 @@ def _cached_windows(embedder: SentenceEncoder, texts: Sequence[str], use: Use) -
 
     The key is what the encoder is and what it is given, so no change to a file, a tokenizer or a prompt is missed.
     """
-    encoder = embedder.encoder
     ids, firsts, unpooled = embedder.windows(texts, use)
-    weights = {
-        name: zlib.crc32(tensor.cpu().flatten().view(torch.uint8).numpy().data)
-        for name, tensor in encoder.state_dict().items()
-    }
     tokens = [hashlib.sha256(array.tobytes()).digest() for array in (ids.values, ids.lengths)]
 
     def embedded(windows: Ragged) -> np.ndarray:
-        return embed_ids(encoder, windows, unpooled=unpooled).numpy()
+        return embed_ids(embedder.engine, windows, unpooled)
 
     def build(folder: Path) -> None:
         (folder / "vectors.f32").write_bytes(embedded(ids).data)
 
-    key = _code(), encoder.config.to_json_string(), weights, tokens, unpooled
+    key = hash_code(), embedder.engine.fingerprint(), tokens, unpooled
     entry = cached_entry("vectors", key, f"the vectors of {len(texts):,} texts to search", build)
     vectors = np.fromfile(entry / "vectors.f32", np.float32).reshape(len(ids), -1)
     # The key cannot show that a user has edited a part of the model, but a vector does.
     is_current = np.allclose(_unit(vectors[:1]), _unit(embedded(Ragged.from_rows([ids[0]]))), atol=0.005)
     return vectors if is_current else embedded(ids), firsts
-
-
-def _code() -> str:
-    return hash_code(Path(__file__).parents[1])
 
 
 def _mean_of_windows(windows: np.ndarray, firsts: np.ndarray) -> np.ndarray:

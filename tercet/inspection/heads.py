@@ -21,8 +21,8 @@ from ..configuration.heads import (
     head_of,
     problem_type_of,
 )
+from ..configuration.stock_names import IGNORE_INDEX
 from ..modeling.attention.multi_head import MultiHeadAttention
-from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..utils.logging import progress_bar
 from .trace import ATTENTION_KINDS, Trace
 

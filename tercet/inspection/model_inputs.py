@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from ..configuration.stock_names import IGNORE_INDEX
 from ..data.batching.masking import Masker, masking_draws
 from ..errors import TercetError
 from ..modeling.backbone.stack import Stack
 from ..modeling.layers.position_embeddings import rotation_of
-from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tokenization.word_segmentation import WordFinder
 from .trace import Trace, token_labels
 

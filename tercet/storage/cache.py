@@ -12,6 +12,7 @@ import uuid
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ from .files import WriteFailed, flush, writing
 _ENTRY = re.compile(r"[a-z0-9]+-[0-9a-f]{24}(\.partial)?")
 _RECORD = "entry.json"
 _DEFAULT_GIGABYTES = 10.0
+_PACKAGE = Path(__file__).parents[1]
+_MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
 # Holds a lock for each of the entries that this process used last. One run needs fewer. A dropped lock is released.
 _in_use: deque[BaseFileLock] = deque(maxlen=8)
 
@@ -76,6 +79,22 @@ def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None])
         raise TercetError(f"{error} See `tercet cache`, or set TERCET_CACHE to another folder.") from error
     _trim(limit)
     return entry
+
+
+@cache
+def hash_code(package: Path = _PACKAGE) -> str:
+    """Hash every module of the package, since another release may read, tokenize or convert differently."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()
+
+
+def hash_model_files(folder: Path) -> dict[str, str]:
+    """Hash the files that decide what a saved model does. Those of sentence-transformers are a folder deeper."""
+    hashes = {}
+    for path in sorted([*folder.iterdir(), *folder.glob("*/config.json")]):
+        if path.suffix in _MODEL_FILES and os.access(path, os.R_OK) and path.is_file():
+            with path.open("rb") as file:
+                hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+    return hashes
 
 
 def _mark_in_use(entry: Path) -> None:

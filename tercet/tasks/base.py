@@ -1,12 +1,12 @@
-"""The four roles that a task fills.
+"""Three of the four roles that a task fills. The fourth, which needs no torch, is in `prediction.py`.
 
 A `Task` reads the data. Bound to a tokenizer and a config, it gives a `Processor`, which makes the batches.
-An `Evaluator` scores a model, and a `Predictor` runs one on new inputs. Both are made from the processor.
+An `Evaluator`, which is made from the processor, scores a model.
 """
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 from typing import Any, ClassVar, Generic, NamedTuple, Protocol, TypeVar, runtime_checkable
@@ -20,7 +20,6 @@ from ..data.corpus.fingerprint import tokenizer_key
 from ..data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ..data.corpus.run_sources import RunSources, Split, counting_into
 from ..data.corpus.scan import CorpusScan, scan_records
-from ..data.readers.inputs import Inputs
 from ..data.sources.source import DataCounts, Source
 from ..metrics.label_metrics import Judgement
 from ..options.fields import with_defaults
@@ -31,7 +30,6 @@ from .spec import TaskSpec
 
 Record = TypeVar("Record")
 OwnProcessor = TypeVar("OwnProcessor", bound="Processor[Any]")
-Result = dict[str, Any]  # of `tercet predict`, for one input
 
 
 class Survey(NamedTuple):
@@ -57,13 +55,6 @@ class Sample(NamedTuple):
         return cls(line, {"output": line})
 
 
-class Predictions(NamedTuple):
-    """One result for each input, with the counts of the inputs that had to be cut."""
-
-    results: list[Result]
-    counts: DataCounts
-
-
 @dataclass(frozen=True)
 class Task(ABC, Generic[Record]):
     """Reads a task's records, and says what model they need."""
@@ -72,7 +63,6 @@ class Task(ABC, Generic[Record]):
     record_type: ClassVar[type]  # a named tuple of values that JSON can hold
     processor: ClassVar["type[Processor[Any]]"]
     evaluator: ClassVar["type[Evaluator[Any]]"]
-    predictor: ClassVar["type[Predictor[Any] | SeriesPredictor] | None"] = None
     student: ClassVar[type[Student] | None] = None
 
     options: Any  # an instance of `spec.options`
@@ -196,28 +186,6 @@ class Evaluator(Generic[OwnProcessor]):
         return []
 
 
-class Predictor(ABC, Generic[OwnProcessor]):
-    """Gives the results of `tercet predict`, one for each row of the input."""
-
-    empty_result: Result  # for a row without a readable text: the fields of any other result, with empty values
-    texts_per_input = 1
-
-    def __init__(self, processor: OwnProcessor) -> None:
-        self.processor = processor
-
-    @abstractmethod
-    def read_inputs(self, source: Source) -> Inputs:
-        """Return every row of the source, with the texts that the model reads."""
-
-    @abstractmethod
-    def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
-        """Return a result for each input."""
-
-    def columns(self, result: Result) -> Result:
-        """Return the fields of a result that get a column in a table, in the order of the columns."""
-        return result
-
-
 @runtime_checkable
 class FindsNewLabels(Protocol):
     """A processor whose validation records may have labels that the model lacks."""
@@ -232,39 +200,6 @@ class NeedsClearGain(Protocol):
 
     def gains(self, records: Sequence[Any], outputs: Any, start_outputs: Any) -> np.ndarray:
         """Return by how much each record's output scores above the starting model's."""
-
-
-class ReviewOptions(NamedTuple):
-    target_accuracy: float | None = None
-    fast: bool = False
-    explain: bool = False
-
-
-@runtime_checkable
-class Reviews(Protocol):
-    """A predictor that can say which of its results to trust."""
-
-    def prepare_review(self, model: PreTrainedModel, options: ReviewOptions) -> None:
-        """Add the fields that say so to all later results."""
-
-
-@runtime_checkable
-class FindsItems(Protocol):
-    """A predictor that finds any number of items in one text, such as entities."""
-
-    def item_columns(self, result: Result) -> Result:
-        """Return one cell for each type of item."""
-
-    def item_rows(self, result: Result) -> list[Result]:
-        """Return the cells of each item. A result without items gives one row of empty cells."""
-
-
-class SeriesPredictor(Protocol):
-    """Reads a source as a whole, and predicts the rows that follow it."""
-
-    def __init__(self, processor: Any) -> None: ...
-
-    def forecast(self, model: PreTrainedModel, source: Source) -> Iterator[Result]: ...
 
 
 def read_each(split: Split, read: Callable[[Source], Iterable[Any]]) -> RecordPass:

@@ -7,8 +7,9 @@ import numpy as np
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from ..data.batching.ragged import TokenTable, plan_batches, to_tensors, token_lengths
+from ..data.batching.ragged import TokenTable, plan_batches, token_lengths
 from ..modeling.losses.loss_terms import count_targets as count_labels
+from ..utils.hardware import to_tensors
 from ..utils.logging import progress_bar
 
 if TYPE_CHECKING:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass
 from typing import Any
 
-from ..configuration.heads import head_of
+from ..configuration.heads import Head, head_of
 from ..configuration.saved_facts import SavedFacts
 from ..errors import TercetError, check_choice
 from ..options.fields import fields_of, rules_of
@@ -54,12 +54,16 @@ def find_task(name: str) -> TaskSpec:
 
 
 def task_of_model(model: Any) -> TaskSpec | None:
+    return task_of(head_of(type(model)), model.config)
+
+
+def task_of(head: Head, config: Any) -> TaskSpec | None:
     """Return the task that a model records or, for an older or imported model, the first task that has its head.
 
     The record counts only if it fits the head, since transformers keeps the config when it gives a model another head.
     """
-    fitting = {name: spec for name, spec in TASKS.items() if head_of(type(model)) in spec.heads}
-    return fitting.get(Origin.read(model.config).tercet_task or "") or next(iter(fitting.values()), None)
+    fitting = {name: spec for name, spec in TASKS.items() if head in spec.heads}
+    return fitting.get(Origin.read(config).tercet_task or "") or next(iter(fitting.values()), None)
 
 
 def options_of(spec: TaskSpec) -> dict[str, Field[Any]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any
 
 from ..configuration.heads import Head
@@ -10,6 +10,7 @@ from ..options.groups import NoOptions
 
 if TYPE_CHECKING:
     from .base import Task
+    from .prediction import Engine, Predictor, SeriesPredictor
 
 FROZEN, HEAD_FIRST, FINE_TUNE = "frozen", "head_first", "fine_tune"  # the values of --method
 
@@ -21,6 +22,7 @@ class TaskSpec:
     example: str  # the options of a typical run, for --help
     task_class: str  # as "module:Class"
     heads: tuple[Head, ...]  # that a model of this task may have. The first one's families are those of the task.
+    predictor_class: str | None = None  # as "module:Class", if `tercet predict` runs the task
     options: type = NoOptions  # the task's own option group
     evaluation_options: tuple[str, ...] = ()  # those of its own options that `tercet evaluate` takes too
     reading_options: tuple[str, ...] = ()  # those of its own options that `tercet data` takes too
@@ -49,5 +51,9 @@ class TaskSpec:
 
     def load(self) -> "type[Task[Any]]":
         """Import the task's class, and with it torch."""
-        module, _, name = self.task_class.partition(":")
-        return getattr(import_module(module), name)
+        return resolve_name(self.task_class)
+
+    def predictor(self, engine: "Engine", options: Any) -> "Predictor | SeriesPredictor":
+        """Make the task's predictor. This imports torch only if the predictor needs it."""
+        assert self.predictor_class
+        return resolve_name(self.predictor_class)(engine, options)

@@ -9,13 +9,11 @@ from transformers import PreTrainedTokenizerBase
 
 from ..configuration import heads
 from ..configuration.base_config import TercetConfig
-from ..configuration.task_facts import TaggerFacts
+from ..configuration.task_facts import LIKE_EDGES, TaggerFacts
 from .boundaries import HAN
 from .normalization import with_backend
 from .templates import Template
 
-# An edge inside a word is named by the characters on its two sides. A tagger divides a text at its other edges.
-LIKE_EDGES = ("letter|letter", "digit|digit", "sign|sign")
 _CHARACTERS = {"letter": r"[\p{L}\p{M}]", "digit": r"\p{N}", "sign": r"[^\p{L}\p{M}\p{N}\s]"}
 # The inputs of these heads have special tokens, such as `[MASK]` or the marks of a chat, and may have any length.
 _WITH_SPECIAL_TOKENS = (heads.MASKED_LM, heads.PRETRAINING, heads.NEXT_SENTENCE, heads.CAUSAL_LM, heads.SEQ2SEQ_LM)

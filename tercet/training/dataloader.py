@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ..data.batching.ragged import Ragged, TokenTable, plan_batches, to_tensors, token_lengths
+from ..configuration.stock_names import IGNORE_INDEX
+from ..data.batching.ragged import Ragged, TokenTable, plan_batches, token_lengths
 from ..data.corpus.corpus import Corpus, DataPosition, StreamedCorpus
 from ..distributed.ddp import BatchShard, GlobalBatch
-from ..modeling.losses.loss_terms import IGNORE_INDEX
 from ..tasks.base import Processor
 from ..tasks.batches import count_targets
+from ..utils.hardware import to_tensors
 from ..utils.iteration import prefetched
 from .setup.hyperparameters import Hyperparameters
 

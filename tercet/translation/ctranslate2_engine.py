@@ -11,19 +11,14 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-import psutil
-from tokenizers import Tokenizer
-
 from ..errors import require_extra
-from ..storage.cache import cached_entry
-from ..utils.devices import requested_device
+from ..storage.cache import cached_entry, hash_code, hash_model_files
+from ..tokenization.bare_tokenizer import BareTokenizer, save_if_bare
+from ..utils.devices import requested_device, usable_cores
 from ..utils.logging import logger
-from ..version import __version__
 from .text.text_engine import TextEngine, TranslatorProfile
 
-_RECORD, _BARE_TOKENIZER = "model.json", "tokenizer.json"  # in the cache, beside CTranslate2's files
-_TOKENIZER_METHODS = ("__call__", "_encode_plus", "decode", "_decode")
-_MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
+_RECORD = "model.json"  # in the cache, beside CTranslate2's files
 
 
 def open_ctranslate2(model: Any, tokenizer: Any, quantization: str | None) -> "CTranslate2Engine":
@@ -33,27 +28,17 @@ def open_ctranslate2(model: Any, tokenizer: Any, quantization: str | None) -> "C
 
     is_folder = isinstance(model, str | os.PathLike) and Path(model).is_dir() and tokenizer is None
     loaded = None if is_folder else _Conversion(model, tokenizer)
-    content = loaded.key() if loaded else _hash_files(Path(model))
+    content = loaded.key() if loaded else hash_model_files(Path(model))
 
     def convert(folder: Path) -> None:
         (loaded or _Conversion(model, None)).write(folder, quantization)
 
-    key = content, quantization, ctranslate2.__version__, __version__
+    key = content, quantization, ctranslate2.__version__, hash_code()
     folder = cached_entry("ctranslate2", key, "a translator", convert)
     if loaded is not None:
         return CTranslate2Engine(folder, loaded.tokenizer, on_gpu=loaded.model.device.type == "cuda")
     on_gpu = requested_device() == "cuda" or (requested_device() == "auto" and ctranslate2.get_cuda_device_count() > 0)
-    is_bare = (folder / _BARE_TOKENIZER).exists()
-    return CTranslate2Engine(folder, _BareTokenizer(folder) if is_bare else _Conversion(model, None).tokenizer, on_gpu)
-
-
-def _hash_files(folder: Path) -> dict[str, str]:
-    hashes = {}
-    for path in sorted(folder.iterdir()):
-        if path.suffix in _MODEL_FILES and os.access(path, os.R_OK) and path.is_file():
-            with path.open("rb") as file:
-                hashes[path.name] = hashlib.file_digest(file, "sha256").hexdigest()
-    return hashes
+    return CTranslate2Engine(folder, BareTokenizer.find(folder) or _Conversion(model, None).tokenizer, on_gpu)
 
 
 class _Conversion:
@@ -77,41 +62,12 @@ class _Conversion:
         return self.record, digest.hexdigest()
 
     def write(self, folder: Path, quantization: str | None) -> None:
-        from transformers import TokenizersBackend
-
         from ..export.to_ctranslate2 import write_ctranslate2
 
         logger.info(f"Converting the model for CTranslate2, once. It is kept in {folder.parent}")
         write_ctranslate2(self.model, self.tokenizer, folder, quantization)
         (folder / _RECORD).write_text(self.record)
-        own_class = type(self.tokenizer)
-        is_inherited = all(getattr(own_class, name) is getattr(TokenizersBackend, name) for name in _TOKENIZER_METHODS)
-        if is_inherited and not self.tokenizer.clean_up_tokenization_spaces:  # so transformers adds nothing
-            self.tokenizer.backend_tokenizer.save(str(folder / _BARE_TOKENIZER))
-
-
-class _BareTokenizer:
-    """Answers the engine's calls as transformers' tokenizer would, with the `tokenizers` library alone."""
-
-    is_fast = True
-
-    def __init__(self, folder: Path) -> None:
-        self.backend_tokenizer = Tokenizer.from_file(str(folder / _BARE_TOKENIZER))
-        self.backend_tokenizer.no_padding()
-        self.decode = self.backend_tokenizer.decode
-        self.get_vocab = self.backend_tokenizer.get_vocab
-        unknown_ids = map(self.backend_tokenizer.token_to_id, ("<unk>", "[UNK]"))
-        self.unk_token_id = next((token for token in unknown_ids if token is not None), None)
-
-    def __call__(
-        self, text: str, split_special_tokens: bool, max_length: int | None = None, **unused: Any
-    ) -> dict[str, list[int]]:
-        self.backend_tokenizer.encode_special_tokens = split_special_tokens
-        if max_length:
-            self.backend_tokenizer.enable_truncation(max_length)
-        else:
-            self.backend_tokenizer.no_truncation()
-        return {"input_ids": self.backend_tokenizer.encode(text).ids}
+        save_if_bare(self.tokenizer, folder, decodes=True)
 
 
 class CTranslate2Engine(TextEngine):
@@ -179,5 +135,4 @@ def _open_translator(folder: Path, any_token: str, on_gpu: bool) -> Any:
         else:
             return translator
     # On a CPU, whole batches side by side are faster than the threads of one small product.
-    threads = int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
-    return ctranslate2.Translator(str(folder), "cpu", inter_threads=threads, intra_threads=1)
+    return ctranslate2.Translator(str(folder), "cpu", inter_threads=usable_cores(), intra_threads=1)

@@ -1,4 +1,4 @@
-"""Chooses the device that a model runs on. torch is imported on use, since CTranslate2 can do without it."""
+"""Chooses the device that a model runs on. torch is imported on use, since the engines do without it."""
 
 import os
 import shutil
@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
+
+import psutil
 
 from ..errors import TercetError, check_choice
 
@@ -49,6 +51,11 @@ def chosen_device() -> "torch.device":
     if device.type == "cuda":  # cuDNN's attention takes about a second to plan each new shape, and batches have many
         torch.backends.cuda.enable_cudnn_sdp(False)
     return device
+
+
+def usable_cores() -> int:
+    """Return the number of cores that work may be spread over. As in torch, OMP_NUM_THREADS sets it."""
+    return int(os.environ.get("OMP_NUM_THREADS") or psutil.cpu_count(logical=False) or 1)
 
 
 def has_unusable_gpu() -> bool:

@@ -5,6 +5,7 @@ import platform
 import time
 from contextlib import AbstractContextManager
 
+import numpy as np
 import torch
 
 _HALF_TYPES: dict[str | None, torch.dtype] = {"bf16": torch.bfloat16, "fp16": torch.float16}
@@ -20,6 +21,14 @@ def fast_at_bf16(device: torch.device) -> bool:
 
 def autocast(device: torch.device, precision: str | None) -> AbstractContextManager[None]:
     return torch.autocast(device.type, _HALF_TYPES.get(precision, torch.bfloat16), enabled=precision in _HALF_TYPES)
+
+
+def to_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, torch.Tensor]:
+    """Move a batch to the device. The copy to a GPU starts from pinned memory, so the CPU does not wait for it."""
+    tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
+    if device.type == "cuda":
+        return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}
+    return {name: tensor.to(device) for name, tensor in tensors.items()}
 
 
 def matrix_product_rate(device: torch.device, precision: str | None) -> float:

@@ -9,8 +9,8 @@ from helpers import close, prepared_run, sentences
 from sentence_transformers import SentenceTransformer
 
 import tercet
-from tercet.data.batching.ragged import to_tensors
-from tercet.inference.embed import SentenceEncoder
+from tercet.inference.torch_loading import load_to_embed
+from tercet.utils.hardware import to_tensors
 
 PROMPTS = {"query": "red cat ", "document": "blue dog sleeps ", "topic": "here "}
 QUERIES = ["bird sings.", "green dog runs slowly."]
@@ -63,7 +63,7 @@ def training_vectors(folder, rows):
     run = prepared_run("embed", train_file=rows, validation_file=rows, model_name_or_path=str(folder), max_steps=1)
     batch = to_tensors(run.processor.collate(run.corpus.first_table, np.arange(3), 0, 0), torch.device("cpu"))
     texts = [run.processor.tokenizer.decode(batch["input_ids"].flatten()[row[row >= 0]]) for row in batch["places"][:2]]
-    model = SentenceEncoder.load(folder, None).encoder
+    model = load_to_embed(folder, None).model
     with torch.no_grad():
         return texts, run.processor.batch_loss.features(model, batch)["vectors"][0].numpy()
 

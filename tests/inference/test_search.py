@@ -16,8 +16,8 @@ from capped import capped, capped_command
 from helpers import write_lines
 
 import tercet
-from tercet.inference.embed import SentenceEncoder
 from tercet.inference.search_index import WordIndex
+from tercet.inference.torch_loading import load_to_embed
 
 FAQ = [
     ["id", "question", "answer", "score"],
@@ -134,8 +134,8 @@ def test_texts_without_words_are_searched_by_their_vectors(model):
 
 
 def test_a_corpus_is_embedded_once_until_it_or_the_model_changes(model, folder):
-    embedder = SentenceEncoder.load(model, None)
-    encoder, tokenizer = embedder.encoder, embedder.tokenizer
+    embedder = load_to_embed(model, None)
+    encoder, tokenizer = embedder.model, embedder.tokenizer
     sizes = []
     encoder.register_forward_pre_hook(lambda _, arguments: sizes.append(len(arguments[0])))
     texts = [f"text {number}" for number in range(20)]

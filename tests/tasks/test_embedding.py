@@ -15,7 +15,7 @@ from helpers import CHINESE, LOOPBACK, ROOT, WORDS, close, run_python, small_mod
 from safetensors.torch import load_file
 
 import tercet
-from tercet.data.batching.ragged import Ragged, to_tensors
+from tercet.data.batching.ragged import Ragged
 from tercet.data.sources.source import Source
 from tercet.distributed.ddp import backward_in_parts
 from tercet.metrics.label_metrics import correlation_scores
@@ -31,6 +31,8 @@ from tercet.tasks.embedding.processor import pair_by_cropping, pair_by_label, te
 from tercet.tasks.embedding.reader import Example, read_examples
 from tercet.tasks.embedding.task import score_vectors
 from tercet.tasks.embedding.vectors import embed_ids
+from tercet.tasks.torch_engine import TorchEngine
+from tercet.utils.hardware import to_tensors
 
 PHRASES = random.Random(0).sample(list(itertools.combinations(WORDS, 4)), 200)
 ENGLISH = [" ".join(words) + "." for words in PHRASES]
@@ -154,7 +156,8 @@ def test_packed_texts_get_the_vectors_that_they_get_alone(fields, rows):
     model, texts = small_model("bert", tercet.TercetBertModel, **fields), random_texts([3, 12, 5, 7, 2, 4])
     packed = to_tensors(pack(texts, 0, can_share_rows(model.config)), model.device)
     assert packed["input_ids"].shape == (rows, 12)
-    close(embed_packed(model, packed), embed_ids(model, texts, batch_tokens=1))
+    alone = [embed_ids(TorchEngine(model), texts.select(np.array([row]))) for row in range(len(texts))]
+    close(embed_packed(model, packed), torch.from_numpy(np.concatenate(alone)))
 
 
 # Losses and metrics

@@ -10,6 +10,7 @@ from tercet.tasks.tagging.edges import TAGS_EMOJI, find_edges, tokenize
 from tercet.tasks.tagging.plain_forms import with_plain_forms
 from tercet.tasks.tagging.prediction import find_entities
 from tercet.tasks.tagging.tags import Tagged
+from tercet.tasks.torch_engine import TorchEngine
 from tercet.tokenization.normalization import with_normalization
 from tercet.tokenization.trainers import train_tokenizer
 
@@ -31,7 +32,7 @@ def greedy_words(tokenizer, text):
 
     model.config, model.device = SimpleNamespace(id2label={0: "O", 1: "I-X"}, input_length=64), torch.device("cpu")
     tokenizer.cls_token = tokenizer.sep_token = tokenizer.cls_token or tokenizer.eos_token
-    (found,) = find_entities(model, tokenizer, [text])
+    (found,) = find_entities(TorchEngine(model, tokenizer), [text])
     assert all(text[entity["start"] : entity["end"]] == entity["word"] for entity in found)
     return [entity["word"] for entity in found]
 

@@ -16,7 +16,7 @@ import tercet
 from tercet.architectures.loading import load
 from tercet.tasks.classification.evidence import find_evidence
 from tercet.tasks.classification.familiarity import find_centroids
-from tercet.tasks.classification.review import review_at
+from tercet.tasks.classification.trust import review_at
 
 TOPICS = {
     "refund": ["refund", "money", "charged", "invoice"],

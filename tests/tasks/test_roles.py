@@ -6,9 +6,10 @@ from helpers import ROOT
 import tercet
 from tercet.architectures.loading import load
 from tercet.configuration.saved_facts import AnswerFacts
-from tercet.tasks.base import Evaluator, Predictor, Processor, Task
-from tercet.tasks.registry import TASKS, options_of
-from tercet.tasks.trained import predictor_for
+from tercet.tasks.base import Evaluator, Processor, Task
+from tercet.tasks.prediction import Predictor
+from tercet.tasks.registry import TASKS, options_of, task_of_model
+from tercet.tasks.torch_engine import TorchEngine
 
 ROLES = (Task, Processor, Evaluator, Predictor)
 
@@ -45,8 +46,9 @@ def test_the_empty_result_has_the_fields_and_columns_of_a_real_one(kind, fields)
     encoder, tokenizer = load(ROOT / "tests/format_1/fill-mask")
     encoder.config.update(fields)
     model = getattr(tercet, f"TercetBertFor{kind}")(encoder.config).eval()
-    predictor = predictor_for(model, tokenizer, {})
-    (result,), _ = predictor.predict(model, [["Anna likes tea."] * predictor.texts_per_input], 1)
+    spec = task_of_model(model)
+    predictor = spec.predictor(TorchEngine(model, tokenizer), spec.options())
+    (result,), _ = predictor.predict([["Anna likes tea."] * predictor.texts_per_input], 1)
     assert list(predictor.empty_result) == list(result)
     assert list(predictor.columns(predictor.empty_result)) == list(predictor.columns(result))
     assert not any(predictor.empty_result.values())

@@ -10,6 +10,7 @@ import tercet
 from tercet.tasks.tagging.edges import count_inexact, tokenize
 from tercet.tasks.tagging.prediction import find_entities
 from tercet.tasks.tagging.tags import Tagged, TagSet
+from tercet.tasks.torch_engine import TorchEngine
 from tercet.tokenization.trainers import train_tokenizer
 
 TEXT = "张三丰李在京"
@@ -33,7 +34,7 @@ def test_every_scheme_gives_whole_entities_and_is_scored_on_its_own_tags(scheme)
         return SimpleNamespace(logits=torch.eye(len(names))[[0, *ids, 0]][None])
 
     model.config, model.device = SimpleNamespace(id2label=dict(enumerate(names)), input_length=16), torch.device("cpu")
-    (found,) = find_entities(model, train_tokenizer([TEXT], "wordpiece"), [TEXT])
+    (found,) = find_entities(TorchEngine(model, train_tokenizer([TEXT], "wordpiece")), [TEXT])
     assert [(one["word"], one["entity_group"]) for one in found] == [("张三丰", "PER"), ("李", "PER"), ("京", "LOC")]
 
 

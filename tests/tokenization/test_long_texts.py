@@ -8,7 +8,7 @@ from helpers import SMALL, WORDS, sentences, write_lines
 from transformers import AutoTokenizer
 
 import tercet
-from tercet.tasks.classification.processor import encode_for_classifier
+from tercet.tasks.classification.encoding import encode_for_classifier
 
 CONFIG = tercet.TercetBertConfig(max_position_embeddings=64)
 PROSE = " ".join(random.Random(0).choices([*WORDS, "房间很干净。", "naïve,", "\n", "unbelievable"], k=8000))

@@ -19,7 +19,7 @@ import tercet
 from tercet.configuration.heads import SINGLE_LABEL
 from tercet.metrics.label_metrics import Judgement, break_down, wilson_interval
 from tercet.tasks.classification import fitted_head
-from tercet.tasks.classification.processor import encode_for_classifier
+from tercet.tasks.classification.encoding import encode_for_classifier
 from tercet.training.report.verdict_tables import as_markdown
 from tercet.training.setup import auto
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
-import torch
 import yaml
 from every_task import KINDS, TEXTS
 from helpers import SMALL, close, prepared_run, sentences
@@ -192,10 +191,7 @@ def test_a_frozen_classifier_that_must_take_steps_fits_its_head_first(frozen):
     run = prepared_run("classify", train_file=topics("food music", 0, 8), model_name_or_path=frozen, max_steps=5)
     assert run.run.task.options.method == "head_first"
     replace(choose_method(run, ()), then=SimpleNamespace(train=lambda run: None)).train(run)
-    with torch.no_grad():
-        results, _ = run.run.task.predictor(run.processor).predict(
-            run.model.eval(), [["a trumpet solo"], ["heavy rain"]], 2
-        )
+    results = tercet.predict(run.model, ["a trumpet solo", "heavy rain"], tokenizer=run.processor.tokenizer)
     assert [result["label"] for result in results] == ["music", "weather"]
 
 

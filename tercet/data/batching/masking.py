@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from ...configuration.stock_names import IGNORE_INDEX
 from ...errors import TercetError
-from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.word_segmentation import WordFinder
 from .ragged import Ragged
 

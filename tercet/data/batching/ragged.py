@@ -6,16 +6,16 @@ A batch is gathered from the flat arrays in one step, with no loop over its rows
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor
-from transformers import PreTrainedTokenizerBase
 
-from ...modeling.losses.loss_terms import IGNORE_INDEX
+from ...configuration.stock_names import IGNORE_INDEX
 from ...tokenization.templates import AS_TEXT
 from ...utils.iteration import chunks
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 _TEXTS_AT_ONCE = 4096
 
@@ -79,7 +79,7 @@ def token_lengths(table: TokenTable) -> np.ndarray:
 
 
 def encode_texts(
-    tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], side: str = "text", **options: Any
+    tokenizer: "PreTrainedTokenizerBase", texts: Sequence[str], side: str = "text", **options: Any
 ) -> Ragged:
     """Encode the texts. For a translator's targets, `side` is `text_target`: Marian has a tokenizer for each side."""
     options |= {"return_attention_mask": False, "return_token_type_ids": False, **AS_TEXT}
@@ -147,11 +147,3 @@ def gather(table: TokenTable, rows: np.ndarray, pad_id: int) -> dict[str, np.nda
             if np.ptp(chosen.lengths):
                 batch["attention_mask"] = np.arange(chosen.lengths.max()) < chosen.lengths[:, None]
     return batch
-
-
-def to_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, Tensor]:
-    """Move a batch to the device. The copy to a GPU starts from pinned memory, so the CPU does not wait for it."""
-    tensors = {name: torch.from_numpy(array) for name, array in batch.items()}
-    if device.type == "cuda":
-        return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}
-    return {name: tensor.to(device) for name, tensor in tensors.items()}

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,7 @@ from transformers import PreTrainedTokenizerBase
 
 from ...options.fields import fields_of, rules_of
 from ...options.groups import DataOptions
-from ...storage.cache import cached_entry
+from ...storage.cache import cached_entry, hash_code
 from ..sources.resolve import check_rereadable, content_digest
 from .interfaces import RecordReader
 from .run_sources import RunSources, name_of, sources_of
@@ -55,13 +54,7 @@ def _data_key(sources: RunSources, options: DataOptions, digests: list[str]) -> 
     settings = {name: vars(options)[name] for name, one in fields_of(options).items() if not rules_of(one).is_data}
     aligned = [targets is not None for _, targets in sources.training]
     folders = [source.folder for source in sources_of((*sources.training, *sources.validation))]  # which may be labels
-    return hash_code(Path(__file__).parents[2]), tokenizers.__version__, digests, aligned, folders, settings
-
-
-@cache
-def hash_code(package: Path) -> str:
-    """Hash every module of the package, since another release may read or tokenize differently."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(package.rglob("*.py")))).hexdigest()
+    return hash_code(), tokenizers.__version__, digests, aligned, folders, settings
 
 
 def _hash_records(task: RecordReader, records: list[Any]) -> str:

@@ -9,9 +9,8 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 from transformers.utils import ModelOutput
 
+from ...configuration.stock_names import IGNORE_INDEX
 from .linear_cross_entropy import linear_cross_entropy, score_chunk
-
-IGNORE_INDEX = -100
 
 
 class VocabularySample(NamedTuple):

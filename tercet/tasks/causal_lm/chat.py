@@ -10,13 +10,13 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import CAUSAL_LM
+from ...configuration.stock_names import IGNORE_INDEX
 from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import Split
 from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...metrics.text_metrics import likelihood_scores
-from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ...tokenization.special_tokens import CHAT_MARKS, CHAT_TEMPLATE, OWN_CHAT_TEMPLATES
 from ..base import Evaluator, Processor, Record, Sample, Survey, Task, one_line, read_each
 from ..needs import EarlierModel, Metrics, ModelNeeds, Validation

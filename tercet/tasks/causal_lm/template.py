@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 from jinja2 import TemplateError
 from transformers import PreTrainedTokenizerBase
 
+from ...configuration.stock_names import IGNORE_INDEX
 from ...errors import TercetError
-from ...modeling.losses.loss_terms import IGNORE_INDEX
 from .messages import Message
 from .reader import Dialogue
 

@@ -42,6 +42,7 @@ SPEC = TaskSpec(
     summary="Train a classifier or a regressor on labelled texts.",
     example="--train_file reviews.csv --output_dir sentiment --model_name_or_path auto --max_minutes 5",
     task_class=f"{__name__}.task:ClassificationTask",
+    predictor_class=f"{__name__}.predictor:ClassificationPredictor",
     heads=(SEQUENCE_CLASSIFICATION,),
     options=ClassificationOptions,
     evaluation_options=("long_texts",),

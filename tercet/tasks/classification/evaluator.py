@@ -2,14 +2,13 @@
 
 import math
 import zlib
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import PreTrainedModel
 
 from ...configuration.heads import REGRESSION, SINGLE_LABEL
@@ -22,9 +21,12 @@ from ...utils.iteration import chunks
 from ..base import Evaluator, Sample, one_line
 from ..batches import validation_batches
 from ..needs import Metrics, Validation
+from ..torch_engine import TorchEngine
 from .linear_models import baseline_logits
-from .processor import ClassificationProcessor, logits_of_texts, result_of
+from .logits import logits_of_texts, results_of
+from .processor import ClassificationProcessor
 from .reader import Labelled
+from .readouts import recorded_vectors
 
 FOLDS = 5
 _MAX_CHARACTERS = 6_000_000  # of training text for a model of n-grams, which needs about 200 bytes for each
@@ -46,8 +48,7 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
 
     def validate(self, model: PreTrainedModel, records: Sequence[Labelled], table: TokenTable) -> Validation:
         if self.processor.options.long_texts == "windows":
-            logits, _ = logits_of_texts(self.processor, model, [record.texts for record in records])
-            return self.validate_logits(records, logits)
+            return self.validate_logits(records, torch.from_numpy(self._logits(model, records)))
         logits = torch.empty(len(records), model.config.num_labels)
         vectors = torch.empty(len(records), model.config.hidden_size)
         for rows, batch in validation_batches(self.processor, model, table):
@@ -59,6 +60,10 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
             else:
                 vectors[rows] = torch.nan
         return self.validate_logits(records, logits)._replace(vectors=None if vectors.isnan().any() else vectors)
+
+    def _logits(self, model: PreTrainedModel, records: Sequence[Labelled]) -> np.ndarray:
+        engine = TorchEngine(model, self.processor.tokenizer)
+        return logits_of_texts(engine, [record.texts for record in records], self.processor.options.long_texts)
 
     def validate_logits(self, records: Sequence[Labelled], logits: Tensor) -> Validation:
         targets = torch.from_numpy(self.processor.targets(records))
@@ -106,12 +111,11 @@ class ClassificationEvaluator(Evaluator[ClassificationProcessor]):
         return judgements
 
     def samples(self, model: PreTrainedModel, records: Sequence[Labelled], traced: bool = False) -> list[Sample]:
-        all_logits, _ = logits_of_texts(self.processor, model, [record.texts for record in records])
         samples = []
-        for record, logits in zip(records, all_logits, strict=True):
-            guess, *_ = result_of(logits, model.config).values()
+        for record, logits in zip(records, self._logits(model, records), strict=True):
+            guess, *_ = results_of(logits[None], model.config)[0].values()
             sample = Sample.of_line(f"{one_line(record.texts[0])} → {guess} ({record.label})")
-            for judgement in self.judge([record], [logits.numpy()]):
+            for judgement in self.judge([record], [logits]):
                 output, expected = (", ".join(marks.values()) for marks in (judgement.predicted, judgement.true))
                 sample.frame.update(input=one_line(judgement.text), output=output, expected=expected)
             samples.append(sample)
@@ -146,16 +150,3 @@ def sparse_targets(processor: ClassificationProcessor, records: Sequence[Labelle
     vectors_of = processor.targets if has_vectors else processor.target_vectors
     parts = [sparse.csr_array(vectors_of(some)) for some in chunks(records, _ROWS_AT_ONCE)]
     return sparse.vstack(parts, "csr", float)
-
-
-def label_layer(model: PreTrainedModel) -> nn.Linear:
-    """Return the last layer of a classifier's head."""
-    return model.classifier if hasattr(model, "classifier") else model.score
-
-
-@contextmanager
-def recorded_vectors(model: PreTrainedModel) -> Iterator[list[Tensor]]:
-    """Give a list that gets the input of the head's last layer, (batch, width), each time that the model is called."""
-    found: list[Tensor] = []
-    with label_layer(model).register_forward_pre_hook(lambda _, inputs: found.append(inputs[0].detach().float().cpu())):
-        yield found

@@ -15,8 +15,9 @@ from ...modeling.backbone.ngram_part import NgramPart
 from ...utils.logging import logger
 from ..needs import Finishing, Fitted, HeldOut, Metrics, Validation
 from .calibration import Blend, WeightFitter, Weights, constant_logits, row_losses
-from .evaluator import ClassificationEvaluator, label_layer
+from .evaluator import ClassificationEvaluator
 from .ngram_fitting import EarlierPart, FittedNgrams, fit_ngrams
+from .readouts import label_layer
 from .review import finish_review
 
 _MIN_GAIN = 0.01  # of the primary metric, for which a better encoder gets the n-gram part

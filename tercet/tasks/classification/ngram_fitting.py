@@ -16,9 +16,10 @@ from ...configuration.heads import REGRESSION
 from ...data.corpus.corpus import Corpus
 from ...modeling.backbone.ngram_part import NO_KEY, NgramPart
 from ...pipelines.chunked import batches_by_length
+from .encoding import encode_for_classifier
 from .evaluator import FOLDS, fold_splits, sparse_targets, within_characters
 from .linear_models import code_points, count_ngrams, fit_each_label, inverse_frequencies, rows_with_each, scaled
-from .processor import ClassificationProcessor, encode_for_classifier
+from .processor import ClassificationProcessor
 from .reader import Labelled
 
 _ORDER_WEIGHTS = np.array([0.0, 1.0, 0.7, 0.5])  # by the number of tokens of an n-gram

@@ -36,7 +36,6 @@ from .labels import (
     value_of,
 )
 from .ngram_fitting import EarlierPart
-from .predictor import ClassificationPredictor
 from .processor import ClassificationProcessor, ClassificationStudent
 from .reader import Labelled, read_labelled
 
@@ -49,7 +48,6 @@ class ClassificationTask(Task[Labelled]):
     record_type = Labelled
     processor = ClassificationProcessor
     evaluator = ClassificationEvaluator
-    predictor = ClassificationPredictor
     student = ClassificationStudent
 
     given_names: Sequence[str] = ()  # from --label_names

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from ...data.batching.ragged import Ragged
 from ..batches import Features
-from .vectors import pool_sentences
+from .pooling import pool_sentences
 
 _SCALE = 20.0  # turns cosines into logits: a temperature of 0.05
 _MIN_BATCH_EXAMPLES = 4  # a batch of one example would teach nothing

@@ -24,6 +24,7 @@ from ...utils.iteration import chunks
 from ...utils.logging import logger
 from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_each
 from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
+from ..torch_engine import TorchEngine
 from . import ENCODER, SPEC
 from .processor import EmbeddingProcessor, texts_of, with_plain_text_as_pairs
 from .reader import Example, read_examples
@@ -88,7 +89,7 @@ def _embed_once(model: PreTrainedModel, table: TokenTable) -> Tensor:
     firsts = [first_rows.setdefault(texts[row].tobytes(), row) for row in range(len(texts))]
     different, inverse = np.unique(firsts, return_inverse=True)
     unpooled = np.asarray(table["unpooled"]).flatten()[different] if "unpooled" in table else 0
-    return embed_ids(model, texts.select(different), unpooled=unpooled)[inverse]
+    return torch.from_numpy(embed_ids(TorchEngine(model), texts.select(different), unpooled)[inverse])
 
 
 def _pair_ranks(examples: Sequence[Example], vectors: Any) -> Iterator[int]:

@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from ...data.batching.ragged import Ragged, encode_texts, plan_batches
+from ...data.batching.ragged import Ragged, TokenTable, encode_texts
 from ...data.sources.source import DataCounts
 from ...errors import TercetError
 from ...tokenization.long_texts import without_unread_middle
 from ...tokenization.templates import Template, overlapping_windows
 from ...utils.logging import progress_bar
+from ..prediction import Engine
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 # sentence-transformers has a method for each: `encode_query`, `encode_document` and `encode`.
 Use = Literal["query", "document", "any"]
 
-BATCH_TOKENS = 2048
+_SENTENCE_VECTORS = f"{__package__}.pooling:sentence_vectors"
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Prompt:
     unpooled: int  # the number of first tokens that the pooling leaves out
 
     @classmethod
-    def of(cls, tokenizer: PreTrainedTokenizerBase, config: Any, use: Use, max_length: int) -> Self:
+    def of(cls, tokenizer: "PreTrainedTokenizerBase", config: Any, use: Use, max_length: int) -> Self:
         name = config.sentence_default_prompt if use == "any" else use
         text = (config.sentence_prompts or {}).get(name, "")
         if config.sentence_lowercase:
@@ -57,26 +57,8 @@ def check_can_embed(config: Any) -> None:
         )
 
 
-def pool_sentences(hidden: Tensor, mask: Tensor, config: Any, unpooled: Tensor | None = None) -> Tensor:
-    """Reduce `hidden` (texts, length, width) to (texts, width), in fp32. `mask` is true at the real tokens.
-
-    `unpooled` (texts,) says how many first tokens of each text are left out. The last token always counts.
-    """
-    hidden = hidden.float()
-    if unpooled is not None:
-        first = torch.minimum(unpooled, mask.sum(1) - 1)
-        mask = mask & (torch.arange(mask.shape[1], device=mask.device) >= first[:, None])
-    if config.sentence_pooling == "cls":
-        vectors = hidden[torch.arange(len(hidden), device=hidden.device), mask.int().argmax(1)]
-    elif config.sentence_pooling == "max":
-        vectors = hidden.masked_fill(~mask[..., None], -torch.inf).amax(1)
-    else:
-        vectors = (hidden * mask[..., None]).sum(1) / mask.sum(1, keepdim=True)
-    return F.normalize(vectors, dim=-1) if config.sentence_normalize else vectors
-
-
 def tokenize(
-    tokenizer: PreTrainedTokenizerBase, config: Any, texts: Sequence[str], max_length: int
+    tokenizer: "PreTrainedTokenizerBase", config: Any, texts: Sequence[str], max_length: int
 ) -> tuple[Ragged, DataCounts]:
     """Tokenize each text on its own. A text that is too long loses its end, and is counted."""
     texts = [without_unread_middle(tokenizer, text, max_length) for text in texts]
@@ -90,7 +72,7 @@ def tokenize(
 
 
 def tokenize_in_windows(
-    tokenizer: PreTrainedTokenizerBase, config: Any, texts: Sequence[str], prompt: Prompt
+    tokenizer: "PreTrainedTokenizerBase", config: Any, texts: Sequence[str], prompt: Prompt
 ) -> tuple[Ragged, np.ndarray]:
     """Cover each text with overlapping windows of the model's length. Each window has the prompt and special tokens.
 
@@ -114,22 +96,15 @@ def tokenize_in_windows(
     return Ragged.from_rows(windows), np.array(firsts, np.int64)
 
 
-@torch.no_grad()
-def embed_ids(
-    encoder: PreTrainedModel, texts: Ragged, batch_tokens: int = BATCH_TOKENS, unpooled: np.ndarray | int = 0
-) -> Tensor:
-    """Return the vectors of tokenized texts, (texts, width), in their order and on the CPU.
+def embed_ids(engine: Engine, texts: Ragged, unpooled: np.ndarray | int = 0) -> np.ndarray:
+    """Return the vectors of tokenized texts, (texts, width), in their order.
 
     `unpooled` is the number of first tokens that the pooling leaves out, for each text or for all.
     """
-    left_out = torch.tensor(unpooled).expand(len(texts))
-    config = encoder.config
-    vectors = torch.empty(len(texts), config.hidden_size)
-    plan = plan_batches(texts.lengths[:, None], batch_tokens)
-    for rows in progress_bar(plan, desc="Embedding", leave=False, delay=5, terminal_only=True):
-        batch = texts.select(rows)
-        ids = torch.from_numpy(batch.padded(config.pad_token_id or 0)).to(encoder.device)
-        mask = torch.from_numpy(np.arange(ids.shape[1]) < batch.lengths[:, None]).to(encoder.device)
-        hidden = encoder(ids, attention_mask=mask).last_hidden_state
-        vectors[rows] = pool_sentences(hidden, mask, config, left_out[rows].to(encoder.device)).cpu()
+    table: TokenTable = {"input_ids": texts, "unpooled": np.full(len(texts), unpooled, np.int64)}
+    vectors = np.empty((len(texts), engine.config.hidden_size), np.float32)
+    with progress_bar(desc="Embedding", total=len(texts), leave=False, delay=5, terminal_only=True) as bar:
+        for rows, (found,) in engine.run(_SENTENCE_VECTORS, table):
+            vectors[rows] = found
+            bar.update(len(rows))
     return vectors

@@ -19,6 +19,7 @@ SPEC = TaskSpec(
     summary="Train a forecaster on a table of times and numbers.",
     example="--train_file sales.csv --output_dir sales --horizon 6",
     task_class=f"{__name__}.task:ForecastTask",
+    predictor_class=f"{__name__}.task:ForecastPredictor",
     heads=(FORECAST,),
     options=ForecastOptions,
     excluded_options=(

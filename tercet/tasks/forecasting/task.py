@@ -22,9 +22,11 @@ from ...errors import TercetError
 from ...modeling.models.forecast import carried_forward
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
-from ..base import Evaluator, Processor, Result, Survey, Task, read_each
+from ..base import Evaluator, Processor, Survey, Task, read_each
 from ..batches import validation_batches
 from ..needs import EarlierModel, Metrics, ModelNeeds
+from ..prediction import Result
+from ..torch_engine import TorchEngine
 from . import SPEC, ForecastOptions
 from .reader import read_series
 from .ridge import RidgeHeads
@@ -86,12 +88,12 @@ class ForecastEvaluator(Evaluator[ForecastProcessor]):
 
 
 class ForecastPredictor:
-    def __init__(self, processor: ForecastProcessor) -> None:
-        self.config = processor.config
+    def __init__(self, engine: TorchEngine, options: ForecastOptions) -> None:
+        self.model = engine.model
 
-    def forecast(self, model: PreTrainedModel, source: Source) -> Iterator[Result]:
+    def forecast(self, source: Source) -> Iterator[Result]:
         """Yield a result for each step and channel that follows the end of the series."""
-        config = self.config
+        model, config = self.model, self.model.config
         series = read_series(source, config.channels)
         series.check_for(config.channels, config.time_step, source)
         past = torch.from_numpy(series.values[-config.context_length :]).to(model.device)
@@ -114,7 +116,6 @@ class ForecastTask(Task[Point]):
     record_type = Point
     processor = ForecastProcessor
     evaluator = ForecastEvaluator
-    predictor = ForecastPredictor
 
     channels: list[str]
     time_step: str

@@ -11,8 +11,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import MASKED_LM, PRETRAINING
+from ...configuration.stock_names import IGNORE_INDEX
 from ...data.batching.masking import Masker, masking_draws
-from ...data.batching.ragged import Ragged, TokenTable, encode_texts, to_tensors
+from ...data.batching.ragged import Ragged, TokenTable, encode_texts
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
 from ...data.corpus.run_sources import RunSources, Split
 from ...data.corpus.scan import CorpusScan, head_of_stream, scan_records
@@ -21,13 +22,14 @@ from ...data.sources.lines import read_lines
 from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
 from ...metrics.text_metrics import likelihood_scores
-from ...modeling.losses.loss_terms import IGNORE_INDEX, cross_entropy
+from ...modeling.losses.loss_terms import cross_entropy
 from ...options.fields import with_defaults
 from ...options.groups import ModelOptions
 from ...tokenization.boundaries import has_han
 from ...tokenization.templates import AS_TEXT, Template
 from ...tokenization.tokenizer_classes import TercetWholeWordTokenizer
 from ...tokenization.word_segmentation import WordFinder
+from ...utils.hardware import to_tensors
 from ..base import Evaluator, Processor, Sample, Task, one_line, read_each, with_options
 from ..batches import validation_batches
 from ..needs import EarlierModel, Metrics, ModelNeeds, Validation

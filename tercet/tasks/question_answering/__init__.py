@@ -26,6 +26,7 @@ SPEC = TaskSpec(
     summary="Train a model that finds the answer to a question in a text.",
     example="--train_file questions.json --output_dir reader --model_name_or_path auto --max_minutes 5",
     task_class=f"{__name__}.task:QuestionAnsweringTask",
+    predictor_class=f"{__name__}.task:AnswerPredictor",
     heads=(QUESTION_ANSWERING,),
     options=QuestionAnsweringOptions,
     evaluation_options=("max_windows",),

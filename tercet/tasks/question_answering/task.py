@@ -29,9 +29,11 @@ from ...pipelines.question_answering import (
     answer_windows,
     best_windows,
 )
-from ..base import Evaluator, Predictions, Predictor, Processor, Sample, Survey, Task, one_line, read_each
+from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_each
 from ..batches import validation_batches
 from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
+from ..prediction import Predictions, Predictor
+from ..torch_engine import TorchEngine
 from . import SPEC
 from .reader import Question, read_question_inputs, read_questions
 
@@ -64,17 +66,19 @@ class AnswerProcessor(Processor[Question]):
         return answer_windows(self.tokenizer, record.question, record.context, self.max_length, self.options.doc_stride)
 
 
-class AnswerPredictor(Predictor[AnswerProcessor]):
+class AnswerPredictor(Predictor):
+    engine: TorchEngine
     empty_result = dict.fromkeys(("score", "start", "end", "answer"))
     texts_per_input = 2
 
     def read_inputs(self, source: Source) -> Inputs:
         return read_question_inputs(source)
 
-    def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
-        pipeline = QuestionAnsweringPipeline(model=model, tokenizer=self.processor.tokenizer, device=model.device)
+    def predict(self, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
+        model = self.engine.model
+        pipeline = QuestionAnsweringPipeline(model=model, tokenizer=self.engine.tokenizer, device=model.device)
         questions = [{"question": question, "context": context} for question, context in inputs]
-        results = pipeline(questions, batch_size=batch_size, max_windows=self.processor.options.max_windows)
+        results = pipeline(questions, batch_size=batch_size, max_windows=self.options.max_windows)
         return Predictions(results, DataCounts())
 
     def columns(self, result: dict[str, Any]) -> dict[str, Any]:
@@ -122,7 +126,8 @@ class AnswerEvaluator(Evaluator[AnswerProcessor]):
     def samples(self, model: PreTrainedModel, records: Sequence[Question], traced: bool = False) -> list[Sample]:
         inputs = [(record.question, record.context) for record in records]
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # `encode` has counted the cut questions
-            results, _ = AnswerPredictor(self.processor).predict(model, inputs, batch_size=8)
+            predictor = AnswerPredictor(TorchEngine(model, self.processor.tokenizer), self.processor.options)
+            results, _ = predictor.predict(inputs, batch_size=8)
         samples = []
         for record, result in zip(records, results, strict=True):
             question, answer = one_line(record.question), result["answer"]
@@ -137,7 +142,6 @@ class QuestionAnsweringTask(Task[Question]):
     record_type = Question
     processor = AnswerProcessor
     evaluator = AnswerEvaluator
-    predictor = AnswerPredictor
 
     def read(self, split: Split) -> RecordPass:
         return read_each(split, read_questions)

@@ -14,6 +14,7 @@ SPEC = TaskSpec(
     summary="Train a model that finds entities, on tagged tokens.",
     example="--train_file names.conll --output_dir names --model_name_or_path auto --max_minutes 5",
     task_class=f"{__name__}.task:TaggingTask",
+    predictor_class=f"{__name__}.prediction:TaggingPredictor",
     heads=(TAGGER, TOKEN_CLASSIFICATION),
     options=HoldOutOptions,
     extra_options=(

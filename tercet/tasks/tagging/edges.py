@@ -10,15 +10,16 @@ import unicodedata
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
-from transformers import PreTrainedTokenizerBase
-
+from ...configuration.task_facts import LIKE_EDGES
 from ...tokenization.boundaries import has_han
-from ...tokenization.handover import LIKE_EDGES
 from ...tokenization.templates import AS_TEXT
-from .plain_forms import EMOJI, without_emoji
+from .emoji import EMOJI, without_emoji
 from .tags import Tagged
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 TAGS_EMOJI = "emoji"
 _MIN_SHARE = 0.01  # of the entities; rarer edges are taken for slips in the annotation
@@ -41,7 +42,7 @@ def find_edges(records: Sequence[Tagged]) -> list[str]:
     return [*edges, TAGS_EMOJI] if tagged_emoji > all_emoji / 2 else edges
 
 
-def tokenize(tokenizer: PreTrainedTokenizerBase, text: str, edges: Collection[str]) -> Tokens:
+def tokenize(tokenizer: "PreTrainedTokenizerBase", text: str, edges: Collection[str]) -> Tokens:
     """Tokenize a text without special tokens. A spelled word follows its first token, except at `edges`."""
     dividing = set(edges).difference(LIKE_EDGES, [TAGS_EMOJI])
     cuts = [index for index in range(len(text)) if _edge_at(text, index) in dividing] if dividing else []

@@ -6,7 +6,6 @@ saved tokenizer reads the same in every runtime.
 
 import copy
 import json
-import re
 import string
 from typing import Any, cast
 
@@ -14,11 +13,8 @@ from tokenizers import Regex, normalizers
 from transformers import PreTrainedTokenizerBase
 
 from ...tokenization.normalization import FULL_WIDTH_OFFSET, bert_normalizer, with_backend
+from .emoji import EMOJI
 
-# Pictographs and symbols without the musical flat and sharp, the selector for colour, and the frame of a key.
-_PICTURES = "\U0001f000-\U0001faff\u2600-\u266c\u2670-\u27bf\u2b00-\u2bff\u231a\u231b\u23e9-\u23fa\ufe0f\u20e3"
-_JOINERS = "\u200d\U000e0020-\U000e007f"  # within a family or a regional flag
-EMOJI = re.compile(f"(?:[#*0-9©®\u203c-\u2bff]\ufe0f|[{_PICTURES}])[{_PICTURES}{_JOINERS}]*")
 _WITH_SPACES = f" ?(?:{EMOJI.pattern} ?)+"
 
 
@@ -43,11 +39,6 @@ def with_plain_forms(tokenizer: PreTrainedTokenizerBase, keeps_emoji: bool) -> P
     # BERT's own normalizer stays the first step, where `bert_normalizer` looks for it.
     backend.normalizer = normalizers.Sequence([*earlier, *steps] if bert_normalizer(tokenizer) else [*steps, *earlier])
     return with_backend(tokenizer, backend)
-
-
-def without_emoji(text: str) -> str:
-    """Return a text of the same length, with spaces in place of its emoji."""
-    return text if text.isascii() else EMOJI.sub(lambda match: " " * len(match[0]), text)
 
 
 def _widen(char: str) -> str:

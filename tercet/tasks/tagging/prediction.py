@@ -3,35 +3,35 @@
 from collections.abc import Sequence
 from functools import cached_property
 from statistics import fmean
-from typing import Any, NamedTuple
-
-import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from ...configuration.task_facts import TaggerFacts
+from ...data.batching.ragged import Ragged
 from ...data.cells import OUTSIDE
 from ...data.readers.inputs import Inputs, read_text_inputs
 from ...data.sources.source import DataCounts, Source
-from ...pipelines.chunked import batches_by_length
 from ...tokenization.templates import overlapping_windows
-from ..base import Predictions, Predictor, Processor, Result
+from ..prediction import LOGITS, Engine, Predictions, Predictor, Result, softmax
 from .edges import Tokens, tokenize
-from .plain_forms import EMOJI
+from .emoji import EMOJI
 from .tags import BEGINNING, ENDING, TagSet
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
 
 Entities = list[dict[str, Any]]
 
 _KEY_OF_COLUMN = {"entity": "word", "type": "entity_group", "start": "start", "end": "end", "score": "score"}
 
 
-class TaggingPredictor(Predictor[Processor[Any]]):
+class TaggingPredictor(Predictor):
     empty_result = {"entities": []}
 
     def read_inputs(self, source: Source) -> Inputs:
         return read_text_inputs(source, pairs=False)
 
-    def predict(self, model: PreTrainedModel, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
-        found = find_entities(model, self.processor.tokenizer, [text for (text,) in inputs], batch_size)
+    def predict(self, inputs: Sequence[Sequence[str]], batch_size: int) -> Predictions:
+        found = find_entities(self.engine, [text for (text,) in inputs], batch_size)
         return Predictions([{"entities": entities} for entities in found], DataCounts())
 
     def item_columns(self, result: Result) -> Result:
@@ -47,7 +47,7 @@ class TaggingPredictor(Predictor[Processor[Any]]):
 
     @cached_property
     def _entity_types(self) -> list[str]:
-        return sorted(TagSet(self.processor.config.id2label).entity_types)
+        return sorted(TagSet(self.engine.config.id2label).entity_types)
 
 
 class _Guess(NamedTuple):
@@ -59,7 +59,9 @@ class _Guess(NamedTuple):
     entity_type: str
 
 
-def tagger_windows(tokenizer: PreTrainedTokenizerBase, ids: list[int], length: int) -> list[tuple[int, int, list[int]]]:
+def tagger_windows(
+    tokenizer: "PreTrainedTokenizerBase", ids: list[int], length: int
+) -> list[tuple[int, int, list[int]]]:
     """Cover a text's ids with windows. Each is its start, its end, and its ids with `[CLS]` and `[SEP]`."""
     return [
         (start, end, [tokenizer.cls_token_id, *ids[start:end], tokenizer.sep_token_id])
@@ -67,24 +69,21 @@ def tagger_windows(tokenizer: PreTrainedTokenizerBase, ids: list[int], length: i
     ]
 
 
-@torch.no_grad()
-def find_entities(
-    model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, texts: Sequence[str], batch_size: int = 16
-) -> list[Entities]:
+def find_entities(engine: Engine, texts: Sequence[str], batch_size: int = 16) -> list[Entities]:
     """Return the entities of each text, with the keys of the stock pipeline."""
-    tag_set = TagSet(model.config.id2label)
-    edges = TaggerFacts.read(model.config).tercet_entity_edges
+    config, tokenizer = engine.config, engine.tokenizer
+    tag_set = TagSet(config.id2label)
+    edges = TaggerFacts.read(config).tercet_entity_edges
     tokenized = [tokenize(tokenizer, text, edges) for text in texts]
     windows = [
         (number, *window)
         for number, tokens in enumerate(tokenized)
-        for window in tagger_windows(tokenizer, tokens.ids, model.config.input_length)
+        for window in tagger_windows(tokenizer, tokens.ids, config.input_length)
     ]
-    features = [{"input_ids": ids} for *_, ids in windows]
+    inputs = Ragged.from_rows(ids for *_, ids in windows)
     guesses = [[_Guess(-1, 0.0, OUTSIDE, "")] * len(tokens.ids) for tokens in tokenized]
-    for rows, batch in batches_by_length(features, batch_size, tokenizer.pad_token_id or 0, model.device):
-        best = model(**batch).logits.float().softmax(-1).max(-1)
-        for row, scores, tags in zip(rows, best.values.tolist(), best.indices.tolist(), strict=True):
+    for rows, (logits,) in engine.run(LOGITS, {"input_ids": inputs}, batch_size):
+        for row, scores, tags in zip(rows, softmax(logits).max(-1).tolist(), logits.argmax(-1).tolist(), strict=True):
             number, start, end, _ = windows[row]
             for token, score, tag in zip(range(start, end), scores[1:], tags[1:], strict=False):
                 guess = _Guess(min(token - start, end - 1 - token), score, *tag_set.parts[tag])

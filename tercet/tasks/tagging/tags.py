@@ -9,12 +9,12 @@ from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
+from ...configuration.stock_names import IGNORE_INDEX
 from ...data.cells import OUTSIDE, follow_a_scheme, split_tag
 from ...data.readers.tokens import Sentence
 from ...data.sources.source import Source
 from ...data.tables.roles import names_of_numbered_labels
 from ...errors import TercetError
-from ...modeling.losses.loss_terms import IGNORE_INDEX
 
 _MIN_OUTSIDE_SHARE = 0.2  # of the tokens. With fewer, `o` is a part of speech like any other.
 BEGINNING = ("B", "S", "U")  # the positions that always begin an entity

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from ...configuration.base_config import TercetConfig
 from ...configuration.heads import TOKEN_CLASSIFICATION
+from ...configuration.stock_names import IGNORE_INDEX
 from ...configuration.task_facts import TaggerFacts
 from ...data.batching.ragged import Ragged, TokenTable
 from ...data.corpus.interfaces import Encoded, RecordPass, RecordView
@@ -18,15 +19,15 @@ from ...data.corpus.scan import CorpusScan
 from ...data.sources.source import DataCounts, Source
 from ...errors import TercetError
 from ...metrics.label_metrics import Judgement, entity_scores
-from ...modeling.losses.loss_terms import IGNORE_INDEX
 from ..base import Evaluator, Processor, Sample, Survey, Task, one_line, read_each
 from ..known_labels import NAME_TYPES, knows_most, label_fields, label_names_of, usual_type
 from ..needs import EarlierModel, Metrics, ModelNeeds, Tuning, Validation
+from ..torch_engine import TorchEngine
 from . import SPEC
 from .edges import TAGS_EMOJI, count_inexact, find_edges, tokenize
 from .paired_files import pair_files
 from .plain_forms import with_plain_forms
-from .prediction import Entities, TaggingPredictor, find_entities, tagger_windows
+from .prediction import Entities, find_entities, tagger_windows
 from .reader import read_tagged
 from .spans import parse_spans, tag_spans
 from .tags import Tagged, TagSet
@@ -48,7 +49,7 @@ class TaggingEvaluator(Evaluator[Processor[Tagged]]):
         return Validation(super().validate(model, records, table).metrics | self.score(records, found), found)
 
     def outputs(self, model: PreTrainedModel, records: Sequence[Tagged], table: TokenTable) -> list[Entities]:
-        return find_entities(model, self.processor.tokenizer, [record.text for record in records], batch_size=32)
+        return find_entities(TorchEngine(model, self.processor.tokenizer), [one.text for one in records], 32)
 
     def score(self, records: Sequence[Tagged], outputs: Sequence[Entities]) -> Metrics:
         """Score the entities that `tercet predict` would give, as tags on the file's own words."""
@@ -150,7 +151,6 @@ class TaggingTask(Task[Tagged]):
     record_type = Tagged
     processor = TaggingProcessor
     evaluator = TaggingEvaluator
-    predictor = TaggingPredictor
     student = TaggingStudent
 
     def read(self, split: Split) -> RecordPass:

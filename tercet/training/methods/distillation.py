@@ -16,9 +16,11 @@ from ...data.readers.inputs import read_unlabelled
 from ...data.sources.resolve import find_sources
 from ...errors import TercetError
 from ...hub.download import read_json_file
-from ...tasks.base import Predictor, Processor, Task
+from ...tasks.base import Processor, Task
 from ...tasks.needs import Metrics, Student
+from ...tasks.prediction import Predictor
 from ...tasks.registry import task_of_model
+from ...tasks.torch_engine import TorchEngine
 from ...utils.hardware import autocast
 from ...utils.logging import logger, progress_bar
 from ..budget import SHARES, slices_within
@@ -82,10 +84,10 @@ class Distillation:
         """
         request, task, machine = prepared.run.request, prepared.run.task, prepared.run.machine
         scan, sources = prepared.corpus.scan, prepared.corpus.sources
-        assert task.predictor and task.student
-        teacher = task.predictor(processor)
+        assert task.student
+        teacher = task.spec.predictor(TorchEngine(model, processor.tokenizer), processor.options)
         student: Student = task.student(prepared.processor)
-        reader = task.predictor(prepared.processor)
+        reader = task.spec.predictor(TorchEngine(prepared.model), prepared.processor.options)
         assert isinstance(teacher, Predictor) and isinstance(reader, Predictor)
 
         labelled = list(scan.read_training(task, sources).records)
@@ -105,7 +107,7 @@ class Distillation:
         device = machine.accelerator.device
         with autocast(device, machine.runtime.precision), progress_bar(desc="Labelling", total=count, delay=3) as bar:
             for part in slices_within(seconds, count, _TEXTS_AT_ONCE, in_every_process=True):
-                results += teacher.predict(model, [texts for texts, _ in inputs[part]], 16).results
+                results += teacher.predict([texts for texts, _ in inputs[part]], 16).results
                 bar.update(len(results) - bar.n)
         logger.info(
             f"The teacher labelled {len(results):,} of {len(inputs):,} texts. {len(unlabelled):,} had no label."

@@ -17,8 +17,7 @@ from safetensors.torch import load_file
 
 import tercet
 from tercet.data.batching.ragged import Ragged
-from tercet.data.corpus.fingerprint import hash_code
-from tercet.storage.cache import cached_entry
+from tercet.storage.cache import cached_entry, hash_code
 from tercet.tasks.base import Task
 from tercet.tasks.translation.task import TranslationProcessor
 

@@ -1,0 +1,34 @@
+"""Opens a model for `predict`, `embed` or `search`, in the library that --engine names."""
+
+from collections.abc import Callable
+from functools import partial
+from pkgutil import resolve_name
+from typing import Any, Literal
+
+from ..errors import TercetError, check_choice, require_extra
+from ..tasks.prediction import Engine
+
+EngineName = Literal["torch", "onnxruntime"]
+
+TO_PREDICT = f"{__package__}.torch_loading:load_to_predict"
+TO_EMBED = f"{__package__}.torch_loading:load_to_embed"
+
+
+def open_engine(name: str, quantization: str | None, loader: str, model: Any, tokenizer: Any) -> Engine:
+    """`loader` names the function that loads the model in torch. A model that is converted already does without it."""
+    check_choice("--engine", name, ("torch", "onnxruntime"))
+    check_choice("--quantization", quantization or "int8", ("int8",))
+    load: Callable[[], Any] = partial(_load, loader, model, tokenizer)
+    if name == "torch":
+        if quantization:
+            raise TercetError("--quantization needs --engine onnxruntime.")
+        return load()
+    require_extra("onnx", "onnxruntime")
+    from .onnx_engine import OnnxEngine, files_key
+
+    key = files_key(model) if tokenizer is None else None
+    return OnnxEngine(load, key and (key, loader), quantization)
+
+
+def _load(loader: str, model: Any, tokenizer: Any) -> Any:
+    return resolve_name(loader)(model, tokenizer)
