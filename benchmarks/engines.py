@@ -63,7 +63,7 @@ def embed(places: Places) -> Figures:
 
 
 def predict(places: Places) -> Figures:
-    """A classifier of waimai's reviews, on all layers of bert-base-chinese. The peer gets the texts sorted by length."""
+    """A classifier of waimai on all of bert-base-chinese. The texts are sorted, for the peer to pad less."""
     training, test = read_corpus(places.data, "waimai")
     rows = write_rows(places.model.with_suffix(".csv"), sample(training, 300, seed=1))
     options = {"model_name_or_path": "google-bert/bert-base-chinese", "ngrams": False, "frozen_layers": 9}

@@ -1,4 +1,4 @@
-"""Checks a GPU, offline: the tests that need one, a brief run of each task, and the speed against stock.
+"""Checks a GPU, offline: the tests that need one, a brief run of each task and each mode, and the speed.
 
 Prints one JSON object. Without a GPU it does the same on the CPU at a small size, where the speeds mean little.
 """
@@ -8,6 +8,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import corpora
@@ -55,23 +56,40 @@ def _generated_corpora(folder: Path) -> dict[str, corpora.Corpus]:
     return {task: corpora.Corpus(task, own) for task, own in options.items()}
 
 
-def speed_table(folder: Path) -> Figures:
-    """Tokens a second, from one turn each. The ratio is against the faster of the stock settings."""
-    sides = {"ours": None, "stock": Peer(expert=True)}
+def modes(folder: Path, text: Path) -> dict[str, bool | None]:
+    """Return whether the command trains in each mode. None stands for a mode that this machine cannot try."""
+    flags = ("-m", "tercet", "train", "gpt", f"--train_file={text}", "--max_steps=4", "--max_eval_samples=8")
+    small = ("--config_overrides=hidden_size=64,num_hidden_layers=2", "--vocab_size=500", "--batch_tokens=256")
+    two_processes = ("-m", "torch.distributed.run", "--standalone", "--local_addr=127.0.0.1", "--nproc_per_node=2")
+    found: dict[str, bool | None] = dict.fromkeys(("fp16", "lora", "fsdp"))
+    found["fp16"] = _passes(*flags, *small, "--precision=fp16", f"--output_dir={folder / 'fp16'}")
+    if find_spec("peft"):
+        start = f"--model_name_or_path={folder / 'tasks/text-generation'}"
+        found["lora"] = _passes(*flags, start, "--lora_r=4", f"--output_dir={folder / 'lora'}")
+    if torch.cuda.device_count() != 1:
+        found["fsdp"] = _passes(*two_processes, *flags, *small, "--fsdp", f"--output_dir={folder / 'fsdp'}")
+    return found
+
+
+def speed_table(folder: Path, generated: dict[str, corpora.Corpus]) -> Figures:
+    """Tokens a second, from one turn each. The ratio is against the faster of the stock settings.
+
+    Ours is from the log of `tercet train`. On a GPU it is compiled, as a long run is by default.
+    """
+    peers = {"stock": Peer(expert=True)}
     if ON_GPU:
-        sides["stock_compiled"] = Peer(expert=True, compiled=True)
+        peers["stock_compiled"] = Peer(expert=True, compiled=True)
     size = {"preset": "base"} if ON_GPU else {"preset": "tiny", "batch_tokens": 256}
+    size["config_overrides"] = "dropout=0.1"
+    own = {"max_steps": 100 if ON_GPU else 12, "torch_compile": ON_GPU, "max_eval_samples": 2}
     table = {}
-    for family, corpus in _generated_corpora(folder).items():
-        row = {
-            name: round(
-                apart(trials.throughput, corpus, side, 4 if ON_GPU else 0.5, config_overrides="dropout=0.1", **size)[
-                    "speed"
-                ]
-            )
-            for name, side in sides.items()
+    for family, corpus in generated.items():
+        ours = trials.logged_speed(family, folder / family, **corpus.options, **size, **own)
+        stock = {
+            name: round(apart(trials.throughput, corpus, peer, 4 if ON_GPU else 0.5, **size)["speed"])
+            for name, peer in peers.items()
         }
-        table[family] = row | {"ratio": round(row["ours"] / max(row["stock"], row.get("stock_compiled", 0)), 2)}
+        table[family] = {"ours": round(ours), **stock, "ratio": round(ours / max(stock.values()), 2)}
     return table
 
 
@@ -80,18 +98,20 @@ def main() -> None:
     data = Path(os.environ.get("TERCET_DATA", ROOT.parent / "shared/data"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
+        generated = _generated_corpora(folder)
         figures: Figures = {
             "device": torch.cuda.get_device_name() if ON_GPU else "cpu",
             "torch": torch.__version__,
             "tests_pass": _passes("-m", "pytest", "-q", "-k", DEVICE, *DEVICE_TESTS),
             "every_task_trains": _passes("-c", EVERY_TASK, folder / "tasks", DEVICE),
-            "tokens_a_second": speed_table(folder),
+            "modes_train": modes(folder, generated["gpt"].options["train_file"]),
+            "tokens_a_second": speed_table(folder, generated),
         }
         if ON_GPU and (data / "multi30k").exists():
             run = apart(trials.quality, corpora.multi30k(Places(data, folder / "model")), None, max_minutes=1)
             figures["multi30k_bleu_in_a_minute"] = round(run["test_bleu"], 1)
     print(json.dumps(figures))
-    sys.exit(not (figures["tests_pass"] and figures["every_task_trains"]))
+    sys.exit(not (figures["tests_pass"] and figures["every_task_trains"]) or False in figures["modes_train"].values())
 
 
 if __name__ == "__main__":

@@ -1,12 +1,14 @@
 """Exchanges values between the processes of a run. Every process must call these functions in the same order."""
 
 from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
+from functools import cache
 from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from accelerate import Accelerator
-from accelerate.utils import broadcast_object_list, gather_object
+from accelerate.utils import gather_object
 from torch import Tensor
 
 from ..errors import TercetError
@@ -14,10 +16,21 @@ from ..utils.logging import is_rank_zero
 
 Value = TypeVar("Value")
 
+_RANK_ZERO_TIMEOUT = timedelta(days=7)  # it may train a tokenizer, evaluate or upload meanwhile
+
 
 def from_rank_zero(value: Value) -> Value:
-    """Return rank 0's `value` in every process."""
-    return broadcast_object_list([value])[0]
+    """Return rank 0's `value` in every process. Only here do the processes wait for as long as rank 0 works."""
+    values = [value]
+    if dist.is_initialized() and dist.get_world_size() > 1:
+        dist.broadcast_object_list(values, src=0, group=waiting_group(dist.group.WORLD))
+    return values[0]
+
+
+@cache
+def waiting_group(world: object) -> Any:
+    """Return a second group of the processes in `world`, with the long timeout."""
+    return dist.new_group(timeout=_RANK_ZERO_TIMEOUT)
 
 
 def run_on_rank_zero(function: Callable[..., Value], *arguments: Any) -> Value:

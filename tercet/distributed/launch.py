@@ -19,11 +19,11 @@ from ..options.groups import RuntimeOptions
 from ..utils import hardware
 from ..utils.devices import chosen_device, has_unusable_gpu, using_device
 from ..utils.logging import logger
-from .collectives import from_rank_zero
+from .collectives import from_rank_zero, waiting_group
 from .launcher_settings import launcher_settings
 
-# The other processes wait while rank 0 tokenizes or evaluates. A process that dies closes its connections at once.
-_TIMEOUT = timedelta(days=7)
+# NCCL notices a dead process only by this timeout. `from_rank_zero` has a longer one.
+_TIMEOUT = timedelta(minutes=30)
 # The parts of Accelerate that would otherwise act on the launcher's settings. tercet applies those settings itself.
 _TURNED_OFF = {
     "accelerate_use_fsdp": "false",  # on a CPU, it would silently give DDP
@@ -61,7 +61,6 @@ def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
         except ValueError as error:
             raise TercetError(f"Cannot start on this device: {error} Train in a new process.") from error
         accelerator.native_amp = False  # a program may have set a precision through an Accelerator of its own
-        accelerator.scaler = None
         if dist.is_initialized() and not joined_before:
             atexit.register(_leave_process_group)
         accelerator.gradient_accumulation_steps = 1  # the loop weighs its micro-batches itself
@@ -72,12 +71,15 @@ def launch(runtime: RuntimeOptions) -> Iterator[Accelerator]:
             accelerator.free_memory()
 
 
-def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions) -> Machine:
-    """Choose the precision, and find out how much memory a device has."""
+def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions, may_overflow: bool = False) -> Machine:
+    """Choose the precision, and find out how much memory a device has. A model that `may_overflow` gets no fp16."""
     device = accelerator.device
-    runtime = with_defaults(runtime, {"precision": "bf16" if hardware.fast_at_bf16(device) else "fp32"})
+    is_split = runtime.fsdp or runtime.pipeline_stages > 1
+    without_bf16 = "fp16" if hardware.fast_at_fp16(device) and not (is_split or may_overflow) else "fp32"
+    runtime = with_defaults(runtime, {"precision": "bf16" if hardware.fast_at_bf16(device) else without_bf16})
+    accelerator.scaler = None
     if runtime.precision == "fp16":
-        if runtime.fsdp or runtime.pipeline_stages > 1:
+        if is_split:
             raise TercetError("--fsdp and --pipeline_stages take bf16 or fp32, not fp16.")
         accelerator.scaler = torch.amp.GradScaler(device.type, init_scale=2**10)  # for `accelerator.backward`
     if device.type == "cpu":
@@ -88,6 +90,7 @@ def detect_machine(accelerator: Accelerator, runtime: RuntimeOptions) -> Machine
 def _leave_process_group() -> None:
     """Destroy the group before the interpreter ends. A thread that still held a tensor would abort the process."""
     if dist.is_initialized():
+        waiting_group.cache_clear()
         gc.collect()  # the model's wrappers hold the group too
         dist.destroy_process_group()
 

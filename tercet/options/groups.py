@@ -217,8 +217,8 @@ class RuntimeOptions:
         on_resume=OnResume.NOT_INHERITED,
     )
     precision: str | None = option(
-        "Precision of the forward pass. fp16 is for GPUs without bf16.",
-        otherwise="bf16 where the hardware is fast at it, else fp32",
+        "Precision of the forward pass.",
+        otherwise="bf16 where the hardware is fast at it, else fp16 on a GPU where that is safe, else fp32",
         choices=("bf16", "fp16", "fp32"),
         on_resume=_FREE,
     )

@@ -36,4 +36,6 @@ def _explain(error: Exception) -> str | None:
         return f"The memory ran out. {cure}"
     if re.search("Connection (closed|reset) by peer|Broken pipe", str(cause)) and dist.is_initialized():
         return "Another process of this run has ended, so this one ends too."
+    if "Timed out waiting" in str(cause) and dist.is_initialized():
+        return "Another process of this run has stopped answering, so this one ends."
     return None

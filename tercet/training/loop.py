@@ -91,7 +91,8 @@ def train_steps(
             if not is_overflow:
                 failures = 0 if is_finite else failures + 1
             if failures >= _MAX_FAILURES:
-                raise Diverged(f"Training diverged at step {number}. Lower --learning_rate, or raise --warmup_steps.")
+                cure = "Pass --precision fp32, lower" if scaler else "Lower"
+                raise Diverged(f"Training diverged at step {number}. {cure} --learning_rate, or raise --warmup_steps.")
 
             rate = schedule.learning_rate(number - 1, progress)
             for optimizer in optimizers:

@@ -142,6 +142,8 @@ def prepare(
     request = choose_student(request, task.tuning(scan))
     request, budget = choose_checkpoint(request, task, scan, machine, budget)
     start = find_starting_point(request.model, task.spec, checkpoint, objects)
+    if start.is_pretrained and start.family != "bert":  # T5, and many models from bf16, have values too large for fp16
+        machine = detect_machine(machine.accelerator, request.runtime, may_overflow=True)
     earlier = find_earlier_model(start, request)
     request = request.with_defaults(ngram_defaults(request, start, earlier))
     budget = budget.measured(machine, start.config.hidden_size if start.config else _WIDTH_OF_A_NEW_MODEL)

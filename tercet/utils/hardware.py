@@ -19,6 +19,11 @@ def fast_at_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and any(getattr(torch.cpu, probe, bool)() for probe in probes)
 
 
+def fast_at_fp16(device: torch.device) -> bool:
+    """Return whether the device is a GPU of a generation with tensor cores, such as a T4 or a V100."""
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
+
+
 def autocast(device: torch.device, precision: str | None) -> AbstractContextManager[None]:
     return torch.autocast(device.type, _HALF_TYPES.get(precision, torch.bfloat16), enabled=precision in _HALF_TYPES)
 

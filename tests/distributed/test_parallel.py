@@ -250,6 +250,20 @@ def test_when_one_process_dies_the_other_ends_and_the_checkpoint_is_whole(cases,
     )
 
 
+def test_the_processes_wait_long_for_rank_0_and_briefly_for_each_other(files, tmp_path):
+    command = [sys.executable, ROOT / "tests/slow_ranks.py", files.text, tmp_path]
+    shared = os.environ | LOOPBACK | {"WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port())}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    first, second = (psutil.Popen(command, env=shared | {"RANK": rank, "LOCAL_RANK": rank}, **pipes) for rank in "01")
+    try:
+        steps, said = first.communicate(timeout=200)
+    finally:
+        for process in (first, second):
+            if process.poll() is None:
+                process.kill()
+    assert steps.split() == list("12345") and "has stopped answering" in said, said
+
+
 def test_a_launch_that_starts_one_process_for_two_is_refused(tmp_path):
     options = {"train_file": "absent.txt", "output_dir": tmp_path}
     result = run_python(*accelerate_launch("bert", options, "--cpu", free_port()), check=False)

@@ -63,8 +63,22 @@ def test_under_fp16_both_optimizers_get_the_true_gradient(files, tmp_path):
 
 
 def test_under_fp16_a_run_that_diverges_stops(files, tmp_path):
-    with pytest.raises(tercet.TercetError, match="diverged at step"):
+    with pytest.raises(tercet.TercetError, match=r"diverged at step.*--precision fp32"):
         train(files, tmp_path, precision="fp16", learning_rate=1e12, max_steps=60)
+
+
+def test_a_card_without_bf16_gets_fp16_where_that_is_safe(files, bert, gpt, monkeypatch):
+    monkeypatch.setattr(hardware, "fast_at_bf16", lambda device: False)
+    monkeypatch.setattr(hardware, "fast_at_fp16", lambda device: True)
+
+    def chosen(task, **options):
+        machine = prepared_run(task, train_file=files.text, max_steps=1, **options).run.machine
+        assert (machine.accelerator.scaler is not None) == (machine.runtime.precision == "fp16")
+        return machine.runtime.precision
+
+    assert chosen("gpt", config_overrides=SMALL) == chosen("bert", model_name_or_path=bert.folder) == "fp16"
+    assert chosen("gpt", model_name_or_path=gpt.folder) == chosen("gpt", config_overrides=SMALL, fsdp=True) == "fp32"
+    assert chosen("gpt", model_name_or_path=gpt.folder, precision="fp16") == "fp16"
 
 
 def test_a_gpus_steps_and_memory_bound_the_plan():

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...distributed.collectives import from_rank_zero
 from ...tasks.needs import Validation
 from ...utils.logging import logger
 from ..callback import Callback
@@ -17,8 +18,11 @@ def is_evaluation_step(trainer: Trainer, step: Step) -> bool:
 
 class Evaluation(Callback):
     def on_step_end(self, trainer: Trainer, step: Step) -> None:
-        if not is_evaluation_step(trainer, step):
-            return
+        if is_evaluation_step(trainer, step):
+            self._evaluate(trainer, step)
+            from_rank_zero(None)  # the next exchange would not wait for a long evaluation
+
+    def _evaluate(self, trainer: Trainer, step: Step) -> None:
         scorer = trainer.scorer
         with trainer.whole_model() as model:
             if model is None:
