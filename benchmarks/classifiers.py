@@ -22,12 +22,16 @@ from tercet import predict
 
 CHOICES = ("model_name_or_path", "method", "keep_layers", "frozen_layers", "crop_length")
 Sizes = dict[str, tuple[int | None, ...]]  # the rows of each corpus. None is all rows.
-SIZES: Sizes = {"banking77": (None, 200, 2000), "sst2": (200, 2000, None), "fewclue_tnews": (200, None)}
-REVIEW_SIZES: Sizes = {  # Chinese reviews, on which n-grams are strongest
-    "chnsenticorp": (200, 2000),  # all rows are the run `two_minutes`
-    "waimai": (200, 2000, None),
+SIZES: Sizes = {
+    "banking77": (None, 200, 2000),
+    "sst2": (200, 2000, None),
+    "chnsenticorp": (200,),
+    "waimai": (200,),
+    "fewclue_tnews": (200, None),
     "fewclue_eprstmt": (None,),
 }
+# N-grams are strongest on thousands of Chinese reviews. All rows of chnsenticorp are the run `two_minutes`.
+REVIEW_SIZES: Sizes = {"chnsenticorp": (2000,), "waimai": (2000, None)}
 ENCODERS = {  # that SetFit and model2vec start from
     "banking77": "sentence-transformers/all-MiniLM-L12-v2",
     "sst2": "intfloat/e5-small-v2",

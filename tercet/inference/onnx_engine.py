@@ -20,7 +20,7 @@ from ..configuration.heads import BASE, Head, find_head
 from ..data.batching.ragged import TokenTable, gather, token_lengths
 from ..errors import TercetError, require_extra
 from ..storage.cache import cached_entry, hash_code, hash_model_files
-from ..tasks.prediction import BATCH_TOKENS, Outputs
+from ..tasks.prediction import Outputs
 from ..tokenization.bare_tokenizer import BareTokenizer
 from ..utils.devices import requested_device, usable_cores, using_device
 
@@ -83,7 +83,7 @@ class OnnxEngine:
         return self._key, self._quantization
 
     def run(
-        self, readout: str, table: TokenTable, batch_size: int | None = None, batch_tokens: int = BATCH_TOKENS
+        self, readout: str, table: TokenTable, batch_size: int | None = None, is_cheap: bool = False
     ) -> Iterator[Outputs]:
         session = self._sessions[readout] = self._sessions.get(readout) or self._open(readout, list(table))
         needed = {node.name: table[node.name] for node in session.get_inputs()}

@@ -25,7 +25,7 @@ def validation_batches(
     processor: "Processor[Any]", model: PreTrainedModel, table: TokenTable
 ) -> Iterator[tuple[np.ndarray, dict[str, Tensor]]]:
     """Yield the rows and the tensors of each validation batch. They are the same for every seed."""
-    plan = plan_batches(token_lengths(table), VALIDATION_BATCH_TOKENS)
+    plan = plan_batches(token_lengths(table), VALIDATION_BATCH_TOKENS, tight=model.device.type == "cpu")
     if size := processor.eval_batch_examples:
         plan = [rows[start : start + size] for rows in plan for start in range(0, len(rows), size)]
     for rows in progress_bar(plan, desc="Scoring", leave=False, delay=5, terminal_only=True):

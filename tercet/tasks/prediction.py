@@ -14,7 +14,6 @@ from ..data.batching.ragged import TokenTable
 from ..data.readers.inputs import Inputs
 from ..data.sources.source import DataCounts, Source
 
-BATCH_TOKENS = 2048
 LOGITS = f"{__package__}.torch_engine:logits"  # the usual readout
 
 Result = dict[str, Any]  # of `tercet predict`, for one input
@@ -31,12 +30,12 @@ class Engine(Protocol):
     def head(self) -> Head: ...
 
     def run(
-        self, readout: str, table: TokenTable, batch_size: int | None = None, batch_tokens: int = BATCH_TOKENS
+        self, readout: str, table: TokenTable, batch_size: int | None = None, is_cheap: bool = False
     ) -> Iterator[Outputs]:
         """Yield the outputs for all rows of the table, batch by batch and in any order.
 
         `readout` names, as "module:function", a function of the torch model and a batch that returns some tensors.
-        A batch has at most `batch_size` rows or, without that, at most `batch_tokens` tokens.
+        A batch has at most `batch_size` rows. If the readout `is_cheap` for each token, padding does not matter.
         """
 
     def trust(self) -> dict[str, np.ndarray]:

@@ -14,9 +14,11 @@ from ..configuration.heads import Head, head_of
 from ..data.batching.ragged import TokenTable, gather, plan_batches, token_lengths
 from ..hub.trust_file import trust_of
 from ..utils.hardware import to_tensors
-from .prediction import BATCH_TOKENS, Outputs
+from .prediction import Outputs
 
-_CPU_TOKENS_PER_TEXT = 64  # of a batch, on average. A CPU gains nothing from many long texts, and pays for padding.
+_BATCH_TOKENS = 2048
+_CHEAP_BATCH_TOKENS = 4096
+_CPU_TOKENS_PER_TEXT = 64  # of a batch, on average. A CPU gains nothing from many long texts at once.
 
 
 def logits(model: PreTrainedModel, **batch: Tensor) -> tuple[Tensor]:
@@ -34,13 +36,14 @@ class TorchEngine:
         return head_of(type(self.model))
 
     def run(
-        self, readout: str, table: TokenTable, batch_size: int | None = None, batch_tokens: int = BATCH_TOKENS
+        self, readout: str, table: TokenTable, batch_size: int | None = None, is_cheap: bool = False
     ) -> Iterator[Outputs]:
         function, device, lengths = resolve_name(readout), self.model.device, token_lengths(table)
         pad_id = (self.config if self.tokenizer is None else self.tokenizer).pad_token_id or 0
+        batch_tokens = _CHEAP_BATCH_TOKENS if is_cheap else _BATCH_TOKENS
         if batch_size:
             batch_tokens = batch_size * (_CPU_TOKENS_PER_TEXT if device.type == "cpu" else int(lengths.max(initial=1)))
-        for similar in plan_batches(lengths, batch_tokens):
+        for similar in plan_batches(lengths, batch_tokens, tight=device.type == "cpu" and not is_cheap):
             for rows in np.split(similar, range(batch_size, len(similar), batch_size)) if batch_size else [similar]:
                 with torch.no_grad():
                     outputs = function(self.model, **to_tensors(gather(table, rows, pad_id), device))

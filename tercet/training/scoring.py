@@ -145,7 +145,8 @@ class Scorer:
         deadline = time.monotonic() + seconds
         self.pass_seconds, timed_examples = self._time_a_pass(model)
         seconds = deadline - time.monotonic()
-        if passes * self.pass_seconds > seconds:
+        # A pass that runs out of time is lost. So leave a margin, unless that costs a second pass for the best model.
+        if passes * self.pass_seconds > (1 if self.best.metrics else _CAUTION) * seconds:
             passes += bool(self.best.metrics)  # the best model must then be scored again
             affordable = int(_CAUTION * len(self.order) * seconds / (passes * self.pass_seconds))
             self.keep(max(affordable, timed_examples, _MIN_EXAMPLES), model)
@@ -294,5 +295,5 @@ class Scorer:
 
 def _padded_tokens(table: TokenTable) -> int:
     lengths = token_lengths(table)
-    batches = plan_batches(lengths, VALIDATION_BATCH_TOKENS) if len(lengths) else ()
+    batches = plan_batches(lengths, VALIDATION_BATCH_TOKENS, tight=True) if len(lengths) else ()
     return sum(len(rows) * int(lengths[rows].max()) for rows in batches)

@@ -235,22 +235,23 @@ def test_the_blend_finds_the_weights_that_made_the_labels():
 
 
 @pytest.mark.parametrize(
-    ("encoder_loss", "blend_gain", "score_gain", "if_pretrained", "if_new"),
+    ("rows", "encoder_loss", "blend_gain", "if_pretrained", "if_new"),
     [
-        (0.3, 0.05, -0.01, True, True),
-        (0.3, -0.005, -0.01, True, False),
-        (0.3, -0.05, -0.01, False, False),
-        (0.3, -0.05, 0.01, True, False),
-        (0.7, 0.05, 0.01, False, False),
+        (200, 0.3, 0.05, True, True),
+        (200, 0.3, -0.005, True, False),
+        (200, 0.3, -0.05, False, False),
+        (200, 0.69, 0.05, False, False),
+        (60, 0.3, -0.05, True, False),
+        (60, 0.69, 0.05, True, False),
+        (60, 0.7, 0.05, False, False),
     ],
 )
 def test_where_few_rows_cannot_tell_only_a_pretrained_encoder_has_a_say(
-    encoder_loss, blend_gain, score_gain, if_pretrained, if_new
+    rows, encoder_loss, blend_gain, if_pretrained, if_new
 ):
-    noise = np.tile([0.1, -0.1], 50)
-    losses = {"encoder": encoder_loss + noise, "ngrams": np.full(100, 0.25), "both": 0.25 - blend_gain + noise}
-    guesses = np.full(100, math.log(2))
-    found = [encoder_has_a_say(losses, guesses, is_pretrained, score_gain) for is_pretrained in (True, False)]
+    noise = np.tile([0.1, -0.1], rows // 2)
+    losses = {"encoder": encoder_loss + noise, "ngrams": np.full(rows, 0.25), "both": 0.25 - blend_gain + noise}
+    found = [encoder_has_a_say(losses, np.full(rows, math.log(2)), is_pretrained) for is_pretrained in (True, False)]
     assert found == [if_pretrained, if_new]
 
 

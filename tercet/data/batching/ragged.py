@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 _TEXTS_AT_ONCE = 4096
+_TIGHT_PADDING = 64  # tokens in a batch. One more batch costs about as much.
 
 
 @dataclass
@@ -110,11 +111,12 @@ def concatenate_tables(tables: Sequence[TokenTable]) -> TokenTable:
 
 
 def plan_batches(
-    lengths: np.ndarray, batch_tokens: int, generator: np.random.Generator | None = None
+    lengths: np.ndarray, batch_tokens: int, generator: np.random.Generator | None = None, tight: bool = False
 ) -> list[np.ndarray]:
     """Group the examples of `lengths` (examples, sides) so that rows × the longest side is at most `batch_tokens`.
 
     A longer example gets a batch of its own. A generator shuffles the batches, and examples of equal length.
+    A `tight` batch has hardly any padding. That suits a CPU, for which a padded token costs as much as a real one.
     """
     longest = np.maximum(lengths[:, 0], lengths[:, -1])
     order = np.arange(len(longest)) if generator is None else generator.permutation(len(longest))
@@ -127,7 +129,9 @@ def plan_batches(
     start = 0
     while start < len(order):
         candidates = widths[start : start + batch_tokens // max(1, widths[start])]
-        rows = max(1, int(np.count_nonzero(candidates * np.arange(1, len(candidates) + 1) <= batch_tokens)))
+        sizes = candidates * np.arange(1, len(candidates) + 1)
+        limits = np.minimum(batch_tokens, candidates.cumsum() + _TIGHT_PADDING) if tight else batch_tokens
+        rows = max(1, int(np.count_nonzero(sizes <= limits)))
         batches.append(order[start : start + rows])
         start += rows
     return batches if generator is None else [batches[index] for index in generator.permutation(len(batches))]

@@ -22,6 +22,7 @@ from .review import finish_review
 
 _MIN_GAIN = 0.01  # of the primary metric, for which a better encoder gets the n-gram part
 _MIN_EVIDENCE = 1.0  # of the summed log loss, that a new encoder must gain to be given a say
+_MIN_ROWS_TO_SHOW_HARM = 200  # among fewer, two or three wrong labels decide the loss
 _MIN_RATIO = 3  # of the most common label to the rarest, or of a label's absence to its presence
 _STRENGTHS = (0.5, 0.75, 0.25, 1.0, 0.0)  # a tie takes the first
 _BALANCED = "Some labels are rare, so the thresholds are set for the best macro F1. To keep them: --balance false"
@@ -149,8 +150,7 @@ class ClassifierFinisher:
         if is_enough and not evaluator.processor.options.ngrams:
             return "encoder"
         guesses = row_losses(constant_logits(targets, evaluator.problem_type), targets, evaluator.problem_type)[0]
-        has_a_say = encoder == 1 or encoder_has_a_say(losses, guesses, run.is_pretrained, both - ngrams)
-        return "both" if has_a_say else "ngrams"
+        return "both" if encoder == 1 or encoder_has_a_say(losses, guesses, run.is_pretrained) else "ngrams"
 
     def _balancing_shift(self, run: Finishing, logits: np.ndarray) -> np.ndarray:
         """If some labels are rare, return the shift with the best macro F1 (logit adjustment, Menon et al. 2021)."""
@@ -171,19 +171,19 @@ class ClassifierFinisher:
         return max(shifts, key=lambda shift: evaluator.score(run.corpus.scan.validation, logits + shift)["f1"])
 
 
-def encoder_has_a_say(
-    losses: Mapping[str, np.ndarray], guessing_losses: np.ndarray, is_pretrained: bool, score_gain: float
-) -> bool:
-    """Judge by each held-out row's loss under `encoder`, `ngrams` and `both`, and by what `both` gains in the score.
+def encoder_has_a_say(losses: Mapping[str, np.ndarray], guessing_losses: np.ndarray, is_pretrained: bool) -> bool:
+    """Judge by each held-out row's loss under `encoder`, `ngrams` and `both`.
 
-    A hundred rows often cannot show a gain of a point or two, and two wrong labels can decide their loss.
-    A pretrained encoder knows what the n-grams do not, so it stays unless both measures show harm.
-    A new one has seen only their rows, so it must show a gain.
+    A pretrained encoder knows what the n-grams do not, and usually adds a point or two. So it stays unless many rows
+    show that it does harm. A new one has seen only their rows, so it must show a gain.
     """
-    if not is_clear_gain(guessing_losses - losses["encoder"]):  # it could gain only by chance
+    over_guessing = guessing_losses - losses["encoder"]
+    if is_pretrained and len(over_guessing) < _MIN_ROWS_TO_SHOW_HARM:
+        return bool(over_guessing.sum() > 0)
+    if not is_clear_gain(over_guessing):  # it could gain only by chance
         return False
     if is_pretrained:
-        return score_gain >= 0 or not is_clear_gain(losses["both"] - losses["ngrams"])
+        return not is_clear_gain(losses["both"] - losses["ngrams"])
     return (losses["ngrams"] - losses["both"]).sum() > _MIN_EVIDENCE
 
 

@@ -12,7 +12,6 @@ from .encoding import Features, encode_for_classifier
 
 WITH_VECTORS = f"{__package__}.readouts:logits_and_vectors"
 NGRAM_LOGITS = f"{__package__}.readouts:ngram_logits"
-_NGRAM_BATCH_TOKENS = 4096
 
 
 def logits_of_texts(engine: Engine, inputs: Sequence[Sequence[str]], long_texts: str) -> np.ndarray:
@@ -26,7 +25,7 @@ def run_windows(engine: Engine, features: Sequence[list[Features]], readout: str
     windows = [window for own in features for window in own]
     table: TokenTable = {name: Ragged.from_rows(window[name] for window in windows) for name in windows[0]}
     if readout == NGRAM_LOGITS or (engine.config.ngram_shape and not engine.config.num_hidden_layers):
-        batches = engine.run(NGRAM_LOGITS, {"input_ids": table["input_ids"]}, batch_tokens=_NGRAM_BATCH_TOKENS)
+        batches = engine.run(NGRAM_LOGITS, {"input_ids": table["input_ids"]}, is_cheap=True)
     else:
         batches = engine.run(readout, table, batch_size)
     rows, outputs = zip(*batches, strict=True)

@@ -18,7 +18,7 @@ def pool_sentences(hidden: Tensor, mask: Tensor, config: Any, unpooled: Tensor |
         first = torch.minimum(unpooled, mask.sum(1) - 1)
         mask = mask & (torch.arange(mask.shape[1], device=mask.device) >= first[:, None])
     if config.sentence_pooling == "cls":
-        vectors = hidden[torch.arange(len(hidden), device=hidden.device), mask.int().argmax(1)]
+        vectors = hidden[torch.arange(hidden.shape[0], device=hidden.device), mask.int().argmax(1)]
     elif config.sentence_pooling == "max":
         vectors = hidden.masked_fill(~mask[..., None], -torch.inf).amax(1)
     else:

@@ -25,6 +25,14 @@ def test_a_plan_holds_each_example_once_within_the_budget(pairs, budget, seed):
     assert all(len(rows) == 1 or len(rows) * lengths[rows].max() <= budget for rows in plan)
 
 
+def test_tight_batches_of_few_texts_have_little_padding():
+    lengths = np.random.default_rng(0).integers(20, 256, (100, 1))
+    usual, tight = (plan_batches(lengths, 2048, tight=tight) for tight in (False, True))
+    assert sorted(np.concatenate(tight)) == list(range(100))
+    paddings = [[len(rows) * lengths[rows].max() - lengths[rows].sum() for rows in plan] for plan in (usual, tight)]
+    assert max(paddings[1]) <= 64 and sum(paddings[1]) < sum(paddings[0]) / 2 and len(tight) < 20
+
+
 def test_real_sentence_pairs_need_little_padding():
     sides = [corpus_text(f"multi30k/train.{language}.gz").strip().split("\n") for language in ("en", "de")]
     lengths = np.array([[len(line.split()) + 1 for line in side] for side in sides]).T
