@@ -12,6 +12,7 @@ from .trust import DEFAULT_ACCURACY, Trust, chosen_labels, confidence, review_at
 
 _REPORTED_ACCURACIES = (0.8, 0.9, DEFAULT_ACCURACY, 0.98, 0.99)
 _FAST_LOSS = 0.0025  # the accuracy that --fast is expected to cost
+_COST_OF_A_CHANGE = 1 / 3  # in errors: where the encoder changes a label, it is right about two times in three
 _MAX_WORDING_ROWS = 20_000
 _MAX_CENTROID_ROWS = 3000
 
@@ -46,7 +47,9 @@ def finish_review(held_out: HeldOut) -> Metrics:
         # What each row's quick answer costs: the count of errors is noisy, and the probabilities may flatter it.
         chance = confidence(logits, problem_type, chosen_labels(quick, problem_type))
         losses = (are_right(logits) - are_right(quick) + confidence(logits, problem_type) - chance) / 2
-        threshold = _fast_threshold(sure, losses)
+        # Among few rows, the changed labels may all be lucky ones. So each also counts at its usual cost.
+        is_changed = (chosen_labels(logits, problem_type) != chosen_labels(quick, problem_type)).any(1)
+        threshold = max(_fast_threshold(sure, losses), _fast_threshold(sure, _COST_OF_A_CHANGE * is_changed))
         is_quick = sure >= threshold
         arrays["fast"] = np.array([threshold, is_quick.mean()])
         arrays["fast_outcomes"] = outcomes(np.where(is_quick[:, None], quick, logits), is_unfamiliar & ~is_quick)
