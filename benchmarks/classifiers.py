@@ -134,7 +134,7 @@ def tools(places: Places) -> Figures:
         printed = subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE).stdout
         return json.loads(printed.splitlines()[-1])
 
-    cells = [("banking77", "tercet"), *product(ENCODERS, ("setfit", "model2vec", "fasttext"))]
+    cells = [("banking77", "tercet"), *product(ENCODERS, ("setfit", "model2vec")), *product(ENCODERS, ["fasttext"])]
     runs = iter(on_one_core_each([partial(run, *cell, seed) for cell, seed in product(cells, SEEDS)]))
     table: dict[str, Figures] = {name: {} for name in ENCODERS}
     for name, tool in cells:

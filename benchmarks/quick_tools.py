@@ -86,7 +86,8 @@ def fasttext(job: Job) -> tuple[Predict, float]:
     for epochs, order, longest in product((25, 100, 5), (2, 1), (0, 5)):
         if time.monotonic() - started < 0.8 * job.seconds:
             settings = {"epoch": epochs, "wordNgrams": order, "minn": min(2, longest), "maxn": longest, "lr": 0.5}
-            settings |= {"bucket": 200_000, "thread": 1, "verbose": 0, "seed": job.seed}
+            # With fewer than ten threads, fastText leaves a part of its vectors uninitialized, and may end in NaN.
+            settings |= {"bucket": 200_000, "thread": 10, "verbose": 0, "seed": job.seed}
             trials.append((train_supervised(paths[1], **settings).test(paths[0])[1], settings))
     model = train_supervised(paths[2], **max(trials, key=lambda trial: trial[0])[1])
 

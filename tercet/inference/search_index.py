@@ -110,14 +110,18 @@ def _cached_windows(embedder: SentenceEncoder, texts: Sequence[str], use: Use) -
     def embedded(windows: Ragged) -> np.ndarray:
         return embed_ids(embedder.engine, windows, unpooled)
 
+    # The key cannot show that a user has edited a part of the model, but a vector does.
+    # That one is computed alone, since in int8 a vector depends on its batch.
+    probe = _unit(embedded(Ragged.from_rows([ids[0]])))
+
     def build(folder: Path) -> None:
         (folder / "vectors.f32").write_bytes(embedded(ids).data)
+        (folder / "probe.f32").write_bytes(probe.data)
 
     key = hash_code(), embedder.engine.fingerprint(), tokens, unpooled
     entry = cached_entry("vectors", key, f"the vectors of {len(texts):,} texts to search", build)
     vectors = np.fromfile(entry / "vectors.f32", np.float32).reshape(len(ids), -1)
-    # The key cannot show that a user has edited a part of the model, but a vector does.
-    is_current = np.allclose(_unit(vectors[:1]), _unit(embedded(Ragged.from_rows([ids[0]]))), atol=0.005)
+    is_current = np.allclose(np.fromfile(entry / "probe.f32", np.float32), probe, atol=0.005)
     return vectors if is_current else embedded(ids), firsts
 
 

@@ -9,6 +9,7 @@ import transformers
 from helpers import ROOT, randomize, run_python, sentences, small_model, write_lines
 
 import tercet
+from tercet.inference import search_index
 from tercet.tokenization.bare_tokenizer import BareTokenizer, save_if_bare
 from tercet.tokenization.templates import AS_TEXT
 
@@ -76,6 +77,16 @@ def test_a_model_of_the_hub_in_int8_gives_nearly_the_same_vectors_and_matches():
     assert 0.97 < (exact * rounded).sum(1).min() < 0.99999
     (match,) = tercet.search(MINILM, "Where is my new card?", corpus=texts, top_k=1, **ONNX, quantization="int8")
     assert match["index"] == 0
+
+
+@pytest.mark.slow
+def test_a_second_search_in_int8_takes_the_vectors_from_the_cache(monkeypatch):
+    corpus, sizes = [f"my {word} is here" for word in ("card", "dog", "train", "soup", "bill", "friend")], []
+    tercet.search(MINILM, "card", corpus=corpus, **ONNX, quantization="int8")
+    embed_ids = search_index.embed_ids
+    monkeypatch.setattr(search_index, "embed_ids", lambda *given: sizes.append(len(given[1])) or embed_ids(*given))
+    tercet.search(MINILM, "card", corpus=corpus, **ONNX, quantization="int8")
+    assert sizes == [1, 1]
 
 
 @pytest.mark.slow
