@@ -124,7 +124,7 @@ def _sample_inputs(
         sides = [["发生了什么？" if has_han(text) else "What happened?", text] for (text,) in sides]
     inputs = [dict(tokenizer(*row, **options, **AS_TEXT)) for row in sides]
     if texts is None:
-        return f"{len(inputs)} built-in English and Chinese sentences (for your own, pass --sample_file)", inputs
+        return f"{len(inputs)} built-in English and Chinese sentences (convert takes yours as --sample_file)", inputs
     return f"your {len(inputs):,} texts, each up to {length} tokens", inputs
 
 
