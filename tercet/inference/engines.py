@@ -1,7 +1,5 @@
 """Opens a model for `predict`, `embed` or `search`, in the library that --engine names."""
 
-from collections.abc import Callable
-from functools import partial
 from pkgutil import resolve_name
 from typing import Any, Literal
 
@@ -18,7 +16,10 @@ def open_engine(name: str, quantization: str | None, loader: str, model: Any, to
     """`loader` names the function that loads the model in torch. A model that is converted already does without it."""
     check_choice("--engine", name, ("torch", "onnxruntime"))
     check_choice("--quantization", quantization or "int8", ("int8",))
-    load: Callable[[], Any] = partial(_load, loader, model, tokenizer)
+
+    def load() -> Any:
+        return resolve_name(loader)(model, tokenizer)
+
     if name == "torch":
         if quantization:
             raise TercetError("--quantization needs --engine onnxruntime.")
@@ -28,7 +29,3 @@ def open_engine(name: str, quantization: str | None, loader: str, model: Any, to
 
     key = files_key(model) if tokenizer is None else None
     return OnnxEngine(load, key and (key, loader), quantization)
-
-
-def _load(loader: str, model: Any, tokenizer: Any) -> Any:
-    return resolve_name(loader)(model, tokenizer)

@@ -16,7 +16,7 @@ import numpy as np
 import onnxruntime
 from safetensors.numpy import load_file
 
-from ..configuration.heads import BASE, Head, find_head
+from ..configuration.heads import BASE, find_head
 from ..data.batching.ragged import TokenTable, gather, token_lengths
 from ..errors import TercetError, require_extra
 from ..storage.cache import cached_entry, hash_code, hash_model_files
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from .onnx_conversion import Conversion
 
 _GRAPH, _CONFIG, _TRUST = "model.onnx", "config.json", "trust.safetensors"
-_MAX_BATCH_TOKENS = 256  # on one core, a larger batch is no faster
+_MAX_BATCH_TOKENS = 256  # small, so that the cores share the work evenly
 
 
 def files_key(model: Any) -> Any:
@@ -51,14 +51,14 @@ class OnnxEngine:
         self._key = key or self._conversion.engine.fingerprint(), onnxruntime.__version__, hash_code()
         if key is None:
             source = self._conversion.engine
-            self.config, self.tokenizer, self._head = source.config, source.tokenizer, source.head
+            self.config, self.tokenizer, self.head = source.config, source.tokenizer, source.head
             self._trust = source.trust()
             return
         folder = cached_entry("encoder", self._key, "an encoder's config and tokenizer", self._write_facts)
         fields = json.loads((folder / _CONFIG).read_bytes())
         self.config = SimpleNamespace(**fields | {"id2label": dict(fields["id2label"])})
         self.tokenizer = BareTokenizer.find(folder) or self._conversion.engine.tokenizer
-        self._head = find_head(fields["head"]) or BASE
+        self.head = find_head(fields["head"]) or BASE
         self._trust = load_file(folder / _TRUST)
 
     @cached_property
@@ -71,10 +71,6 @@ class OnnxEngine:
 
     def _write_facts(self, folder: Path) -> None:
         self._conversion.write_facts(folder / _CONFIG, folder / _TRUST)
-
-    @property
-    def head(self) -> Head:
-        return self._head
 
     def trust(self) -> dict[str, np.ndarray]:
         return self._trust

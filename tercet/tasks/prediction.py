@@ -109,6 +109,6 @@ class SeriesPredictor(Protocol):
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
-    """Normalize the last axis. scipy's function would add a fifth of a second to the start."""
+    """Normalize the last axis. Importing scipy's function would slow the start."""
     powers = np.exp(logits - logits.max(-1, keepdims=True))
     return powers / powers.sum(-1, keepdims=True)
