@@ -82,7 +82,8 @@ def memory(places: Places) -> Figures:
     given = {"preset": SIZE, "config_overrides": "dropout=0.1,vocab_size=32000"}
     figures = {}
     for family, corpus in FAMILIES.items():
-        ours, stock = (apart(trials.memory, corpus(places), side, **given)["megabytes"] for side in (None, Peer()))
+        sides = None, Peer(expert=True)
+        ours, stock = (apart(trials.memory, corpus(places), side, **given)["megabytes"] for side in sides)
         figures[family] = {"ours_mb": round(ours), "stock_mb": round(stock), "ratio": round(ours / stock, 2)}
     return figures | {"met": all(row["ratio"] <= 0.5 for row in figures.values())}
 
@@ -165,7 +166,7 @@ def shakespeare(places: Places) -> Figures:
 
 def fine_tuning(places: Places) -> Figures:
     """Equal accuracy is taken to be within 0.01, the standard error on the 872 sentences."""
-    sides = None, Peer(5e-5, batch_size=16)
+    sides = None, Peer(5e-5, batch_size=16, expert=True)
     ours, stock = (apart(quality, corpora.sst2(places), side, num_train_epochs=0.4) for side in sides)
     ratio = stock["seconds"] / ours["seconds"]
     met = ratio >= 1.5 and ours["accuracy"] >= stock["accuracy"] - 0.01
