@@ -26,6 +26,7 @@ def main() -> None:
         gc.disable()
         import_module("tercet.model_api")
         gc.freeze()
+        gc.set_threshold(50_000)  # reading a corpus makes objects by the million too, and none of them in cycles
         gc.enable()
     signal.signal(signal.SIGINT, usual_handler)
     execute(options)

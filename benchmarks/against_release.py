@@ -8,10 +8,9 @@ from contextlib import ExitStack
 from functools import partial
 
 import corpora
-from harness import Figures, Places, main, spread
-from trials import ROOT, unpack_commit
+from harness import ROOT, Figures, Places, main, spread
+from trials import RELEASE, unpack_commit
 
-RELEASE = "17fd12f"
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
 TURNS = 40
 STEPS_IN_A_TURN = 3

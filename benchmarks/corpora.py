@@ -30,6 +30,15 @@ def tatoeba(places: Places) -> Corpus:
     return Corpus("seq2seq", {"train_file": places.data / "tatoeba_cmn_eng/cmn.txt.gz"})
 
 
+def tatoeba_with_test(places: Places) -> Corpus:
+    """Every twentieth English sentence is test text, with its first translation. Its others are not trained on."""
+    rows = [line.split("\t")[:2] for line in _text(tatoeba(places).options["train_file"]).splitlines()]
+    unseen = dict(list(dict(reversed(rows)).items())[::20])
+    parts = [row for row in rows if row[0] not in unseen], unseen.items()
+    first, last = _write(places, "tatoeba", *("\n".join(map("\t".join, part)) for part in parts))
+    return Corpus("seq2seq", {"train_file": first}, (last,))
+
+
 def tatoeba_reversed(places: Places) -> Corpus:
     return Corpus("seq2seq", tatoeba(places).options | {"columns": "2,1"})
 
@@ -62,7 +71,7 @@ def sst2(places: Places) -> Corpus:
 
 def frequency_loss(corpus: Corpus, model: Path) -> float:
     """The loss on the test text of predicting each token of `model` by its frequency in the training text."""
-    seen, unseen = (path.read_text("utf-8").split("\n\n") for path in (corpus.options["train_file"], *corpus.test))
+    seen, unseen = (_text(path).split("\n\n") for path in (corpus.options["train_file"], *corpus.test))
     tokenizer = AutoTokenizer.from_pretrained(model, trust_remote_code=False)
     seen_ids, unseen_ids = (
         [index for row in tokenizer(texts, verbose=False)["input_ids"] for index in row] for texts in (seen, unseen)
@@ -74,7 +83,7 @@ def frequency_loss(corpus: Corpus, model: Path) -> float:
 
 
 def _text(path: Path) -> str:
-    return gzip.decompress(path.read_bytes()).decode()
+    return (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).decode()
 
 
 def _write(places: Places, name: str, training: str, test: str) -> tuple[Path, Path]:

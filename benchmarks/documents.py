@@ -1,7 +1,7 @@
 """Translating documents: paragraphs against lines, placeholders, and what teaching those costs in BLEU.
 
-Two small translators are trained on Multi30k for the same steps and with the same seed, one with the augmentation and
-one without. They are kept beside the results, and later runs use them again.
+Small translators are trained on Multi30k for the same steps and with the same seeds, with the augmentation and
+without. They are kept beside the results, and later runs use them again.
 """
 
 import gzip
@@ -9,12 +9,13 @@ import random
 import re
 from dataclasses import replace
 from functools import cache, partial
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
+from statistics import fmean
 
 import sacrebleu
 from corpora import multi30k
-from harness import Figures, Places, main, train
+from harness import SEEDS, Figures, Places, main, on_one_core_each, train
 
 import tercet
 
@@ -24,18 +25,17 @@ SMALL_RUN = {
     "vocab_size": 4000,
     "batch_tokens": 1536,
     "max_steps": 1000,
-    "seed": 1,
 }
 WORDS = ("{name}", "{0}", "%s", "%(count)d", "{{user}}", "`run()`", "https://example.com/a?b=1", "help@example.com")
 TAGS = (("<b>", "</b>"), ("<i>", "</i>"), ('<a href="/next">', "</a>"))
 INSERTED = re.compile("|".join(map(re.escape, (*WORDS, *(tag for pair in TAGS for tag in pair)))))
 
 
-def model(places: Places, taught: bool) -> Path:
-    folder = places.model.with_name("multi30k_taught" if taught else "multi30k_untaught")
+def model(places: Places, taught: bool, seed: int = SEEDS[0]) -> Path:
+    folder = places.model.with_name(f"multi30k_{'taught' if taught else 'untaught'}_{seed}")
     if not (folder / "metrics.json").exists():
         options = multi30k(places).options | SMALL_RUN
-        train("seq2seq", replace(places, model=folder), **options, teach_placeholders=taught)
+        train("seq2seq", replace(places, model=folder), **options, teach_placeholders=taught, seed=seed)
     return folder
 
 
@@ -54,19 +54,14 @@ def bleu(outputs: list[str], references: list[str]) -> float:
 
 
 def cost(places: Places, split: str) -> Figures:
-    """The interval is that of the difference, by a paired bootstrap over the sentences. It knows of one seed only."""
+    """The mean BLEU over the seeds, and what the augmentation changes in each seed."""
     sources, targets = lines(places, split)
-    taught, untaught = (translate(model(places, one), tuple(sources)) for one in (True, False))
-    metric, generator = sacrebleu.BLEU(), random.Random(0)
-    counts = [metric._extract_corpus_statistics(outputs, [targets]) for outputs in (taught, untaught)]
-    differences = []
-    for _ in range(1000):
-        rows = generator.choices(range(len(sources)), k=len(sources))
-        one, other = (metric._aggregate_and_compute([own[row] for row in rows]).score for own in counts)
-        differences.append(round(one - other, 2))
-    low, *_, high = sorted(differences)[25:-25]
-    scores = {"taught": bleu(taught, targets), "untaught": bleu(untaught, targets)}
-    return scores | {"interval": [low, high], "met": high >= 0}
+    cases = list(product((True, False), SEEDS))
+    on_one_core_each([lambda case=case: {"trained": model(places, *case).name} for case in cases])
+    scores = {case: bleu(translate(model(places, *case), tuple(sources)), targets) for case in cases}
+    taught, untaught = (round(fmean(scores[one, seed] for seed in SEEDS), 2) for one in (True, False))
+    effects = [round(scores[True, seed] - scores[False, seed], 2) for seed in SEEDS]
+    return {"taught": taught, "untaught": untaught, "effects": effects, "met": fmean(effects) >= -0.2}
 
 
 def paragraphs(places: Places, split: str) -> Figures:

@@ -15,6 +15,8 @@ from typing import Any
 from unittest.mock import patch
 
 Figures = dict[str, Any]
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-P", "-c", "import tercet_command; tercet_command.main()"]  # as it is installed
 SEEDS = (1, 2, 3)
 RECORDS = Path(__file__).parent / "records"  # from which `tables.py` writes the figures in the manual
 
@@ -25,17 +27,18 @@ class Places:
     model: Path  # for this run's model
 
 
-def tercet(*arguments: object) -> str:
-    """Run a command in a process of its own, and return its standard output."""
-    command = [sys.executable, "-m", "tercet", *map(str, arguments)]
-    return subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8").stdout
+def tercet(*arguments: object, package: Path | None = None) -> str:
+    """Run the command in a process of its own, and return its standard output. `package` holds another version."""
+    command = [*COMMAND, *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(package or ROOT)}
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, encoding="utf-8", env=environment).stdout
 
 
-def train(task: str, places: Places, **options: object) -> Figures:
+def train(task: str, places: Places, package: Path | None = None, **options: object) -> Figures:
     flags = [f"--{name}={value}" for name, value in options.items()]
     started = time.monotonic()
-    metrics = json.loads(tercet("train", task, "--output_dir", places.model, "--overwrite_output_dir", *flags))
-    return metrics | {"wall_seconds": round(time.monotonic() - started, 1)}
+    printed = tercet("train", task, "--output_dir", places.model, "--overwrite_output_dir", *flags, package=package)
+    return json.loads(printed) | {"wall_seconds": round(time.monotonic() - started, 1)}
 
 
 def evaluate(places: Places, path: Path, *more: object) -> Figures:

@@ -13,9 +13,10 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import corpora
 import numpy as np
 import psutil
-from harness import Figures, Places, main
+from harness import COMMAND, Figures, Places, main, spread
 from trials import our_batches, our_steps, set_up
 
 from tercet.data.corpus.tokenized import map_arrow, write_arrow
@@ -40,14 +41,15 @@ def write_pairs(path: Path, count: int) -> None:
             file.writelines(f"{' '.join(left[a:b])}.\t{''.join(right[a:b][::-1])}。\n" for a, b in spans)
 
 
-def measure(data: Path, places: Places) -> Figures:
+def measure(places: Places, **options: object) -> Figures:
     """Memory is the largest resident size without the mapped files, as Linux reports it ten times a second."""
     shutil.rmtree(places.model, ignore_errors=True)
-    options = {"train_file": data, "output_dir": places.model, "preset": "tiny", "vocab_size": 32_000}
-    flags = [f"--{name}={value}" for name, value in (options | {"max_steps": 10**6, "logging_steps": 1}).items()]
+    flags = [
+        f"--{name}={value}" for name, value in (options | {"output_dir": places.model, "logging_steps": 1}).items()
+    ]
     environment = os.environ | {"TERCET_CACHE": str(places.model.with_name("cache"))}
     log, started, first_step, memory = places.model / "log.jsonl", time.monotonic(), None, 0
-    with subprocess.Popen([sys.executable, "-m", "tercet", "train", "seq2seq", *flags], env=environment) as run:
+    with subprocess.Popen([*COMMAND, "train", "seq2seq", *flags], env=environment) as run:
         while len(lines := log.read_text().split("\n")[:-1] if log.exists() else []) < STEPS:
             if run.poll() is not None:
                 sys.exit(run.returncode)
@@ -60,6 +62,13 @@ def measure(data: Path, places: Places) -> Figures:
     return {"first_step_seconds": round(first_step, 1), "memory_gb": round(memory / 1e9, 2), "tokens_per_second": speed}
 
 
+def multi30k(places: Places) -> Figures:
+    """Without the cached tokenizer and ids. A first turn compiles the kernels, as a machine does once."""
+    options = corpora.multi30k(places).options | {"max_minutes": 85 / 60, "cache": False}
+    seconds = spread([measure(places, **options)["first_step_seconds"] for _ in range(4)][1:])
+    return {"first_step_seconds": seconds, "met": seconds["median"] <= 10}
+
+
 def ten_million(places: Places) -> Figures:
     """The runs are minutes apart, so the machine's drift is in their speeds. `steps` compares those."""
     cache, data, figures = places.model.with_name("cache"), places.model.with_suffix(".tsv"), {}
@@ -67,12 +76,13 @@ def ten_million(places: Places) -> Figures:
         shutil.rmtree(cache, ignore_errors=True)
         write_pairs(data, millions * 10**6)
         figures[millions] = {"megabytes": data.stat().st_size // 10**6}
-        figures[millions] |= {start: measure(data, places) for start in ("cold", "cached")}
+        options = {"train_file": data, "preset": "tiny", "vocab_size": 32_000, "max_steps": 10**6}
+        figures[millions] |= {start: measure(places, **options) for start in ("cold", "cached")}
     data.unlink()
     shutil.rmtree(cache)
     small, cold, cached = figures[1]["cold"], figures[10]["cold"], figures[10]["cached"]
     return figures | {
-        "met": cold["first_step_seconds"] <= min(900, 11 * small["first_step_seconds"])
+        "met": cold["first_step_seconds"] <= min(480, 11 * small["first_step_seconds"])
         and cached["first_step_seconds"] <= 30
         and max(cold["memory_gb"], cached["memory_gb"]) < 2
     }
@@ -96,4 +106,4 @@ def steps(places: Places) -> Figures:
 
 
 if __name__ == "__main__":
-    main(__doc__, {run.__name__: run for run in (ten_million, steps)})
+    main(__doc__, {run.__name__: run for run in (multi30k, ten_million, steps)})

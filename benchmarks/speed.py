@@ -1,4 +1,4 @@
-"""Ours and the stock models in turn, on the same text: tokens a second, memory, time to quality, and decoding.
+"""Ours and the stock models in turn, on the same text: tokens a second, memory, long runs, and decoding.
 
 It runs on a GPU if there is one, and needs neither `datasets` nor `evaluate`.
 """
@@ -9,7 +9,6 @@ import subprocess
 import sys
 import timeit
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,8 +18,9 @@ import corpora
 import decoding
 import torch
 import trials
-from harness import Figures, Places, describe_machine, main, spread, train
+from harness import COMMAND, Figures, Places, describe_machine, main, spread, train
 from peer import Peer
+from time_to_quality import MARIAN, stock_run, without_outputs
 from trials import apart, lines, quality
 
 REPEATS = 3
@@ -28,17 +28,6 @@ FIRST_RELEASE = "38d2527c15857e2a200026c1cd96f7391e93b189"
 SIZE = "base" if torch.cuda.is_available() else "tiny"
 SAME_SIZE = {"preset": SIZE, "config_overrides": "dropout=0.1"}  # the peer's dropout
 FAMILIES = {"bert": corpora.zhwiki, "gpt": corpora.wikitext2, "seq2seq": corpora.multi30k}
-
-# `tune_peers.py` compares these settings with others.
-MARIAN = (
-    Peer(2e-3, batch_size=64, dropout=0.1, initializer_range=0.05, expert=True),  # dropout, since its data repeats
-    "hidden_size=128,encoder_layers=2,decoder_layers=2",
-)
-BERT = Peer(4e-3, batch_size=8, dropout=0.0, initializer_range=0.06, expert=True), "hidden_size=64,num_hidden_layers=2"
-
-
-def _brief(figures: Figures) -> Figures:
-    return {name: value for name, value in figures.items() if not name.endswith("outputs")}
 
 
 def _same_work(corpus: corpora.Corpus) -> corpora.Corpus:
@@ -88,43 +77,9 @@ def memory(places: Places) -> Figures:
     return figures | {"met": all(row["ratio"] <= 0.5 for row in figures.values())}
 
 
-def _catch_up(corpus: corpora.Corpus, reached: Callable[[Figures], bool], target: float) -> Figures:
-    """Runs of growing length, each with its schedule fitted to it, until one is as good as the peer.
-
-    Our time includes the imports and the set-up. The peer's does not.
-    """
-    runs = {}
-    for minutes in (target * factor for factor in (1, 2, 4, 6, 10)):
-        runs[minutes] = _brief(apart(quality, corpus, None, counts_set_up=True, max_minutes=minutes))
-        if reached(runs[minutes]):
-            return {"ours": runs, "minutes": minutes, "met": minutes <= target}
-    return {"ours": runs, "minutes": None, "met": False}
-
-
-def _marian(places: Places, minutes: float) -> Figures:
-    peer, shape = MARIAN
-    given = {"config_overrides": shape, "max_minutes": minutes, "keep": places.model.with_name("marian")}
-    return _brief(apart(quality, corpora.multi30k(places), peer, **given))
-
-
-def time_to_bleu(places: Places) -> Figures:
-    stock = _marian(places, 10)
-    return {"stock": stock} | _catch_up(
-        corpora.multi30k(places), lambda run: run["test_bleu"] >= stock["test_bleu"], 0.5
-    )
-
-
-def time_to_masked_loss(places: Places) -> Figures:
-    (peer, shape), corpus, folder = BERT, corpora.zhwiki(places), places.model.with_name("stock_bert")
-    stock = apart(quality, corpus, peer, keep=folder, config_overrides=shape, max_minutes=20)
-    baseline = corpora.frequency_loss(corpus, folder)
-    caught_up = _catch_up(corpus, lambda run: run["test_loss"] <= stock["test_loss"], 2)
-    return {"stock": stock, "frequency_loss": baseline} | caught_up
-
-
 def multi30k_10_minutes(places: Places) -> Figures:
     run = apart(quality, corpora.multi30k(places), None, max_minutes=10)
-    return _brief(run) | {"met": run["test_bleu"] >= 40}
+    return without_outputs(run) | {"met": run["test_bleu"] >= 40}
 
 
 def multi30k_long(places: Places) -> Figures:
@@ -143,7 +98,9 @@ def multi30k_long(places: Places) -> Figures:
         for texts in (run["test_outputs"], lines(corpus.test[1]))
     )
     score = corpus_bleu(outputs, [targets], tokenize="none", force=True).score
-    kept = {name: value for name, value in _brief(run).items() if "bleu" not in name}  # those are against cased text
+    kept = {
+        name: value for name, value in without_outputs(run).items() if "bleu" not in name
+    }  # those are against cased text
     return kept | {"tokenized_bleu": score, "met": score >= 42 and run["seconds"] <= 60 * 60}
 
 
@@ -199,7 +156,7 @@ def start_up(places: Places) -> Figures:
         batch_tokens=512,
         max_eval_samples=20,
     )
-    command = [sys.executable, "-c", "import tercet_command; tercet_command.main()", "translate", places.model]
+    command = [*COMMAND, "translate", places.model]
     commands = {engine: [*command, "--engine", engine] for engine in ("torch", "ctranslate2")}
     commands["stock_import"] = [sys.executable, "-c", "from transformers import MarianMTModel"]
     figures: Figures = {}
@@ -210,11 +167,12 @@ def start_up(places: Places) -> Figures:
 
 
 def _translator(places: Places) -> tuple[Path, list[str], list[str]]:
-    """The peer of `time_to_bleu`, or else one of three minutes, and the test set."""
-    if not places.model.with_name("marian").exists():
-        _marian(places, 3)
-    sources, targets = corpora.multi30k(places).test
-    return places.model.with_name("marian"), lines(sources), lines(targets)
+    """The peer of `time_to_quality.py multi30k`, or else one of three minutes, and the test set."""
+    corpus, folder = corpora.multi30k(places), places.model.with_name("stock_multi30k")
+    if not folder.exists():
+        stock_run(corpus, MARIAN, 3, folder)
+    sources, targets = corpus.test
+    return folder, lines(sources), lines(targets)
 
 
 def generate(places: Places) -> Figures:
@@ -234,9 +192,11 @@ def ctranslate2(places: Places) -> Figures:
 
 def ablation(places: Places) -> Figures:
     """The validation loss with one ingredient of `fast` taken back, on corpora that it was not tuned on."""
-    shallow = {"encoder_layers": 2, "decoder_layers": 1, "intermediate_size": 256}
+    shallow = {"encoder_layers": 1, "decoder_layers": 2, "intermediate_size": 256}
     cases = {corpora.tatoeba: shallow, corpora.tatoeba_reversed: shallow, corpora.wikitext2: {"num_hidden_layers": 2}}
     changes: dict[str, dict[str, Any]] = {
+        "random embeddings": {"counted_init": False},
+        "uniform attention at the start": {"config_overrides": {"neighbour_init": False}},
         "AdamW": {"optimizer": "adamw"},
         "GPT-2's start": {"config_overrides": {"scale_residual_init": True}},
         "sinusoids": {"config_overrides": {"position_encoding": "sinusoidal", "scale_embedding": True}},
@@ -263,6 +223,7 @@ def masked_ablation(places: Places) -> Figures:
     """The same for BERT's own ingredients, which were tuned on zhwiki. Validation masks 15% in every case."""
     changes: dict[str, dict[str, Any]] = {
         "uniform attention at the start": {"config_overrides": {"neighbour_init": False}},
+        "random embeddings": {"counted_init": False},
         "15% masked": {"mlm_probability": 0.15},
     }
     corpus = replace(corpora.wikitext2(places), task="bert")
@@ -270,7 +231,7 @@ def masked_ablation(places: Places) -> Figures:
 
 
 RUNS = (
-    *(throughput, kernels, memory, time_to_bleu, time_to_masked_loss, multi30k_10_minutes, multi30k_long),
+    *(throughput, kernels, memory, multi30k_10_minutes, multi30k_long),
     *(shakespeare_10_seconds, shakespeare, fine_tuning, fine_tuning_step, compiled),
     *(generate, ctranslate2, start_up, ablation, masked_ablation, sampled_softmax),
 )

@@ -15,12 +15,11 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import psutil
 import sacrebleu
 import torch
 import torch.nn.functional as F
 from corpora import Corpus
-from harness import Figures, spread
+from harness import ROOT, Figures, spread
 from peer import Peer, stock_model, stock_steps
 from torch._dynamo.utils import counters as compile_counters
 from torch.utils.flop_counter import FlopCounterMode
@@ -43,7 +42,7 @@ from tercet.training.run import prepare
 from tercet.training.setup.request import parse_request
 from tercet.utils import hardware
 
-ROOT = Path(__file__).parent.parent
+RELEASE = "17fd12f"  # the last one
 WARM_UP = 8  # steps before speed is measured: first allocations, and compilation for more than one shape
 
 
@@ -68,25 +67,32 @@ def our_batches(setup: PreparedRun) -> Iterator[GlobalBatch]:
     return iterate_batches(setup.corpus, setup.processor, setup.run.hyper, setup.strategy.shard, DataPosition())
 
 
-def our_steps(setup: PreparedRun, batches: Iterable[GlobalBatch] | None = None, spent: float = 0.0) -> Iterator[Step]:
-    """A time limit counts from the first step, less the seconds that are already `spent`."""
+def our_steps(setup: PreparedRun, batches: Iterable[GlobalBatch] | None = None) -> Iterator[Step]:
+    """A time limit counts from the first step."""
     optimizers = make_optimizers(setup.strategy, setup.run.hyper)
-    schedule = Schedule(setup.run.hyper, spent)
-    return train_steps(setup.strategy, optimizers, batches or our_batches(setup), schedule, Step())
+    return train_steps(setup.strategy, optimizers, batches or our_batches(setup), Schedule(setup.run.hyper), Step())
 
 
-def _start(
-    corpus: Corpus, peer: Peer | None, counts_set_up: bool = False, **given: Any
-) -> tuple[PreparedRun, PreTrainedModel, Iterator[Step]]:
-    """With `counts_set_up`, our time limit counts from the start of the process, imports included."""
+def _start(corpus: Corpus, peer: Peer | None, **given: Any) -> tuple[PreparedRun, PreTrainedModel, Iterator[Step]]:
     if peer and not peer.expert:  # an allocator setting is ours, and no part of the example scripts
         hardware.keep_freed_memory = lambda: None
     setup = set_up(corpus.task, **corpus.options | given)
     if peer:
         model = stock_model(setup, peer)
         return setup, model, stock_steps(setup, model, peer)
-    spent = time.time() - psutil.Process().create_time() if counts_set_up else 0.0
-    return setup, setup.strategy.model, our_steps(setup, spent=spent)
+    return setup, setup.strategy.model, our_steps(setup)
+
+
+def _product_rate(device: torch.device, precision: str | None) -> float:
+    """The FLOPs per second of a few large matrix products, at this moment."""
+    size, count = (512, 4) if device.type == "cpu" else (4096, 2)
+    matrix = torch.ones(size, size, device=device)
+    with hardware.autocast(device, precision):
+        matrix = matrix @ matrix / size  # which also has the type of the precision
+        started = now()
+        for _ in range(count):
+            matrix @ matrix
+    return count * 2 * size**3 / (now() - started)
 
 
 def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) -> Figures:
@@ -95,15 +101,18 @@ def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) 
     list(itertools.islice(steps, WARM_UP))
     graphs = None
     while graphs != (graphs := compile_counters["stats"]["unique_graphs"]):  # again, if a new shape was compiled
-        started, tokens = now(), 0
-        while time.perf_counter() - started < seconds:
-            tokens += next(steps).tokens
-        speed = tokens / (now() - started)
+        spent, tokens, rates = 0.0, 0, []
+        while spent < seconds:  # the machine's rate drifts, so it is measured between the steps
+            started = now()
+            while time.perf_counter() - started < seconds / 12:
+                tokens += next(steps).tokens
+            spent += now() - started
+            rates.append(_product_rate(setup.strategy.accelerator.device, setup.strategy.runtime.precision))
+    speed = tokens / spent
     # The counter sees only torch's products. It misses those inside a fused kernel, such as attention's.
     with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
         counted = sum(step.tokens for step in itertools.islice(steps, 2))
-    rate = hardware.matrix_product_rate(setup.strategy.accelerator.device, setup.strategy.runtime.precision)
-    return {"speed": speed, "share": speed * counter.get_total_flops() / counted / rate}
+    return {"speed": speed, "share": speed * counter.get_total_flops() / counted / statistics.fmean(rates)}
 
 
 def kernel_gain(corpus: Corpus, repeats: int, **given: Any) -> Figures:
@@ -167,14 +176,23 @@ def quality(corpus: Corpus, peer: Peer | None, keep: Path | None = None, **given
     *_, last = steps
     figures = {"seconds": now() - started, "steps": last.number, "epochs": last.epochs}
     figures |= {"parameters": model.num_parameters()} | _scores(setup, model.eval(), setup.corpus.scan.validation)
-    if corpus.test:
-        source, *targets = (Source(str(path)) for path in corpus.test)
-        records = list(setup.run.task.read([(source, targets[0] if targets else None)]).records)
-        figures |= {f"test_{name}": value for name, value in _scores(setup, model, records).items()}
+    figures |= _test_scores(setup, model, corpus) if corpus.test else {}
     if keep:
         model.save_pretrained(keep)
         setup.processor.tokenizer.save_pretrained(keep)
     return figures
+
+
+def saved_quality(corpus: Corpus, folder: Path) -> Figures:
+    """Score the model in a folder on the test text, as `quality` does."""
+    setup = set_up(corpus.task, **corpus.options, model_name_or_path=folder, max_steps=1)
+    return _test_scores(setup, setup.strategy.model.eval(), corpus)
+
+
+def _test_scores(setup: PreparedRun, model: PreTrainedModel, corpus: Corpus) -> Figures:
+    source, *targets = (Source(str(path)) for path in corpus.test)
+    records = list(setup.run.task.read([(source, targets[0] if targets else None)]).records)
+    return {f"test_{name}": value for name, value in _scores(setup, model, records).items()}
 
 
 def ablation(corpus: Corpus, shape: dict[str, int], changes: dict[str, dict[str, Any]], **common: Any) -> Figures:

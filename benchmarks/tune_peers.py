@@ -58,5 +58,27 @@ def bert(places: Places) -> Figures:
     return _try(corpora.zhwiki(places), 8681, 0.2, settings)
 
 
+def _gpt2(corpus: corpora.Corpus, vocab_size: int, epochs: float, dropout: float) -> Figures:
+    def setting(layers: int, rate: float, start: float, batch: int = 8) -> Setting:
+        peer = Peer(rate, batch_size=batch, dropout=dropout, initializer_range=start, expert=True)
+        return peer, {"hidden_size": 128, "num_hidden_layers": layers}
+
+    settings = {
+        "width 128, 2 layers, rate 0.002, 8 texts a batch": setting(2, 2e-3, 0.02),
+        "weights of 0.05": setting(2, 2e-3, 0.05),
+        "rate 0.005": setting(2, 5e-3, 0.02),
+        "4 layers": setting(4, 2e-3, 0.02),
+    }
+    return _try(corpus, vocab_size, epochs, settings)
+
+
+def gpt2_wikitext2(places: Places) -> Figures:
+    return _gpt2(corpora.wikitext2(places), 3194, 3, dropout=0.1)
+
+
+def gpt2_zhwiki(places: Places) -> Figures:
+    return _gpt2(replace(corpora.zhwiki(places), task="gpt"), 9958, 0.5, dropout=0.0)
+
+
 if __name__ == "__main__":
-    main(__doc__, {run.__name__: run for run in (marian, bert)})
+    main(__doc__, {run.__name__: run for run in (marian, bert, gpt2_wikitext2, gpt2_zhwiki)})

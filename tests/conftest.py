@@ -26,6 +26,8 @@ def quick_garbage_collection():
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TERCET_CACHE", str(tmp_path_factory.mktemp("cache")))
+        # A process imports `transformers_modules` once, so all its tests must keep a folder's code in one place.
+        patch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path_factory.mktemp("modules")))
         patch.setenv("TERCET_DEVICE", "cpu")  # a test that is about a device names it
         yield
 

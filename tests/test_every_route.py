@@ -2,7 +2,6 @@
 
 import json
 import os
-import sys
 
 import ctranslate2
 import pytest
@@ -101,10 +100,7 @@ def without_tercet(parent):
 
 
 @pytest.mark.parametrize("name", INPUTS)
-def test_every_route_gives_the_answers_of_the_command(name, parent, without_tercet, monkeypatch):
-    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(parent / "modules"))
-    monkeypatch.syspath_prepend(parent / "modules")
-    monkeypatch.delitem(sys.modules, "transformers_modules", raising=False)  # which another test loaded from elsewhere
+def test_every_route_gives_the_answers_of_the_command(name, parent, without_tercet):
     expected = from_command(parent / name, name)
     assert all(expected)
     assert name in ("forecast", "bert") or expected[0] != expected[1]

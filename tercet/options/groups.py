@@ -173,7 +173,12 @@ class OptimizationOptions:
     warmup_ratio: float | None = option(
         "End the warm-up at this share of the run, if that comes first.", otherwise=_BY_RECIPE, at_least=0, below=1
     )
-    adam_beta1: float | None = option("AdamW's beta1.", otherwise="0.9", at_least=0, below=1)
+    adam_beta1: float | None = option(
+        "AdamW's beta1, and Muon's momentum.",
+        otherwise="0.8 in a new translator's short run, else 0.9",
+        at_least=0,
+        below=1,
+    )
     adam_beta2: float | None = option("AdamW's beta2.", otherwise=_BY_RECIPE, at_least=0, below=1)
     adam_epsilon: float | None = option("AdamW's epsilon.", otherwise=_BY_RECIPE)
     weight_decay: float | None = option("Decoupled weight decay of the matrices.", otherwise=_BY_RECIPE, at_least=0)
@@ -188,6 +193,11 @@ class OptimizationOptions:
         "In a training step, score only the batch's own tokens and this share of the others. 1 scores all.",
         otherwise="0.1 for a new model with a large vocabulary in a short run on a CPU, else 1",
         at_most=1,
+        opt_in=True,
+    )
+    counted_init: bool | None = option(
+        "Start a new model's token embeddings from which tokens occur together, and train them at a lower rate.",
+        otherwise="true under --recipe fast, for a model up to width 256 with at least 1,000 tokens",
         opt_in=True,
     )
     frozen_layers: int | None = option(

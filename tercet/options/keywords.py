@@ -112,6 +112,7 @@ class TrainKeywords(StockKeywords, total=False):
     max_grad_norm: float | None
     label_smoothing_factor: float | None
     sampled_softmax: float | None
+    counted_init: bool | None
     frozen_layers: int | None
     skip_dropout: bool | None
     seed: int | None

@@ -46,7 +46,7 @@ class TaskSpec:
     def opted_in(self) -> tuple[str, ...]:
         """The shared `opt_in` options that apply to the task."""
         for_encoder = ("frozen_layers", "skip_dropout") if self.tunes_encoder else ()
-        for_vocabulary = ("sampled_softmax",) if self.scores_vocabulary else ()
+        for_vocabulary = ("sampled_softmax", "counted_init") if self.scores_vocabulary else ()
         return *self.extra_options, *for_encoder, *for_vocabulary
 
     def load(self) -> "type[Task[Any]]":

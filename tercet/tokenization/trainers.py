@@ -2,13 +2,16 @@
 
 import json
 import math
+import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 from transformers import TokenizersBackend
 
 from ..errors import TercetError, check_choice
+from ..utils.iteration import chunks
 from . import TOKENIZER_TYPES
 from .boundaries import bounded_pieces, has_han
 from .tokenizer_classes import TercetTokenizer, TercetWordPieceTokenizer, wordpiece_decoder
@@ -66,9 +69,7 @@ def default_vocab_size(texts: Sequence[str], kind: str, share: float = 1.0) -> i
 
     The number of distinct words grows in the same way (Heaps' law). `texts` are the fraction `share` of the corpus.
     """
-    counts: Counter[str] = Counter()
-    for text in texts:
-        counts.update(text)
+    counts = _count_characters(texts)
     alphabet = len(counts)
     characters = counts.total() / share
     if kind == "wordpiece":  # a Chinese character is a whole word; any other character also needs a `##` form
@@ -76,6 +77,14 @@ def default_vocab_size(texts: Sequence[str], kind: str, share: float = 1.0) -> i
         alphabet += len(letters)
         characters = characters * sum(letters.values()) / max(1, counts.total())
     return min(LARGEST_VOCABULARY, len(_SPECIALS) + len(_BYTES) + alphabet + round(2.5 * math.sqrt(characters)))
+
+
+def _count_characters(texts: Iterable[str]) -> Counter[str]:
+    counts = np.zeros(sys.maxunicode + 1, np.int64)
+    for chunk in chunks(texts, 4096):
+        found = np.bincount(np.frombuffer("".join(chunk).encode("utf-32-le", "surrogatepass"), np.int32))
+        counts[: len(found)] += found
+    return Counter({chr(code): int(counts[code]) for code in np.flatnonzero(counts)})
 
 
 def _choose_alphabet(counts: Counter[str], reserved: int, vocab_size: int) -> tuple[list[str], int]:
@@ -99,9 +108,7 @@ def _train_lossless(texts: list[str], kind: str, vocab_size: int, lowercase: boo
     tokenizer.decoder = decoders.Sequence([decoders.ByteFallback(), decoders.Fuse()])
     if lowercase:
         tokenizer.normalizer = normalizers.Lowercase()
-    counts: Counter[str] = Counter()
-    for text in texts:
-        counts.update(text.lower() if lowercase else text)
+    counts = _count_characters(map(str.lower, texts) if lowercase else texts)
     reserved = [*_SPECIALS.values(), *_BYTES]
     alphabet, capacity = _choose_alphabet(counts, len(reserved), vocab_size)
 

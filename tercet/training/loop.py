@@ -97,7 +97,7 @@ def train_steps(
             rate = schedule.learning_rate(number - 1, progress)
             for optimizer in optimizers:
                 for group in optimizer.param_groups:
-                    group["lr"] = rate
+                    group["lr"] = rate * group.get("rate_factor", 1.0)
                 if is_finite:
                     optimizer.step()
                 optimizer.zero_grad()

@@ -23,6 +23,7 @@ from ..tasks.registry import ALL_OPTIONS, Origin
 from ..utils.logging import logger
 from .budget import Budget
 from .checkpoints.manager import Checkpoint
+from .setup.counted_init import start_from_counts
 from .setup.hyperparameters import Hyperparameters, ModelFacts
 from .setup.model import ModelSpec, freeze_layers, turn_off_dropout
 from .setup.plan import Options, make_plan
@@ -51,7 +52,7 @@ class ResolvedRun:
         if not (self.spec.start.is_pretrained and self.task.spec.tunes_encoder):
             del chosen["frozen_layers"], chosen["skip_dropout"]
         if not self.task.spec.scores_vocabulary:
-            del chosen["sampled_softmax"]
+            del chosen["sampled_softmax"], chosen["counted_init"]
         if self.hyper.batch_examples:
             chosen["batch_tokens"] = None
         chosen |= vars(self.task.options) | vars(self.spec.options) | vars(self.machine.runtime)
@@ -87,6 +88,8 @@ class PreparedRun:
         freeze_layers(self.model, hyper.frozen_layers, train_token_embeddings=bool(run.request.tokenizer.add_tokens))
         if hyper.skip_dropout:
             turn_off_dropout(self.model)
+        if hyper.counted_init and not run.spec.start.is_checkpoint:
+            start_from_counts(self.model, self.corpus.first_table, hyper.seed)
         settings = StrategySettings(
             seed=hyper.seed,
             max_grad_norm=hyper.max_grad_norm,
@@ -134,6 +137,8 @@ def plan_training(
             f"--learning_rate {hyper.learning_rate:g} goes to Muon, whose usual rates are 0.001 to 0.01. "
             "If the rate is meant for AdamW, add --optimizer adamw. If it is meant for Muon, add --optimizer muon."
         )
+    if hyper.counted_init and spec.start.config and not spec.start.is_checkpoint:
+        raise TercetError("--counted_init is for a new model, and this one has its embeddings. Leave the option out.")
     shape = spec.config.to_dict()
     flops = TokenFlops.of_shape(shape)
     if hyper.frozen_layers > len(flops.blocks):
@@ -149,6 +154,7 @@ def _model_facts(request: RunRequest, start: StartingPoint, config: TercetConfig
     task = request.task_spec
     if not start.is_pretrained or start.config is None:
         facts = ModelFacts(config, request.model.recipe, task.max_epochs, is_resumed=start.is_checkpoint)
+        facts = replace(facts, may_count=task.scores_vocabulary and start.config is None)
         return replace(facts, scores_every_token=task.scores_vocabulary and start.family != "bert")
     trains_vectors = tuning is not None and tuning.checkpoints != "tuning"
     is_trained = bool(vars(start.config).get("sentence_pooling")) if trains_vectors else start.head in task.heads

@@ -31,7 +31,8 @@ from .resolved_run import PreparedRun
 
 _SAMPLES = 3
 _MIN_EXAMPLES = 16
-_PROBE_SECONDS = 0.5
+_PROBE_SECONDS = 0.5  # a timing is trusted if it took this long, or had this many examples
+_PROBE_EXAMPLES = 128
 _CAUTION = 0.8  # of the examples that a timing says there is time for
 _SECONDS_TO_FINISH = 2.0  # the verdict, the card and the exit
 _SECONDS_PER_WEIGHT = 3e-8  # to write the last checkpoint and the model
@@ -164,7 +165,7 @@ class Scorer:
                     self.evaluator.validate(model, records, table)
                 seconds = time.monotonic() - began
                 is_warm = attempt > 0 or self.pass_seconds  # the first call also loads libraries
-                if is_warm and (seconds >= _PROBE_SECONDS or count == total):
+                if is_warm and (seconds >= _PROBE_SECONDS or count >= min(total, _PROBE_EXAMPLES)):
                     break
             count = min(total, 2 * count)
         return max(1e-6, seconds * _padded_tokens(self.corpus.validation_table) / tokens), count

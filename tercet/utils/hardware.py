@@ -2,7 +2,6 @@
 
 import ctypes
 import platform
-import time
 from contextlib import AbstractContextManager
 
 import numpy as np
@@ -34,18 +33,6 @@ def to_tensors(batch: dict[str, np.ndarray], device: torch.device) -> dict[str, 
     if device.type == "cuda":
         return {name: tensor.pin_memory().to(device, non_blocking=True) for name, tensor in tensors.items()}
     return {name: tensor.to(device) for name, tensor in tensors.items()}
-
-
-def matrix_product_rate(device: torch.device, precision: str | None) -> float:
-    """Measure the FLOPs per second of a large matrix product, as the best of several tries."""
-    size = 512 if device.type == "cpu" else 4096
-    matrix = torch.ones(size, size, device=device, dtype=_HALF_TYPES.get(precision, torch.float32))
-    seconds = []
-    for _ in range(40):
-        start = time.perf_counter()
-        (matrix @ matrix)[0, 0].item()
-        seconds.append(time.perf_counter() - start)
-    return 2 * size**3 / min(seconds)
 
 
 def device_memory(device: torch.device) -> int | None:

@@ -4,7 +4,7 @@ A corpus is tokenized once before training, or it is streamed and tokenized one 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import count
 from typing import Any, Self
@@ -15,11 +15,12 @@ from ..batching.ragged import TokenTable, concatenate_tables, token_lengths
 from ..sources.datasets import OneShotRows
 from ..sources.resumable_stream import Bookmark, Cursor, ResumableRows
 from ..sources.source import DataCounts
-from .interfaces import Encoded, RecordEncoder, RecordReader, encode_validation
+from .interfaces import AugmentsRecords, Encoded, RecordEncoder, RecordReader, encode_validation
 from .run_sources import RunSources, sources_of
 from .scan import CorpusScan
 
 _CHUNK_CHARACTERS = 500_000  # the tokenizer gets this many at once, for all its threads
+_AUGMENTED_CHUNK_CHARACTERS = 4_000_000  # augmenting starts with counts, which are taken once for each chunk
 
 
 @dataclass(frozen=True)
@@ -81,20 +82,23 @@ class Corpus(ABC):
     def _encode_in_chunks(self, records: Iterable[Any]) -> Iterator[Encoded]:
         """Tokenize a chunk at a time. The tokenizer releases the GIL, so the next chunk is read meanwhile."""
 
-        def by_characters() -> Iterator[list[Any]]:
+        def by_characters(limit: int) -> Iterator[list[Any]]:
             chunk: list[Any] = []
             characters = 0
             for record in records:
                 chunk.append(record)
                 characters += sum(map(len, self.task.texts(record)))
-                if characters >= _CHUNK_CHARACTERS:
+                if characters >= limit:
                     yield chunk
                     chunk = []
                     characters = 0
             if chunk:
                 yield chunk
 
-        return map(self.encoder.encode, prefetched(by_characters()))
+        ready: Iterator[Sequence[Any]] = by_characters(_CHUNK_CHARACTERS)
+        if isinstance(self.encoder, AugmentsRecords):
+            ready = map(self.encoder.augment, by_characters(_AUGMENTED_CHUNK_CHARACTERS))
+        return map(self.encoder.encode, prefetched(ready))
 
     def _encode_in_memory(self, records: Iterable[Any]) -> Encoded:
         tables, counts = zip(*self._encode_in_chunks(records), strict=True)

@@ -1,7 +1,7 @@
 """Declares what a corpus needs from a task. `tasks/base.py` implements and explains these methods."""
 
 from collections.abc import Hashable, Iterator, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from ..batching.ragged import TokenTable
 from ..sources.source import DataCounts
@@ -53,6 +53,14 @@ class RecordEncoder(Protocol):
     def epoch_view(self, stored: TokenTable, seed: int, epoch: int | None) -> Encoded: ...
 
     def cache_key(self) -> Any: ...
+
+
+@runtime_checkable
+class AugmentsRecords(Protocol):
+    """An encoder that changes some training records before it encodes them."""
+
+    def augment(self, records: Sequence[Any]) -> Sequence[Any]:
+        """Return as many records. This runs beside `encode`, so it must not use the tokenizer."""
 
 
 def encode_validation(encoder: RecordEncoder, records: Sequence[Any]) -> Encoded:

@@ -52,10 +52,15 @@ def build_from_weights(
     """Build a model that uses these tensors as its parameters, without copying them."""
     model = build_on_meta(model_class, config)
     for name, parameter in model.named_parameters():
-        _set_values(parameter, weights[name])
-        parameter._is_hf_initialized = True
+        give_weight(parameter, weights[name])
     initialize_weights(model, seed=0)  # fills the buffers, such as the sinusoidal table
     return model.eval()
+
+
+def give_weight(parameter: Tensor, values: Tensor) -> None:
+    """Fill a parameter that is on the meta device, so that `initialize_weights` leaves it as it is."""
+    _set_values(parameter, values)
+    parameter._is_hf_initialized = True  # type: ignore[attr-defined]
 
 
 def _set_values(tensor: Tensor, values: Tensor) -> None:

@@ -12,11 +12,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import count, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ...data.batching.ragged import Ragged
+from ...data.corpus.cooccurrence import dice_coefficients
 from ...tokenization.boundaries import has_han, is_spaced, space_between
 from ...translation.text.placeholders import (
     CLOSING_TOKENS,
@@ -37,9 +38,10 @@ _MIN_DICE = 0.3
 _MAX_GAP_WORDS = 3
 _DISTANCE_PENALTY = 0.2  # for words at opposite ends of their texts
 _RUN_ON_SHARE = 0.04  # of the pairs
-_MIN_RUN_ON_PAIRS = 200  # with fewer, the examples would be too few to learn from
-_SHARE = 0.15  # of the pairs
-_MIN_PAIRS = 200  # with fewer, words cannot be linked
+_SHARE = 0.04  # of the pairs, that get placeholder tokens
+_ENOUGH_PAIRS, _MAX_SHARE = 1000, 0.15  # in a small corpus, the share grows to give that many
+_COUNTED_PAIRS = 6000  # over which words are linked
+_MIN_PAIRS = 200  # with fewer, words cannot be linked, and the examples would be too few to learn from
 _WORD_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
 _PHRASE_COUNTS = (0, 0, 0, 1, 1, 1, 1, 2, 2, 3, 4)
 _MAX_PHRASE_LINKS = 3
@@ -59,25 +61,25 @@ class WordLinker:
 
     def __init__(self, pairs: Sequence[tuple[str, str]]) -> None:
         self.pairs = pairs
-        self.words, occurrences = zip(*(_count_words(texts) for texts in zip(*pairs, strict=True)), strict=True)
-        totals = [np.asarray(side.sum(axis=0)).ravel() for side in occurrences]
-        together = (occurrences[0].T @ occurrences[1]).tocoo()
-        is_frequent = together.data >= _MIN_LINKED_PAIRS
-        sources, targets = together.row[is_frequent].astype(np.int64), together.col[is_frequent]
-        dice = 2 * together.data[is_frequent] / (totals[0][sources] + totals[1][targets])
+        ids: defaultdict[str, int] = defaultdict(count().__next__)
+        self.words = [
+            Ragged.from_rows(list(map(ids.__getitem__, _words(text))) for text in texts)
+            for texts in zip(*pairs, strict=True)
+        ]
+        self.size = max(1, len(ids))
+        dice = dice_coefficients(self.words[0], self.words[1], self.size, _MIN_LINKED_PAIRS)
         # A search in sorted keys is several times faster than indexing a sparse matrix. The last key ends any search.
-        self.source_words, self.target_words = together.shape
-        keys = sources * self.target_words + targets
+        keys = dice.row.astype(np.int64) * self.size + dice.col
         order = keys.argsort()
-        self.keys = np.append(keys[order], self.source_words * self.target_words)
-        self.dice = np.append(dice[order], 0)
+        self.keys = np.append(keys[order], self.size**2)
+        self.dice = np.append(dice.data[order], 0)
 
     def links(self, row: int) -> list[Link]:
         """Return the words of one pair that are each other's best match, in the order of the source."""
         sources, targets = (np.asarray(side[row], dtype=np.int64) for side in self.words)
         if not len(sources) or not len(targets):
             return []
-        keys = sources[:, None] * self.target_words + targets
+        keys = sources[:, None] * self.size + targets
         found = self.keys.searchsorted(keys)
         dice = np.where(self.keys[found] == keys, self.dice[found], 0)
         distance = np.abs(_relative_positions(len(sources))[:, None] - _relative_positions(len(targets)))
@@ -126,30 +128,22 @@ def _word_spans(text: str) -> list[Span]:
     return [(start, end) for word, start, end in rjieba.tokenize(text) if word.isalnum()]
 
 
-def _count_words(texts: Sequence[str]) -> tuple[Ragged, Any]:
-    """Return the word ids of each text, and a matrix (texts, words) with a 1 where a text has a word."""
-    from scipy.sparse import csr_matrix
-
-    ids: defaultdict[str, int] = defaultdict(count().__next__)
-    rows = Ragged.from_rows(list(map(ids.__getitem__, _words(text))) for text in texts)
-    words = rows.flat()
-    positions = np.repeat(np.arange(len(texts)), rows.lengths), words
-    counts = csr_matrix((np.ones(len(words), np.int32), positions), shape=(len(texts), max(1, len(ids))))
-    return rows, counts.sign()
-
-
 def add_run_ons(pairs: Sequence[Pair], originals: Sequence[Pair]) -> list[Pair]:
     """Continue some of `pairs` with the next of `originals`. No text gets longer than the longest original."""
     result = list(pairs)
-    if len(pairs) < _MIN_RUN_ON_PAIRS:
+    if len(pairs) < _MIN_PAIRS:
         return result
     limits = [max(map(len, texts)) for texts in zip(*originals, strict=True)]
-    for row, (first, second) in enumerate(zip(pairs, originals[1:], strict=False)):
-        if zlib.crc32(f"{first.target} {row}".encode(errors="replace")) < _RUN_ON_SHARE * 2**32:
-            joined = Pair(_join(first.source.rstrip(".。"), second.source), _join(first.target, second.target))
-            if all(len(text) <= limit for text, limit in zip(joined, limits, strict=True)):
-                result[row] = joined
+    for row in _generator(pairs[-1].target).sample(range(len(pairs) - 1), round(_RUN_ON_SHARE * len(pairs))):
+        first, second = pairs[row], originals[row + 1]
+        joined = Pair(_join(first.source.rstrip(".。"), second.source), _join(first.target, second.target))
+        if all(len(text) <= limit for text, limit in zip(joined, limits, strict=True)):
+            result[row] = joined
     return result
+
+
+def _generator(text: str) -> random.Random:
+    return random.Random(zlib.crc32(text.encode(errors="replace")))
 
 
 def _join(first: str, second: str) -> str:
@@ -161,11 +155,13 @@ def augment(pairs: Sequence[Pair]) -> list[Pair]:
     augmented = list(map(_replace_own_placeholders, pairs))
     if len(pairs) < _MIN_PAIRS:
         return augmented
-    linker = WordLinker(pairs)
-    for row, pair in enumerate(pairs):
-        seed = zlib.crc32(f"{row} {pair.source}".encode(errors="replace"))
-        if seed < _SHARE * 2**32 and set(PLACEHOLDER_TOKENS).isdisjoint(augmented[row].source):
-            augmented[row] = _add_placeholders(pair, linker.links(row), random.Random(seed))
+    generator = _generator(pairs[0].source)
+    wanted = round(max(_SHARE * len(pairs), min(_ENOUGH_PAIRS, _MAX_SHARE * len(pairs))))
+    rows = generator.sample(range(len(pairs)), min(len(pairs), max(wanted, _COUNTED_PAIRS)))
+    linker = WordLinker([pairs[row] for row in rows])
+    for place, row in enumerate(rows[:wanted]):
+        if set(PLACEHOLDER_TOKENS).isdisjoint(augmented[row].source):
+            augmented[row] = _add_placeholders(pairs[row], linker.links(place), generator)
     return augmented
 
 
@@ -221,9 +217,9 @@ def _choose_phrases(links: list[Link], count: int, generator: random.Random) -> 
     """Choose up to `count` runs of linked words that are in one piece in the target too, and in the same order."""
     phrases: list[Link] = []
     for first in generator.sample(range(len(links)), len(links)):
-        inside = links[first : first + generator.randint(1, _MAX_PHRASE_LINKS)]
         if len(phrases) == count:
-            continue  # stopping here would change the later draws, and so the data of a resumed run
+            break
+        inside = links[first : first + generator.randint(1, _MAX_PHRASE_LINKS)]
         phrase = Link(*((min(spans)[0], max(spans)[1]) for spans in zip(*inside, strict=True)))
         is_whole = sum(_overlap(link.target, phrase.target) for link in links) == len(inside)
         if is_whole and all(_keep_their_order(phrase, other) for other in phrases):

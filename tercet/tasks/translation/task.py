@@ -55,10 +55,11 @@ def placeholder_ids(tokenizer: PreTrainedTokenizerBase) -> list[int]:
 class TranslationProcessor(Processor[Pair]):
     has_one_row_per_record = True
 
+    def augment(self, records: Sequence[Pair]) -> Sequence[Pair]:
+        return add_run_ons(augment(records), records) if self.options.teach_placeholders else records
+
     def encode(self, records: Sequence[Pair], validation: bool = False) -> Encoded:
         """Skip a pair that is too long, since half a sentence is no translation. A source to summarize is cut."""
-        if self.options.teach_placeholders and not validation:
-            records = add_run_ons(augment(records), records)
         counts = DataCounts()
         too_long = f"longer than {self.max_length} tokens (--max_seq_length)"
         summarizes = self.options.summarization

@@ -9,6 +9,7 @@ from ...tasks.registry import TASKS, options_of
 # How a run behaved before each of these options existed. A new option whose default changes training belongs here.
 _BEFORE_THE_OPTION = {
     "balance": False,
+    "counted_init": False,
     "fused_kernels": False,
     "holdout": "random",
     "long_texts": "head",

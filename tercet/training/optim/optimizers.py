@@ -19,6 +19,7 @@ from ..setup.hyperparameters import Hyperparameters
 # Each odd quintic brings the range that the one before left as near to 1 as it can (Polar Express, Amsel et al. 2025).
 # The three take [0.01, 1] into [0.72, 1.28], which is about as near as the five equal steps of the original Muon.
 QUINTICS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
+_COUNTED_RATE_FACTOR = 0.35  # at Muon's rate, AdamW would soon overwrite embeddings that start from counts
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -128,7 +129,11 @@ def make_optimizers(strategy: Strategy, hyper: Hyperparameters) -> list[torch.op
             for_muon.append(weight)
         else:
             matrices.append(weight)
-    groups = [{"params": matrices, "weight_decay": hyper.weight_decay}, {"params": vectors, "weight_decay": 0.0}]
+    rate_factor = _COUNTED_RATE_FACTOR if hyper.counted_init and for_muon else 1.0
+    groups = [
+        {"params": matrices, "weight_decay": hyper.weight_decay, "rate_factor": rate_factor},
+        {"params": vectors, "weight_decay": 0.0},
+    ]
     betas = hyper.adam_beta1, hyper.adam_beta2
     adamw = torch.optim.AdamW(groups, lr=hyper.learning_rate, betas=betas, eps=hyper.adam_epsilon, fused=True)
     if not for_muon:
@@ -137,6 +142,7 @@ def make_optimizers(strategy: Strategy, hyper: Hyperparameters) -> list[torch.op
         for_muon,
         hyper.learning_rate,
         hyper.weight_decay,
+        momentum=hyper.adam_beta1,
         dtype=torch.bfloat16 if strategy.runtime.precision == "bf16" else torch.float32,
         map_matrices=strategy.map_matrices,
         processes=strategy.shard.replicas,

@@ -15,9 +15,12 @@ from .workload import Workload
 
 _MICRO_BATCH_ELEMENTS = 4096 * 512 * 12  # tokens × width × blocks that one micro-batch holds by default
 _MIN_STEPS = 800  # that a short run should have; its batch shrinks to give them
+_MAX_SHORT_STEPS = 1500  # in such a run a translator changes so fast that old gradients mislead
 _MAX_WEIGHT_DECAY = 0.4
 _SAMPLED_SHARE = 0.1  # of the vocabulary, under a sampled softmax
 _MIN_SAMPLED_VOCABULARY = 2000  # a tenth of fewer tokens is too small a sample
+_MAX_COUNTED_WIDTH = 256  # a wider model trains for so long that its start matters little
+_MIN_COUNTED_VOCABULARY = 1000  # fewer tokens, such as letters, are each seen often enough in the first steps
 _LORA_RATE_FACTOR = 10  # over the rate for all weights
 LORA_FLOPS_SHARE = 2 / 3  # of a step on all weights, since a frozen matrix gets no gradient
 
@@ -52,6 +55,7 @@ class Hyperparameters:
     max_grad_norm: float
     label_smoothing_factor: float
     sampled_softmax: float
+    counted_init: bool
     frozen_layers: int
     skip_dropout: bool
     seed: int
@@ -79,6 +83,7 @@ class ModelFacts:
     labels_whole_texts: bool = False  # whether an example has one target, and not one for each token
     uses_lora: bool = False
     scores_every_token: bool = False  # whether each position goes through an output layer over the vocabulary
+    may_count: bool = False  # whether it learns to predict tokens, and has no weights yet
     knows_task: bool = False  # whether it is a trained embedder, or a published model whose head has all the labels
     tuning: Tuning | None = None  # if a pretrained encoder is fine-tuned
     stays_whole: bool = False  # whether it keeps its layers and its lengths, however short the time is
@@ -100,6 +105,7 @@ def choose_hyperparameters(
         "adam_beta1": 0.9,
         "label_smoothing_factor": FAMILY_DEFAULTS[config.family].label_smoothing,
         "sampled_softmax": 1.0,
+        "counted_init": False,
         "frozen_layers": 0,
         "skip_dropout": False,
         "patience": 0,
@@ -144,6 +150,10 @@ def _fast(options: OptimizationOptions, given: dict[str, Any], model: ModelFacts
         chosen["weight_decay"] = _weight_decay(options.learning_rate or rate, decay_steps)
     if not repeats_data and _sampling_saves_time(options, model, workload):
         chosen["sampled_softmax"] = _SAMPLED_SHARE
+    if model.may_count and config.hidden_size <= _MAX_COUNTED_WIDTH and config.vocab_size >= _MIN_COUNTED_VOCABULARY:
+        chosen["counted_init"] = True
+        if config.is_encoder_decoder and steps <= _MAX_SHORT_STEPS:
+            chosen["adam_beta1"] = 0.8
     return chosen
 
 

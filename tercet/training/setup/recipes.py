@@ -34,7 +34,7 @@ FAMILY_DEFAULTS = {
         fast_architecture={
             "norm_placement": "pre",
             "position_encoding": "rotary",
-            "attention_bias": False,
+            "neighbour_init": True,
             "mlp_bias": False,
         },
         paper_optimizer={  # the learning rate follows from the width and the warm-up

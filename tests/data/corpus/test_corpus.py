@@ -51,6 +51,7 @@ def test_ids_are_the_same_in_memory_in_parts_and_from_the_cache(task, row, optio
     expected = ids(task, cache=False, **options)
     assert not cache.exists()
     monkeypatch.setattr("tercet.data.corpus.corpus._CHUNK_CHARACTERS", 100)
+    monkeypatch.setattr("tercet.data.corpus.corpus._AUGMENTED_CHUNK_CHARACTERS", 100)
     assert ids(task, **options) == expected
     for task_class in Task.__subclasses__():
         monkeypatch.setattr(task_class, "read", None)
