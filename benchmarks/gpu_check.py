@@ -15,9 +15,9 @@ import corpora
 import numpy as np
 import torch
 import trials
-from harness import Figures, Places
+from harness import ROOT, Figures, Places
 from peer import Peer
-from trials import ROOT, apart
+from trials import apart
 
 ON_GPU = torch.cuda.is_available()
 DEVICE = "cuda" if ON_GPU else "cpu"

@@ -44,9 +44,8 @@ def write_pairs(path: Path, count: int) -> None:
 def measure(places: Places, **options: object) -> Figures:
     """Memory is the largest resident size without the mapped files, as Linux reports it ten times a second."""
     shutil.rmtree(places.model, ignore_errors=True)
-    flags = [
-        f"--{name}={value}" for name, value in (options | {"output_dir": places.model, "logging_steps": 1}).items()
-    ]
+    options |= {"output_dir": places.model, "logging_steps": 1}
+    flags = [f"--{name}={value}" for name, value in options.items()]
     environment = os.environ | {"TERCET_CACHE": str(places.model.with_name("cache"))}
     log, started, first_step, memory = places.model / "log.jsonl", time.monotonic(), None, 0
     with subprocess.Popen([*COMMAND, "train", "seq2seq", *flags], env=environment) as run:

@@ -98,9 +98,7 @@ def multi30k_long(places: Places) -> Figures:
         for texts in (run["test_outputs"], lines(corpus.test[1]))
     )
     score = corpus_bleu(outputs, [targets], tokenize="none", force=True).score
-    kept = {
-        name: value for name, value in without_outputs(run).items() if "bleu" not in name
-    }  # those are against cased text
+    kept = {name: value for name, value in without_outputs(run).items() if "bleu" not in name}  # of cased text
     return kept | {"tokenized_bleu": score, "met": score >= 42 and run["seconds"] <= 60 * 60}
 
 

@@ -22,7 +22,7 @@ MARIAN = (
     "hidden_size=128,encoder_layers=2,decoder_layers=2",
 )
 GPT2 = (
-    Peer(2e-3, batch_size=16, dropout=0.0, initializer_range=0.05, expert=True),
+    Peer(2e-3, batch_size=8, dropout=0.0, expert=True),
     "hidden_size=128,num_hidden_layers=2",
 )
 BERT = Peer(4e-3, batch_size=8, dropout=0.0, initializer_range=0.06, expert=True), "hidden_size=64,num_hidden_layers=2"
@@ -84,9 +84,8 @@ def masked_zhwiki(places: Places) -> Figures:
 
 
 def _with_baseline(corpus: corpora.Corpus, places: Places, settings: tuple[Peer, str], minutes: float) -> Figures:
-    return _race(corpus, places, settings, minutes, 120) | {
-        "frequency_loss": corpora.frequency_loss(corpus, places.model)
-    }
+    figures = _race(corpus, places, settings, minutes, 120)
+    return figures | {"frequency_loss": corpora.frequency_loss(corpus, places.model)}
 
 
 def entities(places: Places) -> Figures:
@@ -96,10 +95,9 @@ def entities(places: Places) -> Figures:
 
     def tagger(name: str, seed: int) -> Figures:
         own = replace(places, model=places.model / f"{name}_{seed}")
-        files = {"train_file": data / "train.iob2.gz", "validation_file": data / "dev.iob2.gz"}
         start = {"model_name_or_path": places.model / name} if name != "not_pretrained" else {}
-        train("tag", own, **files, **start, num_train_epochs=3, seed=seed)
-        return {"f1": evaluate(own, data / "test.iob2.gz")["f1"]}
+        train("tag", own, train_file=data / "train.iob2.gz", **start, num_train_epochs=3, seed=seed)
+        return {"f1": evaluate(own, data / "dev.iob2.gz")["f1"]}
 
     shutil.rmtree(places.model, ignore_errors=True)
     figures: Figures = {"not_pretrained": {}}

@@ -126,8 +126,8 @@ def kernel_gain(corpus: Corpus, repeats: int, **given: Any) -> Figures:
 
 
 def unpack_commit(commit: str, folder: Path) -> Path:
-    """Write the package as it was at a commit into `folder`."""
-    archive = subprocess.check_output(["git", "archive", commit, "tercet"], cwd=ROOT)
+    """Write the project as it was at a commit into `folder`."""
+    archive = subprocess.check_output(["git", "archive", commit], cwd=ROOT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(folder, filter="data")
     return folder

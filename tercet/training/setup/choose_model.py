@@ -28,7 +28,6 @@ _SIZE_FIELDS = ("hidden_size", "intermediate_size", "_layers", "_heads")  # as t
 _MIN_CORPUS_TOKENS = {"tiny": 0, "small": 5e6, "base": 1e8, "large": 5e9}
 _LENGTH_WITHOUT_ENCODER = 512
 _TOKENS_PER_WEIGHT = 20  # that a model should see to repay its size (Hoffmann et al. 2022)
-_TOKENS_PER_TINY_WEIGHT = 3  # fewer, since the output layer and the overheads do not shrink with the blocks
 
 
 def choose_preset(family: str, workload: Workload) -> str:
@@ -42,11 +41,11 @@ def choose_preset(family: str, workload: Workload) -> str:
 
 def shrink_below_tiny(family: str, workload: Workload) -> Shape:
     """Return the fields to change in the preset `tiny`, if the time limit is too short even for that."""
-    candidates = FAMILY_DEFAULTS[family].below_tiny
-    for changes in candidates:
-        if _is_affordable(preset_fields(family, "tiny") | changes, _TOKENS_PER_TINY_WEIGHT, workload):
+    defaults = FAMILY_DEFAULTS[family]
+    for changes in defaults.below_tiny:
+        if _is_affordable(preset_fields(family, "tiny") | changes, defaults.tokens_per_small_weight, workload):
             return changes
-    return candidates[-1]
+    return defaults.below_tiny[-1]
 
 
 def fast_architecture(family: str, shape: Shape, options: OptimizationOptions, workload: Workload) -> Shape:

@@ -15,6 +15,7 @@ class FamilyDefaults:
     fast_architecture: Shape = field(default_factory=dict)
     paper_optimizer: dict[str, Any] = field(default_factory=dict)
     below_tiny: tuple[Shape, ...] = ({},)  # changes to the preset `tiny`, for ever shorter time limits
+    tokens_per_small_weight: float = 3  # that each of those should see. The output layer does not shrink with them.
     epochs_without_dropout: float = 4  # under `fast`, a run that can be longer gets dropout
     long_run_dropout: float = 0.1  # of a run that can be four times as long as that
     decay_epochs: float | None = None  # under `fast`, within about this many epochs weight decay forgets an update
@@ -26,7 +27,7 @@ class FamilyDefaults:
 
 _NO_BIASES = {"attention_bias": False, "mlp_bias": False, "norm_bias": False}
 _NARROW = {"hidden_size": 64, "num_attention_heads": 2}
-_SHALLOW = {"encoder_layers": 2, "decoder_layers": 1}
+_SHALLOW = {"encoder_layers": 1, "decoder_layers": 2}  # learns sooner than two encoder layers under one decoder layer
 _SMALLER_STACKS: tuple[Shape, ...] = ({}, {"num_hidden_layers": 2}, {"num_hidden_layers": 2, **_NARROW})
 
 FAMILY_DEFAULTS = {
@@ -50,6 +51,7 @@ FAMILY_DEFAULTS = {
             {**_SHALLOW, "intermediate_size": 256},
             {**_SHALLOW, **_NARROW, "intermediate_size": 128},
         ),
+        tokens_per_small_weight=1.5,  # a pair counts as the tokens of one side
         long_run_dropout=0.2,
         decay_epochs=3,
         label_smoothing=0.1,
