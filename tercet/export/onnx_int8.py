@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -25,10 +26,12 @@ from ..tokenization.boundaries import has_han
 from ..tokenization.templates import AS_TEXT
 from ..utils.logging import logger, progress_bar
 from .checks import BUILT_IN_TEXTS, MAX_MOVEMENT, Movement, sample_batch, total_variation, with_inputs
+from .onnx_smoothing import Channels, measure_channels, smooth_products
 
 Outputs = Iterable[tuple[list[Tensor], list[Tensor]]]  # the fp32 and the int8 outputs for each text
 
 _BLOCK = 32  # this many weights, or activations, share one scale
+_MEASURED_TEXTS = 64  # of the sample, on which the sizes of the activations are measured
 _MIN_DISTANCE = 0.02  # between the vectors of two texts. An untrained model gives nearly equal vectors.
 _PREDICTIONS = {heads.MASKED_LM: "tokens", heads.PRETRAINING: "tokens", heads.QUESTION_ANSWERING: "starts and ends"}
 
@@ -52,7 +55,8 @@ def quantize_graph(
             movement = movement_of(model, ((_first_row(fp32(batch)), _first_row(int8(batch))) for batch in batches))
             return replace(movement, details=f"on {sample}, {movement.details}")
 
-        movement = rounded_by(_write_by_channel)
+        channels = measure_channels(path, inputs[:: 1 + len(inputs) // _MEASURED_TEXTS], open_graph)
+        movement = rounded_by(partial(_write_by_channel, channels))
         if not movement.is_small:
             logger.info(f"The usual int8 moves a prediction by {movement.mean:.1%}. Rounding in small blocks instead.")
             movement = rounded_by(_write_in_blocks)
@@ -61,14 +65,14 @@ def quantize_graph(
         int8_path.replace(path)
 
 
-def _write_by_channel(graph: Any, path: Path) -> None:
+def _write_by_channel(channels: Channels, graph: Any, path: Path) -> None:
     """Give each column of weights a scale. When the graph runs, all activations of a layer share one scale."""
-    from onnxruntime.quantization import quantize_dynamic
+    from onnxruntime.quantization import QuantType, quantize_dynamic
 
-    # A table gets only one scale, which would erase the many small weights of an n-gram part.
-    exact = [node.name for node in graph.graph.node if node.op_type == "Gather" and ".ngrams." in node.input[0]]
-    # All 8 bits can overflow without VNNI.
-    quantize_dynamic(graph, path, per_channel=True, reduce_range=True, nodes_to_exclude=exact)
+    smooth_products(graph.graph, channels)
+    _round_embeddings(graph.graph)
+    # Signed weights are a little faster, but overflow on a CPU without VNNI unless they give up a bit.
+    quantize_dynamic(graph, path, op_types_to_quantize=["MatMul"], per_channel=True, weight_type=QuantType.QUInt8)
 
 
 def _write_in_blocks(graph: Any, path: Path) -> None:
@@ -83,17 +87,30 @@ def _write_in_blocks(graph: Any, path: Path) -> None:
 
 
 def _round_embeddings(graph: Any) -> None:
-    """Store each table of embeddings in int8, with a scale for each row. The runtime restores it when it loads."""
-    tables = {node.input[0] for node in graph.node if node.op_type == "Gather"}
+    """Store each table of embeddings in int8, with a scale for each row. Only the rows that are read are restored."""
     for stored in list(graph.initializer):
-        if (name := stored.name) not in tables or stored.data_type != TensorProto.FLOAT or len(stored.dims) != 2:
+        name = stored.name
+        users = [node for node in graph.node if name in node.input]
+        is_table = [(node.op_type, node.input[0]) for node in users] == [("Gather", name)] and _axis(users[0]) == 0
+        if not is_table or stored.data_type != TensorProto.FLOAT or len(stored.dims) != 2:
             continue
         table = numpy_helper.to_array(stored)
         scales = abs(table).max(axis=1, keepdims=True).clip(min=1e-12) / 127
-        stored.CopyFrom(numpy_helper.from_array((table / scales).round().astype("int8"), f"{name}.int8"))
+        stored.CopyFrom(numpy_helper.from_array((table / scales).round().astype("int8"), name))
         graph.initializer.append(numpy_helper.from_array(scales, f"{name}.scales"))
-        graph.node.insert(0, helper.make_node("Cast", [f"{name}.int8"], [f"{name}.float"], to=TensorProto.FLOAT))
-        graph.node.insert(1, helper.make_node("Mul", [f"{name}.float", f"{name}.scales"], [name]))
+        (gather,) = users
+        rows, gather.output[0] = gather.output[0], f"{name}.int8"
+        restoring = (
+            helper.make_node("Gather", [f"{name}.scales", gather.input[1]], [f"{name}.row_scales"]),
+            helper.make_node("Cast", [f"{name}.int8"], [f"{name}.float"], to=TensorProto.FLOAT),
+            helper.make_node("Mul", [f"{name}.float", f"{name}.row_scales"], [rows]),
+        )
+        for place, node in enumerate(restoring, list(graph.node).index(gather) + 1):
+            graph.node.insert(place, node)
+
+
+def _axis(node: Any) -> int:
+    return next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ import json
 import os
 import re
 import shutil
+import time
 import uuid
 from collections import deque
 from collections.abc import Callable
@@ -27,6 +28,8 @@ _RECORD = "entry.json"
 _DEFAULT_GIGABYTES = 10.0
 _PACKAGE = Path(__file__).parents[1]
 _MODEL_FILES = (".json", ".safetensors", ".bin", ".model", ".spm", ".txt")
+_LARGE_BYTES = 2**25
+_SETTLED_SECONDS = 3  # a file that changes again within this time may keep its time stamps
 # Holds a lock for each of the entries that this process used last. One run needs fewer. A dropped lock is released.
 _in_use: deque[BaseFileLock] = deque(maxlen=8)
 
@@ -63,7 +66,7 @@ def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None])
                 logger.info(f"Waiting for another run, which is writing {entry}")
                 lock.acquire()
             try:
-                if _record(entry).get("sizes") != _sizes(entry):
+                if is_new := _record(entry).get("sizes") != _sizes(entry):
                     for leftover in (entry, partial):
                         shutil.rmtree(leftover, ignore_errors=True)
                     partial.mkdir()
@@ -77,7 +80,8 @@ def cached_entry(kind: str, key: Any, about: str, build: Callable[[Path], None])
                 lock.release()
     except WriteFailed as error:
         raise TercetError(f"{error} See `tercet cache`, or set TERCET_CACHE to another folder.") from error
-    _trim(limit)
+    if is_new:
+        _trim(limit)
     return entry
 
 
@@ -92,9 +96,26 @@ def hash_model_files(folder: Path) -> dict[str, str]:
     hashes = {}
     for path in sorted([*folder.iterdir(), *folder.glob("*/config.json")]):
         if path.suffix in _MODEL_FILES and os.access(path, os.R_OK) and path.is_file():
-            with path.open("rb") as file:
-                hashes[path.relative_to(folder).as_posix()] = hashlib.file_digest(file, "sha256").hexdigest()
+            hashes[path.relative_to(folder).as_posix()] = _hash_file(path)
     return hashes
+
+
+def _hash_file(path: Path) -> str:
+    """Hash a file. The hash of a large one is cached, for as long as the file system reports no change to the file."""
+
+    def digest() -> str:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+
+    status = path.stat()
+    if status.st_size < _LARGE_BYTES or time.time() - max(status.st_mtime, status.st_ctime) < _SETTLED_SECONDS:
+        return digest()
+
+    def write(folder: Path) -> None:
+        (folder / "sha256").write_text(digest())
+
+    key = path.resolve(), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return (cached_entry("hash", key, f"the hash of {path.name}", write) / "sha256").read_text()
 
 
 def _mark_in_use(entry: Path) -> None:

@@ -48,8 +48,10 @@ def cases(files, bert, tmp_path_factory):
     pretrained = {"model_name_or_path": bert.folder, "config_overrides": "dropout=0"}
     paper = {"recipe": "paper", "learning_rate": 1e-3, "max_grad_norm": 0.5}
     return {
-        "seq2seq": case("seq2seq", files.pairs, parts="position_encoding=learned,", gradient_accumulation_steps=3),
-        "bert": case("bert", files.text),
+        "seq2seq": case(
+            "seq2seq", files.pairs, parts="position_encoding=learned,", gradient_accumulation_steps=3, counted_init=True
+        ),
+        "bert": case("bert", files.text, counted_init=True),
         "gpt": case("gpt", files.text, save_steps=10, eval_steps=7, gradient_checkpointing=True),
         "relative": case("gpt", files.text, parts="position_encoding=relative,head_dim=4,"),
         "pairs": case("bert", files.text, **paper, gradient_accumulation_steps=2),

@@ -1,17 +1,22 @@
 """A model with rounded weights is smaller, and is written only if its predictions stay near those of its source."""
 
 import logging
+from functools import partial
 
+import onnx
 import onnxruntime
 import pytest
 import torch
 import transformers as hf
 from gguf_models import own_tokenizer
 from helpers import ROOT, padded_batch, sentences, small_model, write_lines
+from onnx import helper, numpy_helper
+from onnxruntime.quantization import QuantType, quantize_dynamic
 from stock_models import stock_model
 
 import tercet
-from tercet.export.onnx_int8 import movement_of
+from tercet.export.onnx_int8 import movement_of, open_graph
+from tercet.export.onnx_smoothing import measure_channels, smooth_products
 
 
 @pytest.mark.slow
@@ -142,3 +147,30 @@ def test_a_model_that_rounding_breaks_is_not_written(family, kind, to, quantizat
     with pytest.raises(tercet.TercetError, match=r"moves by .*%, and the limit is .*Leave out --quantization"):
         tercet.convert(model, tmp_path / name, to=to, quantization=quantization, tokenizer=own_tokenizer())
     assert not list(tmp_path.iterdir())
+
+
+def test_smoothing_keeps_the_results_and_lets_a_huge_channel_round_well(tmp_path):
+    generator = torch.Generator().manual_seed(0)
+    weights = torch.randn(2, 32, 8, generator=generator)
+    rows = torch.randn(200, 32, generator=generator)
+    rows[:, 0] = 300 + 10 * rows[:, 0]
+    value = partial(helper.make_tensor_value_info, elem_type=onnx.TensorProto.FLOAT, shape=None)
+    nodes = [helper.make_node("MatMul", ["input_ids", f"w{one}"], [f"y{one}"]) for one in range(2)]
+    stored = [numpy_helper.from_array(matrix.numpy(), f"w{one}") for one, matrix in enumerate(weights)]
+    graph = helper.make_graph(nodes, "products", [value("input_ids")], [value("y0"), value("y1")], stored)
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 18)])
+    onnx.save(model, path := tmp_path / "model.onnx")
+
+    def errors():
+        """Of the graph as it is, and in int8, on rows that were not measured."""
+        onnx.save(model, path)
+        quantize_dynamic(path, tmp_path / "int8.onnx", per_channel=True, weight_type=QuantType.QUInt8)
+        found = [torch.stack(open_graph(one)({"input_ids": rows[100:]})) for one in (path, tmp_path / "int8.onnx")]
+        return [float((one - rows[100:] @ weights).abs().mean()) for one in found]
+
+    _, plain = errors()
+    smooth_products(model.graph, measure_channels(path, [{"input_ids": rows[:100]}], open_graph))
+    exact, smooth = errors()
+    assert exact < 1e-3
+    assert smooth < plain / 10
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["int8.onnx", "model.onnx"]
