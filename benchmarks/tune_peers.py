@@ -66,6 +66,7 @@ def _gpt2(corpus: corpora.Corpus, vocab_size: int, epochs: float, dropout: float
     settings = {
         "width 128, 2 layers, rate 0.002, 8 texts a batch": setting(2, 2e-3, 0.02),
         "weights of 0.05": setting(2, 2e-3, 0.05),
+        "weights of 0.1": setting(2, 2e-3, 0.1),
         "rate 0.005": setting(2, 5e-3, 0.02),
         "4 layers": setting(4, 2e-3, 0.02),
     }

@@ -12,6 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tercet
+from tercet.architectures.loading import load
 from tercet.data.batching.ragged import Ragged
 from tercet.data.corpus.cooccurrence import count_followers, dice_coefficients
 from tercet.options.groups import OptimizationOptions
@@ -112,7 +113,7 @@ def test_a_run_starts_from_the_counts_in_any_shape(task, shape, files, tmp_path)
     data = files.pairs if task == "seq2seq" else files.text
     options = {"config_overrides": shape, "max_steps": 1, "learning_rate": 1e-6, "max_eval_samples": 4}
     tercet.train(task, train_file=data, output_dir=tmp_path, counted_init=True, **options)
-    model, tokenizer = tercet.load(tmp_path)
+    model, tokenizer = load(str(tmp_path))
     red, blue, cat = (tokenizer.encode(f" {word}", add_special_tokens=False)[-1] for word in ("red", "blue", "cat"))
     similar = cosines(model.get_input_embeddings().weight.detach())
     if task == "seq2seq":  # whose words come in any order
