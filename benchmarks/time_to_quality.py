@@ -22,7 +22,7 @@ MARIAN = (
     "hidden_size=128,encoder_layers=2,decoder_layers=2",
 )
 GPT2 = (
-    Peer(2e-3, batch_size=8, dropout=0.0, expert=True),
+    Peer(2e-3, batch_size=8, dropout=0.0, initializer_range=0.05, expert=True),
     "hidden_size=128,num_hidden_layers=2",
 )
 BERT = Peer(4e-3, batch_size=8, dropout=0.0, initializer_range=0.06, expert=True), "hidden_size=64,num_hidden_layers=2"
