@@ -32,7 +32,7 @@ from .resolved_run import PreparedRun
 _SAMPLES = 3
 _MIN_EXAMPLES = 16
 _PROBE_SECONDS = 0.5  # a timing is trusted if it took this long, or had this many examples
-_PROBE_EXAMPLES = 128
+_PROBE_EXAMPLES = 512
 _CAUTION = 0.8  # of the examples that a timing says there is time for
 _SECONDS_TO_FINISH = 2.0  # the verdict, the card and the exit
 _SECONDS_PER_WEIGHT = 3e-8  # to write the last checkpoint and the model
@@ -156,6 +156,7 @@ class Scorer:
         """Score ever more examples until that takes long enough to time. Returns a pass's seconds, and that count."""
         total = len(self.order)
         count = min(total, 2) if self.evaluator.can_sample else total
+        seconds = 0.0
         for attempt in range(total + 1):
             records = self._records_at(self.order[:count])
             table = encode_validation(self.prepared.processor, records).table
@@ -167,7 +168,7 @@ class Scorer:
                 is_warm = attempt > 0 or self.pass_seconds  # the first call also loads libraries
                 if is_warm and (seconds >= _PROBE_SECONDS or count >= min(total, _PROBE_EXAMPLES)):
                     break
-            count = min(total, 2 * count)
+            count = min(total, (4 if seconds < _PROBE_SECONDS / 2 else 2) * count)
         return max(1e-6, seconds * _padded_tokens(self.corpus.validation_table) / tokens), count
 
     def keep_only(self, indices: Sequence[int]) -> None:

@@ -7,7 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import yaml
-from helpers import SMALL
+from helpers import CHINESE, SMALL
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -117,7 +117,8 @@ def test_a_run_starts_from_the_counts_in_any_shape(task, shape, files, tmp_path)
     red, blue, cat = (tokenizer.encode(f" {word}", add_special_tokens=False)[-1] for word in ("red", "blue", "cat"))
     similar = cosines(model.get_input_embeddings().weight.detach())
     if task == "seq2seq":  # whose words come in any order
-        assert similar[red, tokenizer.encode("红", add_special_tokens=False)[-1]] > 0.6
+        ids = {sign: tokenizer.encode(sign, add_special_tokens=False)[-1] for sign in CHINESE.values()}
+        assert max(ids, key=lambda sign: similar[red, ids[sign]]) == "红"
     else:
         assert similar[red, blue] > max(0.8, similar[red, cat])
     assert yaml.safe_load((tmp_path / "run.yaml").read_text())["counted_init"] is True

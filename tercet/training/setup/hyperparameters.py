@@ -14,8 +14,7 @@ from .recipes import FAMILY_DEFAULTS, FAST_OPTIMIZER, FAST_WEIGHT_DECAY, FINE_TU
 from .workload import Workload
 
 _MICRO_BATCH_ELEMENTS = 4096 * 512 * 12  # tokens × width × blocks that one micro-batch holds by default
-_MIN_STEPS = 800  # that a short run should have; its batch shrinks to give them
-_MAX_SHORT_STEPS = 1500  # in such a run a translator changes so fast that old gradients mislead
+_MAX_SHORT_STEPS = 1500  # in such a run a translator changes so fast that it gains from larger steps with less momentum
 _MAX_WEIGHT_DECAY = 0.4
 _SAMPLED_SHARE = 0.1  # of the vocabulary, under a sampled softmax
 _MIN_SAMPLED_VOCABULARY = 2000  # a tenth of fewer tokens is too small a sample
@@ -143,17 +142,18 @@ def _fast(options: OptimizationOptions, given: dict[str, Any], model: ModelFacts
     steps = min(tokens, model.max_epochs * workload.tokens) / batch_tokens
     rate = 1e-2 * min(1, max(0.4, (800 / steps) ** 0.3)) * (128 / config.hidden_size) ** 0.5
     rate *= defaults.learning_rate_factor * (0.3 if options.optimizer == "adamw" else 1)
-    chosen = FAST_OPTIMIZER | {"batch_tokens": batch_tokens, "learning_rate": float(f"{rate:.2g}")}
+    is_small = config.hidden_size <= _MAX_COUNTED_WIDTH and config.vocab_size >= _MIN_COUNTED_VOCABULARY
+    chosen = FAST_OPTIMIZER | {"batch_tokens": batch_tokens, "counted_init": model.may_count and is_small}
+    if (chosen | given)["counted_init"] and config.is_encoder_decoder and steps <= _MAX_SHORT_STEPS:
+        chosen["adam_beta1"] = 0.8
+        rate *= 1.3
+    chosen["learning_rate"] = float(f"{rate:.2g}")
     repeats_data = tokens > defaults.epochs_without_dropout * workload.tokens
     if repeats_data and defaults.decay_epochs and config.dropout:  # a user who turns dropout off wants a close fit
         decay_steps = defaults.decay_epochs * workload.tokens / batch_tokens
         chosen["weight_decay"] = _weight_decay(options.learning_rate or rate, decay_steps)
     if not repeats_data and _sampling_saves_time(options, model, workload):
         chosen["sampled_softmax"] = _SAMPLED_SHARE
-    if model.may_count and config.hidden_size <= _MAX_COUNTED_WIDTH and config.vocab_size >= _MIN_COUNTED_VOCABULARY:
-        chosen["counted_init"] = True
-        if config.is_encoder_decoder and steps <= _MAX_SHORT_STEPS:
-            chosen["adam_beta1"] = 0.8
     return chosen
 
 
@@ -222,7 +222,8 @@ def _new_model_batch(options: OptimizationOptions, config: TercetConfig, workloa
     usual = workload.usual_batch_tokens(config.hidden_size)
     if options.max_steps or workload.block_steps:  # on a GPU, a smaller batch would not give more steps
         return usual
-    return round(max(512, min(usual, workload.tokens_seen(config.to_dict(), options) / _MIN_STEPS)))
+    tokens = workload.tokens_seen(config.to_dict(), options)
+    return round(max(512, min(usual, tokens / FAMILY_DEFAULTS[config.family].min_steps)))
 
 
 def _eval_steps(batch_tokens: int, patience: int, workload: Workload, validation_tokens: int) -> int:

@@ -16,6 +16,7 @@ class FamilyDefaults:
     paper_optimizer: dict[str, Any] = field(default_factory=dict)
     below_tiny: tuple[Shape, ...] = ({},)  # changes to the preset `tiny`, for ever shorter time limits
     tokens_per_small_weight: float = 3  # that each of those should see. The output layer does not shrink with them.
+    min_steps: int = 800  # that a short run should have. Its batch shrinks to give them.
     epochs_without_dropout: float = 4  # under `fast`, a run that can be longer gets dropout
     long_run_dropout: float = 0.1  # of a run that can be four times as long as that
     decay_epochs: float | None = None  # under `fast`, within about this many epochs weight decay forgets an update
@@ -52,6 +53,7 @@ FAMILY_DEFAULTS = {
             {**_SHALLOW, **_NARROW, "intermediate_size": 128},
         ),
         tokens_per_small_weight=1.5,  # a pair counts as the tokens of one side
+        min_steps=500,
         long_run_dropout=0.2,
         decay_epochs=3,
         label_smoothing=0.1,
