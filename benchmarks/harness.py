@@ -19,12 +19,18 @@ ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-P", "-c", "import tercet_command; tercet_command.main()"]  # as it is installed
 SEEDS = (1, 2, 3)
 RECORDS = Path(__file__).parent / "records"  # from which `tables.py` writes the figures in the manual
+_PRECISION = "TERCET_BENCHMARK_PRECISION"  # hands `--precision` on to the processes of the trials
 
 
 @dataclass
 class Places:
     data: Path  # the corpora, a folder each
     model: Path  # for this run's model
+
+
+def asked_precision() -> dict[str, str]:
+    """Return the option that every training run gets, on both sides."""
+    return {"precision": os.environ[_PRECISION]} if _PRECISION in os.environ else {}
 
 
 def tercet(*arguments: object, package: Path | None = None) -> str:
@@ -35,7 +41,7 @@ def tercet(*arguments: object, package: Path | None = None) -> str:
 
 
 def train(task: str, places: Places, package: Path | None = None, **options: object) -> Figures:
-    flags = [f"--{name}={value}" for name, value in options.items()]
+    flags = [f"--{name}={value}" for name, value in (asked_precision() | options).items()]
     started = time.monotonic()
     printed = tercet("train", task, "--output_dir", places.model, "--overwrite_output_dir", *flags, package=package)
     return json.loads(printed) | {"wall_seconds": round(time.monotonic() - started, 1)}
@@ -82,6 +88,7 @@ def describe_machine() -> Figures:
         "bf16": fast_at_bf16(torch.device("cuda" if torch.cuda.is_available() else "cpu")),
         "torch": torch.__version__,
         "transformers": transformers.__version__,
+        **asked_precision(),
     }
 
 
@@ -92,7 +99,10 @@ def main(description: str | None, runs: dict[str, Callable[[Places], Figures]]) 
     parser.add_argument("--data", type=Path, default=os.environ.get("TERCET_DATA", "../shared/data"))
     parser.add_argument("--output", type=Path, default="runs/benchmarks")
     parser.add_argument("--record", action="store_true", help="Keep the figures in benchmarks/records, for the manual.")
+    parser.add_argument("--precision", choices=["fp32", "bf16"], help="By default, the machine's fastest.")
     arguments = parser.parse_args()
+    if arguments.precision:
+        os.environ[_PRECISION] = arguments.precision
     missed = False
     for name in runs if "all" in arguments.runs else arguments.runs:
         arguments.output.mkdir(parents=True, exist_ok=True)

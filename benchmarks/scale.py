@@ -16,7 +16,7 @@ from pathlib import Path
 import corpora
 import numpy as np
 import psutil
-from harness import COMMAND, Figures, Places, main, spread
+from harness import COMMAND, Figures, Places, asked_precision, main, spread
 from trials import our_batches, our_steps, set_up
 
 from tercet.data.corpus.tokenized import map_arrow, write_arrow
@@ -44,7 +44,7 @@ def write_pairs(path: Path, count: int) -> None:
 def measure(places: Places, **options: object) -> Figures:
     """Memory is the largest resident size without the mapped files, as Linux reports it ten times a second."""
     shutil.rmtree(places.model, ignore_errors=True)
-    options |= {"output_dir": places.model, "logging_steps": 1}
+    options |= {"output_dir": places.model, "logging_steps": 1} | asked_precision()
     flags = [f"--{name}={value}" for name, value in options.items()]
     environment = os.environ | {"TERCET_CACHE": str(places.model.with_name("cache"))}
     log, started, first_step, memory = places.model / "log.jsonl", time.monotonic(), None, 0

@@ -54,11 +54,15 @@ def throughput(places: Places) -> Figures:
     return figures | {"met": all(figures[family]["median"] >= target for family, target in targets.items())}
 
 
-def kernels(places: Places) -> Figures:
+def kernels(places: Places, **given: Any) -> Figures:
     """Each family with the fused kernels, against itself without. It has no target."""
-    figures = {name: apart(trials.kernel_gain, corpus(places), 15, **SAME_SIZE) for name, corpus in FAMILIES.items()}
-    fine_tuning = {"batch_tokens": 512, "frozen_layers": 0}
-    return figures | {"fine_tuning": apart(trials.kernel_gain, corpora.sst2(places), 5, **fine_tuning)}
+    gain = partial(apart, trials.kernel_gain, **given)
+    figures = {name: gain(corpus(places), 15, **SAME_SIZE) for name, corpus in FAMILIES.items()}
+    return figures | {"fine_tuning": gain(corpora.sst2(places), 5, batch_tokens=512, frozen_layers=0)}
+
+
+def kernels_in_bf16(places: Places) -> Figures:
+    return kernels(places, precision="bf16")
 
 
 def compiled(places: Places) -> Figures:
@@ -109,8 +113,9 @@ def shakespeare_10_seconds(places: Places) -> Figures:
 
 
 def shakespeare(places: Places) -> Figures:
-    """Four minutes, or eight on a machine without bf16."""
-    minutes = 4 if describe_machine()["bf16"] else 8
+    """Four minutes, or eight without bf16."""
+    machine = describe_machine()
+    minutes = 4 if machine["bf16"] and machine.get("precision") != "fp32" else 8
     corpus = corpora.shakespeare(places)
     run = apart(quality, corpus, None, max_minutes=minutes)
     seen, unseen = (path.read_text("utf-8") for path in (corpus.options["train_file"], *corpus.test))
@@ -229,7 +234,7 @@ def masked_ablation(places: Places) -> Figures:
 
 
 RUNS = (
-    *(throughput, kernels, memory, multi30k_10_minutes, multi30k_long),
+    *(throughput, kernels, kernels_in_bf16, memory, multi30k_10_minutes, multi30k_long),
     *(shakespeare_10_seconds, shakespeare, fine_tuning, fine_tuning_step, compiled),
     *(generate, ctranslate2, start_up, ablation, masked_ablation, sampled_softmax),
 )

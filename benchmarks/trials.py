@@ -19,7 +19,7 @@ import sacrebleu
 import torch
 import torch.nn.functional as F
 from corpora import Corpus
-from harness import ROOT, Figures, spread
+from harness import ROOT, Figures, asked_precision, spread
 from peer import Peer, stock_model, stock_steps
 from torch._dynamo.utils import counters as compile_counters
 from torch.utils.flop_counter import FlopCounterMode
@@ -58,7 +58,7 @@ def now() -> float:
 
 
 def set_up(task: str, **given: Any) -> PreparedRun:
-    request = parse_request(task, {"output_dir": "unused", "cache": False} | given)
+    request = parse_request(task, {"output_dir": "unused", "cache": False} | asked_precision() | given)
     with launch(request.runtime) as accelerator:
         return prepare(request, detect_machine(accelerator, request.runtime))
 
