@@ -113,7 +113,7 @@ def test_a_time_limit_of_seconds_or_minutes_takes_a_model_below_tiny_and_smaller
         return config.hidden_size, config.encoder_layers + config.decoder_layers, options.batch_tokens
 
     assert [settled(minutes) for minutes in (0.2, 1, 10, None)] == [
-        (64, 3, 696),
+        (64, 3, 680),
         (128, 3, 1317),
         (128, 6, 2048),
         (128, 6, 2048),

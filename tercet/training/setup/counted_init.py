@@ -56,7 +56,9 @@ def token_vectors(sides: Sequence[Ragged], size: int, width: int, seed: int) -> 
     counts = sum(np.bincount(side.flat(), minlength=size) for side in sides)
     followers = [count_followers(sides, size, distances) for distances in _WINDOWS]
     contexts = sparse.hstack([_positive_pmi(one) for after in followers for one in (after, after.T)])
-    mixing = sparse.eye_array(size) + _LINK_WEIGHT * _links(*sides, size) if sides[1:] else sparse.eye_array(size)
+    mixing = sparse.eye_array(size)
+    if len(sides) == 2:
+        mixing = mixing + _LINK_WEIGHT * _links(sides[0], sides[1], size)
     mixing = sparse.diags_array(counts**_FREQUENCY_POWER) @ mixing
 
     generator = torch.Generator().manual_seed(seed)
