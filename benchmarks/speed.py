@@ -54,17 +54,6 @@ def throughput(places: Places) -> Figures:
     return figures | {"met": all(figures[family]["median"] >= target for family, target in targets.items())}
 
 
-def kernels(places: Places, **given: Any) -> Figures:
-    """Each family with the fused kernels, against itself without. It has no target."""
-    gain = partial(apart, trials.kernel_gain, **given)
-    figures = {name: gain(corpus(places), 15, **SAME_SIZE) for name, corpus in FAMILIES.items()}
-    return figures | {"fine_tuning": gain(corpora.sst2(places), 5, batch_tokens=512, frozen_layers=0)}
-
-
-def kernels_in_bf16(places: Places) -> Figures:
-    return kernels(places, precision="bf16")
-
-
 def compiled(places: Places) -> Figures:
     """Our GPT with `--torch_compile`, against itself with the fused kernels. It has no target."""
     trial = partial(apart, trials.throughput, corpora.wikitext2(places), None, 6, **SAME_SIZE)
@@ -234,7 +223,7 @@ def masked_ablation(places: Places) -> Figures:
 
 
 RUNS = (
-    *(throughput, kernels, kernels_in_bf16, memory, multi30k_10_minutes, multi30k_long),
+    *(throughput, memory, multi30k_10_minutes, multi30k_long),
     *(shakespeare_10_seconds, shakespeare, fine_tuning, fine_tuning_step, compiled),
     *(generate, ctranslate2, start_up, ablation, masked_ablation, sampled_softmax),
 )

@@ -19,7 +19,7 @@ import sacrebleu
 import torch
 import torch.nn.functional as F
 from corpora import Corpus
-from harness import ROOT, Figures, asked_precision, spread
+from harness import ROOT, Figures, asked_precision
 from peer import Peer, stock_model, stock_steps
 from torch._dynamo.utils import counters as compile_counters
 from torch.utils.flop_counter import FlopCounterMode
@@ -113,16 +113,6 @@ def throughput(corpus: Corpus, peer: Peer | None, seconds: float, **given: Any) 
     with FlopCounterMode(display=False) as counter, torch.compiler.set_stance("force_eager"):
         counted = sum(step.tokens for step in itertools.islice(steps, 2))
     return {"speed": speed, "share": speed * counter.get_total_flops() / counted / statistics.fmean(rates)}
-
-
-def kernel_gain(corpus: Corpus, repeats: int, **given: Any) -> Figures:
-    """The time of a step without the kernels, over its time with them. The two take turns on the same batches."""
-    sides = [_start(corpus, None, max_steps=10**6, fused_kernels=fused, **given)[2] for fused in (False, True)]
-    ratios = []
-    for _ in range(1 + repeats):
-        start, _, middle, _, end = now(), next(sides[0]), now(), next(sides[1]), now()
-        ratios.append((middle - start) / (end - middle))
-    return spread(ratios[1:])
 
 
 def unpack_commit(commit: str, folder: Path) -> Path:

@@ -12,6 +12,7 @@ import tercet
 from tercet.translation.ctranslate2_engine import open_ctranslate2
 
 ENGINES = pytest.mark.parametrize("engine", ["torch", "ctranslate2"])
+PARAGRAPH = " ".join(["cat. dog."] * 6)  # whose translation fits a limit of ten tokens only sentence by sentence
 
 
 def without(fields, translator, tmp_path):
@@ -112,7 +113,8 @@ def test_an_older_folder_gets_sentences_and_the_text_between_placeholders(transl
         "12345",
         "蓝 {name} 狗。",
     ]
-    assert tercet.translate(folder, "cat. dog.", unit="paragraph") != "猫。狗。"
+    assert tercet.translate(folder, PARAGRAPH, max_new_tokens=10) == "猫。狗。" * 6
+    assert len(tercet.translate(folder, PARAGRAPH, max_new_tokens=10, unit="paragraph")) < 24
     assert tercet.translate(folder, "12345", protect=False) != "12345"
     assert tercet.pipeline("translation", ROOT / "tests/format_1/translation").profile.unit == "sentence"
 
@@ -121,7 +123,8 @@ def test_the_pipeline_follows_the_same_rules(translator):
     translate = tercet.pipeline("translation", translator.folder)
     results = translate(["cat. dog.", "blue {name} sings.", "12345"])
     assert [result["translation_text"] for result in results] == ["猫。狗。", "蓝{name}唱。", "12345"]
-    assert translate("cat. dog.", unit="paragraph") != results[:1]
+    assert translate(PARAGRAPH, max_new_tokens=10) == [{"translation_text": "猫。狗。" * 6}]
+    assert len(translate(PARAGRAPH, max_new_tokens=10, unit="paragraph")[0]["translation_text"]) < 24
 
 
 @ENGINES
