@@ -89,7 +89,8 @@ def _write_in_blocks(graph: Any, path: Path) -> None:
 def _round_embeddings(graph: Any) -> None:
     """Store each table of embeddings in int8, with a scale for each row. Only the rows that are read are restored."""
     for stored in list(graph.initializer):
-        name = stored.name
+        if ".ngrams." in (name := stored.name):  # its rows are mostly too short to repay a scale each
+            continue
         users = [node for node in graph.node if name in node.input]
         is_table = [(node.op_type, node.input[0]) for node in users] == [("Gather", name)] and _axis(users[0]) == 0
         if not is_table or stored.data_type != TensorProto.FLOAT or len(stored.dims) != 2:

@@ -77,7 +77,7 @@ def test_run_yaml_repeats_a_run_bit_for_bit(task, recipe, files, tmp_path):
     close(*(load_file(tmp_path / name / "model.safetensors") for name in ("first", "again")), 0)
     config = json.loads((tmp_path / "first/config.json").read_text())
     assert config["mlp_bias"] == (recipe == "paper")
-    assert config["attention_bias"] == (recipe == "paper" or task == "bert")
+    assert config["attention_bias"] == (recipe == "paper" or task != "gpt")
 
 
 @pytest.mark.slow
