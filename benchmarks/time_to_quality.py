@@ -48,17 +48,20 @@ def _our_run(corpus: corpora.Corpus, places: Places, seconds: float, seed: int) 
 def _race(
     corpus: corpora.Corpus, places: Places, settings: tuple[Peer, str], minutes: float, target_seconds: float
 ) -> Figures:
-    """The peer trains between our first two seeds. If our median falls short, a longer limit follows."""
-    score, sign = ("test_bleu", 1) if corpus.task == "seq2seq" else ("test_loss", -1)
+    """The peer trains after our first run. If our median falls short, a longer limit follows.
+
+    Seeds move a BLEU far more than they move a loss, which therefore gets only one.
+    """
+    score, sign, seeds = ("test_bleu", 1, SEEDS) if corpus.task == "seq2seq" else ("test_loss", -1, SEEDS[:1])
     ours = partial(_our_run, corpus, places)
     first = ours(target_seconds, SEEDS[0])
     stock = stock_run(corpus, settings, minutes, places.model.with_name(f"stock_{places.model.name}"))
     print(stock, file=sys.stderr)
     runs = {}
     for seconds in (target_seconds * factor for factor in (1, 1.25, 2)):
-        seeds = [first if (seconds, seed) == (target_seconds, SEEDS[0]) else ours(seconds, seed) for seed in SEEDS]
-        runs[seconds] = over_seeds(seeds)
-        if sign * statistics.median(run[score] for run in seeds) >= sign * stock[score]:
+        own = [first if (seconds, seed) == (target_seconds, SEEDS[0]) else ours(seconds, seed) for seed in seeds]
+        runs[seconds] = over_seeds(own)
+        if sign * statistics.median(run[score] for run in own) >= sign * stock[score]:
             return {"stock": stock, "ours": runs, "seconds": seconds, "met": seconds == target_seconds}
     return {"stock": stock, "ours": runs, "seconds": None, "met": False}
 
