@@ -39,7 +39,7 @@ OMP_NUM_THREADS=1 fresh/bin/pytest -q -p no:cacheprovider "$root/tests/modeling"
     "$root/tests/configuration/test_configs.py" "$root/tests/configuration/test_stock_names.py" \
     "$root/tests/architectures/test_stock_parity.py" "$root/tests/architectures/test_loading.py" \
     "$root/tests/hub/test_uploading.py" "$root/tests/test_promises.py" "$root/tests/tasks/test_labels.py" \
-    "$root/tests/tasks/test_entities.py" "$root/tests/tasks/test_layouts.py"
+    "$root/tests/tasks/test_entities.py" "$root/tests/tasks/test_layouts.py" "$root/tests/training/test_counted_init.py"
 
 echo "With the newest transformers: folders that $oldest saved"
 fresh/bin/python "$root/tests/every_task.py" old 2>training.log || { cat training.log; exit 1; }
