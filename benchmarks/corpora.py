@@ -32,7 +32,7 @@ def tatoeba(places: Places) -> Corpus:
 
 def tatoeba_with_test(places: Places) -> Corpus:
     """Every twentieth English sentence is test text, with its first translation. Its others are not trained on."""
-    rows = [line.split("\t")[:2] for line in _text(tatoeba(places).options["train_file"]).splitlines()]
+    rows = [line.split("\t")[:2] for line in _text(tatoeba(places).options["train_file"]).split("\n") if line.strip()]
     unseen = dict(list(dict(reversed(rows)).items())[::20])
     parts = [row for row in rows if row[0] not in unseen], unseen.items()
     first, last = _write(places, "tatoeba", *("\n".join(map("\t".join, part)) for part in parts))
