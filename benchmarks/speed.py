@@ -183,7 +183,7 @@ def ctranslate2(places: Places) -> Figures:
 
 
 def ablation(places: Places) -> Figures:
-    """The validation loss with one ingredient of `fast` taken back, on corpora that it was not tuned on."""
+    """The validation loss with one ingredient of `fast` taken back."""
     shallow = {"encoder_layers": 1, "decoder_layers": 2, "intermediate_size": 256}
     cases = {corpora.tatoeba: shallow, corpora.tatoeba_reversed: shallow, corpora.wikitext2: {"num_hidden_layers": 2}}
     changes: dict[str, dict[str, Any]] = {
