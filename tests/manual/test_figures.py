@@ -31,7 +31,7 @@ def test_each_figure_in_a_readme_is_on_the_figures_page(readme):
 def test_a_table_follows_its_record_and_a_missing_figure_is_an_error():
     records = TABLES["read_records"]()
     records["time_to_quality"]["multi30k"]["stock"]["test_bleu"] = 12.34
-    assert " 12.3 |" in TABLES["with_tables"](HEADLINE, records)
+    assert "time to sacreBLEU 12.3 |" in TABLES["with_tables"](HEADLINE, records)
     del records["speed"]["memory"]
     with pytest.raises(jinja2.UndefinedError):
         TABLES["with_tables"](HEADLINE, records)
