@@ -137,7 +137,7 @@ def _tagger_f1(places: Places, untrained: bool, folder: Path) -> float:
     files = ["--train_file", "uner_zh/train.iob2.gz", "--validation_file", "uner_zh/dev.iob2.gz"]
     given = ["--num_train_epochs", 3, "--max_seq_length", 128, "--seed", folder.name.removeprefix("seed-")]
     start = _untrained(folder) if untrained else folder
-    return _fine_tuned(places, start, "tagger", "tag", *files, *given, "--parts", PARTS)["f1"]
+    return _fine_tuned(places, start, "tagger", "tag", *files, *given, "--optimizer", "adamw", "--parts", PARTS)["f1"]
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 from unittest.mock import patch
 
 import corpora
-from harness import Figures, Places, main, spread
+from harness import Figures, Places, describe_machine, main, spread
 from speed import FAMILIES, SAME_SIZE
 from trials import apart, now, our_batches, set_up
 
@@ -22,7 +22,7 @@ OPERATIONS = ("add_and_norm", "project", "attend", "activate", "score_chunk", "o
 def gains(corpus: corpora.Corpus, cases: dict[str, tuple[str, ...]], turns: int, **given: Any) -> Figures:
     """Return the time of a step without each case's kernels, over its time with all."""
     setup = set_up(corpus.task, **corpus.options, max_steps=10**6, **given)
-    optimizers = make_optimizers(setup.strategy, setup.run.hyper)
+    optimizers = make_optimizers(setup.strategy, setup.run.hyper, setup.run.spec.start.is_pretrained)
     left_out: set[str] = set()
 
     def run(kernel: Kernel, *arguments: Any, **keywords: Any) -> Any:
@@ -50,11 +50,12 @@ def gains(corpus: corpora.Corpus, cases: dict[str, tuple[str, ...]], turns: int,
 
 
 def _run(places: Places, precision: str) -> Figures:
+    """The run's name is its precision, whatever `--precision` says."""
     cases = {"all": OPERATIONS} | {operation: (operation,) for operation in OPERATIONS}
     trial = partial(apart, gains, precision=precision)
     figures = {name: trial(corpus(places), cases, 11, **SAME_SIZE) for name, corpus in FAMILIES.items()}
     fine_tuning = trial(corpora.sst2(places), {"all": OPERATIONS}, 5, batch_tokens=512, frozen_layers=0)
-    return figures | {"fine_tuning": fine_tuning}
+    return figures | {"fine_tuning": fine_tuning, "machine": describe_machine() | {"precision": precision}}
 
 
 if __name__ == "__main__":

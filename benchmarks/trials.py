@@ -69,7 +69,7 @@ def our_batches(setup: PreparedRun) -> Iterator[GlobalBatch]:
 
 def our_steps(setup: PreparedRun, batches: Iterable[GlobalBatch] | None = None) -> Iterator[Step]:
     """A time limit counts from the first step."""
-    optimizers = make_optimizers(setup.strategy, setup.run.hyper)
+    optimizers = make_optimizers(setup.strategy, setup.run.hyper, setup.run.spec.start.is_pretrained)
     return train_steps(setup.strategy, optimizers, batches or our_batches(setup), Schedule(setup.run.hyper), Step())
 
 
@@ -125,6 +125,7 @@ def unpack_commit(commit: str, folder: Path) -> Path:
 
 def logged_speed(task: str, output: Path, package: Path = ROOT, **options: Any) -> float:
     """Train with the package in that folder. Returns the median speed of the steps after the second."""
+    options = asked_precision() | options
     flags = [f"--{name}={value.resolve() if isinstance(value, Path) else value}" for name, value in options.items()]
     flags += [f"--output_dir={output.resolve()}", "--overwrite_output_dir", "--logging_steps=1"]
     subprocess.run(

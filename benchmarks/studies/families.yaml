@@ -19,3 +19,4 @@ then:
   validation_file: chnsenticorp/dev.tsv.gz
   max_seq_length: 128
   num_train_epochs: 1
+  optimizer: adamw  # which a GPT gets by default

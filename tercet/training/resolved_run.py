@@ -7,6 +7,7 @@ from typing import Any
 from transformers import PreTrainedModel
 
 from ..configuration.base_config import TercetConfig
+from ..configuration.heads import MASKED_LM, PRETRAINING, SEQUENCE_CLASSIFICATION, TOKEN_CLASSIFICATION
 from ..data.corpus.corpus import Corpus
 from ..data.corpus.scan import CorpusScan
 from ..distributed.ddp import StrategySettings
@@ -163,6 +164,8 @@ def _model_facts(request: RunRequest, start: StartingPoint, config: TercetConfig
     uses_lora = bool(request.model.lora_r)
     has_one_stage = request.runtime.pipeline_stages == 1
     is_plain_encoder = start.family == "bert" and start.objects.model is None and not uses_lora and has_one_stage
+    is_fast = request.model.recipe == "fast" and start.config.zero_residual_init  # which only that recipe sets
+    learns_labels = SEQUENCE_CLASSIFICATION in task.heads or TOKEN_CLASSIFICATION in task.heads
     return ModelFacts(
         config,
         "fine-tuning",
@@ -171,6 +174,7 @@ def _model_facts(request: RunRequest, start: StartingPoint, config: TercetConfig
         labels_whole_texts=bool(tuning and tuning.labels),
         uses_lora=uses_lora,
         knows_task=is_trained and not request.model.keep_layers and (trains_vectors or knows_labels),
+        suits_muon=is_fast and learns_labels and start.head in (MASKED_LM, PRETRAINING),
         tuning=tuning,
         stays_whole=is_trained or not is_plain_encoder,
         stored_layers=len(TokenFlops.of_shape(start.config.to_dict()).blocks),

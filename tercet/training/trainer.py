@@ -54,7 +54,7 @@ class Trainer:
         self.later_passes = self.evaluator.final_passes + int(self.run.spec.rounds_weights)  # after the last evaluation
         self.setup_seconds = 0.0  # until the first step, in the run's first start
         self.reserved_seconds = 0.0  # of the time limit, for the last scoring and for saving
-        self.optimizers = make_optimizers(self.strategy, self.run.hyper)
+        self.optimizers = make_optimizers(self.strategy, self.run.hyper, self.run.spec.start.is_pretrained)
         self.schedule = Schedule(self.run.hyper)
         self.step = Step()
         self.requests = Requests()

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import close
+from helpers import WORDS, close, write_lines
 from torch.optim._muon import _zeropower_via_newtonschulz
 
 import tercet
@@ -103,6 +103,54 @@ def test_few_steps_raise_a_taggers_rate_far_more_than_a_classifiers():
         return choose_hyperparameters(OptimizationOptions(), model, Workload(10**6, 10**4, 5e13), 1000).learning_rate
 
     assert (rate(False), rate(True)) == (2.7e-4, 6e-5)
+
+
+@pytest.mark.parametrize(
+    ("width", "facts", "given", "chosen"),
+    [
+        (128, {}, {}, ("muon", 0.004)),
+        (256, {}, {}, ("muon", 0.0028)),
+        (128, {}, {"batch_tokens": 100}, ("muon", 0.0026)),  # 3,200 steps
+        (128, {}, {"optimizer": "muon", "learning_rate": 0.01}, ("muon", 0.01)),
+        (128, {}, {"learning_rate": 5e-5}, ("adamw", 5e-5)),
+        (128, {}, {"optimizer": "adamw"}, ("adamw", 3e-4)),
+        (128, {"uses_lora": True}, {}, ("adamw", 3e-3)),
+        (128, {"suits_muon": False}, {}, ("adamw", 3e-4)),
+        (768, {}, {}, ("adamw", 5e-5)),
+    ],
+)
+def test_a_small_encoder_that_muon_pretrained_is_fine_tuned_with_muon(width, facts, given, chosen):
+    config = tercet.TercetBertConfig(hidden_size=width, num_attention_heads=4)
+    model = ModelFacts(config, "fine-tuning", 3, True, **{"suits_muon": True} | facts)
+    hyper = choose_hyperparameters(OptimizationOptions(num_train_epochs=2, **given), model, Workload(160_000, 4000), 1)
+    assert (hyper.optimizer, hyper.learning_rate) == (chosen[0], pytest.approx(chosen[1]))
+
+
+def test_only_a_masked_model_that_learns_labels_under_fast_keeps_muon(bert, files, tmp_path):
+    tagged = write_lines(
+        tmp_path / "tags.conll", [f"the O\n{word} B-THING\nis O\n{n} O\n" for n in range(9) for word in WORDS]
+    )
+
+    def rates(name, task="tag", start=bert.folder, data=tagged, **options):
+        found = {}
+
+        class Note(tercet.Callback):
+            def on_step_end(self, trainer, step):
+                groups = [group for optimizer in trainer.optimizers for group in optimizer.param_groups]
+                embeddings = trainer.strategy.model.get_input_embeddings().weight
+                (own,) = (group for group in groups if any(weight is embeddings for weight in group["params"]))
+                found.update(optimizer=type(trainer.optimizers[-1]).__name__, share=own["lr"] / step.learning_rate)
+
+        options |= {"train_file": data, "model_name_or_path": start, "max_steps": 1, "max_eval_samples": 4}
+        tercet.train(task, output_dir=tmp_path / name, callbacks=[Note()], **options)
+        return found["optimizer"], round(found["share"], 2)
+
+    assert rates("tagger") == ("Muon", 0.35)
+    assert rates("paper", recipe="paper") == ("AdamW", 1)
+    assert rates("further", start=tmp_path / "tagger") == ("AdamW", 1)
+    pairs = write_lines(tmp_path / "pairs.tsv", [f"{one} {other}.\t{other} {one}." for one in WORDS for other in WORDS])
+    assert rates("vectors", "embed", data=pairs) == ("AdamW", 1)
+    assert rates("adapted", "bert", data=files.text) == ("AdamW", 1)
 
 
 def test_a_time_limit_of_seconds_or_minutes_takes_a_model_below_tiny_and_smaller_batches():

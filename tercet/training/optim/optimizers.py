@@ -19,7 +19,7 @@ from ..setup.hyperparameters import Hyperparameters
 # Each odd quintic brings the range that the one before left as near to 1 as it can (Polar Express, Amsel et al. 2025).
 # The three take [0.01, 1] into [0.72, 1.28], which is about as near as the five equal steps of the original Muon.
 QUINTICS = ((8.0172, -22.941, 16.6113), (3.6119, -2.6521, 0.5123), (2.661, -1.9451, 0.4357))
-_COUNTED_RATE_FACTOR = 0.35  # at Muon's rate, AdamW would soon overwrite embeddings that start from counts
+_EMBEDDING_RATE_FACTOR = 0.35  # at Muon's rate, AdamW would soon overwrite embeddings that are counted or pretrained
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -117,7 +117,7 @@ def goes_to_muon(name: str, weight: Tensor, optimizer: str) -> bool:
     return optimizer == "muon" and weight.ndim == 2 and ".layers." in f".{name}"
 
 
-def make_optimizers(strategy: Strategy, hyper: Hyperparameters) -> list[torch.optim.Optimizer]:
+def make_optimizers(strategy: Strategy, hyper: Hyperparameters, is_pretrained: bool) -> list[torch.optim.Optimizer]:
     """Give Muon the matrices inside the blocks, if it is chosen. AdamW gets the rest, and decays only matrices."""
     for_muon, matrices, vectors = [], [], []
     for name, weight in strategy.weights.items():
@@ -129,7 +129,7 @@ def make_optimizers(strategy: Strategy, hyper: Hyperparameters) -> list[torch.op
             for_muon.append(weight)
         else:
             matrices.append(weight)
-    rate_factor = _COUNTED_RATE_FACTOR if hyper.counted_init and for_muon else 1.0
+    rate_factor = _EMBEDDING_RATE_FACTOR if (hyper.counted_init or is_pretrained) and for_muon else 1.0
     groups = [
         {"params": matrices, "weight_decay": hyper.weight_decay, "rate_factor": rate_factor},
         {"params": vectors, "weight_decay": 0.0},

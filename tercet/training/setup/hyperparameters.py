@@ -18,8 +18,9 @@ _MAX_SHORT_STEPS = 1500  # in such a run a translator changes so fast that it ga
 _MAX_WEIGHT_DECAY = 0.4
 _SAMPLED_SHARE = 0.1  # of the vocabulary, under a sampled softmax
 _MIN_SAMPLED_VOCABULARY = 2000  # a tenth of fewer tokens is too small a sample
-_MAX_COUNTED_WIDTH = 256  # a wider model trains for so long that its start matters little
+_MAX_SMALL_WIDTH = 256  # a wider model trains for so long that its start matters little, and has much to forget
 _MIN_COUNTED_VOCABULARY = 1000  # fewer tokens, such as letters, are each seen often enough in the first steps
+_SMALL_ENCODER_RATE_FACTOR = 0.4  # of Muon's rate for a new model
 _LORA_RATE_FACTOR = 10  # over the rate for all weights
 LORA_FLOPS_SHARE = 2 / 3  # of a step on all weights, since a frozen matrix gets no gradient
 
@@ -84,6 +85,7 @@ class ModelFacts:
     scores_every_token: bool = False  # whether each position goes through an output layer over the vocabulary
     may_count: bool = False  # whether it learns to predict tokens, and has no weights yet
     knows_task: bool = False  # whether it is a trained embedder, or a published model whose head has all the labels
+    suits_muon: bool = False  # whether `fast` pretrained it on masked tokens, and now makes it a classifier or a tagger
     tuning: Tuning | None = None  # if a pretrained encoder is fine-tuned
     stays_whole: bool = False  # whether it keeps its layers and its lengths, however short the time is
     stored_layers: int | None = None  # of the pretrained model, which may have more than the run keeps
@@ -134,15 +136,13 @@ def _complete_warm_up(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _fast(options: OptimizationOptions, given: dict[str, Any], model: ModelFacts, workload: Workload) -> dict[str, Any]:
-    """Choose Muon, with a lower learning rate for a wider model and for a longer run."""
+    """Choose Muon, and what helps a small model in a short run."""
     config = model.config
     defaults = FAMILY_DEFAULTS[config.family]
     batch_tokens = options.batch_tokens or _new_model_batch(options, config, workload)
-    tokens = workload.tokens_seen(config.to_dict(), replace(options, batch_tokens=batch_tokens))
-    steps = min(tokens, model.max_epochs * workload.tokens) / batch_tokens
-    rate = 1e-2 * min(1, max(0.4, (800 / steps) ** 0.3)) * (128 / config.hidden_size) ** 0.5
-    rate *= defaults.learning_rate_factor * (0.3 if options.optimizer == "adamw" else 1)
-    is_small = config.hidden_size <= _MAX_COUNTED_WIDTH and config.vocab_size >= _MIN_COUNTED_VOCABULARY
+    tokens, steps = _run_length(options, model, workload, batch_tokens)
+    rate = _muon_rate(config, steps) * defaults.learning_rate_factor * (0.3 if options.optimizer == "adamw" else 1)
+    is_small = config.hidden_size <= _MAX_SMALL_WIDTH and config.vocab_size >= _MIN_COUNTED_VOCABULARY
     chosen = FAST_OPTIMIZER | {"batch_tokens": batch_tokens, "counted_init": model.may_count and is_small}
     if (chosen | given)["counted_init"] and config.is_encoder_decoder and steps <= _MAX_SHORT_STEPS:
         chosen["adam_beta1"] = 0.8
@@ -155,6 +155,19 @@ def _fast(options: OptimizationOptions, given: dict[str, Any], model: ModelFacts
     if not repeats_data and _sampling_saves_time(options, model, workload):
         chosen["sampled_softmax"] = _SAMPLED_SHARE
     return chosen
+
+
+def _run_length(
+    options: OptimizationOptions, model: ModelFacts, workload: Workload, batch_tokens: int
+) -> tuple[float, float]:
+    """Estimate the tokens that the limits allow, and the steps that the run will take."""
+    tokens = workload.tokens_seen(model.config.to_dict(), replace(options, batch_tokens=batch_tokens))
+    return tokens, min(tokens, model.max_epochs * workload.tokens) / batch_tokens
+
+
+def _muon_rate(config: TercetConfig, steps: float) -> float:
+    """Return Muon's peak learning rate, which is lower for a wider model and for a longer run."""
+    return 1e-2 * min(1, max(0.4, (800 / steps) ** 0.3)) * (128 / config.hidden_size) ** 0.5
 
 
 def _weight_decay(rate: float, steps: float) -> float:
@@ -186,7 +199,7 @@ def _paper(
 def _fine_tuning(
     options: OptimizationOptions, given: dict[str, Any], model: ModelFacts, workload: Workload
 ) -> dict[str, Any]:
-    """Choose AdamW, at 5e-5 for width 768 and more for narrower models, and fit the batch to the time limit."""
+    """Fit the batch to the time limit. Most models get AdamW, at 5e-5 for width 768 and more for narrower ones."""
     config = model.config
     flops = TokenFlops.of_shape(config.to_dict())
     budget = workload.flops_budget or math.inf
@@ -199,6 +212,11 @@ def _fine_tuning(
     wanted_steps = 400 if model.may_freeze else 200
     least_tokens = max(256, least_examples * example_tokens)
     batch_tokens = round(min(4096, 16 * example_tokens, max(least_tokens, tokens / wanted_steps)))
+    chosen = FINE_TUNING_OPTIMIZER | {"batch_tokens": batch_tokens}
+    if _keeps_muon(options, model):
+        _, steps = _run_length(options, model, workload, options.batch_tokens or batch_tokens)
+        rate = _SMALL_ENCODER_RATE_FACTOR * _muon_rate(config, steps)
+        return chosen | {"optimizer": "muon", "learning_rate": float(f"{rate:.2g}")}
     rate = 5e-5 * max(1, 768 / config.hidden_size)
     if model.knows_task:  # at the usual rate, it forgets more than a few thousand examples teach
         rate = 2e-5 * max(1, 384 / config.hidden_size)
@@ -211,7 +229,19 @@ def _fine_tuning(
         # A classifier's batch holds only a few labels, and with much larger steps it does not settle.
         highest = (2 if tunes_top else 1.2) * rate if model.labels_whole_texts else 3e-4
         rate = float(f"{max(rate, min(highest, rate * factor)):.2g}")
-    return FINE_TUNING_OPTIMIZER | {"batch_tokens": batch_tokens, "learning_rate": rate}
+    return chosen | {"learning_rate": rate}
+
+
+def _keeps_muon(options: OptimizationOptions, model: ModelFacts) -> bool:
+    """Return whether a small encoder is fine-tuned with Muon, as it was pretrained.
+
+    Muon leaves weights several times the size of a published encoder's, so AdamW's usual rates hardly move them.
+    Embedders and readers keep AdamW, with which they learn more.
+    A rate that comes without the name of an optimizer is meant for AdamW, as for any other pretrained model.
+    """
+    is_small = model.config.hidden_size <= _MAX_SMALL_WIDTH
+    wants_adamw = options.optimizer == "adamw" or (options.learning_rate and not options.optimizer)
+    return model.suits_muon and is_small and not model.uses_lora and not wants_adamw
 
 
 _RECIPES = {"fast": _fast, "paper": _paper, "fine-tuning": _fine_tuning}
