@@ -92,24 +92,33 @@ def _with_baseline(corpus: corpora.Corpus, places: Places, settings: tuple[Peer,
 
 
 def entities(places: Places) -> Figures:
-    """A BERT from 10 minutes on zhwiki, against the last release's from 20. Today's code fine-tunes both on uner_zh."""
+    """A tagger for uner_zh on a BERT from 10 minutes on zhwiki, against the last release's on its BERT from 20.
+
+    The release fine-tunes with AdamW, and today's code with Muon. Each BERT also gets the other optimizer, which tells
+    the pretraining's part in the result from the fine-tuning's.
+    """
     corpus, data = corpora.zhwiki(places), places.data / "uner_zh"
     release = unpack_commit(RELEASE, places.model.with_name("release"))
 
-    def tagger(name: str, seed: int) -> Figures:
-        own = replace(places, model=places.model / f"{name}_{seed}")
-        start = {"model_name_or_path": places.model / name} if name != "not_pretrained" else {}
-        train("tag", own, train_file=data / "train.iob2.gz", **start, num_train_epochs=3, seed=seed)
+    def tagger(name: str | None, package: Path | None, seed: int, **given: object) -> Figures:
+        own = replace(places, model=places.model / f"tagger_{seed}")
+        given |= {"model_name_or_path": places.model / name} if name else {}
+        train("tag", own, package, train_file=data / "train.iob2.gz", **given, num_train_epochs=3, seed=seed)
         return {"f1": evaluate(own, data / "dev.iob2.gz")["f1"]}
 
+    def taggers(name: str | None, package: Path | None = None, **given: object) -> Figures:
+        jobs = [partial(tagger, name, package, seed, **given) for seed in SEEDS]
+        return over_seeds(on_one_core_each(jobs, len(jobs)))
+
     shutil.rmtree(places.model, ignore_errors=True)
-    figures: Figures = {"not_pretrained": {}}
+    figures: Figures = {}
     for name, minutes, package in (("ours", 10, None), ("release", 20, release)):
         own = replace(places, model=places.model / name)
         run = train("bert", own, package, **corpus.options, max_minutes=minutes, cache=False)
         figures[name] = {key: run[key] for key in ("wall_seconds", "epochs", "parameters", "loss")}
-    for name, own_figures in figures.items():
-        own_figures |= over_seeds(on_one_core_each([partial(tagger, name, seed) for seed in SEEDS]))
+    figures["ours"] |= taggers("ours") | {"with_adamw": taggers("ours", optimizer="adamw")}
+    figures["release"] |= taggers("release", release) | {"with_muon": taggers("release")}
+    figures["not_pretrained"] = taggers(None)
     return figures | {"met": figures["ours"]["f1"]["median"] >= figures["release"]["f1"]["median"]}
 
 
