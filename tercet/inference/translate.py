@@ -12,7 +12,7 @@ from ..data.output.table_output import OutputPath, check_not_an_input, check_out
 from ..data.output.writers import WRITERS
 from ..data.readers.inputs import InputRow, is_typed
 from ..data.sources.source import STANDARD_INPUT, ColumnRole, Source
-from ..errors import TercetError, check_choice
+from ..errors import TercetError
 from ..options.fields import fields_of, option, parse_values
 from ..options.groups import TABLE_OPTIONS
 from ..options.keywords import Names, options_among
@@ -27,6 +27,7 @@ from ..translation.segments import Segment
 from ..translation.suspects import SuspectList
 from ..translation.text.text_engine import UNITS, TextEngine
 from ..utils.logging import logger
+from .engines import check_engine
 from .inputs import input_sources, is_one_text, read_once, require_at_least, row_progress
 
 if TYPE_CHECKING:
@@ -150,13 +151,10 @@ def _open_engine(
     name: str, model: "ModelArgument", tokenizer: "TokenizerArgument", quantization: str | None
 ) -> tuple[TextEngine, Sequence[ColumnRole]]:
     """Return the engine, and the columns that the model was trained on."""
-    check_choice("--engine", name, ("torch", "ctranslate2"))
-    check_choice("--quantization", quantization or "int8", ("int8",))
+    check_engine(name, quantization, "ctranslate2")
     if name == "ctranslate2":
         engine = open_ctranslate2(model, tokenizer, quantization)
         return engine, Origin.read(engine.config).tercet_columns
-    if quantization:
-        raise TercetError("--quantization needs --engine ctranslate2.")
     from ..architectures.loading import load, pipeline  # these load torch
     from ..configuration.heads import SEQ2SEQ_LM
 
