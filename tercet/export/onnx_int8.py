@@ -61,7 +61,7 @@ def quantize_graph(
             logger.info(f"The usual int8 moves a prediction by {movement.mean:.1%}. Rounding in small blocks instead.")
             movement = rounded_by(_write_in_blocks)
         movement.accept_or_refuse("int8")
-        path.with_name(f"{path.name}.data").unlink(missing_ok=True)  # holds the weights of a graph of over 2 GB
+        path.with_name(f"{path.name}.data").unlink(missing_ok=True)  # the fp32 weights, if they had a file of their own
         int8_path.replace(path)
 
 

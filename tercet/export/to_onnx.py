@@ -70,9 +70,17 @@ class _TupleModel(nn.Module):
 
 
 def write_graph(
-    model: PreTrainedModel, readout: Readout, inputs: Collection[str], path: Path, outputs: list[str] | None = None
+    model: PreTrainedModel,
+    readout: Readout,
+    inputs: Collection[str],
+    path: Path,
+    outputs: list[str] | None = None,
+    external_data: bool = False,
 ) -> None:
-    """Trace `readout(model, **batch)`, for batches that have these `inputs`."""
+    """Trace `readout(model, **batch)`, for batches that have these `inputs`.
+
+    `external_data` puts the weights into a second file, which onnxruntime maps into memory instead of copying it.
+    """
     batch = with_inputs(sample_batch(model), inputs)
     max_length = None if model.base_model.embed_positions is None else model.config.max_position_embeddings
     sizes = torch.export.Dim("batch"), torch.export.Dim("length", max=max_length)
@@ -90,4 +98,4 @@ def write_graph(
     assert program is not None
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # the metadata holds the local paths of the traced code
-    program.save(path)
+    program.save(path, external_data=external_data)

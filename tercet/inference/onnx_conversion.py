@@ -44,7 +44,7 @@ class Conversion:
     def write_graph(self, path: Path, readout: str, inputs: Collection[str], quantization: str | None) -> None:
         logger.info(f"Converting the model for onnxruntime, once. It is kept in {path.parents[1]}")
         model, function = copy_in_fp32(self.engine.model), resolve_name(readout)
-        write_graph(model, function, inputs, path)
+        write_graph(model, function, inputs, path, external_data=True)
         batch = with_inputs(sample_batch(model, rows=3, length=7), inputs)  # in another shape than the traced one
         for found, expected in zip(open_graph(path)(batch), function(model, **batch), strict=True):
             check_same("onnxruntime", found, expected)
