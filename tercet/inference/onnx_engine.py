@@ -47,7 +47,7 @@ class OnnxEngine:
             raise TercetError("--engine onnxruntime runs on the CPU. Leave out --device, or leave out --engine.")
         self._load = load
         self._quantization = quantization
-        self._sessions: dict[str, onnxruntime.InferenceSession] = {}
+        self._sessions: dict[tuple[str, bool], onnxruntime.InferenceSession] = {}
         self._key = key or self._conversion.engine.fingerprint(), onnxruntime.__version__, hash_code()
         if key is None:
             source = self._conversion.engine
@@ -81,22 +81,28 @@ class OnnxEngine:
     def run(
         self, readout: str, table: TokenTable, batch_size: int | None = None, is_cheap: bool = False
     ) -> Iterator[Outputs]:
-        session = self._sessions[readout] = self._sessions.get(readout) or self._open(readout, list(table))
+        lengths = token_lengths(table)[:, 0]
+        # Prepacking copies all weights into a layout that is a tenth faster in fp32, which a few tokens do not repay.
+        prepacks = bool(self._quantization or lengths.sum() > _MAX_BATCH_TOKENS)
+        if (readout, prepacks) not in self._sessions:
+            self._sessions[readout, prepacks] = self._open(readout, list(table), prepacks)
+        session = self._sessions[readout, prepacks]
         needed = {node.name: table[node.name] for node in session.get_inputs()}
 
         def run_batch(rows: np.ndarray) -> Outputs:
             return rows, session.run(None, gather(needed, rows, pad_id=0))
 
         with ThreadPoolExecutor(usable_cores()) as pool:
-            yield from pool.map(run_batch, _equal_lengths(token_lengths(table)[:, 0], batch_size))
+            yield from pool.map(run_batch, _equal_lengths(lengths, batch_size))
 
-    def _open(self, readout: str, inputs: list[str]) -> onnxruntime.InferenceSession:
+    def _open(self, readout: str, inputs: list[str], prepacks: bool) -> onnxruntime.InferenceSession:
         def convert(folder: Path) -> None:
             self._conversion.write_graph(folder / _GRAPH, readout, inputs, self._quantization)
 
         folder = cached_entry("onnx", (self.fingerprint(), readout, inputs), "an encoder for onnxruntime", convert)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1
+        options.add_session_config_entry("session.disable_prepacking", "0" if prepacks else "1")
         return onnxruntime.InferenceSession(folder / _GRAPH, options, providers=["CPUExecutionProvider"])
 
 

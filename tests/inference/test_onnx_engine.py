@@ -55,6 +55,12 @@ def test_a_classifier_gives_the_same_labels_remarks_and_evidence(options, classi
 
 
 @pytest.mark.slow
+def test_a_text_gets_the_same_result_alone_and_among_many(classifier):
+    among_many = tercet.predict(classifier, [row["text"] for row in ROWS], **ONNX)
+    assert tercet.predict(classifier, [ROWS[0]["text"]], **ONNX) == roughly(among_many[:1])
+
+
+@pytest.mark.slow
 def test_a_tagger_finds_the_same_entities(tagger):
     texts = [*TEXTS, "red 🙂 ｃａｔ runs"]
     expected = tercet.predict(tagger, texts)
