@@ -1,7 +1,7 @@
 """Turns the inputs and keywords of a public function into sources. This module needs no torch."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tqdm import tqdm
@@ -65,11 +65,11 @@ def read_once(source: Source) -> None:
         source.objects.keeping = False
 
 
-def row_progress(title: str, rows: Iterable[Any] | None, total: int | None = None, shown: bool = True) -> tqdm:
+def row_progress(title: str, total: int | None, shown: bool = True) -> tqdm:
     """Make a progress bar that appears once the work has taken a few seconds."""
     if not shown:
-        return tqdm(rows, disable=True)
-    return progress_bar(rows, desc=title, total=total, unit=" rows", delay=_SECONDS_BEFORE_THE_BAR)
+        return tqdm(disable=True)
+    return progress_bar(desc=title, total=total, unit=" rows", delay=_SECONDS_BEFORE_THE_BAR)
 
 
 def require_at_least(least: float, **numbers: float | None) -> None:

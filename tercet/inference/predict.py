@@ -150,8 +150,7 @@ class RowRun:
 
     def results(self, sources: Sequence[Source], progress: bool) -> Iterable[Result]:
         rows = (row for source in sources for row in self._read(source).rows)
-        results = map(self._answer_typed, rows) if any(map(is_typed, sources)) else self._stream(rows)
-        return row_progress("Predicting", results, shown=progress)
+        return map(self._answer_typed, rows) if any(map(is_typed, sources)) else self._stream(rows, None, progress)
 
     def write(self, sources: Sequence[Source], output: OutputPath) -> None:
         columns = self.predictor.columns
@@ -159,8 +158,7 @@ class RowRun:
             columns = self.predictor.item_columns
 
         def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
-            results = row_progress("Predicting", self._stream(rows), total)
-            return (list(columns(result).values()) for result in results)
+            return (list(columns(result).values()) for result in self._stream(rows, total))
 
         names = [one if one in _REMARKS else f"predicted_{one}" for one in columns(self.predictor.empty_result)]
         write_table(output, map(self._read, sources), names, new_cells)
@@ -169,8 +167,15 @@ class RowRun:
         read_once(source)
         return self.predictor.read_inputs(replace(source, reader=lambda one: self.predictor.read_inputs(one).rows))
 
-    def _stream(self, rows: Iterable[InputRow]) -> Iterator[Result]:
-        return self.readability.all_or_none(chain.from_iterable(map(self._answer, chunks(rows, _INPUTS_AT_ONCE))))
+    def _stream(self, rows: Iterable[InputRow], total: int | None, progress: bool = True) -> Iterator[Result]:
+        def answers() -> Iterator[Result]:
+            with row_progress("Predicting", total, progress) as bar:
+                for chunk in chunks(rows, _INPUTS_AT_ONCE):
+                    results = self._answer(chunk)
+                    bar.update(len(results))  # all at once, or the first row would seem to take the chunk's time
+                    yield from results
+
+        return self.readability.all_or_none(answers())
 
     def _answer(self, rows: Sequence[InputRow]) -> list[Result]:
         """Return one result for each row. A row that is empty or unreadable gets empty values."""
@@ -202,8 +207,7 @@ class ItemRun(RowRun):
 
     def write(self, sources: Sequence[Source], output: OutputPath) -> None:
         def new_cells(rows: Iterator[InputRow], total: int) -> Iterator[list[Any]]:
-            results = row_progress("Predicting", self._stream(rows), total)
-            return ([list(item.values()) for item in self._items(result)] for result in results)
+            return ([list(item.values()) for item in self._items(result)] for result in self._stream(rows, total))
 
         names = [f"predicted_{name}" for name in self._items(self.predictor.empty_result)[0]]
         write_table(output, map(self._read, sources), names, new_cells, repeats_rows=True)

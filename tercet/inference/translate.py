@@ -167,7 +167,7 @@ def _translate_texts(
 ) -> Iterator[str]:
     """Yield each translation. A text that the vocabulary cannot read gets an empty one."""
     segments = (Segment(next(locations), [text.strip()], []) for text in texts)
-    with row_progress("Translating", None, total, progress) as bar:
+    with row_progress("Translating", total, progress) as bar:
         yield from ("".join(translation or ()) for translation in translator.translate(segments, bar))
 
 
@@ -224,7 +224,7 @@ def _write_document(translator: DocumentTranslator, source: Source, output: Path
         return without_added_stop(segment.texts, translation)
 
     def translate_segments(segments: Sequence[Segment]) -> list[list[str]]:
-        with row_progress("Translating", None, len(segments)) as bar:
+        with row_progress("Translating", len(segments)) as bar:
             return list(map(written, segments, list(translator.translate(segments, bar, protect and not is_plain))))
 
     with_numbers = not profile.protects and not profile.summarizes

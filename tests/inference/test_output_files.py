@@ -171,3 +171,10 @@ def test_the_header_above_a_few_codes_is_not_predicted(model, count, cli, tmp_pa
     header, *written = csv.reader((tmp_path / "out.csv").read_text("utf-8-sig").splitlines())
     assert header[:3] == ["订单号", "评论", "predicted_label"]
     assert [row[:2] for row in written] == rows
+
+
+def test_the_progress_bar_counts_rows_when_they_are_answered(model, monkeypatch):
+    updates = []
+    monkeypatch.setattr("tqdm.tqdm.update", lambda bar, rows=1: updates.append(rows))
+    assert len(tercet.predict(model, ["red cat runs here."] * 600)) == 600
+    assert updates[-2:] == [512, 88]
